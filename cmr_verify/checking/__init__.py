@@ -1,0 +1,1 @@
+"""From statements and engines to verdicts and witnesses."""

@@ -1,0 +1,1 @@
+"""A rulebook as formulas, for the solvers. Replay and the naive engine use none of it."""

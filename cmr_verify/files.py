@@ -1,0 +1,75 @@
+"""Reading users' files within a limit, and writing files whole or not at all."""
+
+import hashlib
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from cmr_verify.errors import InputError
+
+PathLike = str | os.PathLike[str]
+MEGABYTE = 1 << 20
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a text came from, and the hash of the very bytes that were read."""
+
+    path: str | None
+    sha256: str
+
+
+def sha256(content: bytes | str) -> str:
+    """The hash of a file's content, in hexadecimal."""
+    data = content.encode(errors="surrogatepass") if isinstance(content, str) else content
+    return hashlib.sha256(data).hexdigest()
+
+
+def read_bytes(path: PathLike, megabytes: int = 256) -> bytes:
+    """The content of a file, which may be a pipe, of at most that size."""
+    limit = megabytes * MEGABYTE
+    try:
+        with Path(path).open("rb") as file:
+            if os.fstat(file.fileno()).st_size <= limit:
+                data = file.read(limit + 1)
+                if len(data) <= limit:
+                    return data
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot read {path}: {getattr(error, 'strerror', error)}") from None
+    raise InputError(f"{path} is larger than the limit of {megabytes} MB", "split the file")
+
+
+def decode(data: bytes, path: PathLike) -> str:
+    """UTF-8 as text, without a byte-order mark."""
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path}:{line}: not UTF-8 text", "save the file as UTF-8") from None
+
+
+def read_text(path: PathLike, megabytes: int = 256) -> str:
+    """The text of a UTF-8 file of at most that size."""
+    return decode(read_bytes(path, megabytes), path)
+
+
+def write_atomically(path: PathLike, content: str | bytes) -> None:
+    """Write a file, and its folder if need be. A reader sees the old content or the new."""
+    data = content.encode(errors="backslashreplace") if isinstance(content, str) else content
+    try:
+        if Path(path).exists() and not Path(path).is_file():  # A device or a pipe.
+            Path(path).write_bytes(data)
+            return
+        target = Path(path).resolve()
+        target.parent.mkdir(parents=True, exist_ok=True)
+        draft = target.with_name(f".{target.name}.{os.getpid()}.tmp")
+        try:
+            with draft.open("wb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None

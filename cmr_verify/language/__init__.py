@@ -1,0 +1,1 @@
+"""Property files: text to tokens, to syntax, to formulas."""

@@ -1,0 +1,1 @@
+"""Formulas, and the passes over them: evaluation, printing and encoding."""

@@ -1,0 +1,75 @@
+"""Formulas and names as text that the property language reads back."""
+
+import re
+from collections.abc import Sequence
+
+from cmr_verify.logic.formula import COUNTS, Formula
+
+KEYWORDS = frozenset({
+    "property", "cover", "assume", "let", "include",
+    "forall", "exists", "in", "where", "not", "and", "xor", "or", "true", "false",
+    "selected", "fires", "at_most", "at_least", "exactly", "any", "all",
+    "concepts", "tasks", "group", "rules",
+})  # fmt: skip
+
+_BARE = re.compile(r"\w+")
+_SPECIAL = re.compile(r'["\\{}*]')
+_SYMBOLS = {"iff": " <-> ", "implies": " -> ", "or": " | ", "xor": " ^ ", "and": " & "}
+_TIGHTNESS = {op: tightness for tightness, op in enumerate(_SYMBOLS)}
+_TIGHTEST = len(_TIGHTNESS)
+
+
+def format_name(name: str) -> str:
+    """A name, in quotes if it needs them."""
+    if _BARE.fullmatch(name) and not name.isdecimal() and name.lower() not in KEYWORDS:
+        return name
+    return '"' + _SPECIAL.sub(r"\\\g<0>", name) + '"'
+
+
+def format_literal(name: str, value: bool) -> str:
+    """A name, negated unless the value is true."""
+    return format_name(name) if value else "!" + format_name(name)
+
+
+def format_formula(formula: Formula, limit: int | None = None) -> str:
+    """The text of a formula, cut short with `...` after about `limit` characters."""
+    pieces: list[str] = []
+    length = 0
+    stack: list[Formula | str] = [formula]
+    while stack:
+        item = stack.pop()
+        if isinstance(item, Formula):
+            stack += reversed(_layout(item))
+            continue
+        length += len(item)
+        if limit is not None and length > limit:
+            return "".join(pieces) + "..."
+        pieces.append(item)
+    return "".join(pieces)
+
+
+def _layout(formula: Formula) -> Sequence[Formula | str]:
+    op, args = formula.op, formula.args
+    if op == "name":
+        return [format_name(formula.label)]
+    if op in ("selected", "fires"):
+        return [f"{op}({format_name(formula.label[0])}, {formula.label[1]})"]
+    if op in COUNTS:
+        items = [piece for arg in args for piece in (", ", arg)] or [", []"]
+        return [f"{op}({formula.label}", *items, ")"]
+    if op == "not":
+        return ["!", *_operand(args[0], _TIGHTEST)]
+    if not args:
+        return [op]
+    if len(args) == 1:
+        return ["all(" if op == "and" else "any(", args[0], ")"]
+    tighter = _TIGHTNESS[op] + 1
+    pieces = _operand(args[0], tighter)
+    for arg in args[1:]:
+        pieces += [_SYMBOLS[op], *_operand(arg, tighter - (op == "implies"))]
+    return pieces
+
+
+def _operand(formula: Formula, least: int) -> list[Formula | str]:
+    tightness = _TIGHTNESS.get(formula.op, _TIGHTEST) if len(formula.args) > 1 else _TIGHTEST
+    return [formula] if tightness >= least else ["(", formula, ")"]

@@ -1,0 +1,1 @@
+"""The rulebook: its data model and its stored forms."""
