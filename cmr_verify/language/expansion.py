@@ -1,0 +1,252 @@
+"""Syntax to formulas.
+
+A quantified body is compiled once, into a template of its connectives and a function for each
+leaf. A leaf is computed once for each value of the variables that it uses.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import chain, compress, tee
+from math import prod
+from operator import attrgetter
+from typing import cast
+
+from cmr_verify.language.sets import Sets, is_set, size
+from cmr_verify.language.source import Source
+from cmr_verify.language.syntax import Bracketed, Call, Connective, Node, Quantifier
+from cmr_verify.language.terms import Binding, Compiled, Memo, Value, Variable
+from cmr_verify.language.vocabulary import Vocabulary
+from cmr_verify.logic.family import Family, hole
+from cmr_verify.logic.formula import COUNTS, FALSE, TRUE, Formula, Op, conjunction, disjunction
+from cmr_verify.logic.formula import node as build
+
+MOST = 10_000_000  # Bindings, and expanded terms, in one statement.
+
+_size = attrgetter("size")
+
+
+@dataclass(frozen=True)
+class Instances:
+    """A statement's formulas, one for each binding of its leading variables."""
+
+    formulas: Family
+    variables: Sequence[str] = ()
+    values: Sequence[Binding] = ((),)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def bindings(self, index: int) -> dict[str, Value]:
+        """The value of each variable in one instance."""
+        return dict(zip(self.variables, self.values[index], strict=True))
+
+
+def expand(body: Node, source: Source, vocabulary: Vocabulary) -> Formula:
+    """One formula, with every quantifier expanded."""
+    expansion = _Expansion(source, vocabulary, body.at)
+    formula = expansion.closed(body)
+    expansion.check_words()
+    return formula
+
+
+def expand_instances(body: Node, source: Source, vocabulary: Vocabulary) -> Instances:
+    """A statement's body, split at its leading `forall`s."""
+    if not _is_forall(body):
+        return Instances(Family.of([expand(body, source, vocabulary)]))
+    expansion = _Expansion(source, vocabulary, body.at)
+    binders = []
+    while _is_forall(body):
+        assert isinstance(body, Quantifier)
+        binders.append(expansion.binder(body))
+        body = body.body
+    family = expansion.template(body)
+    values: list[Binding] = [()]
+    for binder in binders:
+        values = expansion.bind(binder, values)
+    formulas = family(values)
+    expansion.check_words()
+    if not values:
+        hint = "its sets are empty, or where leaves no binding"
+        raise source.error(expansion.at, "this statement has no instance", hint)
+    return Instances(formulas, [variable.name for variable in expansion.reach], values)
+
+
+def _is_forall(node: Node) -> bool:
+    return isinstance(node, Quantifier) and node.kind == "forall"
+
+
+def _connect(node: Node, leaf: Callable[[Node], Formula]) -> Formula:
+    """The connectives of a formula, over what `leaf` makes of everything else."""
+    if isinstance(node, Bracketed):
+        return _connect(node.inner, leaf)
+    if not isinstance(node, Connective):
+        return leaf(node)
+    operands = [_connect(operand, leaf) for operand in node.operands]
+    if node.op != "implies":
+        return build(cast(Op, node.op), tuple(operands))
+    result = operands.pop()
+    while operands:
+        result = build("implies", (operands.pop(), result))
+    return result
+
+
+@dataclass(frozen=True)
+class _Binder:
+    """The head of a quantifier."""
+
+    variables: list[Variable]
+    sets: list[Memo[Sequence[Value]]]
+    condition: Memo[bool] | None
+    fixed_sizes: list[int]  # The size of each set, or 1 where it depends on a variable.
+
+
+class _Expansion(Sets):
+    """Compiles the formulas of one statement, and holds it to the limits."""
+
+    def __init__(self, source: Source, vocabulary: Vocabulary, at: int) -> None:
+        super().__init__(source, vocabulary)
+        self.at = at
+        self._bindings = 0  # Gone through so far.
+        self._certain = 0  # The bindings that what has been compiled is sure to go through.
+
+    def closed(self, node: Node) -> Formula:
+        """A formula with no variable in reach."""
+        formula = _connect(node, self._closed_leaf)
+        self._limit(formula.size, "expanded terms")
+        return formula
+
+    def _closed_leaf(self, node: Node) -> Formula:
+        if (name := self.constant(node)) is not None:
+            return self.look_up(node.at, self.vocabulary.formula, name)
+        return self._leaf(node)(())
+
+    def template(self, node: Node) -> Callable[[Sequence[Binding]], Family]:
+        """A formula, as a function from many bindings to their instances."""
+        leaves: list[Memo[Formula]] = []
+
+        def make_hole(leaf: Node) -> Formula:
+            leaves.append(self.memo(self._leaf, leaf))
+            return hole(len(leaves) - 1)
+
+        before = self._certain
+        template = _connect(node, make_hole)
+        nested = self._certain - before
+
+        def family(bindings: Sequence[Binding]) -> Family:
+            self._limit(len(bindings) * nested, "bindings")
+            terms = len(bindings) * template.size
+            columns = []
+            for leaf in leaves:
+                self._limit(terms, "expanded terms")
+                column: list[Formula] = []
+                for start in range(0, len(bindings), 256):
+                    cells = list(leaf.over(bindings[start : start + 256]))
+                    terms += sum(map(_size, cells)) - len(cells)
+                    self._limit(terms, "expanded terms")
+                    column += cells
+                columns.append(column)
+            return Family(template, columns)
+
+        return family
+
+    def _leaf(self, node: Node) -> Compiled[Formula]:
+        if isinstance(node, Quantifier):
+            return self._quantifier(node)
+        if isinstance(node, Call):
+            return self._call_formula(node)
+        name, find = self.name(node), self.vocabulary.formula
+        return lambda binding: self.look_up(node.at, find, name(binding))
+
+    def _call_formula(self, call: Call) -> Compiled[Formula]:
+        op, arguments = cast(Op, call.name), call.arguments
+        if op in ("true", "false"):
+            return lambda _: TRUE if op == "true" else FALSE
+        if op in ("selected", "fires"):
+            task, rule, find = self.name(arguments[0]), self.integer(arguments[1]), self.vocabulary
+            return lambda b: build(op, (), self.look_up(call.at, find.rule, task(b), rule(b)))
+        if op in COUNTS:
+            bound, items = self.integer(arguments[0]), self._items(arguments[1:])
+            return lambda binding: build(op, tuple(items(binding)), bound(binding))
+        items, join = self._items(arguments), disjunction if call.name == "any" else conjunction
+        return lambda binding: join(items(binding))
+
+    def _items(self, nodes: Sequence[Node]) -> Compiled[Iterable[Formula]]:
+        items = [self.memo(self._item, node) for node in nodes]
+
+        def compute(binding: Binding) -> Iterable[Formula]:
+            lists = [item(binding) for item in items]
+            self._limit(sum(map(len, lists)), "expanded terms")
+            return chain.from_iterable(lists)
+
+        return compute
+
+    def _item(self, node: Node) -> Compiled[Sequence[Formula]]:
+        if not is_set(node):
+            family = self.template(node)
+            return lambda binding: [family([binding])[0]]
+        members = self.members(node)
+
+        def named(value: Value) -> Formula:
+            if isinstance(value, int):
+                hint = "count formulas, or a set of names"
+                raise self.source.error(node.at, f"the integer {value} cannot be counted", hint)
+            return self.look_up(node.at, self.vocabulary.formula, value)
+
+        return lambda binding: [named(value) for value in members(binding)]
+
+    def _quantifier(self, node: Quantifier) -> Compiled[Formula]:
+        outside, before = len(self.reach), self._certain
+        binder = self.binder(node)
+        family = self.template(node.body)
+        del self.reach[outside:]
+        each = 1 if node.condition else max(1, self._certain - before)
+        fixed = not any(values.slots for values in binder.sets)
+        self._certain = before + (prod(binder.fixed_sizes) * each if fixed else 0)
+        join = conjunction if node.kind == "forall" else disjunction
+        return lambda binding: join(family(self.bind(binder, [binding])))
+
+    def binder(self, node: Quantifier) -> _Binder:
+        """Compile a quantifier's head, and bring its variables into reach."""
+        variables: list[Variable] = []
+        sets = []
+        for token, values in node.binders:
+            if any(variable.name == token.text for variable in variables):
+                hint = "give each variable its own name"
+                raise self.source.error(token.at, f"{token.text} is bound twice", hint)
+            sets.append(self.memo(self.members, values))
+            variables.append(Variable(token.text, len(self.reach)))
+            self.reach.append(variables[-1])
+        condition = self.memo(self.condition, node.condition) if node.condition else None
+        return _Binder(variables, sets, condition, [1 if s.slots else size(s(())) for s in sets])
+
+    def bind(self, binder: _Binder, outer: list[Binding]) -> list[Binding]:
+        """Extend each binding in every way that the quantifier's head allows, in order."""
+        bindings: Iterable[Binding] = outer
+        for level, (variable, values) in enumerate(zip(binder.variables, binder.sets, strict=True)):
+            prefixes, sets, count = list(bindings), [], 0
+            later = prod(filter(None, binder.fixed_sizes[level + 1 :]))
+            for members in values.over(prefixes):
+                count += size(members)
+                self._limit(self._bindings + count * later, "bindings")
+                variable.sets[id(members)] = members
+                sets.append(members)
+            bindings = _extended(prefixes, sets)
+        self._bindings += count
+        if binder.condition is None:
+            return list(bindings)
+        if len(binder.condition.slots) == binder.condition.width:  # No two share a value.
+            return list(filter(binder.condition.compute, bindings))
+        candidates, tested = tee(bindings)
+        return list(compress(candidates, binder.condition.over(tested)))
+
+    def _limit(self, count: int, what: str) -> None:
+        if count > MOST:
+            raise self.source.error(
+                self.at,
+                f"this statement has more {what} than the limit of 10 million",
+                "split it into several statements, or make its sets smaller",
+            )
+
+
+def _extended(prefixes: list[Binding], sets: list[Sequence[Value]]) -> Iterable[Binding]:
+    return ((*prefix, v) for prefix, values in zip(prefixes, sets, strict=True) for v in values)

@@ -1,0 +1,279 @@
+"""Tokens to syntax, by precedence climbing."""
+
+import re
+from collections.abc import Callable
+
+from cmr_verify.language.cursor import Cursor
+from cmr_verify.language.syntax import (
+    Bracketed,
+    Call,
+    Chain,
+    Connective,
+    Declaration,
+    Listing,
+    Node,
+    Number,
+    Quantifier,
+    Range,
+    Word,
+)
+from cmr_verify.language.tokens import COMPARISONS, Token, tokenize
+from cmr_verify.logic.formula import COUNTS
+from cmr_verify.logic.printing import KEYWORDS
+
+MOST_DIGITS = 1000
+
+_OPS = {"<->": "iff", "->": "implies", "|": "or", "^": "xor", "&": "and"}
+_FORMULA_LEVELS = {kind: level for level, kind in enumerate(_OPS, 1)}
+_NOT, _COMPARISON, _SUM, _PRODUCT, _SIGN = range(3, 8)
+_TERM_LEVELS = {
+    **{"|": 1, "&": 2, "+": _SUM, "-": _SUM, "*": _PRODUCT, "//": _PRODUCT, "%": _PRODUCT},
+    **dict.fromkeys((*COMPARISONS, "<-"), _COMPARISON),
+}
+_SETS = frozenset({"concepts", "tasks", "group", "rules"})
+_PIECE = re.compile(r"\\(.)|\{([^{}]*)\}|([^\\{}*]+)|.")
+_SPECIAL = re.compile(r"[\\{}*]")
+_QUANTIFIER_HINT = "write forall x in SET, y in SET where CONDITION: FORMULA"
+
+
+class Parser(Cursor):
+    """Parses one statement."""
+
+    def declaration(self) -> Declaration:
+        """A whole statement of a property file."""
+        at, kind, name = self.token.at, self.token.kind, None
+        body: Node
+        if self.token.text.lower() == "version" and self.peek().kind == "number":
+            self.advance()
+            kind, body = "version", self.term()
+        elif self.accept("include"):
+            path = self.expect("string", 'write include "other.prop"')
+            body = Word(path.at, (re.sub(r"\\(.)", r"\1", path.text[1:-1]),), bare=False)
+        elif self.accept("let"):
+            if self.token.kind not in ("word", "string"):
+                raise self.unexpected("a new name", "write let NAME = FORMULA")
+            name = self.word()
+            self.expect("=", "write let NAME = FORMULA")
+            body = self.formula()
+        elif kind in ("property", "cover", "assume"):
+            self.advance()
+            if self.peek().kind == ":":
+                name = self.word()
+                self.advance()
+            else:
+                self.accept(":")
+            body = self.formula()
+        else:
+            kind, body = "property", self.formula()
+        return Declaration(at, self.finish(), kind, name, body)
+
+    def finish(self) -> int:
+        """The offset of the statement's end, which must have been reached."""
+        if self.token.kind == "end":
+            return self.token.at
+        named = any(token.kind == ":" for token in self.tokens[self.index : self.index + 3])
+        raise self.unexpected(
+            "an operator or the end of the statement",
+            "a named statement is written property NAME: FORMULA, with quotes around an odd name"
+            if named
+            else "join formulas with & | ^ -> or <->, and put each statement on its own line",
+        )
+
+    # Formulas
+
+    def formula(self, loosest: int = 1) -> Node:
+        """A formula whose operators are all of this level or tighter."""
+        left = self._operand()
+        while (level := _FORMULA_LEVELS.get(self.token.kind, 0)) >= loosest:
+            kind, operands = self.token.kind, [left]
+            while self.token.kind == kind:
+                if kind == "<->" and len(operands) == 2:
+                    raise self.source.error(
+                        self.token.at,
+                        "a chain of <-> needs brackets",
+                        "for 'all equal' write (a <-> b) & (b <-> c)",
+                    )
+                self.advance()
+                operands.append(self.formula(level + 1))
+            left = Connective(left.at, _OPS[kind], tuple(operands))
+        return left
+
+    def _operand(self) -> Node:
+        token = self.token
+        kind = token.kind
+        if kind in ("word", "string"):
+            return self.word()
+        if kind == "!":
+            return Connective(token.at, "not", (self._nested(self._operand),))
+        if kind == "(":
+            return self._bracketed(self.formula)
+        if kind in ("forall", "exists"):
+            return self._nested(lambda: self._quantifier(token))
+        if kind in ("true", "false"):
+            self.refuse_declared(token)
+            return Call(self.advance().at, kind, ())
+        if kind in ("selected", "fires"):
+            return self._call(f"{kind}(TASK, ID)", self.term, self.term)
+        if kind in COUNTS:
+            return self._call(f"{kind}(K, ITEM, ...)", self.term, self._item, more=True)
+        if kind in ("any", "all"):
+            return self._call(f"{kind}(ITEM, ...)", self._item, more=True)
+        if kind == "number":
+            raise self.unexpected("a formula", f'a name of digits goes in quotes: "{token.text}"')
+        if kind in _SETS or kind == "[":
+            raise self.unexpected("a formula", "a set is no formula: put it in any(...) or all(...)")
+        raise self.unexpected("a formula", "a formula begins with a name, !, ( or a quantifier")
+
+    def _quantifier(self, keyword: Token) -> Quantifier:
+        binders = [self._binder()]
+        while self.accept(","):
+            binders.append(self._binder())
+        condition = self.term(1) if self.accept("where") else None
+        self.expect(":", _QUANTIFIER_HINT)
+        body = self.formula()
+        if keyword.kind == "exists" and isinstance(body, Connective) and body.op == "implies":
+            raise self.source.error(
+                keyword.at,
+                "an implication under exists needs brackets",
+                "write (exists x in S: A) -> B, or exists x in S: A & B; "
+                "if you do mean it, exists x in S: (A -> B)",
+            )
+        return Quantifier(keyword.at, keyword.kind, tuple(binders), condition, body)
+
+    def _binder(self) -> tuple[Token, Node]:
+        if self.token.kind != "word" or "{" in self.token.text:
+            raise self.unexpected("a variable", _QUANTIFIER_HINT)
+        variable = self.advance()
+        self.expect("in", _QUANTIFIER_HINT)
+        return variable, self._set()
+
+    def _item(self) -> Node:
+        return self._set() if self.token.kind in _SETS or self.token.kind == "[" else self.formula()
+
+    # Sets
+
+    def _set(self) -> Node:
+        token = self.token
+        if token.kind == "[":
+            self.descend()
+            items = []
+            while self.token.kind != "]":
+                items.append(self.term())
+                if not self.accept(","):
+                    break
+            self.close(token)
+            return Listing(token.at, tuple(items))
+        if token.kind in ("concepts", "tasks") and self.peek().kind != "(":
+            self.refuse_declared(token)
+            return Call(self.advance().at, token.kind, ())
+        if token.kind in _SETS:
+            argument = self.word if token.kind == "group" else self.term
+            return self._call(f"{token.kind}(NAME)", argument)
+        low = self.term()
+        return Range(low.at, low, self.term()) if self.accept("..") else low
+
+    # Integers, names and conditions
+
+    def term(self, loosest: int = _SUM) -> Node:
+        """An integer or a name; from the loosest level, a condition."""
+        left = self._factor()
+        while (level := _TERM_LEVELS.get(self.token.kind, 0)) >= loosest:
+            operators, operands = [], [left]
+            while _TERM_LEVELS.get(self.token.kind) == level:
+                operators.append(self._operator())
+                operands.append(self.term(level + 1))
+            if level < _NOT:
+                left = Connective(left.at, _OPS[operators[0].kind], tuple(operands))
+            else:
+                left = Chain(left.at, tuple(operators), tuple(operands))
+        return left
+
+    def _operator(self) -> Token:
+        token = self.token
+        if token.text != "<-":
+            return self.advance()
+        self.token = Token("-", "-", token.at + 1)  # In a condition, i<-1 is i < -1.
+        return Token("<", "<", token.at)
+
+    def _factor(self) -> Node:
+        token = self.token
+        kind = token.kind
+        if kind in ("word", "string"):
+            return self.word()
+        if kind == "number":
+            if len(token.text) > MOST_DIGITS:
+                raise self.unexpected("a smaller number", f"the limit is {MOST_DIGITS} digits")
+            return Number(self.advance().at, int(token.text))
+        if kind in ("-", "+"):
+            return Chain(token.at, (token,), (Number(token.at, 0), self._nested(self._factor)))
+        if kind == "(":
+            return self._bracketed(lambda: self.term(1))
+        if kind == "!" and self.peek().kind not in (",", "]"):
+            return Connective(token.at, "not", (self._nested(lambda: self.term(_COMPARISON)),))
+        self.refuse_declared(token)
+        return self.word("a number or a name")
+
+    def word(self, wanted: str = "a name") -> Word:
+        """A name. Here a keyword or digits are one too."""
+        token = self.token
+        if token.kind not in ("word", "string", "number") and token.text.lower() not in KEYWORDS:
+            raise self.unexpected(wanted, "names are letters, digits and _, or go in double quotes")
+        self.advance()
+        bare = token.kind != "string"
+        text, start = (token.text, token.at) if bare else (token.text[1:-1], token.at + 1)
+        if not _SPECIAL.search(text):
+            return Word(token.at, (text,), bare)
+        pieces: list[str | Node | None] = []
+        for match in _PIECE.finditer(text):
+            if match[2] is not None:
+                pieces.append(self._inserted(start + match.start(2), start + match.end(2)))
+            elif match[0] == "*":
+                pieces.append(None)
+            elif match[0] in "{}":
+                raise self.source.error(
+                    start + match.start(),
+                    f"this '{match[0]}' has no partner",
+                    f"braces insert a variable; for the character itself write \\{match[0]}",
+                )
+            elif pieces and isinstance(pieces[-1], str):
+                pieces[-1] += match[1] or match[3]
+            else:
+                pieces.append(match[1] or match[3])
+        return Word(token.at, tuple(pieces), bare)
+
+    def _inserted(self, start: int, stop: int) -> Node:
+        if (mark := self.source.text.find("#", start, stop)) >= 0:
+            raise self.source.error(mark, "unexpected character '#'", "no comment fits in braces")
+        inner = Parser(self.source, tokenize(self.source, start, stop), at=start)
+        inner.depth = self.depth
+        term = inner.term()
+        inner.expect("end", "braces hold one variable or integer expression")
+        return term
+
+    # Nesting
+
+    def _nested(self, parse: Callable[[], Node]) -> Node:
+        self.descend()
+        inner = parse()
+        self.depth -= 1
+        return inner
+
+    def _bracketed(self, parse: Callable[[], Node]) -> Bracketed:
+        opening = self.descend()
+        inner = parse()
+        self.close(opening)
+        return Bracketed(opening.at, inner)
+
+    def _call(self, usage: str, *parsers: Callable[[], Node], more: bool = False) -> Call:
+        keyword = self.advance()
+        if self.token.kind != "(":
+            raise self.unexpected("'('", f"write {usage}")
+        opening = self.descend()
+        arguments = [parsers[0]()]
+        for parse in parsers[1:]:
+            self.expect(",", f"write {usage}")
+            arguments.append(parse())
+        while more and self.accept(","):
+            arguments.append(parsers[-1]())
+        self.close(opening)
+        return Call(keyword.at, keyword.kind, tuple(arguments))

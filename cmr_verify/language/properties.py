@@ -1,0 +1,171 @@
+"""Property files, read whole: includes followed, names resolved, quantifiers expanded."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from cmr_verify.errors import InputError, PropertyError
+from cmr_verify.files import Origin, PathLike, decode, read_bytes, sha256
+from cmr_verify.language.cursor import DEEPEST
+from cmr_verify.language.expansion import Instances, expand, expand_instances
+from cmr_verify.language.parser import Parser
+from cmr_verify.language.sets import Sets
+from cmr_verify.language.source import Source
+from cmr_verify.language.syntax import Declaration, Number, Word
+from cmr_verify.language.tokens import split_statements, tokenize
+from cmr_verify.language.vocabulary import Vocabulary
+from cmr_verify.logic.formula import Formula, conjunction
+from cmr_verify.logic.printing import format_name
+from cmr_verify.rulebook.model import Rulebook
+
+VERSION = 1
+LARGEST_FILE_MB = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Statement:
+    """A property, a cover or an assumption."""
+
+    kind: str
+    name: str
+    description: str
+    instances: Instances
+    source: Source
+    at: int
+    text: str
+
+    @property
+    def line(self) -> int:
+        return self.source.line(self.at)
+
+    @cached_property
+    def formula(self) -> Formula:
+        """All its instances together."""
+        return conjunction(self.instances.formulas)
+
+
+@dataclass
+class PropertyFile:
+    """A file with all that it includes. Its own origin comes first."""
+
+    origins: list[Origin] = field(default_factory=list)
+    assumptions: list[Statement] = field(default_factory=list)
+    checks: list[Statement] = field(default_factory=list)
+
+
+def load_properties(path: PathLike, rulebook: Rulebook) -> PropertyFile:
+    """Read a property file about a rulebook."""
+    reader = _Reader(rulebook)
+    return reader.finish(reader.read(*reader.open(Path(path)), Path(path).parent))
+
+
+def parse_properties(text: str, rulebook: Rulebook, name: str = "<text>") -> PropertyFile:
+    """Read the text of a property file. It includes relative to the current folder."""
+    reader = _Reader(rulebook)
+    return reader.finish(reader.read(Source(name, text), sha256(text), Path()))
+
+
+def parse_formula(text: str, vocabulary: Vocabulary) -> Formula:
+    """Read one formula."""
+    source = Source("<formula>", text)
+    parser = Parser(source, tokenize(source), vocabulary.rulebook.position)
+    body = parser.formula()
+    parser.finish()
+    return expand(body, source, vocabulary)
+
+
+def check_version(source: Source, number: Number) -> None:
+    """Refuse a text that declares a version which this release does not read."""
+    if number.value != VERSION:
+        hint = f"this release reads version {VERSION}; for a newer one, upgrade cmr-verify"
+        raise source.error(number.at, f"unknown version {number.value}", hint)
+
+
+class _Reader:
+    def __init__(self, rulebook: Rulebook) -> None:
+        self.vocabulary = Vocabulary(rulebook)
+        self.file = PropertyFile()
+        self.opened: set[str] = set()
+        self.named: dict[str, Statement] = {}
+        self.depth = 0
+
+    def open(self, path: Path) -> tuple[Source, str]:
+        data = read_bytes(path, LARGEST_FILE_MB)
+        self.opened.add(os.path.realpath(path))
+        return Source(str(path), decode(data, path)), sha256(data)
+
+    def read(self, source: Source, digest: str, folder: Path) -> Source:
+        self.file.origins.append(Origin(source.name, digest))
+        end = 0
+        for tokens in split_statements(source):
+            declaration = Parser(source, tokens, self.vocabulary.rulebook.position).declaration()
+            body = declaration.body
+            if declaration.kind == "version" and isinstance(body, Number):
+                check_version(source, body)
+            elif declaration.kind == "include" and isinstance(body, Word):
+                self._include(source, body.at, folder / str(body.plain))
+            elif declaration.kind == "let" and declaration.name:
+                self._let(source, declaration.name, expand(body, source, self.vocabulary))
+            else:
+                self._statement(source, declaration, _description(source, end, declaration.at))
+            end = declaration.end
+        return source
+
+    def finish(self, source: Source) -> PropertyFile:
+        if not self.file.checks:
+            hint = "add a property or a cover; assume and let check nothing"
+            raise source.error(0, "this file has nothing to check", hint)
+        return self.file
+
+    def _include(self, source: Source, at: int, path: Path) -> None:
+        if "\0" not in str(path) and os.path.realpath(path) in self.opened:
+            return
+        if self.depth == DEEPEST:
+            hint = "include the files side by side"
+            raise source.error(at, f"includes nested deeper than the limit of {DEEPEST}", hint)
+        try:
+            included = self.open(path)
+        except InputError as error:
+            hint = error.hint or "the path is relative to this file; separate folders with /"
+            raise source.error(at, error.message, hint) from None
+        self.depth += 1
+        self.read(*included, path.parent)
+        self.depth -= 1
+
+    def _let(self, source: Source, name: Word, formula: Formula) -> None:
+        terms = Sets(source, self.vocabulary)
+        terms.look_up(name.at, self.vocabulary.define, _text(source, name), formula)
+
+    def _statement(self, source: Source, declaration: Declaration, description: str) -> None:
+        at, end, kind, word, body = declaration
+        name = _text(source, word) if word else f"line {source.line(at)}"
+        instances = expand_instances(body, source, self.vocabulary)
+        text = source.text[body.at : end]
+        statement = Statement(kind, name, description, instances, source, at, text)
+        if word and (first := self.named.setdefault(name, statement)) is not statement:
+            raise _repeated(source, word, first)
+        (self.file.assumptions if kind == "assume" else self.file.checks).append(statement)
+
+
+def _text(source: Source, word: Word) -> str:
+    if not word.plain or not word.plain.strip():
+        hint = "a name is not empty; write \\* \\{ and \\} for those characters"
+        raise source.error(word.at, "this cannot be a name", hint)
+    return word.plain
+
+
+def _repeated(source: Source, word: Word, first: Statement) -> PropertyError:
+    return source.error(
+        word.at,
+        f"the statement name {format_name(first.name)} is repeated",
+        f"it is first used at {first.source.name}:{first.line}",
+    )
+
+
+def _description(source: Source, after: int, before: int) -> str:
+    """The `##` lines between two statements."""
+    lines = map(str.strip, source.text[after:before].split("\n")[1 if after else 0 :])
+    return " ".join(filter(None, (s.lstrip("#").strip() for s in lines if s.startswith("##"))))
