@@ -1,0 +1,1 @@
+"""Readers of tables, arrays and public data sets."""

@@ -1,0 +1,105 @@
+"""Users' files, tables or `.npz`, as a problem to train on or as examples for a trained model."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeGuard, cast
+
+from torch import Tensor
+
+from cmr_model.data.arrays import Arrays
+from cmr_model.data.columns import Column, Embedded
+from cmr_model.data.encoding import encode, rows_in_words
+from cmr_model.data.guess import Choices, guess_schema, revise_schema
+from cmr_model.data.schema import Schema
+from cmr_model.data.screening import screen
+from cmr_model.data.table import Layout, Table, read_table
+from cmr_model.encoders.mlp import mlp_for
+from cmr_model.examples import Examples
+from cmr_model.problem import Problem
+from cmr_model.vocabulary import Vocabulary
+from cmr_verify import InputError
+from cmr_verify.files import PathLike
+
+
+def load_problem(
+    path: PathLike,
+    choices: Choices | None = None,
+    layout: Layout | None = None,
+    schema: PathLike | None = None,
+) -> Problem:
+    """A file as a problem, with all its labelled rows in `train`."""
+    choices = choices or Choices()
+    if not _holds_arrays(path):
+        return _table_problem(read_table(path, layout), choices, schema)
+    if schema is not None or choices != Choices():
+        hint = "an .npz file names its own inputs, concepts and tasks"
+        raise InputError(f"{path} has no columns for the table options to apply to", hint)
+    arrays = Arrays(Path(path))
+    vocabulary = arrays.vocabulary()
+    return _with_encoder(_labelled(Problem(vocabulary, arrays.examples(vocabulary))))
+
+
+def load_examples(
+    path: PathLike,
+    preprocessing: Mapping[str, Any],
+    vocabulary: Vocabulary,
+    layout: Layout | None = None,
+) -> tuple[Examples, tuple[str, ...]]:
+    """A file read as a model's training data was, and notes. Absent labels are NaN."""
+    if _holds_arrays(path):
+        return Arrays(Path(path)).examples(vocabulary), ()
+    if "schema" not in preprocessing:
+        hint = 'save the inputs as the array "inputs" of an .npz file'
+        raise InputError(f"this model was not trained on a table, so it cannot read {path}", hint)
+    schema = Schema.from_json(preprocessing["schema"])
+    examples, notes = encode(read_table(path, layout), schema, vocabulary)
+    return examples, tuple(notes)
+
+
+def schema_text(preprocessing: Mapping[str, Any]) -> str | None:
+    """The schema file of a model that reads tables."""
+    return Schema.from_json(preprocessing["schema"]).dumps() if "schema" in preprocessing else None
+
+
+def _holds_arrays(path: PathLike) -> bool:
+    return Path(path).suffix.lower() == ".npz"
+
+
+def _table_problem(table: Table, choices: Choices, saved: PathLike | None) -> Problem:
+    if saved is None:
+        schema, notes = guess_schema(table, choices)
+    else:
+        schema, notes = revise_schema(Schema.load(saved), table, choices)
+    table = replace(table, missing=schema.missing_values)
+    for column in schema.columns:
+        if column.role != "ignore":
+            table.require(column.name)
+    vocabulary = schema.vocabulary()
+    pinned = (replace(c, probe=c.load().probe) if _embeds(c) else c for c in schema.columns)
+    schema = replace(schema, columns=tuple(pinned))
+    examples, unseen = encode(table, schema, vocabulary)
+    problem = _labelled(Problem(vocabulary, examples, preprocessing={"schema": schema.to_json()}))
+    problem = replace(problem, notes=(*notes, *unseen, *problem.notes, *screen(table, schema)))
+    return _with_encoder(problem) if schema.having("input") else problem
+
+
+def _embeds(column: Column) -> TypeGuard[Embedded]:
+    return isinstance(column, Embedded) and column.role == "input"
+
+
+def _labelled(problem: Problem) -> Problem:
+    """Leave out the rows that have no task label."""
+    examples = problem.train
+    unlabelled = examples.tasks.isnan().all(1)
+    if unlabelled.all():
+        raise InputError("no row has a target")
+    if not unlabelled.any():
+        return problem
+    note = f"left out for want of a target: {rows_in_words(examples.rows[unlabelled].tolist())}"
+    return replace(problem, train=examples.take((~unlabelled).nonzero()[:, 0]), notes=(note,))
+
+
+def _with_encoder(problem: Problem) -> Problem:
+    inputs = cast(Tensor, problem.train.inputs)
+    return replace(problem, encoder=mlp_for(inputs, len(problem.vocabulary.concepts)))

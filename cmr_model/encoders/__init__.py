@@ -1,0 +1,1 @@
+"""Encoders: from raw inputs to embeddings and concept logits."""

@@ -1,0 +1,138 @@
+"""Pretrained networks, by name, as modules from a list of texts or images to their embeddings.
+
+No code from a model's repository is ever run.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, Literal
+
+import torch
+from PIL.Image import Image
+from torch import Tensor, nn
+
+from cmr_model.data.cache import cache_folder
+from cmr_verify import InputError
+
+Medium = Literal["text", "image"]
+
+DEFAULTS: dict[Medium, str] = {
+    "text": "sentence-transformers/all-MiniLM-L6-v2",
+    "image": "timm/resnet18.a1_in1k",
+}
+MAX_TOKENS = 512
+_NO_CODE = {"trust_remote_code": False}
+
+
+class TextBackbone(nn.Module):
+    """A Hugging Face model's last hidden states, averaged over a text's tokens."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        with _transformers() as transformers:
+            self.tokenizer = transformers.AutoTokenizer.from_pretrained(name, **_NO_CODE)
+            network = _hugging_face_model(transformers, name)
+        self.network = network.get_encoder() if network.config.is_encoder_decoder else network
+        if self.tokenizer.pad_token is None:
+            self.tokenizer.pad_token = self.tokenizer.eos_token
+
+    def forward(self, texts: Sequence[str]) -> Tensor:
+        limit = min(self.tokenizer.model_max_length, MAX_TOKENS)
+        tokens = self.tokenizer(
+            list(texts), padding=True, truncation=True, max_length=limit, return_tensors="pt"
+        ).to(self.network.device)
+        states: Tensor = self.network(**tokens).last_hidden_state.float()
+        present: Tensor = tokens["attention_mask"][..., None]
+        return (states * present).sum(1) / present.sum(1).clamp(min=1)
+
+
+class ImageBackbone(nn.Module):
+    """A vision network without its classifier, behind the resizing and scaling it was trained on."""
+
+    def __init__(self, network: nn.Module, transform: Callable[[Image], Tensor]) -> None:
+        super().__init__()
+        self.network, self.transform = network, transform
+
+    def forward(self, images: Sequence[Image]) -> Tensor:
+        pixels = torch.stack([self.transform(image) for image in images])
+        output = self.network(pixels.to(next(self.parameters()).device))
+        if not isinstance(output, Tensor):
+            # A transformer's pooler may be untrained, so take its first token.
+            states = output.last_hidden_state
+            output = states[:, 0] if states.ndim == 3 else output.pooler_output
+        embeddings: Tensor = output.flatten(1)
+        return embeddings
+
+
+def load_backbone(medium: Medium, name: str) -> nn.Module:
+    """`torchvision/NAME`, `timm/NAME`, a Hugging Face name or folder, or `cache:FOLDER`."""
+    folder = name.removeprefix("cache:")
+    source = name if folder == name else str(cache_folder() / folder)
+    library, _, model = name.partition("/")
+    try:
+        # Layers that a checkpoint lacks start at random: the same each time, and at no cost to
+        # the caller's random state.
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(0)
+            if medium == "text":
+                backbone: nn.Module = TextBackbone(source)
+            elif library == "torchvision":
+                backbone = _torchvision(model)
+            else:
+                backbone = _timm(model) if library == "timm" else _hugging_face_images(source)
+    except ImportError as error:
+        raise InputError(
+            f"the encoder {name} needs a library that is not installed: {error}",
+            "install this package with its `encoders` extra",
+        ) from error
+    except Exception as error:  # Three libraries and their HTTP clients share no base class.
+        cause = str(error).strip().partition("\n")[0]
+        raise InputError(
+            f"cannot load the {medium} encoder {source}: {cause}",
+            f"check the network and the name; one that works is {DEFAULTS[medium]}",
+        ) from error
+    return backbone.to("cuda" if torch.cuda.is_available() else "cpu").eval()
+
+
+def _torchvision(name: str) -> ImageBackbone:
+    from torchvision import models
+
+    weights = models.get_model_weights(name).DEFAULT
+    network = models.get_model(name, weights=weights)
+    *_, classifier = (n for n, layer in network.named_modules() if isinstance(layer, nn.Linear))
+    network.set_submodule(classifier, nn.Identity())
+    return ImageBackbone(network, weights.transforms())
+
+
+def _timm(name: str) -> ImageBackbone:
+    import timm
+
+    network = timm.create_model(name, pretrained=True, num_classes=0)
+    settings = timm.data.resolve_model_data_config(network)
+    return ImageBackbone(network, timm.data.create_transform(**settings))
+
+
+def _hugging_face_images(name: str) -> ImageBackbone:
+    with _transformers() as transformers:
+        processor = transformers.AutoImageProcessor.from_pretrained(name, **_NO_CODE)
+        network = _hugging_face_model(transformers, name)
+    return ImageBackbone(
+        network, lambda image: processor(image, return_tensors="pt")["pixel_values"][0]
+    )
+
+
+def _hugging_face_model(transformers: Any, name: str) -> Any:
+    return transformers.AutoModel.from_pretrained(name, weights_only=True, **_NO_CODE).float()
+
+
+@contextmanager
+def _transformers() -> Iterator[Any]:
+    """The library, without its report on the unused head that every checkpoint has."""
+    import transformers
+
+    verbosity = transformers.logging.get_verbosity()
+    transformers.logging.set_verbosity_error()
+    try:
+        yield transformers
+    finally:
+        transformers.logging.set_verbosity(verbosity)

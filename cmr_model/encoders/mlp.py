@@ -1,0 +1,51 @@
+"""A small concept encoder for rows of numbers: a table's columns, or embeddings."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from cmr_model.problem import EncoderSpec
+from cmr_verify import InputError
+
+
+class MLP(nn.Module):
+    """Standardises its inputs, and gives concept logits and the embedding they are read from."""
+
+    center: Tensor
+    scale: Tensor
+
+    def __init__(
+        self, center: Sequence[float], scale: Sequence[float], concepts: int, width: int = 128
+    ) -> None:
+        super().__init__()
+        self.register_buffer("center", torch.tensor(center, dtype=torch.float32))
+        self.register_buffer("scale", torch.tensor(scale, dtype=torch.float32))
+        self.trunk = nn.Sequential(
+            nn.Linear(len(center), width), nn.ReLU(), nn.Linear(width, width), nn.ReLU()
+        )
+        self.head = nn.Linear(width, concepts)
+
+    def forward(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        rows = inputs.flatten(1)
+        if rows.shape[1] != len(self.center):
+            raise InputError(
+                f"the model takes {len(self.center)} numbers a row, not {rows.shape[1]}"
+            )
+        embedding = self.trunk((rows - self.center) / self.scale)
+        return self.head(embedding), embedding
+
+
+build = MLP
+
+
+def mlp_for(inputs: Tensor, concepts: int) -> EncoderSpec:
+    """An encoder scaled to these inputs."""
+    scale, center = torch.std_mean(inputs.flatten(1).double(), dim=0, correction=0)
+    scale = torch.where(scale > 1e-6 * center.abs(), scale, 1)  # A constant column stays small.
+    options = {"center": _short(center), "scale": _short(scale), "concepts": concepts}
+    return EncoderSpec("mlp", options)
+
+
+def _short(values: Tensor) -> list[float]:
+    return [float(f"{value:.7g}") for value in values.tolist()]
