@@ -1,0 +1,47 @@
+"""`cmr-model evaluate`."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from cmr_model.cli import options, sources
+from cmr_model.cli.options import PATH, Options
+from cmr_model.cli.reporting import details, say, summary, warn
+
+_SHARE = click.FloatRange(0, 1)
+
+
+@click.command()
+@click.argument("run", type=PATH, metavar="DIR")
+@click.argument("data", type=PATH)
+@click.option("--min-accuracy", type=_SHARE, help="Exit with status 1 below this accuracy.")
+@click.option("--min-recall", type=_SHARE, help="Exit with status 1 if any task's is below this.")
+@options.output_format
+@options.deciding
+@options.layout
+def evaluate(
+    run: Path,
+    data: Path,
+    min_accuracy: float | None,
+    min_recall: float | None,
+    output_format: str,
+    deciding: Options,
+    layout: Options,
+) -> int:
+    """Score the run in DIR on DATA: a labelled file, or its recipe's folder for the test set."""
+    reasoner, examples, known = sources.prepare_decisions(run, data, layout, deciding)
+    evaluation = reasoner.evaluate(examples, known)
+    warnings, failed = evaluation.warnings(), evaluation.shortfalls(min_accuracy, min_recall)
+    if sources.is_training_file(reasoner, data) and not deciding["held_out"]:
+        warnings.append("the model was trained on rows of this file; --held-out leaves them out")
+    if output_format == "json":
+        head = {"format": "cmr-evaluation", "version": 1, "ok": not failed}
+        report = {**head, "failed": failed, "warnings": warnings, **asdict(evaluation)}
+        say(json.dumps(report, indent=2))
+    else:
+        say(*summary(evaluation), *details(evaluation, reasoner.rulebook))
+    warn(*warnings)
+    say(*(f"failed: {gate}" for gate in failed), err=True)
+    return 1 if failed else 0

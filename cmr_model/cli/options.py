@@ -1,0 +1,126 @@
+"""Options that several commands share. Each bundle reaches its command as one dictionary."""
+
+from collections.abc import Callable
+from dataclasses import fields
+from functools import wraps
+from pathlib import Path
+from typing import Any, Literal, get_args, get_origin
+
+import click
+
+from cmr_model.settings import Settings
+
+Command = Callable[..., Any]
+Options = dict[str, Any]
+PATH = click.Path(path_type=Path)
+
+
+def bundle(name: str, *options: click.Option) -> Callable[[Command], Command]:
+    """Add the options to a command, and pass it those that were given as the argument `name`."""
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def bundled(**arguments: Any) -> Any:
+            values = {str(option.name): arguments.pop(str(option.name)) for option in options}
+            given = {key: value for key, value in values.items() if value not in (None, ())}
+            return command(**arguments, **{name: given})
+
+        earlier = getattr(command, "__click_params__", [])
+        bundled.__click_params__ = [*earlier, *reversed(options)]  # type: ignore[attr-defined]
+        return bundled
+
+    return decorate
+
+
+def one(names: str, metavar: str | None, text: str, kind: Any = str) -> click.Option:
+    """An option with one value."""
+    return click.Option(names.split(), type=kind, metavar=metavar, help=text)
+
+
+def many(names: str, metavar: str, text: str, kind: Any = str) -> click.Option:
+    """An option that may be repeated."""
+    return click.Option(names.split(), type=kind, metavar=metavar, help=text, multiple=True)
+
+
+def _setting(name: str, text: str) -> click.Option:
+    field = next(field for field in fields(Settings) if field.name == name)
+    flag = name.replace("_", "-")
+    if field.type is bool:
+        return click.Option([f"--{flag}/--no-{flag}"], default=None, help=text)
+    kinds = get_args(field.type) or (field.type,)
+    kind = click.Choice(kinds) if get_origin(field.type) is Literal else kinds[0]
+    default = "" if field.default is None else f"  [default: {field.default}]"
+    return one(f"--{flag}", None, text + default, kind)
+
+
+_TRAINING = [
+    _setting("seed", "Fixes the split, the start and the order of examples."),
+    _setting("epochs", "By default about 1,000 steps, and from 5 to 100 epochs."),
+    _setting("batch_size", "Examples a step, over all processes."),
+    _setting("learning_rate", "At the peak of the cycle."),
+    _setting("weight_decay", "Of AdamW."),
+    _setting("beta", "Weight of the task against the regulariser. By default from the data."),
+    _setting("label_noise", "Chance that no rule explains a label. By default from the data."),
+    _setting("task_weight", "Weight of the task loss against the concept loss."),
+    _setting("balance", "How far rare classes are weighted up."),
+    _setting("prototypes", "Rules state all that their examples share (default), or stay short."),
+    _setting("inverse_frequency", "Weight the regulariser by inverse concept frequency."),
+    _setting("predicted_concepts", "Train rules on predicted concepts instead of labels."),
+    _setting("reset_every", "Re-initialise the selector every so many epochs."),
+    _setting("restore_best", "End with the best validation epoch (default), or the last."),
+    _setting("device", "auto is CUDA when there is one."),
+    _setting("mixed_precision", "For the encoder, in training only."),
+    _setting("workers", "Processes that load inputs from disk."),
+]
+training = bundle("settings", *_TRAINING)
+building_and_training = bundle(
+    "settings",
+    _setting("rules", "Most learned rules a task. By default as many as the data support."),
+    _setting("start", "Seed the rules from the labels, or start at random as the paper does."),
+    _setting("selector", "What the selector reads."),
+    many("--hide", "CONCEPT", "Keep a concept or group from both the rules and the selector."),
+    _setting("width", "Of rule embeddings and hidden layers."),
+    *_TRAINING,
+)
+
+layout = bundle(
+    "layout",
+    one("--delimiter", "TEXT", "What separates the columns of a table, or tab."),
+    one("--decimal", None, "The decimal mark.", click.Choice([".", ","])),
+    one("--encoding", "NAME", "The text encoding, if not UTF-8."),
+    one("--header-row", "N", "The row with the column names.", click.IntRange(min=1)),
+    many("--skip-row skip_rows", "N", "A row to leave out.", click.IntRange(min=1)),
+    many("--missing", "VALUE", "One more spelling of a missing value."),
+)
+
+columns = bundle(
+    "columns",
+    many("--target targets", "COLUMN", "The column to predict."),
+    one("--positive", "VALUE", "Predict this class only. By default each class is a task."),
+    many("--ignore", "COLUMN", "A column to leave out."),
+    many("--categorical", "COLUMN", "A column whose numbers are categories."),
+    many("--cut cuts", "COLUMN=A,B", "The thresholds of a numeric column."),
+    many("--concepts", "COLUMN", "A column of concept labels; the others are then the input."),
+    many("--text", "COLUMN", "A column of texts."),
+    many("--image", "COLUMN", "A column of image paths."),
+    one("--encoder", "NAME", "The pretrained encoder for texts or images."),
+)
+
+destination = bundle(
+    "destination",
+    click.Option(["--out"], type=PATH, metavar="DIR", required=True, help="The run folder."),
+    click.Option(["--overwrite"], is_flag=True, help="Replace a run that is there."),
+    click.Option(["--resume"], is_flag=True, help="Go on with an interrupted run."),
+)
+
+deciding = bundle(
+    "deciding",
+    many("--set", "CONCEPT VALUE", "Override a concept: true or false.", (str, bool)),
+    click.Option(["--true-concepts"], is_flag=True, help="Override concepts with their labels."),
+    click.Option(["--held-out"], is_flag=True, help="Only the training file's test rows."),
+    one("--device", None, "Where to run.  [default: cpu]", click.Choice(["auto", "cpu", "cuda"])),
+)
+
+output_format = click.option(
+    "--format", "output_format", type=click.Choice(["text", "json"]), default="text"
+)

@@ -1,0 +1,92 @@
+"""What the commands print: results on standard output, progress and warnings on standard error."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import click
+
+from cmr_verify import Rulebook
+from cmr_verify.cli.running import harmless
+from cmr_verify.language.rules import format_rule
+
+if TYPE_CHECKING:
+    from cmr_model import Evaluation
+    from cmr_model.training.loop import Step
+
+
+def is_main_process() -> bool:
+    """False for all but one of the processes that `torchrun` starts."""
+    return os.environ.get("RANK", "0") == "0"
+
+
+def say(*lines: str, err: bool = False) -> None:
+    """Print lines, once however many processes there are."""
+    if lines and is_main_process():
+        click.echo(harmless("\n".join(lines)), err=err)
+
+
+def warn(*notes: str) -> None:
+    """Print warnings."""
+    say(*(f"warning: {note}" for note in notes), err=True)
+
+
+@contextmanager
+def progress() -> Iterator[Callable[[Step], None]]:
+    """A bar on a terminal; elsewhere, a line for each epoch."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console = Console(stderr=True)
+    live = console.is_terminal and is_main_process()
+    with Progress(console=console, transient=True, disable=not live) as bar:
+        task = bar.add_task("training")
+
+        def show(step: Step) -> None:
+            bar.update(task, completed=step.done, total=step.total)
+            if step.finished:
+                number, (loss, held_out) = step.finished
+                line = f"epoch {number}: loss {loss:.4f}"
+                line += "" if held_out is None else f", validation loss {held_out:.4f}"
+                bar.update(task, description=line) if live else say(line, err=True)
+
+        yield show
+
+
+def summary(evaluation: Evaluation, what: str = "examples") -> list[str]:
+    """The figures of all tasks together."""
+    figures = {
+        what: f"{evaluation.examples:,}",
+        "accuracy": _percent(evaluation.accuracy),
+        "rules-only accuracy": _percent(evaluation.rules_only_accuracy),
+        "AUC": _percent(evaluation.auc),
+    }
+    if evaluation.concept_accuracy is not None:
+        figures["concept accuracy"] = _percent(evaluation.concept_accuracy)
+    if evaluation.no_class is not None:
+        several = evaluation.several_classes
+        figures["abstentions"] = f"{evaluation.no_class:,} with no class, {several:,} with several"
+    return [f"{name:<21}{value}" for name, value in figures.items()]
+
+
+def details(evaluation: Evaluation, rulebook: Rulebook) -> Iterator[str]:
+    """The figures of each task and each rule."""
+    for task, score in zip(rulebook.tasks, evaluation.tasks, strict=True):
+        yield (
+            f"\n{task.name}: {score.positives:,} positive, recall {_percent(score.recall)}, "
+            f"precision {_percent(score.precision)}, AUC {_percent(score.auc)}"
+        )
+        for rule, use in zip(task.rules, score.rules, strict=True):
+            yield f"  [{rule.id}] {format_rule(task.name, rule, rulebook.groups)}"
+            line = f"      selected {use.selected:,}, said yes {use.fired:,}"
+            if use.fired:
+                rows = ", ".join(map(str, use.rows))
+                line += f", precision {_percent(use.precision)}, for example rows {rows}"
+            yield line
+
+
+def _percent(value: float | None) -> str:
+    return "undefined" if value is None else f"{value:.2%}"

@@ -1,0 +1,87 @@
+"""What `train` and `edit` share: claim the run folder, fit, save and report."""
+
+from __future__ import annotations
+
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+from click.core import ParameterSource
+
+from cmr_model.cli.options import Options
+from cmr_model.cli.reporting import is_main_process, progress, say, summary, warn
+from cmr_verify import InputError
+
+if TYPE_CHECKING:
+    from cmr_model import Examples, Reasoner
+
+
+def claim(destination: Options) -> None:
+    """Refuse a folder that holds a run, finished or not, unless the flags say what to do."""
+    from cmr_model.training.runs import MANIFEST, checkpoints, require_vacant
+
+    out, resume = destination["out"], destination["resume"]
+    unfinished = checkpoints(out)
+    if unfinished and resume and not (out / MANIFEST).exists():
+        destination["overwrite"] = True  # it may have been killed while it was being saved
+    require_vacant(out, destination["overwrite"])
+    if unfinished and not (resume or destination["overwrite"]):
+        hint = "go on with it by adding --resume, or discard it with --overwrite"
+        raise InputError(f"{out} holds an interrupted run", hint)
+
+
+def fit(
+    reasoner: Reasoner,
+    examples: Examples,
+    validation: Examples | None,
+    destination: Options,
+    settings: Options,
+) -> None:
+    """Train with checkpoints and a progress display."""
+    from cmr_model.training.runs import checkpoints
+
+    out = destination["out"]
+    if not destination["resume"] and is_main_process():
+        for path in checkpoints(out):
+            path.unlink()
+    with progress() as on_step:
+        reasoner.fit(examples, validation, checkpoint_dir=out, on_step=on_step, **settings)
+
+
+def finish(reasoner: Reasoner, test: Examples | None, destination: Options) -> None:
+    """Save the run with the command that made it, and score it on the held-out examples."""
+    if not is_main_process():
+        return
+    commands = reasoner.provenance.get("commands", [])
+    reasoner.provenance["commands"] = [*commands, _command(click.get_current_context())]
+    reasoner.save(destination["out"], overwrite=destination["overwrite"])
+    if test:
+        evaluation = reasoner.evaluate(test)
+        say(*summary(evaluation, "held-out examples"))
+        warn(*evaluation.warnings())
+    model = reasoner.module
+    say(
+        f"{'rules that can fire':<21}{int(model.slots.live.sum()):,}",
+        f"{'beta':<21}{model.objective.beta:g}",
+        f"{'rulebook':<21}{destination['out'] / 'rulebook.json'}",
+    )
+
+
+def _command(context: click.Context) -> str:
+    """The command as given, less what says where it ran: rulebooks are shared."""
+    words = ["cmr-model", str(context.info_name)]
+    for parameter in context.command.params:
+        name = str(parameter.name)
+        given = context.get_parameter_source(name) == ParameterSource.COMMANDLINE
+        if not given or name in ("resume", "overwrite"):
+            continue
+        flag = parameter.opts[:1] if isinstance(parameter, click.Option) else []
+        for value in context.params[name] if parameter.multiple else [context.params[name]]:
+            if isinstance(value, bool):
+                words += flag if value else parameter.secondary_opts
+            elif isinstance(value, Path):
+                words += [*flag, "DIR" if parameter.metavar == "DIR" else value.name]
+            else:
+                words += [*flag, *map(str, value if isinstance(value, tuple) else [value])]
+    return shlex.join(words)

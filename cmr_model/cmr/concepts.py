@@ -1,0 +1,99 @@
+"""From concept logits to hard concepts that keep their groups by construction.
+
+The concepts are independent Bernoulli variables, conditioned on their group holding. A group then
+has a short list of outcomes, and an outcome's score is the sum of the logits it makes true. For
+`exactly_one` that is a softmax; `at_most_one` adds "none" at 0; `ordered` scores each prefix.
+Whatever is decoded is one of the outcomes, so neither an input nor an intervention breaks a group.
+
+`known` is `[batch, concepts]` with 0 or 1 where a value is given, and NaN elsewhere.
+"""
+
+import math
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+from cmr_model.vocabulary import Vocabulary
+from cmr_verify import InputError
+
+
+class _Outcomes(nn.Module):
+    """One group: its columns, and the values they may take together."""
+
+    columns: Tensor
+    table: Tensor
+
+    def __init__(self, name: str, kind: str, columns: list[int]) -> None:
+        super().__init__()
+        self.name, self.kind = name, kind
+        size = len(columns)
+        table = torch.ones(size, size).tril() if kind == "ordered" else torch.eye(size)
+        if kind != "exactly_one":
+            table = torch.cat([torch.zeros(1, size), table])
+        self.register_buffer("columns", torch.tensor(columns), persistent=False)
+        self.register_buffer("table", table, persistent=False)
+
+    def possible(self, known: Tensor) -> Tensor:
+        given = known[:, self.columns]
+        clashes = (given == 0).float() @ self.table.T + (given == 1).float() @ (1 - self.table.T)
+        return clashes == 0
+
+    def scores(self, logits: Tensor, known: Tensor | None = None) -> Tensor:
+        scores = logits[:, self.columns] @ self.table.T
+        return scores if known is None else scores.masked_fill(~self.possible(known), -math.inf)
+
+
+class ConceptDecoder(nn.Module):
+    """Hard concepts, their probabilities and their loss. It has no parameters."""
+
+    free: Tensor
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        super().__init__()
+        free = torch.ones(len(vocabulary.concepts), dtype=torch.bool)
+        self.groups = nn.ModuleList()
+        for group in vocabulary.groups:
+            columns = [vocabulary.concept(name) for name in group.concepts]
+            self.groups.append(_Outcomes(group.name, group.kind, columns))
+            free[columns] = False
+        self.register_buffer("free", free, persistent=False)
+
+    def forward(self, logits: Tensor, known: Tensor | None = None) -> Tensor:
+        """The likeliest concepts that agree with what is known, as 0.0 and 1.0."""
+        concepts = _overridden((logits > 0).float(), known)
+        for group in self._groups():
+            concepts[:, group.columns] = group.table[group.scores(logits, known).argmax(1)]
+        return concepts
+
+    def probabilities(self, logits: Tensor, known: Tensor | None = None) -> Tensor:
+        """The chance of each concept, given what is known."""
+        chances = _overridden(logits.sigmoid(), known).clone()
+        for group in self._groups():
+            chances[:, group.columns] = group.scores(logits, known).softmax(1) @ group.table
+        return chances
+
+    def loss(self, logits: Tensor, labels: Tensor) -> Tensor:
+        """Each example's negative log-likelihood, with missing labels summed out."""
+        terms = binary_cross_entropy_with_logits(logits, labels.nan_to_num(), reduction="none")
+        loss = (terms * (self.free & ~labels.isnan())).sum(1)
+        for group in self._groups():
+            everything, labelled = group.scores(logits), group.scores(logits, labels)
+            loss = loss + everything.logsumexp(1) - labelled.logsumexp(1)
+        return loss
+
+    def require_possible(self, known: Tensor, what: str, rows: Tensor | None = None) -> None:
+        """Refuse values that no outcome of their group agrees with."""
+        for group in self._groups():
+            broken = ~group.possible(known.to(group.table)).any(1)
+            if broken.any():
+                row = "" if rows is None else f" of row {int(rows[broken.cpu()][0])}"
+                raise InputError(f'{what}{row} break the {group.kind} group "{group.name}"')
+
+    def _groups(self) -> Iterator[_Outcomes]:
+        return iter(self.groups)  # type: ignore[arg-type]
+
+
+def _overridden(values: Tensor, known: Tensor | None) -> Tensor:
+    return values if known is None else torch.where(known.isnan(), values, known)

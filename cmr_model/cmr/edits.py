@@ -1,0 +1,140 @@
+"""Rule interventions (the paper's section 4.2). Each checks first, then edits the slots."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from cmr_model.cmr.model import CMR
+from cmr_model.cmr.slots import FREE, Role
+from cmr_verify import InputError, Rule
+from cmr_verify.errors import some_of
+
+
+def add_rule(model: CMR, task_name: str, rule: Rule, frozen: bool = True) -> int:
+    """Add an expert's rule, selected wherever it fires until training finds exceptions.
+
+    The rule gets the task's next id, which is returned.
+    """
+    task, roles = model.vocabulary.task(task_name), roles_of(model, task_name, rule)
+    slot = model.open_slot(task, rule.never)
+    model.slots.expert[task, slot] = True
+    model.write(task, slot, roles)
+    model.selector.aim(task, slot, None if rule.never else roles)
+    if frozen:
+        model.slots.fixed[task, slot] = roles
+    return int(model.slots.ids[task, slot])
+
+
+def roles_of(model: CMR, task_name: str, rule: Rule) -> Tensor:
+    """The role of each concept in the rule, if the task may have such a rule."""
+    names = model.vocabulary
+    task = names.task(task_name)
+    roles = torch.full((len(names.concepts),), Role.IRRELEVANT)
+    roles[[names.concept(name) for name in rule.positive]] = Role.POSITIVE
+    roles[[names.concept(name) for name in rule.negative]] = Role.NEGATIVE
+    for name in set(rule.positive) & set(rule.negative):
+        raise InputError(f'"{name}" is both positive and negative in the rule')
+    banned = model.slots.banned[task].cpu().gather(1, roles[:, None])[:, 0]
+    if banned.any() and not rule.never:
+        column = int(banned.nonzero()[0])
+        role = Role(int(roles[column])).name.lower()
+        raise InputError(f'"{names.concepts[column]}" may not be {role} in rules of "{task_name}"')
+    return roles
+
+
+def freeze(model: CMR, task_name: str, rule_id: int, frozen: bool = True) -> None:
+    """Keep a rule exactly as it is through training and pruning, or release it."""
+    task, slot = _locate(model, task_name, rule_id)
+    roles = model.roles()[task, slot]
+    model.write(task, slot, roles)
+    model.slots.fixed[task, slot] = roles if frozen else FREE
+
+
+def remove(model: CMR, task_name: str, rule_id: int) -> None:
+    """Make a rule unselectable. A task left without rules gets a `never` rule."""
+    task, slot = _locate(model, task_name, rule_id)
+    model.slots.active[task, slot] = False
+    if not model.slots.active[task].any():
+        allow_no(model, task)
+
+
+def allow_no(model: CMR, task: int) -> None:
+    """See that the task has a `never` rule."""
+    if not (model.slots.active & model.slots.never)[task].any():
+        model.selector.aim(task, model.open_slot(task, never=True), None)
+
+
+def forbid(
+    model: CMR, name: str, roles: Iterable[Role], task_name: str | None, rule_id: int | None
+) -> None:
+    """Forbid roles to a concept or group: in one rule, in a task's rules, or in all rules.
+
+    A literal that is forbidden leaves its rule, frozen or not. It never turns into its opposite.
+    """
+    slots = model.slots
+    unwanted = torch.zeros_like(slots.banned[0])
+    for role in roles:
+        unwanted[model.vocabulary.expand(name), role] = True
+    forbidden, banned = slots.forbidden.clone(), slots.banned.clone()
+    if rule_id is not None:
+        if task_name is None:
+            raise InputError("a rule id needs its task")
+        forbidden[_locate(model, task_name, rule_id)] |= unwanted
+    else:
+        banned[slice(None) if task_name is None else model.vocabulary.task(task_name)] |= unwanted
+    allowed = ~(forbidden | banned[:, None])
+    if banned.all(-1).any() or (~allowed.any(-1))[slots.live].any():
+        raise InputError(f'no role would be left for "{name}"')
+
+    before = model.roles()
+    lost = ~allowed.gather(-1, before[..., None])[..., 0]
+    # The preferred role comes last, so among those allowed the highest index is the gentlest.
+    after = torch.where(
+        lost, (allowed * torch.arange(1, 4, device=model.device)).argmax(-1), before
+    )
+    slots.forbidden, slots.banned = forbidden, banned
+    for task, slot in (lost.any(-1) & slots.live).nonzero().tolist():
+        _rewrite(model, task, slot, after[task, slot])
+
+
+def tree_rules(tree: Any, concepts: Sequence[str], positive: Any = 1) -> Iterator[Rule]:
+    """The paths to the leaves that predict `positive`, in a fitted scikit-learn tree."""
+    if not hasattr(tree, "tree_") or not hasattr(tree, "classes_") or tree.n_outputs_ != 1:
+        raise InputError("expected a fitted scikit-learn DecisionTreeClassifier with one output")
+    features = list(getattr(tree, "feature_names_in_", concepts))
+    if len(features) != tree.n_features_in_:
+        raise InputError(f"the tree has {tree.n_features_in_} features, not one for each concept")
+    if positive not in list(tree.classes_):
+        raise InputError(f"the tree has no class {positive!r}, only {some_of(tree.classes_)}")
+    nodes = tree.tree_
+    paths: list[tuple[int, tuple[str, ...], tuple[str, ...]]] = [(0, (), ())]
+    while paths:
+        node, true, false = paths.pop()
+        if nodes.children_left[node] < 0:
+            if tree.classes_[nodes.value[node, 0].argmax()] == positive:
+                yield Rule(1, true, false)
+            continue
+        name = features[nodes.feature[node]]
+        if not 0 <= nodes.threshold[node] < 1:
+            raise InputError(f'the tree does not treat "{name}" as 0 or 1')
+        paths.append((nodes.children_left[node], true, (*false, name)))
+        paths.append((nodes.children_right[node], (*true, name), false))
+
+
+def _rewrite(model: CMR, task: int, slot: int, roles: Tensor) -> None:
+    model.write(task, slot, roles)
+    if model.slots.frozen[task, slot]:
+        model.slots.fixed[task, slot] = roles
+    if len(model.selector.columns):  # or the selector would go on demanding the lost literal
+        model.selector.aim(task, slot, roles)
+
+
+def _locate(model: CMR, task_name: str, rule_id: int) -> tuple[int, int]:
+    task = model.vocabulary.task(task_name)
+    ids = model.slots.ids[task]
+    present = ids[model.slots.active[task]].tolist()
+    if rule_id not in present:
+        raise InputError(f'"{task_name}" has no rule {rule_id}', f"its rules: {some_of(present)}")
+    return task, ids.tolist().index(rule_id)

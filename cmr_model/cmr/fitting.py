@@ -1,0 +1,109 @@
+"""Training a CMR from start to end: seed the rules, run the loop, prune."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+
+from cmr_model.cmr.edits import allow_no
+from cmr_model.cmr.model import CMR
+from cmr_model.cmr.pruning import prune
+from cmr_model.cmr.seeding import seed, weigh
+from cmr_model.examples import Batch, Examples
+from cmr_model.training.checkpoint import Checkpoint, Epoch
+from cmr_model.training.loop import Step, in_order, seeded, start_accelerator, train
+
+
+def fit(
+    model: CMR,
+    examples: Examples,
+    validation: Examples | None,
+    *,
+    first: bool,
+    checkpoint: Checkpoint | None = None,
+    on_step: Callable[[Step], None] | None = None,
+) -> list[Epoch]:
+    """Train the model. Only the `first` time are rules seeded; later, it goes on from its own."""
+    settings = model.settings
+    model.to(start_accelerator(settings).device).eval()
+    with seeded(settings.seed), torch.no_grad():
+        logits, embedding = model.encode(next(in_order(examples, settings, model.device)).inputs)
+        model.selector(model.concepts(logits), embedding)  # gives lazy layers their sizes
+
+    unlabelled = settings.predicted_concepts or bool(examples.concepts.isnan().any())
+    if first and unlabelled and _trainable(model.encoder):
+        # Seeding needs every concept of every example, so the encoder has to learn them first.
+        early = checkpoint and replace(checkpoint, path=checkpoint.path.with_suffix(".concepts"))
+        train(_Concepts(model), examples, validation, settings, checkpoint=early, on_step=on_step)
+    with seeded(settings.seed):
+        (seed if first else _loosen)(model, _concepts(model, examples, unlabelled), examples.tasks)
+        for task in range(len(model.vocabulary.tasks)):
+            allow_no(model, task)
+
+    history = train(
+        model,
+        examples,
+        validation,
+        settings,
+        criterion=model.validation_loss,
+        before_epoch=partial(_reset_selector, model),
+        checkpoint=checkpoint,
+        on_step=on_step,
+    )
+    seen = [
+        (outputs.logits.cpu(), outputs.fires.cpu(), batch.tasks.cpu())
+        for part in filter(None, (examples, validation))
+        for batch in in_order(part, settings, model.device)
+        for outputs in [model(batch.inputs)]
+    ]
+    with torch.no_grad():
+        prune(model, *map(torch.cat, zip(*seen, strict=True)))
+    return history
+
+
+class _Concepts(nn.Module):
+    """The encoder alone, to be trained on the concept labels."""
+
+    def __init__(self, model: CMR) -> None:
+        super().__init__()
+        self.encoder, self.decoder, self.encode = model.encoder, model.concepts, model.encode
+
+    def loss(self, batch: Batch) -> Tensor:
+        logits, _ = self.encode(batch.inputs)
+        with torch.autocast(logits.device.type, enabled=False):
+            return self.decoder.loss(logits, batch.concepts).mean()
+
+
+def _trainable(encoder: nn.Module | None) -> bool:
+    return encoder is not None and any(weight.requires_grad for weight in encoder.parameters())
+
+
+@torch.no_grad()
+def _concepts(model: CMR, examples: Examples, unlabelled: bool) -> Tensor:
+    if model.encoder is not None and not unlabelled:
+        return examples.concepts
+    batches = in_order(examples, model.settings, model.device)
+    return torch.cat([model.training_concepts(model.encode(b.inputs)[0], b) for b in batches]).cpu()
+
+
+def _loosen(model: CMR, concepts: Tensor, labels: Tensor) -> None:
+    """Trained rules are too crisp to have a gradient: soften them so that they can move again."""
+    weigh(model, concepts, labels)
+    roles = model.roles()
+    for task, slot in model.slots.live.nonzero().tolist():
+        model.write(task, slot, roles[task, slot])
+
+
+def _reset_selector(model: CMR, epoch: int, epochs: int) -> Iterable[nn.Parameter]:
+    """Reset every so many epochs, while as many remain for the selector to recover."""
+    period = model.settings.reset_every
+    if not period or not epoch or epoch % period or epoch + period > epochs:
+        return ()
+    model.selector.reset()
+    roles = model.roles()
+    known = model.slots.live & (model.slots.expert | (model.settings.start != "random"))
+    for task, slot in known.nonzero().tolist():
+        model.selector.aim(task, slot, roles[task, slot])
+    return model.selector.parameters()

@@ -1,0 +1,237 @@
+"""The Concept-based Memory Reasoner (Debot et al., NeurIPS 2024) as a plain module."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import binary_cross_entropy
+
+from cmr_model.cmr.concepts import ConceptDecoder
+from cmr_model.cmr.likelihood import expected_firing, log_likelihood, sum_over_concepts
+from cmr_model.cmr.memory import RuleMemory
+from cmr_model.cmr.selector import Selector
+from cmr_model.cmr.slots import Role, Slots
+from cmr_model.examples import Batch
+from cmr_model.settings import Settings
+from cmr_model.vocabulary import Vocabulary
+from cmr_verify import InputError
+
+_CERTAIN = 40.0  # the logit of a concept that is given rather than predicted
+_DOUBT = 1e-4  # caps what one wrong decision adds to the validation loss
+
+
+@dataclass(frozen=True)
+class Objective:
+    """The parts of the loss that are chosen from the training data."""
+
+    beta: float = 1.0
+    label_noise: float = 0.0
+    class_weights: Tensor | None = None  # [2, T]: of negative and of positive examples
+    concept_weights: Tensor | None = None  # [C]: in the regulariser
+
+
+class Outputs(NamedTuple):
+    """What the model makes of a batch."""
+
+    concepts: Tensor  # [B, C] bool
+    slots: Tensor  # [B, T], the selected slot
+    tasks: Tensor  # [B, T] bool: the selected rule fires
+    scores: Tensor  # [B, T], eq. 9: for ranking, never for deciding
+    fires: Tensor  # [B, T, R] bool
+    logits: Tensor  # [B, T, R], of the selector; -inf where a slot is inactive
+
+
+class CMR(nn.Module):
+    """Predicts concepts, selects one rule a task from a memory, and evaluates it on them.
+
+    `encoder` maps inputs to concept logits, or to those and an embedding; without one the inputs
+    are the concepts. The memory starts empty: seed it, add rules, or `open_slots` at random.
+    """
+
+    def __init__(
+        self,
+        vocabulary: Vocabulary,
+        encoder: nn.Module | None = None,
+        settings: Settings | None = None,
+    ) -> None:
+        super().__init__()
+        self.vocabulary = vocabulary
+        self.settings = settings = settings or Settings()
+        self.objective = Objective(settings.beta or 1.0, settings.label_noise or 0.0)
+        tasks, concepts = len(vocabulary.tasks), len(vocabulary.concepts)
+        hidden = {column for name in settings.hide for column in vocabulary.expand(name)}
+        if len(hidden) == concepts:
+            raise InputError("every concept is hidden, so nothing is left to decide with")
+        visible = [column for column in range(concepts) if column not in hidden]
+        self.encoder = encoder
+        self.concepts = ConceptDecoder(vocabulary)
+        self.memory = RuleMemory(tasks, 1, concepts, settings.width)
+        self.slots = Slots(tasks, 1, concepts)
+        self.slots.banned[:, sorted(hidden), : Role.IRRELEVANT] = True
+        self.selector = Selector(
+            tasks,
+            1,
+            columns=[] if settings.selector == "embedding" else visible,
+            embedding=settings.selector != "concepts",
+            width=settings.width,
+        )
+
+    @property
+    def device(self) -> torch.device:
+        """Where the model is."""
+        return self.slots.ids.device
+
+    def configure(self, settings: Settings) -> None:
+        """Change how the model is trained from now on."""
+        for name in ("selector", "hide", "width"):
+            if getattr(settings, name) != getattr(self.settings, name):
+                raise InputError(f"{name} shapes the network, so it cannot change once it is built")
+        self.settings = settings
+        given = {name: getattr(settings, name) for name in ("beta", "label_noise")}
+        self.objective = replace(
+            self.objective, **{k: v for k, v in given.items() if v is not None}
+        )
+
+    # Deciding
+
+    @torch.no_grad()
+    def forward(self, inputs: Any, known: Tensor | None = None) -> Outputs:
+        """Decide as the exported theory does: hard concepts, the top rule, its truth value.
+
+        `known` overrides concepts where it is not NaN. Call `eval()` first, as with any module.
+        """
+        if not self.slots.active.any(1).all():
+            raise InputError("a task has no rule yet", "train the model first")
+        with _strict_float32(self.device):
+            concept_logits, embedding = self.encode(inputs)
+            concepts = self.concepts(concept_logits, known)
+            logits = self.selector(concepts, embedding)
+            if not (concept_logits.isfinite().all() and logits.isfinite().all()):
+                raise InputError("an input gives NaN or infinite logits, so nothing is decided")
+            logits = logits.masked_fill(~self.slots.active, -math.inf)
+            roles = self.roles()
+            positive, negative = roles == Role.POSITIVE, roles == Role.NEGATIVE
+            failing = sum_over_concepts(concepts, negative.float(), positive.float())
+            fires = (failing == 0) & self.slots.live
+            slots = logits.argmax(-1)  # the first of a tie, which has the lowest id
+            soft = self.concepts.probabilities(concept_logits, known)
+            firing = expected_firing(soft, positive, negative) * self.slots.live
+        tasks = fires.gather(2, slots[..., None])[..., 0]
+        scores = (logits.softmax(-1) * firing).sum(-1)
+        return Outputs(concepts.bool(), slots, tasks, scores, fires, logits)
+
+    def roles(self) -> Tensor:
+        """`[T, R, C]`: the crisp `Role` of each concept in each rule."""
+        logits = self.memory.exact().masked_fill(~self.slots.allowed().cpu(), -math.inf)
+        if logits.isnan().any():
+            raise InputError("the rule memory holds NaN, so it decodes to no rules")
+        return logits.argmax(-1).to(self.device)
+
+    def encode(self, inputs: Any) -> tuple[Tensor, Tensor | None]:
+        """Concept logits and any embedding, in float32."""
+        encoded = (
+            _CERTAIN * (2 * inputs.float() - 1) if self.encoder is None else self.encoder(inputs)
+        )
+        logits, embedding = (encoded, None) if isinstance(encoded, Tensor) else encoded
+        if logits.shape[1:] != (len(self.vocabulary.concepts),):
+            raise InputError(
+                f"the encoder gives logits of shape {list(logits.shape)}, "
+                f"but there are {len(self.vocabulary.concepts)} concepts"
+            )
+        return logits.float(), None if embedding is None else embedding.flatten(1).float()
+
+    # Learning
+
+    def loss(self, batch: Batch) -> Tensor:
+        """The negative of eq. 10, averaged over the batch. Missing labels add nothing."""
+        concept_logits, embedding = self.encode(batch.inputs)
+        objective = self.objective
+        with torch.autocast(self.device.type, enabled=False):  # mixed precision is for the encoder
+            concepts = self.training_concepts(concept_logits, batch)
+            logits = self.selector(concepts, embedding).masked_fill(~self.slots.active, -math.inf)
+            weights = objective.concept_weights
+            likelihood = log_likelihood(
+                concepts,
+                batch.tasks,
+                logits.log_softmax(-1),
+                self.slots.constrain(self.memory()),
+                never=self.slots.never,
+                beta=objective.beta,
+                regularise=self.settings.prototypes,
+                concept_weights=None if weights is None else weights.to(self.device),
+                label_noise=objective.label_noise,
+            )
+            return self._total(concept_logits, batch, -likelihood)
+
+    def validation_loss(self, batch: Batch) -> Tensor:
+        """The loss of the model as deployed: predicted concepts, crisp rules, no regulariser.
+
+        Under `loss`, a few held-out examples that no rule covers would outweigh all the others,
+        the more so the crisper the rules, and the first epoch would always look best.
+        """
+        outputs = self(batch.inputs)
+        yes = (outputs.logits.softmax(-1) * outputs.fires).sum(-1).clamp(_DOUBT, 1 - _DOUBT)
+        surprise = binary_cross_entropy(yes, batch.tasks.nan_to_num(), reduction="none")
+        return self._total(self.encode(batch.inputs)[0], batch, surprise)
+
+    def training_concepts(self, logits: Tensor, batch: Batch) -> Tensor:
+        """The hard concepts that rules learn from: labels, and predictions where there are none."""
+        if self.encoder is None:
+            return (logits > 0).float()
+        known = None if self.settings.predicted_concepts else batch.concepts
+        concepts: Tensor = self.concepts(logits.detach(), known)
+        return concepts
+
+    def _total(self, concept_logits: Tensor, batch: Batch, task_losses: Tensor) -> Tensor:
+        if self.objective.class_weights is not None:
+            negative, positive = self.objective.class_weights.to(self.device)
+            task_losses = task_losses * torch.where(batch.tasks == 1, positive, negative)
+        total = self.settings.task_weight * task_losses.masked_fill(batch.tasks.isnan(), 0).sum(1)
+        if self.encoder is not None:
+            total = total + self.concepts.loss(concept_logits, batch.concepts)
+        return total.mean()
+
+    # The memory
+
+    def reserve(self, capacity: int) -> None:
+        """Have at least this many slots a task. Growing replaces parameters, so optimise after."""
+        if (extra := capacity - self.slots.capacity) > 0:
+            for part in (self.memory, self.selector, self.slots):
+                part.grow(extra)
+
+    def open_slot(self, task: int, never: bool = False) -> int:
+        """Activate a new, randomly initialised slot."""
+        self.reserve(self.slots.used(task) + 1)
+        return self.slots.open(task, never)
+
+    def open_slots(self, rules: int) -> None:
+        """The paper's start: this many more random rules for every task."""
+        self.reserve(int(self.slots.ids.max()) + rules)
+        for task in range(len(self.vocabulary.tasks)):
+            for _ in range(rules):
+                self.slots.open(task)
+
+    def write(self, task: int, slot: int, roles: Tensor) -> None:
+        """Make a slot decode to these roles, just firmly enough that the likelihood is near 1."""
+        margin = 2 + math.log(max(self.objective.beta, 1) * len(roles))
+        self.memory.steer(task, slot, margin * nn.functional.one_hot(roles.long(), 3))
+
+
+@contextmanager
+def _strict_float32(device: torch.device) -> Iterator[None]:
+    """Neither autocast nor TF32, whatever the caller has switched on."""
+    backends = torch.backends
+    switches: list[Any] = [backends.cuda.matmul, backends.cudnn.conv, backends.mkldnn.matmul]  # type: ignore[attr-defined]
+    before = [switch.fp32_precision for switch in switches]
+    try:
+        for switch in switches:
+            switch.fp32_precision = "ieee"
+        with torch.autocast(device.type, enabled=False):
+            yield
+    finally:
+        for switch, precision in zip(switches, before, strict=True):
+            switch.fp32_precision = precision

@@ -1,0 +1,144 @@
+"""How good a model's decisions are, and whether its rules or its selector make them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.metrics import accuracy_score, precision_score, recall_score, roc_auc_score
+
+from cmr_model.examples import Examples
+from cmr_model.predictions import Predictions
+from cmr_verify import InputError, Rulebook, Task
+from cmr_verify.errors import some_of
+
+_GAP = 0.02  # between accuracy and rules-only accuracy, from which the user is warned
+_EXAMPLE_ROWS = 3
+
+
+@dataclass(frozen=True)
+class RuleScore:
+    """One rule: how often it was selected, how often it then said yes, and how rightly."""
+
+    id: int
+    selected: int
+    fired: int
+    precision: float | None
+    rows: tuple[int, ...]  # a few on which it said yes
+
+
+@dataclass(frozen=True)
+class TaskScore:
+    """One task. A figure is None where the examples leave it undefined."""
+
+    name: str
+    positives: int
+    accuracy: float | None
+    precision: float | None
+    recall: float | None
+    auc: float | None
+    rules: tuple[RuleScore, ...]
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Figures over the examples that have a task label. Missing labels count for nothing."""
+
+    examples: int
+    accuracy: float  # every task of the example is right
+    rules_only_accuracy: float  # the same, saying yes wherever any rule fires
+    auc: float | None  # of the scores, averaged over tasks
+    concept_accuracy: float | None
+    no_class: int | None  # abstentions, where the tasks are classes
+    several_classes: int | None
+    tasks: tuple[TaskScore, ...]
+
+    def warnings(self) -> list[str]:
+        """Reasons not to take the rules, or a proof about them, at face value."""
+        found = []
+        if self.accuracy - self.rules_only_accuracy > _GAP:
+            found.append(
+                f"accuracy is {self.accuracy:.1%} but the rules alone reach "
+                f"{self.rules_only_accuracy:.1%}: the selector, not the rules, is classifying"
+            )
+        if silent := [task.name for task in self.tasks if task.recall == 0]:
+            found.append(
+                f"no positive example of {some_of(silent)} is recognised, "
+                "and a task that always says no passes most properties"
+            )
+        return found
+
+    def shortfalls(
+        self, min_accuracy: float | None = None, min_recall: float | None = None
+    ) -> list[str]:
+        """The gates that fail. Every task must reach `min_recall`, so each needs a positive."""
+        failed = []
+        if min_accuracy is not None and not self.accuracy >= min_accuracy:
+            failed.append(f"accuracy {self.accuracy:.6g} is below {min_accuracy:g}")
+        for task in self.tasks if min_recall is not None else ():
+            if task.recall is None:
+                failed.append(f"recall of {task.name} is unknown: there is no positive example")
+            elif min_recall is not None and not task.recall >= min_recall:
+                failed.append(f"recall {task.recall:.6g} of {task.name} is below {min_recall:g}")
+        return failed
+
+
+def evaluate(
+    predictions: Predictions, examples: Examples, rulebook: Rulebook, given_concepts: bool
+) -> Evaluation:
+    """Score predictions. With `given_concepts` the model predicts none, so they are not scored."""
+    labels, concepts = examples.tasks.numpy(), examples.concepts.numpy()
+    missing = np.isnan(labels)
+    labelled = ~missing.all(1)
+    if not labelled.any():
+        raise InputError("there are no task labels to evaluate against")
+
+    def subset_accuracy(decisions: NDArray[np.bool_]) -> float:
+        return float(((decisions == labels) | missing).all(1)[labelled].mean())
+
+    tasks = tuple(
+        _score_task(task, column, predictions, labels[:, column])
+        for column, task in enumerate(rulebook.tasks)
+    )
+    aucs = [task.auc for task in tasks if task.auc is not None]
+    right_concepts = (predictions.concepts == concepts)[~np.isnan(concepts)]
+    true_tasks = predictions.tasks[labelled].sum(1)
+    exclusive = predictions.vocabulary.exclusive
+    return Evaluation(
+        examples=int(labelled.sum()),
+        accuracy=subset_accuracy(predictions.tasks),
+        rules_only_accuracy=subset_accuracy(predictions.rules_only),
+        auc=_mean(np.array(aucs)),
+        concept_accuracy=None if given_concepts else _mean(right_concepts),
+        no_class=int((true_tasks == 0).sum()) if exclusive else None,
+        several_classes=int((true_tasks > 1).sum()) if exclusive else None,
+        tasks=tasks,
+    )
+
+
+def _score_task(
+    task: Task, column: int, predictions: Predictions, labels: NDArray[np.float32]
+) -> TaskScore:
+    known = ~np.isnan(labels)
+    truth, said = labels[known] == 1, predictions.tasks[known, column]
+    rules = []
+    for rule in task.rules:
+        selected = predictions.selected[known, column] == rule.id
+        fired = selected & said
+        rows = tuple(predictions.rows[known][fired][:_EXAMPLE_ROWS].tolist())
+        rules.append(
+            RuleScore(rule.id, int(selected.sum()), int(fired.sum()), _mean(truth[fired]), rows)
+        )
+    both = truth.any() and not truth.all()
+    return TaskScore(
+        task.name,
+        positives=int(truth.sum()),
+        accuracy=float(accuracy_score(truth, said)) if known.any() else None,
+        precision=float(precision_score(truth, said)) if said.any() else None,
+        recall=float(recall_score(truth, said)) if truth.any() else None,
+        auc=float(roc_auc_score(truth, predictions.scores[known, column])) if both else None,
+        rules=tuple(rules),
+    )
+
+
+def _mean(values: NDArray[np.generic]) -> float | None:
+    return float(values.astype(float).mean()) if len(values) else None

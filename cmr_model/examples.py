@@ -1,0 +1,108 @@
+"""Labelled examples, as every reader gives them and the training loop takes them."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import torch
+from torch import Tensor
+from torch.utils.data import DataLoader, Dataset, Subset
+
+from cmr_verify import InputError
+
+
+class Batch(NamedTuple):
+    """Some examples, stacked. A missing label is NaN."""
+
+    inputs: Any
+    concepts: Tensor
+    tasks: Tensor
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Inputs with their labels.
+
+    `inputs` is a tensor with a row for each example, or a `Dataset` of inputs that are too large
+    to hold at once. `concepts` is `[examples, concepts]` and `tasks` is `[examples, tasks]`; both
+    hold 0, 1, or NaN where the label is missing. `rows` numbers the examples as their source does,
+    by default from 1, and follows them through splits into reports.
+    """
+
+    inputs: Tensor | Dataset[Any]
+    concepts: Tensor
+    tasks: Tensor
+    rows: Tensor = None  # type: ignore[assignment]
+
+    def __post_init__(self) -> None:
+        size = len(self.inputs)  # type: ignore[arg-type]
+        if not isinstance(self.inputs, Dataset):
+            object.__setattr__(self, "inputs", as_inputs(self.inputs))
+        for field in ("concepts", "tasks"):
+            object.__setattr__(self, field, _as_labels(field, getattr(self, field), size))
+        rows = torch.arange(1, size + 1) if self.rows is None else torch.as_tensor(self.rows)
+        object.__setattr__(self, "rows", rows)
+
+    @classmethod
+    def from_dataset(cls, dataset: Dataset[Any]) -> Self:
+        """Wrap a `Dataset` of `(input, concepts, tasks)`; one pass over it collects the labels."""
+        items = (dataset[i] for i in range(len(dataset)))  # type: ignore[arg-type]
+        labels = [[torch.as_tensor(label) for label in item[1:]] for item in items]
+        if not labels or any(len(pair) != 2 for pair in labels):
+            raise InputError("a dataset must hold items of the form (input, concepts, tasks)")
+        concepts, tasks = (torch.stack(column) for column in zip(*labels, strict=True))
+        return cls(_Inputs(dataset), concepts, tasks)
+
+    def __len__(self) -> int:
+        return len(self.tasks)
+
+    def take(self, indices: Any) -> Self:
+        """The examples at these positions."""
+        at = torch.as_tensor(indices, dtype=torch.long)
+        source = self.inputs
+        inputs = source[at] if isinstance(source, Tensor) else Subset(source, at.tolist())
+        return type(self)(inputs, self.concepts[at], self.tasks[at], self.rows[at])
+
+    def batches(self, indices: Iterable[Tensor], workers: int = 0) -> Iterator[Batch]:
+        """One batch for each tensor of positions."""
+        indices = list(indices)
+        inputs: Iterable[Any]
+        if isinstance(source := self.inputs, Tensor):
+            inputs = (source[at] for at in indices)
+        else:
+            sampler = [at.tolist() for at in indices]
+            inputs = DataLoader(source, batch_sampler=sampler, num_workers=workers)
+        for at, stacked in zip(indices, inputs, strict=True):
+            yield Batch(stacked, self.concepts[at], self.tasks[at])
+
+
+def as_inputs(array: Any) -> Tensor:
+    """An array as a tensor, with NumPy's float64 narrowed to the float32 that modules expect."""
+    inputs = torch.as_tensor(array)
+    return inputs.float() if inputs.dtype == torch.float64 else inputs
+
+
+def _as_labels(kind: str, array: Any, size: int) -> Tensor:
+    labels = torch.as_tensor(array, dtype=torch.float32)
+    labels = labels[:, None] if labels.ndim == 1 else labels
+    if labels.ndim != 2 or len(labels) != size:
+        raise InputError(f"{size} inputs need {size} rows of {kind}, not {list(labels.shape)}")
+    wrong = ~((labels == 0) | (labels == 1) | labels.isnan())
+    if wrong.any():
+        row, column = wrong.nonzero()[0].tolist()
+        raise InputError(
+            f"{kind}[{row}, {column}] is {labels[row, column].item():g}",
+            "a label is 0, 1, or NaN where it is missing; give each class a column of its own",
+        )
+    return labels
+
+
+class _Inputs(Dataset[Any]):
+    def __init__(self, dataset: Dataset[Any]) -> None:
+        self.dataset = dataset
+
+    def __len__(self) -> int:
+        return len(self.dataset)  # type: ignore[arg-type]
+
+    def __getitem__(self, index: int) -> Any:
+        return self.dataset[index][0]

@@ -1,0 +1,313 @@
+"""The Python API: a CMR that can be fitted, asked, edited, saved and loaded."""
+
+import hashlib
+import json
+import math
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import torch
+from safetensors.torch import save
+from torch import Tensor, nn
+from torch.utils.data import Dataset
+
+from cmr_model import evaluation
+from cmr_model.cmr import edits, fitting
+from cmr_model.cmr.checks import require_inputs, require_labels
+from cmr_model.cmr.export import export, require_same
+from cmr_model.cmr.model import CMR, Objective
+from cmr_model.cmr.slots import Role
+from cmr_model.data.files import load_examples, schema_text
+from cmr_model.examples import Examples
+from cmr_model.predictions import Predictions
+from cmr_model.problem import EncoderSpec, Problem
+from cmr_model.settings import Settings
+from cmr_model.training import runs
+from cmr_model.training.checkpoint import Checkpoint, Epoch
+from cmr_model.training.loop import Step, in_order, pick_device, seeded
+from cmr_model.training.storage import snapshot
+from cmr_model.vocabulary import Vocabulary
+from cmr_verify import Group, InputError, Rulebook
+from cmr_verify.files import PathLike, sha256
+from cmr_verify.language.rules import parse_rule
+
+Labelled = Examples | Dataset[Any]
+_OWN_ENCODER = "user"
+
+
+class Reasoner:
+    """A Concept-based Memory Reasoner, with all that is needed to deploy it.
+
+    `encoder` maps a batch of inputs to concept logits, or to those and an embedding; without one
+    the inputs are the concepts. Keywords are fields of `Settings`.
+    """
+
+    def __init__(
+        self,
+        vocabulary: Vocabulary,
+        encoder: nn.Module | EncoderSpec | None = None,
+        **settings: Any,
+    ) -> None:
+        chosen = Settings.of(settings)
+        self._spec = encoder if isinstance(encoder, EncoderSpec) else None
+        self._input_shape: list[int] | None = None
+        self.preprocessing: Mapping[str, Any] = {}
+        self.provenance: dict[str, Any] = {}  # JSON, kept in the manifest and the rulebook
+        self.source: dict[str, Any] = {}  # JSON: which data the command line trained on
+        self.history: list[Epoch] = []
+        with seeded(chosen.seed):
+            built = encoder.build() if isinstance(encoder, EncoderSpec) else encoder
+            self.module = CMR(vocabulary, built, chosen)
+
+    @classmethod
+    def for_problem(cls, problem: Problem, **settings: Any) -> Self:
+        """An untrained model for a recipe or a file. Keywords override the problem's settings."""
+        reasoner = cls(problem.vocabulary, problem.encoder, **{**problem.settings, **settings})
+        reasoner.preprocessing = problem.preprocessing
+        return reasoner
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        """The names of the concepts, groups and tasks."""
+        return self.module.vocabulary
+
+    @property
+    def rulebook(self) -> Rulebook:
+        """The rules that the model decides with now, ready for `cmr_verify`."""
+        return self._export(self._weights())
+
+    # Training and use
+
+    def fit(
+        self,
+        train: Labelled,
+        validation: Labelled | None = None,
+        *,
+        checkpoint_dir: PathLike | None = None,
+        on_step: Callable[[Step], None] | None = None,
+        **settings: Any,
+    ) -> Self:
+        """Train, or go on training. A `Dataset` holds items `(input, concepts, tasks)`.
+
+        With `checkpoint_dir`, an interrupted call resumes when it is repeated. Keywords change
+        settings from now on, except those that shape the network.
+        """
+        model = self.module
+        examples = self._labelled(train)
+        held_out = None if validation is None else self._labelled(validation)
+        if examples.tasks.isnan().all():
+            raise InputError("there are no task labels to train on")
+        model.configure(Settings.of({**asdict(model.settings), **settings}))
+        if self._spec and isinstance(examples.inputs, Tensor):
+            self._input_shape = list(examples.inputs.shape[1:])
+        checkpoint = None
+        if checkpoint_dir is not None:
+            path = Path(checkpoint_dir, runs.CHECKPOINT)
+            checkpoint = Checkpoint(path, self._fingerprint(examples, held_out))
+        self.history += fitting.fit(
+            model,
+            examples,
+            held_out,
+            first=not self.history,
+            checkpoint=checkpoint,
+            on_step=on_step,
+        )
+        return self
+
+    def predict(self, inputs: Any, set_concepts: Any = None) -> Predictions:
+        """Decide on an array or `Dataset` of inputs, or on `Examples`.
+
+        `set_concepts` overrides predicted concepts: `{name: value}` for all rows, or an array
+        `[rows, concepts]` with NaN where the prediction stands. The rest of a group follows suit.
+        """
+        self._require_trained()
+        model = self.module.eval()
+        examples = inputs if isinstance(inputs, Examples) else self._unlabelled(inputs)
+        require_inputs(model, examples, self._input_shape)
+        given = replace(examples, concepts=self._known(set_concepts, examples))
+        parts = []
+        for batch in in_order(given, model.settings, model.device):
+            out = model(batch.inputs, batch.concepts)
+            ids = model.slots.ids.gather(1, out.slots.T).T
+            columns = (out.concepts, ids, out.tasks, out.fires.any(-1), out.scores)
+            parts.append([column.cpu().numpy() for column in columns])
+        arrays = map(np.concatenate, zip(*parts, strict=True))
+        return Predictions(self.vocabulary, examples.rows.numpy(), *arrays)
+
+    def evaluate(self, examples: Labelled, set_concepts: Any = None) -> evaluation.Evaluation:
+        """Score the decisions on labelled examples."""
+        examples = self._labelled(examples)
+        predictions, given = self.predict(examples, set_concepts), self.module.encoder is None
+        return evaluation.evaluate(predictions, examples, export(self.module), given)
+
+    def read(self, path: PathLike) -> Examples:
+        """The examples in a file of the kind that the model was trained on."""
+        examples, notes = load_examples(Path(path), self.preprocessing, self.vocabulary)
+        for note in notes:
+            warnings.warn(note, stacklevel=2)
+        return examples
+
+    # Interventions
+
+    def add_rule(self, text: str, *, frozen: bool = True) -> int:
+        """Add a rule such as `apple <- red & !square`, and return its id."""
+        task, rule = parse_rule(text)
+        with seeded(self.module.settings.seed, self.module.slots.capacity):
+            return edits.add_rule(self.module, task, rule, frozen)
+
+    def add_tree(
+        self, tree: Any, task: str, *, positive: Any = 1, frozen: bool = True
+    ) -> list[int]:
+        """Add a rule for each `positive` leaf of a scikit-learn tree fitted on the concepts."""
+        rules = list(edits.tree_rules(tree, self.vocabulary.concepts, positive))
+        for rule in rules:
+            edits.roles_of(self.module, task, rule)  # refuse the whole tree or none of it
+        with seeded(self.module.settings.seed, self.module.slots.capacity):
+            return [edits.add_rule(self.module, task, rule, frozen) for rule in rules]
+
+    def freeze(self, task: str, rule: int, *, frozen: bool = True) -> None:
+        """Keep a rule as it is through further training, or release it."""
+        edits.freeze(self.module, task, rule, frozen)
+
+    def remove(self, task: str, rule: int) -> None:
+        """Take a rule out of the model. Its id is not used again."""
+        with seeded(self.module.settings.seed, self.module.slots.capacity):
+            edits.remove(self.module, task, rule)
+
+    def forbid(
+        self,
+        concept: str,
+        roles: str | Iterable[str] = ("positive", "negative"),
+        *,
+        task: str | None = None,
+        rule: int | None = None,
+    ) -> None:
+        """Forbid roles to a concept or group: in all rules, those of a `task`, or one `rule`."""
+        names = [roles] if isinstance(roles, str) else roles
+        edits.forbid(self.module, concept, [Role.named(name) for name in names], task, rule)
+
+    # Storage
+
+    def save(self, folder: PathLike, *, overwrite: bool = False) -> None:
+        """Write the weights, the manifest and the rulebook. Under `torchrun`, process 0 does."""
+        if torch.distributed.is_initialized() and torch.distributed.get_rank():
+            return
+        runs.require_vacant(Path(folder), overwrite)
+        model, weights = self.module, self._weights()
+        own = None if model.encoder is None else _OWN_ENCODER
+        manifest = {
+            "model": "cmr",
+            "provenance": self.provenance,
+            "settings": asdict(model.settings),
+            "objective": {"beta": model.objective.beta, "label_noise": model.objective.label_noise},
+            "encoder": asdict(self._spec) if self._spec else own,
+            "input_shape": self._input_shape,
+            "vocabulary": asdict(self.vocabulary),
+            "preprocessing": self.preprocessing,
+            "source": self.source,
+            "history": [epoch._asdict() for epoch in self.history],
+        }
+        files = {runs.RULEBOOK: self._export(weights).dumps()}
+        if schema := schema_text(self.preprocessing):
+            files[runs.SCHEMA] = schema
+        runs.write_run(Path(folder), manifest, weights, files)
+
+    @classmethod
+    def load(cls, folder: PathLike, encoder: nn.Module | None = None, device: str = "cpu") -> Self:
+        """Load a run, if its weights decode to its rulebook.
+
+        No code is stored, so a model with your own encoder needs a new instance as `encoder`.
+        """
+        manifest, state = runs.read_run(Path(folder))
+        try:
+            reasoner = cls._described(manifest, encoder)
+            with seeded(0):
+                reasoner.module.reserve(state["slots.ids"].shape[1])
+            reasoner.module.load_state_dict(state)
+        except (KeyError, TypeError, ValueError, AttributeError, RuntimeError) as error:
+            fact = "the weights, the manifest and the encoder do not fit together"
+            raise InputError(f"{folder}: {fact}: {type(error).__name__}: {error}") from None
+        written = Rulebook.load(Path(folder, runs.RULEBOOK))
+        require_same(written, reasoner.module, manifest["weights_sha256"])
+        reasoner.module.to(pick_device(device)).eval()
+        return reasoner
+
+    @classmethod
+    def _described(cls, manifest: Mapping[str, Any], encoder: nn.Module | None) -> Self:
+        if manifest["model"] != "cmr":
+            raise InputError(f'the run holds a model of kind "{manifest["model"]}", not "cmr"')
+        stored = manifest["encoder"]
+        if stored == _OWN_ENCODER and encoder is None:
+            hint = "in Python, pass a new instance of it: load(folder, encoder=MyEncoder())"
+            raise InputError("the model was trained with an encoder of the user's own", hint)
+        if stored != _OWN_ENCODER and encoder is not None:
+            raise InputError("the model was not trained with an encoder of the user's own")
+        names = manifest["vocabulary"]
+        reasoner = cls(
+            Vocabulary(**{**names, "groups": [Group(**group) for group in names["groups"]]}),
+            EncoderSpec(**stored) if isinstance(stored, dict) else encoder,
+            **manifest["settings"],
+        )
+        reasoner.module.objective = Objective(**manifest["objective"])
+        reasoner._input_shape = manifest["input_shape"]
+        reasoner.preprocessing = dict(manifest["preprocessing"])
+        reasoner.provenance = dict(manifest["provenance"])
+        reasoner.source = dict(manifest["source"])
+        reasoner.history = [Epoch(**epoch) for epoch in manifest["history"]]
+        return reasoner
+
+    def _require_trained(self) -> None:
+        if not self.history:
+            raise InputError("the model is not trained yet", "call fit() first")
+
+    def _weights(self) -> bytes:
+        self._require_trained()
+        return save(snapshot(self.module))
+
+    def _export(self, weights: bytes) -> Rulebook:
+        return export(self.module, {**self.provenance, "weights_sha256": sha256(weights)})
+
+    def _labelled(self, data: Labelled) -> Examples:
+        if not isinstance(data, Examples):
+            data = Examples.from_dataset(data)
+        require_inputs(self.module, data, self._input_shape)
+        require_labels(self.module, data)
+        return data
+
+    def _unlabelled(self, inputs: Any) -> Examples:
+        widths = (len(self.vocabulary.concepts), len(self.vocabulary.tasks))
+        concepts, tasks = (torch.full((len(inputs), width), math.nan) for width in widths)
+        return Examples(inputs, concepts, tasks)
+
+    def _known(self, values: Any, examples: Examples) -> Tensor:
+        shape = (len(examples), len(self.vocabulary.concepts))
+        known = torch.full(shape, math.nan)
+        if isinstance(values, Mapping):
+            for name, value in values.items():
+                if value not in (0, 1):
+                    raise InputError(f'"{name}" can be set to True or False, not {value!r}')
+                known[:, self.vocabulary.concept(name)] = float(value)
+        elif values is not None:
+            known = torch.as_tensor(values, dtype=torch.float32)
+            if known.shape != shape:
+                raise InputError(f"set_concepts has shape {list(known.shape)}, not {list(shape)}")
+        self.module.concepts.require_possible(known, "the concepts set", examples.rows)
+        return known
+
+    def _fingerprint(self, *parts: Examples | None) -> str:
+        """All that decides where training ends, short of lazily loaded inputs."""
+        settings = replace(self.module.settings, device="auto", workers=0)
+        facts = json.dumps([asdict(settings), asdict(self.vocabulary), self.history])
+        digest = hashlib.sha256(facts.encode())
+        data = [value for part in parts if part for value in vars(part).values()]
+        for tensor in (*snapshot(self.module.slots).values(), *data):
+            if isinstance(tensor, Tensor):
+                digest.update(tensor.detach().cpu().flatten().view(torch.uint8).numpy())
+        return digest.hexdigest()
+
+
+load = Reasoner.load

@@ -1,0 +1,1 @@
+"""The paper's experiments: each module has `prepare(data_dir, seed) -> Problem`."""

@@ -1,0 +1,71 @@
+"""The run folder: a manifest, the weights it names by hash, and the files that go with them."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from safetensors.torch import load
+from torch import Tensor
+
+from cmr_model.training.storage import read_header
+from cmr_verify import InputError
+from cmr_verify._version import __version__
+from cmr_verify.files import read_bytes, read_text, sha256, write_atomically
+
+FORMAT, VERSION = "cmr-run", 1
+MANIFEST, WEIGHTS, RULEBOOK, SCHEMA = (
+    "manifest.json",
+    "model.safetensors",
+    "rulebook.json",
+    "schema.json",
+)
+CHECKPOINT = "checkpoint.safetensors"
+_LARGEST_WEIGHTS_MB = 1 << 16
+
+
+def checkpoints(folder: Path) -> list[Path]:
+    """What an unfinished run has left in the folder, half-written drafts included."""
+    names = (CHECKPOINT, Path(CHECKPOINT).with_suffix(".concepts").name)
+    return [
+        path for name in names for form in (name, f".{name}.*.tmp") for path in folder.glob(form)
+    ]
+
+
+def require_vacant(folder: Path, overwrite: bool = False) -> None:
+    """Refuse a folder that cannot hold a run or, unless asked to overwrite, already holds one."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file, not a folder")
+    for name in () if overwrite else (MANIFEST, WEIGHTS, RULEBOOK):
+        if (folder / name).exists():
+            raise InputError(
+                f"{folder} already holds a run ({name})",
+                "name another folder, or pass --overwrite (overwrite=True in Python)",
+            )
+
+
+def write_run(
+    folder: Path, manifest: Mapping[str, Any], weights: bytes, files: Mapping[str, str]
+) -> None:
+    """Write the manifest last: a folder without one, or with an older one, does not load."""
+    header = {"format": FORMAT, "version": VERSION, "tool": f"cmr-verify {__version__}"}
+    whole = {**header, "weights_sha256": sha256(weights), **manifest}
+    text = json.dumps(whole, indent=2, ensure_ascii=False) + "\n"
+    for name, content in {WEIGHTS: weights, **files, MANIFEST: text}.items():
+        write_atomically(folder / name, content)  # type: ignore[arg-type]
+    for path in checkpoints(folder):
+        path.unlink(missing_ok=True)
+
+
+def read_run(folder: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    """The manifest, and the weights if they are the ones it names."""
+    if not (folder / MANIFEST).is_file():
+        hint = "its training was interrupted: repeat the command with --resume"
+        raise InputError(f"{folder} holds no {MANIFEST}", hint if checkpoints(folder) else None)
+    manifest = read_header(read_text(folder / MANIFEST), folder / MANIFEST, FORMAT, VERSION)
+    weights = read_bytes(folder / WEIGHTS, _LARGEST_WEIGHTS_MB)
+    if sha256(weights) != manifest.get("weights_sha256"):
+        raise InputError(
+            f"{folder / WEIGHTS} is not the file that {MANIFEST} names: it has changed"
+        )
+    return manifest, load(weights)
