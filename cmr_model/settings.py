@@ -14,7 +14,7 @@ class Schedule:
     """What the training loop needs to know, whatever the model."""
 
     seed: int = 1
-    epochs: int | None = None  # None: enough for about 1,000 steps, and from 5 to 100
+    epochs: int | None = None  # None: enough for about 1,000 steps, and from 5 to 50
     batch_size: int = 128
     learning_rate: float = 2e-3
     weight_decay: float = 0.01
@@ -51,7 +51,7 @@ class Settings(Schedule):
     width: int = 100
     beta: float | None = None
     label_noise: float | None = None
-    prototypes: bool = True
+    prototypes: bool | None = None
     inverse_frequency: bool = False
     predicted_concepts: bool = False
     task_weight: float = 1.0

@@ -7,6 +7,7 @@ import click
 from cmr_model.cli.edit import edit
 from cmr_model.cli.evaluate import evaluate
 from cmr_model.cli.predict import predict
+from cmr_model.cli.reporting import show_log
 from cmr_model.cli.train import train
 from cmr_model.extra import require_train_extra
 from cmr_verify import __version__
@@ -21,6 +22,7 @@ from cmr_verify.cli.running import run
 def cli() -> None:
     """Train Concept-based Memory Reasoners, steer their rules, and decide with them."""
     require_train_extra()
+    show_log()
 
 
 def main() -> NoReturn:

@@ -45,7 +45,7 @@ def many(names: str, metavar: str, text: str, kind: Any = str) -> click.Option:
 def _setting(name: str, text: str) -> click.Option:
     field = next(field for field in fields(Settings) if field.name == name)
     flag = name.replace("_", "-")
-    if field.type is bool:
+    if field.type in (bool, bool | None):
         return click.Option([f"--{flag}/--no-{flag}"], default=None, help=text)
     kinds = get_args(field.type) or (field.type,)
     kind = click.Choice(kinds) if get_origin(field.type) is Literal else kinds[0]
@@ -55,7 +55,7 @@ def _setting(name: str, text: str) -> click.Option:
 
 _TRAINING = [
     _setting("seed", "Fixes the split, the start and the order of examples."),
-    _setting("epochs", "By default about 1,000 steps, and from 5 to 100 epochs."),
+    _setting("epochs", "By default about 1,000 steps, and from 5 to 50 epochs."),
     _setting("batch_size", "Examples a step, over all processes."),
     _setting("learning_rate", "At the peak of the cycle."),
     _setting("weight_decay", "Of AdamW."),
@@ -63,7 +63,7 @@ _TRAINING = [
     _setting("label_noise", "Chance that no rule explains a label. By default from the data."),
     _setting("task_weight", "Weight of the task loss against the concept loss."),
     _setting("balance", "How far rare classes are weighted up."),
-    _setting("prototypes", "Rules state all that their examples share (default), or stay short."),
+    _setting("prototypes", "Rules state all their examples share; off for plain tables."),
     _setting("inverse_frequency", "Weight the regulariser by inverse concept frequency."),
     _setting("predicted_concepts", "Train rules on predicted concepts instead of labels."),
     _setting("reset_every", "Re-initialise the selector every so many epochs."),

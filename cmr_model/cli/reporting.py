@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -32,6 +33,18 @@ def say(*lines: str, err: bool = False) -> None:
 def warn(*notes: str) -> None:
     """Print warnings."""
     say(*(f"warning: {note}" for note in notes), err=True)
+
+
+class _Relay(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(record.getMessage(), err=True)
+
+
+def show_log() -> None:
+    """Print what slow steps, such as embedding, log about their progress."""
+    logger = logging.getLogger("cmr_model")
+    logger.setLevel(logging.INFO)
+    logger.handlers = [_Relay()]
 
 
 @contextmanager

@@ -85,6 +85,16 @@ class CMR(nn.Module):
         """Where the model is."""
         return self.slots.ids.device
 
+    @property
+    def prototypes(self) -> bool:
+        """Whether the regulariser makes each rule state all that its examples share.
+
+        By default not for rules seeded from a table, whose rows share dozens of literals by chance.
+        """
+        if self.settings.prototypes is None:
+            return self.encoder is not None or self.settings.start == "random"
+        return self.settings.prototypes
+
     def configure(self, settings: Settings) -> None:
         """Change how the model is trained from now on."""
         for name in ("selector", "hide", "width"):
@@ -161,7 +171,7 @@ class CMR(nn.Module):
                 self.slots.constrain(self.memory()),
                 never=self.slots.never,
                 beta=objective.beta,
-                regularise=self.settings.prototypes,
+                regularise=self.prototypes,
                 concept_weights=None if weights is None else weights.to(self.device),
                 label_noise=objective.label_noise,
             )

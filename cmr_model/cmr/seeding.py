@@ -45,7 +45,7 @@ def seed(model: CMR, concepts: Tensor, labels: Tensor) -> None:
         rows = Rows(literals, yes * light[1], no * light[0]).where(~taken)
         seeds.append([])
         for rule in cover(rows, usable, most, everything):
-            if settings.prototypes:
+            if model.prototypes:
                 rule = shared_literals(rows.where(rows.satisfying(rule)), usable)
             seeds[-1].append(rule)
             inside = counted.satisfying(rule)

@@ -87,7 +87,7 @@ def train(
     steps = math.ceil(len(examples) / schedule.batch_size)
     if len(examples) // steps < accelerator.num_processes:
         raise InputError(f"a batch is too small for {accelerator.num_processes} processes")
-    epochs = schedule.epochs or min(max(math.ceil(1000 / steps), 5), 100)
+    epochs = schedule.epochs or min(max(math.ceil(1000 / steps), 5), 50)
     model.to(accelerator.device)
     trainable = [parameter for parameter in model.parameters() if parameter.requires_grad]
     adam = torch.optim.AdamW(trainable, weight_decay=schedule.weight_decay, fused=True)
