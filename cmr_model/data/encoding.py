@@ -11,6 +11,7 @@ from cmr_model.data.schema import Schema
 from cmr_model.data.table import Table
 from cmr_model.examples import Examples
 from cmr_model.vocabulary import Vocabulary
+from cmr_verify import InputError
 from cmr_verify.errors import some_of
 
 
@@ -20,6 +21,7 @@ def encode(table: Table, schema: Schema, vocabulary: Vocabulary) -> tuple[Exampl
     Every column that the model decides on must be there. A concept or task that the schema does
     not describe takes its labels from a column of its own name.
     """
+    _refuse_shared_columns(table, schema)
     reader = _Reader(replace(table, missing=schema.missing_values + tuple(table.layout.missing)))
     tasks = reader.labels(schema.labels("target"), vocabulary.tasks)
     if schema.having("input"):
@@ -28,6 +30,16 @@ def encode(table: Table, schema: Schema, vocabulary: Vocabulary) -> tuple[Exampl
     else:
         inputs = concepts = np.hstack([reader.observed(c) for c in schema.having("concept")])
     return Examples(inputs, concepts, tasks, table.frame.index.tolist()), reader.notes  # type: ignore[arg-type]
+
+
+def _refuse_shared_columns(table: Table, schema: Schema) -> None:
+    """Headers match loosely, but one may not stand in for both `x` and `X`."""
+    owners: dict[str, str] = {}
+    for column in schema.columns:
+        found = table.find(column.name)
+        if found and owners.setdefault(found, column.name) != column.name:
+            both = f'"{owners[found]}" or "{column.name}"'
+            raise InputError(f'{table.path}: column "{found}" may be {both}', "give both columns")
 
 
 class _Reader:
@@ -83,9 +95,10 @@ class _Reader:
             return []
         cells = self.table.cells(column.name)[column.match(self.table).isna()]
         if len(cells):
+            values, rows = some_of(cells.unique(), 5), rows_in_words(cells.index.tolist())
             self.notes.append(
-                f'column "{column.name}" has values not seen in training '
-                f"({some_of(cells.unique(), 5)}), in {rows_in_words(cells.index.tolist())}: {effect}"
+                f'column "{column.name}" has values not seen in training ({values}), '
+                f"in {rows}: {effect}"
             )
         return cells.index.tolist()
 

@@ -3,14 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeGuard, cast
+from typing import Any, cast
 
 from torch import Tensor
 
 from cmr_model.data.arrays import Arrays
 from cmr_model.data.columns import Column, Embedded
 from cmr_model.data.encoding import encode, rows_in_words
-from cmr_model.data.guess import Choices, guess_schema, revise_schema
+from cmr_model.data.guess import Choices, expand_names, guess_schema, revise_schema
 from cmr_model.data.schema import Schema
 from cmr_model.data.screening import screen
 from cmr_model.data.table import Layout, Table, read_table
@@ -37,7 +37,7 @@ def load_problem(
         raise InputError(f"{path} has no columns for the table options to apply to", hint)
     arrays = Arrays(Path(path))
     vocabulary = arrays.vocabulary()
-    return _with_encoder(_labelled(Problem(vocabulary, arrays.examples(vocabulary))))
+    return _with_encoder(Problem(vocabulary, arrays.examples(vocabulary)))
 
 
 def load_examples(
@@ -66,38 +66,40 @@ def _holds_arrays(path: PathLike) -> bool:
     return Path(path).suffix.lower() == ".npz"
 
 
-def _table_problem(table: Table, choices: Choices, saved: PathLike | None) -> Problem:
-    if saved is None:
-        schema, notes = guess_schema(table, choices)
+def _table_problem(table: Table, choices: Choices, path: PathLike | None) -> Problem:
+    if path is None:
+        table, dropped = _with_targets(table, expand_names(table, choices.targets))
+        schema, guessed = guess_schema(table, choices)
     else:
-        schema, notes = revise_schema(Schema.load(saved), table, choices)
-    table = replace(table, missing=schema.missing_values)
-    for column in schema.columns:
-        if column.role != "ignore":
-            table.require(column.name)
+        schema, guessed = revise_schema(Schema.load(path), table, choices)
+        table = replace(table, missing=schema.missing_values)
+        table, dropped = _with_targets(table, [column.name for column in schema.having("target")])
+    for column in schema.having("concept"):
+        table.require(column.name)
     vocabulary = schema.vocabulary()
-    pinned = (replace(c, probe=c.load().probe) if _embeds(c) else c for c in schema.columns)
-    schema = replace(schema, columns=tuple(pinned))
+    schema = replace(schema, columns=tuple(map(_pinned, schema.columns)))
     examples, unseen = encode(table, schema, vocabulary)
-    problem = _labelled(Problem(vocabulary, examples, preprocessing={"schema": schema.to_json()}))
-    problem = replace(problem, notes=(*notes, *unseen, *problem.notes, *screen(table, schema)))
+    notes = (*dropped, *guessed, *unseen, *screen(table, schema))
+    problem = Problem(vocabulary, examples, preprocessing={"schema": schema.to_json()}, notes=notes)
     return _with_encoder(problem) if schema.having("input") else problem
 
 
-def _embeds(column: Column) -> TypeGuard[Embedded]:
-    return isinstance(column, Embedded) and column.role == "input"
+def _with_targets(table: Table, targets: list[str]) -> tuple[Table, list[str]]:
+    """A row with no target, such as a row of totals, shapes neither the schema nor the model."""
+    rows = table.frame.index
+    keep = rows.isin([row for name in targets for row in table.cells(name).index])
+    if keep.all() or not targets:
+        return table, []
+    if not keep.any():
+        raise InputError(f'{table.path}: the target "{targets[0]}" has no values')
+    note = f"left out for want of a target: {rows_in_words(rows[~keep].tolist())}"
+    return replace(table, frame=table.frame[keep]), [note]
 
 
-def _labelled(problem: Problem) -> Problem:
-    """Leave out the rows that have no task label."""
-    examples = problem.train
-    unlabelled = examples.tasks.isnan().all(1)
-    if unlabelled.all():
-        raise InputError("no row has a target")
-    if not unlabelled.any():
-        return problem
-    note = f"left out for want of a target: {rows_in_words(examples.rows[unlabelled].tolist())}"
-    return replace(problem, train=examples.take((~unlabelled).nonzero()[:, 0]), notes=(note,))
+def _pinned(column: Column) -> Column:
+    if isinstance(column, Embedded) and column.role == "input" and not column.probe:
+        return replace(column, probe=column.load().probe)
+    return column
 
 
 def _with_encoder(problem: Problem) -> Problem:

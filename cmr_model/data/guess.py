@@ -36,6 +36,7 @@ FEW_VALUES = 12  # up to which a numeric column is cut at every value
 BINS = 8
 
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|index|key|row|unnamed: 0|column 1))$|[a-z]I[dD]$")
+_DATE = re.compile(r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/. ](\d\d?|[^\W\d]{3,9})[-/. ]\d{4})([T ].*)?")
 _WITH_UNIT = re.compile(r"-?[$€£¥] ?-?[\d.,]+|-?[\d.,]+( ?[%$€£¥]| [^\W\d]{1,6})")
 
 
@@ -91,12 +92,12 @@ class _Guesser:
         self.notes: list[str] = []
         self.cuts = dict(_parse_cut(table, text) for text in choices.cuts)
         self.named = {
-            "--target": _expand(table, choices.targets),
-            "--ignore": _expand(table, choices.ignore),
-            "--concepts": _expand(table, choices.concepts),
-            "--text": _expand(table, choices.text),
-            "--image": _expand(table, choices.image),
-            "--categorical": _expand(table, choices.categorical),
+            "--target": expand_names(table, choices.targets),
+            "--ignore": expand_names(table, choices.ignore),
+            "--concepts": expand_names(table, choices.concepts),
+            "--text": expand_names(table, choices.text),
+            "--image": expand_names(table, choices.image),
+            "--categorical": expand_names(table, choices.categorical),
             "--cut": list(self.cuts),
         }
         if choices.encoder and not (choices.text or choices.image):
@@ -171,12 +172,14 @@ class _Guesser:
             return None
         if distinct == 1 and len(cells) == len(self.table):
             return "it has one value throughout"
+        if cells.str.fullmatch(_DATE).all():
+            return "it holds dates; derive a number from them, such as an age in days"
         if len(cells) < 20 or distinct < 0.9 * len(cells):
             return None
         if not _mostly_numbers(cells):
             if _has_units(cells):
                 return None
-            return "nearly every row has its own value, like an id, a name, a date or free text"
+            return "nearly every row has its own value, like an id, a name or free text"
         numbers = self.table.numbers(name)
         counts_rows = distinct == len(cells) == numbers.max() - numbers.min() + 1
         if (numbers % 1 == 0).all() and (counts_rows or _ID_NAME.search(name)):
@@ -221,8 +224,7 @@ class _Guesser:
             )
         values = self._categories(name, cells)
         if len(values) < 2:
-            held = f'only the value "{values[0]}"' if values else "no values"
-            raise InputError(f'the target "{name}" has {held}, so there is nothing to learn')
+            raise InputError(f'the target "{name}" needs two values, and has {list(values)}')
         if positive is None:
             return Categorical(name, "target", values=values)
         # The task is named as the user typed it, however the file spells that class.
@@ -250,7 +252,7 @@ class _Guesser:
         return tuple(sorted(values, key=lambda v: (readings(v).get(".", np.inf), identity(v))))
 
 
-def _expand(table: Table, given: Iterable[str]) -> list[str]:
+def expand_names(table: Table, given: Iterable[str]) -> list[str]:
     """The header's names for the columns that an option names."""
     names: list[str] = []
     for text in [given] if isinstance(given, str) else given:

@@ -121,7 +121,7 @@ def _column(entry: Mapping[str, Any], at: int) -> Column:
 
 
 def _typed(entry: Mapping[str, Any], types: Mapping[str, Any], place: str) -> dict[str, Any]:
-    """The entry with its lists as tuples, once every key is known and every value is of its type."""
+    """The entry with its lists as tuples, once its keys and their types are checked."""
     for key, value in entry.items():
         if key not in types:
             hint = did_you_mean(key, types) or f"the keys here are {', '.join(types)}"

@@ -59,10 +59,11 @@ class Table:
         return len(self.frame)
 
     def find(self, name: str) -> str | None:
-        """The header's spelling of a column's name, which may differ in letter case."""
-        name = column_name(name)
-        alike = [known for known in self.frame if str(known).casefold() == name.casefold()]
-        return name if name in alike else str(alike[0]) if len(alike) == 1 else None
+        """The header's spelling of a column's name, but for letter case, spaces, `_` and `-`."""
+        if (name := column_name(name)) in self.frame:
+            return name
+        alike = [known for known in self.frame.columns if _folded(known) == _folded(name)]
+        return alike[0] if len(alike) == 1 else None
 
     def require(self, name: str) -> str:
         """As `find`, for a column that must be there."""
@@ -159,6 +160,10 @@ def read_table(path: PathLike, layout: Layout | None = None) -> Table:
     layout = replace(layout, delimiter=delimiter)
     missing = tuple(dict.fromkeys(MISSING + tuple(layout.missing)))
     return Table(path, frame[[name for name in names if name]], layout, missing)
+
+
+def _folded(name: str) -> str:
+    return re.sub("[-_ ]+", " ", name.casefold())
 
 
 def _text(path: Path, encoding: str) -> str:

@@ -12,7 +12,9 @@ _TRUTHS = {"1": True, "yes": True, "true": True, "0": False, "no": False, "false
 _LETTERS = {"y": True, "t": True, "n": False, "f": False}
 _NUMBERS = {  # By decimal mark. The other mark, a space or an apostrophe may set off thousands.
     mark: re.compile(
-        rf"[-+]?(?=[{mark}]?\d)([1-9]\d\d?([{other} '’]\d{{3}})+|\d*)([{mark}]\d*)?([eE][-+]?\d+)?"
+        rf"[-+]?(?=[{mark}]?\d)"
+        rf"([1-9]\d{{0,2}}([{other} '\u2019]\d{{3}})+|\d*)"
+        rf"([{mark}]\d*)?([eE][-+]?\d+)?"
     )
     for mark, other in (".,", ",.")
 }
@@ -44,7 +46,7 @@ def spelling(cell: str) -> str:
 
 def identity(cell: str) -> str:
     """Equal for two spellings of one category. Single letters are codes, so their case counts."""
-    text = spelling(cell)
+    text = normalize("NFKC", spelling(cell)).removesuffix(".")
     if text.isdigit():
         return text.lstrip("0") or "0"
     if text.casefold() in _TRUTHS:

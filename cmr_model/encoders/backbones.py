@@ -47,7 +47,7 @@ class TextBackbone(nn.Module):
 
 
 class ImageBackbone(nn.Module):
-    """A vision network without its classifier, behind the resizing and scaling it was trained on."""
+    """A vision network without its classifier, behind the preprocessing it was trained with."""
 
     def __init__(self, network: nn.Module, transform: Callable[[Image], Tensor]) -> None:
         super().__init__()
