@@ -7,6 +7,7 @@ from pathlib import Path
 from unicodedata import normalize
 
 import numpy as np
+import torch
 
 from cmr_model.examples import Examples
 from cmr_model.vocabulary import Vocabulary
@@ -31,7 +32,7 @@ class Arrays:
     def __init__(self, path: Path) -> None:
         self.path = path
         try:
-            with np.lib.npyio.NpzFile(path, allow_pickle=False) as archive:
+            with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
                 keys: dict[str, str] = {}
                 for key in archive.files:
                     name = _SYNONYMS.get(key.lower(), key.lower())
@@ -58,7 +59,7 @@ class Arrays:
         concepts = self._aligned("concept", vocabulary.concepts)
         tasks = self._aligned("task", vocabulary.tasks)
         try:
-            return Examples(self.inputs, concepts, tasks)  # type: ignore[arg-type]
+            return Examples(*map(torch.from_numpy, (self.inputs, concepts, tasks)))
         except InputError as error:
             raise self._fault(error.message, error.hint) from None
 
@@ -66,7 +67,7 @@ class Arrays:
         inputs = self._numbers("inputs")
         if inputs.ndim < 2 or not inputs.size:
             raise self._fault(f"inputs must be [examples, features], not {list(inputs.shape)}")
-        for at in np.argwhere(~(np.abs(inputs.astype(float)) <= 1e18))[:1].tolist():
+        for at in np.argwhere(~(np.abs(inputs) <= np.float64(1e18)))[:1].tolist():
             raise self._fault(f"inputs{at} is {inputs[tuple(at)]}, not a number within ±1e18")
         return inputs if inputs.dtype == np.uint8 else inputs.astype(np.float32)
 

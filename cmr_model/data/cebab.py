@@ -31,6 +31,8 @@ def load_cebab(data_dir: Path, split: str) -> Reviews:
         raise InputError(f"there is no {path}", hint)
     try:
         records = json.loads(read_text(path))
+        if not records:
+            raise ValueError("no reviews")
         return Reviews(
             [record["description"] for record in records],
             torch.tensor([_concepts(record) for record in records]),

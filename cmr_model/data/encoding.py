@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import torch
 
 from cmr_model.data.columns import Boolean, Categorical, Column, Image, Numeric, Text, Valued
 from cmr_model.data.schema import Schema
@@ -29,7 +30,8 @@ def encode(table: Table, schema: Schema, vocabulary: Vocabulary) -> tuple[Exampl
         inputs = np.hstack([reader.observed(column) for column in schema.having("input")])
     else:
         inputs = concepts = np.hstack([reader.observed(c) for c in schema.having("concept")])
-    return Examples(inputs, concepts, tasks, table.frame.index.tolist()), reader.notes  # type: ignore[arg-type]
+    rows = np.array(table.frame.index)
+    return Examples(*map(torch.from_numpy, (inputs, concepts, tasks, rows))), reader.notes
 
 
 def _refuse_shared_columns(table: Table, schema: Schema) -> None:
@@ -58,13 +60,13 @@ class _Reader:
         absent = frame.iloc[:, 0].isna()
         if absent.any() and not column.missing:
             raise self.table.fault(
-                int(absent.idxmax()),
+                frame.index[absent][0],
                 column.name,
                 "the value is missing, and the schema has no concept for that",
                 'fill it in, or set "missing": true for this column in the schema and retrain',
             )
-        number = isinstance(column, Numeric) and column.role == "input"
-        frame = frame.fillna(column.fill if number else 0)  # type: ignore[attr-defined]
+        fill = column.fill if isinstance(column, Numeric) and column.role == "input" else 0
+        frame = frame.fillna(fill)
         for row in frame.index[frame.abs().max(axis=1) > 1e18][:1]:
             raise self.table.fault(row, column.name, "the number is beyond the limit of 1e18")
         return np.column_stack([frame, *[absent] * column.missing]).astype(np.float32)

@@ -65,7 +65,7 @@ def guess_schema(table: Table, choices: Choices) -> tuple[Schema, list[str]]:
     if not schema.having("concept"):
         raise InputError(f"{table.path} has no column left to learn from", "; ".join(guesser.notes))
     if guesser.named["--concepts"] and not schema.having("input"):
-        hint = "without --concepts, every column but the target gives concepts"
+        hint = "name a column of texts with --text, or of image files with --image"
         raise InputError(f"{table.path} has no input column to predict the concepts from", hint)
     return schema, guesser.notes
 
@@ -141,8 +141,9 @@ class _Guesser:
         for option in (option for option in agrees if name in self.named[option]):
             if not agrees[option]:
                 raise saved.refusal(f"{option} disagrees with the schema", "edit the schema file")
-        cut = isinstance(saved, Numeric) and name in self.cuts
-        return replace(saved, cuts=self.cuts[name]) if cut else saved  # type: ignore[call-arg]
+        if isinstance(saved, Numeric) and name in self.cuts:
+            return replace(saved, cuts=self.cuts[name])
+        return saved
 
     def _role(self, name: str) -> Role:
         options = [option for option, names in self.named.items() if name in names]
@@ -165,12 +166,13 @@ class _Guesser:
         return "input"
 
     def _useless(self, name: str, cells: "pd.Series[str]", chosen: bool) -> str | None:
-        distinct = len({identity(cell) for cell in cells.unique()})
+        distinct = cells.nunique()
         if not distinct:
             return "it has no values"
         if chosen:
             return None
-        if distinct == 1 and len(cells) == len(self.table):
+        constant = distinct <= FEW_VALUES and len(set(map(identity, cells.unique()))) == 1
+        if constant and len(cells) == len(self.table):
             return "it has one value throughout"
         if cells.str.fullmatch(_DATE).all():
             return "it holds dates; derive a number from them, such as an age in days"
@@ -238,7 +240,7 @@ class _Guesser:
     def _categories(self, name: str, cells: "pd.Series[str]") -> tuple[str, ...]:
         """Each category in its most common spelling, numbers first and in their own order."""
         spellings: dict[str, Counter[str]] = {}
-        for cell, count in sorted(Counter(cells).items()):
+        for cell, count in sorted(Counter(cells.tolist()).items()):
             spellings.setdefault(identity(cell), Counter())[spelling(cell)] += count
         if len(spellings) > MAX_CATEGORIES and name not in self.named["--categorical"]:
             raise InputError(
@@ -301,13 +303,14 @@ def _tidy(number: float) -> float:
 def _is_boolean(cells: "pd.Series[str]") -> bool:
     """Letters count only as the pairs y/n and t/f: otherwise they are codes."""
     distinct = cells.unique()
+    if any(truth(cell) is None for cell in distinct):
+        return False
     letters = {cell.casefold() for cell in distinct if len(cell) == 1 and cell.isalpha()}
-    paired = letters in (set(), {"y", "n"}, {"t", "f"})
-    return paired and all(truth(cell) is not None for cell in distinct)
+    return letters in (set(), {"y", "n"}, {"t", "f"})
 
 
 def _mostly_numbers(cells: "pd.Series[str]") -> bool:
-    return 2 * sum(n for cell, n in Counter(cells).items() if readings(cell)) > len(cells)
+    return 2 * sum(n for cell, n in Counter(cells.tolist()).items() if readings(cell)) > len(cells)
 
 
 def _has_units(cells: "pd.Series[str]") -> bool:

@@ -17,6 +17,13 @@ from cmr_verify.files import PathLike, read_text
 FORMAT = "cmr-schema"
 VERSION = 1
 
+_TOP_LEVEL = {
+    "format": str,
+    "version": int,
+    "missing_values": tuple[str, ...],
+    "columns": tuple[dict, ...],
+}
+
 
 @dataclass(frozen=True)
 class Schema:
@@ -76,8 +83,7 @@ class Schema:
             raise InputError(newer, "upgrade cmr-verify")
         if version != VERSION:
             raise InputError(f'"version" must be {VERSION}')
-        types = {"missing_values": tuple[str, ...], "columns": tuple[dict, ...]}  # type: ignore[type-arg]
-        top = _typed(document, types | {"format": str, "version": int}, "the top level")
+        top = _typed(document, _TOP_LEVEL, "the top level")
         columns = tuple(_column(entry, at) for at, entry in enumerate(top.get("columns", ())))
         return cls(columns, top.get("missing_values", MISSING))
 
@@ -117,7 +123,8 @@ def _column(entry: Mapping[str, Any], at: int) -> Column:
     types = {field.name: field.type for field in fields(kind)}
     values = _typed(entry, types | {"kind": str, "role": str}, place)
     values.pop("kind", None)
-    return kind(**values | {"name": column_name(values["name"])})
+    values["name"] = column_name(values["name"])
+    return kind(**values)
 
 
 def _typed(entry: Mapping[str, Any], types: Mapping[str, Any], place: str) -> dict[str, Any]:

@@ -8,13 +8,14 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from io import StringIO
 from itertools import chain, islice
 from pathlib import Path
 from unicodedata import normalize
 
+import numpy as np
 import pandas as pd
 from clevercsv import Detector
 
@@ -54,6 +55,7 @@ class Table:
     frame: pd.DataFrame
     layout: Layout
     missing: tuple[str, ...]
+    _numbers: dict[str, "pd.Series[float]"] = field(default_factory=dict, init=False)
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -89,8 +91,12 @@ class Table:
 
     def numbers(self, name: str) -> "pd.Series[float]":
         """The values of a column in which every value is a number."""
-        cells = self.cells(name)
-        return cells.map({cell: self._number(name, cell) for cell in cells.unique()}).astype(float)
+        if name not in self._numbers:
+            cells = self.cells(name)
+            codes, distinct = pd.factorize(cells)
+            numbers = np.array([self._number(name, cell) for cell in distinct.tolist()])
+            self._numbers[name] = pd.Series(numbers[codes], cells.index, float)
+        return self._numbers[name]
 
     def fault(self, row: int, name: str, cause: str, hint: str | None = None) -> InputError:
         """An error about one cell."""
@@ -98,7 +104,7 @@ class Table:
 
     def first_row(self, name: str, cell: str) -> int:
         """Where a value first stands in a column."""
-        return int((self.frame[self.require(name)] == cell).idxmax())
+        return int(self.frame.index[self.frame[self.require(name)] == cell][0])
 
     def _number(self, name: str, cell: str) -> float:
         found = readings(cell)
@@ -125,7 +131,7 @@ class Table:
     @cached_property
     def _decimal(self) -> str | None:
         """The decimal mark, if the cells that can be read in only one way agree on it."""
-        cells = chain.from_iterable(self.frame[name].unique() for name in self.frame)
+        cells = chain.from_iterable(set(self.frame[name].tolist()) for name in self.frame)
         marks = {mark for found in map(readings, cells) if len(found) == 1 for mark in found}
         return marks.pop() if len(marks) == 1 else None
 

@@ -18,10 +18,13 @@ _NUMBERS = {  # By decimal mark. The other mark, a space or an apostrophe may se
     )
     for mark, other in (".,", ",.")
 }
+_POINT_ONLY = re.compile(r"-?\d{1,99}\.(\d\d?|\d{4,})")  # Most of a large table, so read first.
 
 
 def readings(cell: str) -> dict[str, float]:
     """The finite number that a cell spells, under each decimal mark for which it is one."""
+    if _POINT_ONLY.fullmatch(cell):
+        return {".": float(cell)}
     text = normalize("NFKC", cell).replace("−", "-")
     found = {
         mark: float(re.sub(rf"[^-+\deE{mark}]", "", text).replace(mark, "."))

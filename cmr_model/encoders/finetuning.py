@@ -92,5 +92,5 @@ def _batches(texts: Sequence[str], size: int) -> list[Tensor]:
 def _has_bfloat16(device: torch.device) -> bool:
     """Without hardware for it, bfloat16 is many times slower than float32."""
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return bool(getattr(torch.cpu, "_is_avx512_bf16_supported", bool)())

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from cmr_model.data.cache import Vectors, cached_vectors
 from cmr_model.encoders.backbones import Medium, load_backbone
@@ -98,7 +98,7 @@ def _open_image(path: Path) -> Image.Image:
         image = ImageOps.exif_transpose(Image.open(BytesIO(_image_bytes(path))))
         colours = image.convert("RGBA")
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        cause = "not an image" if isinstance(error, Image.UnidentifiedImageError) else error
+        cause = "not an image" if isinstance(error, UnidentifiedImageError) else error
         raise BadImage(path, f"cannot read {path}: {cause}") from None
     if image.mode.startswith(("I", "F")):
         hint = "scale it to 8 bits a channel, with the range that suits your data"

@@ -1,0 +1,181 @@
+import sqlite3
+from contextlib import closing
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from cmr_model import Reasoner
+from cmr_model.data.files import load_examples, load_problem
+from cmr_model.data.guess import Choices
+from cmr_model.encoders.finetuning import Tuning, fine_tune
+from cmr_model.encoders.pretrained import Pretrained
+from cmr_verify import InputError
+
+TEXTS = ["good food and good service", "bad food", "good", "bad food"]
+
+
+@pytest.fixture
+def seen(monkeypatch):
+    """Every item that reaches a network."""
+    items, run = [], Pretrained._run
+    monkeypatch.setattr(Pretrained, "_run", lambda s, batch: items.extend(batch) or run(s, batch))
+    return items
+
+
+def picture(path, colour, size=(40, 30), mode="RGB"):
+    Image.new(mode, size, colour).save(path)
+    return path
+
+
+def test_an_embedding_depends_on_neither_order_nor_padding(tiny_bert, monkeypatch, tmp_path):
+    together = Pretrained("text", tiny_bert()).embed(TEXTS)
+    monkeypatch.setenv("CMR_CACHE", str(tmp_path / "empty"))
+    encoder = Pretrained("text", tiny_bert())
+    np.testing.assert_allclose(together, [encoder.embed([text])[0] for text in TEXTS], atol=1e-5)
+    assert not np.allclose(together[0], together[1], atol=1e-2)
+    assert np.isfinite(encoder.embed(["", "good " * 1000])).all()
+
+
+def test_only_new_texts_are_computed(tiny_bert, seen):
+    first = Pretrained("text", tiny_bert()).embed(TEXTS)
+    second = Pretrained("text", tiny_bert()).embed(["food", *TEXTS])
+    assert sorted(text for text in seen if "fox" not in text) == sorted({"food", *TEXTS})
+    np.testing.assert_array_equal(first, second[1:])
+
+
+def test_changed_weights_meet_no_stale_vector_and_are_refused_by_a_model(tiny_bert, tmp_path):
+    path = tmp_path / "reviews.csv"
+    path.write_text("text,good,y\ngood food,1,a\nbad food,0,b\n")
+    choices = Choices(("y",), concepts=("good",), text=("text",), encoder=tiny_bert())
+    problem = load_problem(path, choices)
+    again, _ = load_examples(path, problem.preprocessing, problem.vocabulary)
+    assert torch.equal(again.inputs, problem.train.inputs)
+
+    assert tiny_bert(seed=1) == choices.encoder
+    assert not torch.allclose(load_problem(path, choices).train.inputs, again.inputs, atol=1e-2)
+    with pytest.raises(InputError, match="no longer gives the embeddings"):
+        load_examples(path, problem.preprocessing, problem.vocabulary)
+
+
+def test_a_damaged_cache_is_named(tiny_bert, cache):
+    encoder = Pretrained("text", tiny_bert())
+    encoder.embed(TEXTS)
+    (file,) = cache.iterdir()
+    with closing(sqlite3.connect(file)) as store:
+        assert "food" not in "".join(store.iterdump())
+    file.write_bytes(b"not a database" * 100)
+    with pytest.raises(InputError, match=f"{file.name}.*\n.*delete that file"):
+        encoder.embed(TEXTS)
+
+
+def test_what_is_no_encoder_is_refused(tmp_path):
+    with pytest.raises(InputError, match="cannot load the text encoder"):
+        Pretrained("text", str(tmp_path))
+    with pytest.raises(InputError, match=r"cannot load the image encoder.*resnet0"):
+        Pretrained("image", "torchvision/resnet0")
+
+
+def test_fine_tuning_learns_the_labels_that_are_there_and_happens_once(tiny_bert, cache):
+    texts = ["good food", "bad food", "good service", "bad service"] * 4
+    labels = torch.tensor([[1, torch.nan], [0, torch.nan]] * 8)
+    tuning = Tuning(tiny_bert(), epochs=10, batch_size=8, learning_rate=1e-2)
+    name = fine_tune(texts, labels, tuning)
+
+    def contrast(encoder):
+        good, bad, also_good, _ = Pretrained("text", encoder).embed(texts[:4])
+        return np.linalg.norm(good - bad) / np.linalg.norm(good - also_good)
+
+    assert contrast(name) > 2 * contrast(tuning.encoder)
+    written = {path: path.stat().st_mtime_ns for path in cache.glob("*/*")}
+    assert fine_tune(texts, labels, tuning) == name
+    assert written == {path: path.stat().st_mtime_ns for path in cache.glob("*/*")}
+
+
+def test_torchvision_gives_the_features_under_its_classifier(monkeypatch, tmp_path):
+    from torchvision import models
+
+    network = models.resnet18().eval()
+    monkeypatch.setattr(models.WeightsEnum, "get_state_dict", lambda *_, **__: network.state_dict())
+    path = picture(tmp_path / "red.png", "red")
+    (features,) = Pretrained("image", "torchvision/resnet18").embed([path])
+    pixels = models.ResNet18_Weights.DEFAULT.transforms()(Image.open(path))
+    torch.testing.assert_close(network.fc(torch.tensor(features)), network(pixels[None])[0])
+
+
+def test_images_are_embedded_as_a_viewer_shows_them(tiny_timm, tmp_path):
+    upright = Image.linear_gradient("L").resize((32, 48))
+    upright.save(tmp_path / "upright.png")
+    exif = Image.Exif()
+    exif[0x0112] = 6  # To be turned clockwise.
+    upright.transpose(Image.Transpose.ROTATE_90).save(tmp_path / "turned.png", exif=exif)
+    picture(tmp_path / "white.png", "white")
+    picture(tmp_path / "clear.png", (0, 0, 0, 0), mode="RGBA")
+    paths = [tmp_path / f"{name}.png" for name in ("upright", "turned", "white", "clear")]
+    encoder = Pretrained("image", tiny_timm)
+    vectors = encoder.embed(paths)
+    np.testing.assert_allclose(vectors[::2], vectors[1::2], atol=1e-5)
+    assert not np.allclose(vectors[0], vectors[2], atol=1e-3)
+
+    picture(paths[0], "white")
+    np.testing.assert_array_equal(encoder.embed(paths[:1])[0], vectors[2])
+
+
+@pytest.mark.parametrize(
+    ("cell", "cause"),
+    [
+        ("gone.png", "No such file"),
+        ("", "no image is named"),
+        ("list.csv", "not an image"),
+        ("deep.png", "more than 8 bits"),
+        ("cut.png", "truncated"),
+    ],
+)
+def test_a_bad_image_is_named_by_its_row(tiny_timm, tmp_path, cell, cause):
+    (tmp_path / "in").mkdir()
+    (tmp_path / "cut.png").write_bytes(picture(tmp_path / "in" / "a.png", "red").read_bytes()[:60])
+    picture(tmp_path / "deep.png", 4000, mode="I;16")
+    (tmp_path / "list.csv").write_text(f"file,red,y\nin\\a.png,1,a\n{cell},0,b\n")
+    choices = Choices(("y",), concepts=("red",), image=("file",), encoder=tiny_timm)
+    with pytest.raises(InputError, match=f'row 3, column "file".*{cause}'):
+        load_problem(tmp_path / "list.csv", choices)
+
+
+def on_the_hub(name):
+    from huggingface_hub import hf_hub_download
+
+    try:
+        hf_hub_download(name, "config.json")
+    except Exception as error:
+        pytest.skip(f"{name} cannot be downloaded: {type(error).__name__}")
+
+
+def accuracy_on_new_rows(tmp_path, rows, choices):
+    """Train on two rows in three; reload; score the third."""
+    for name, kept in (("old.csv", rows[::3] + rows[1::3]), ("new.csv", rows[2::3])):
+        (tmp_path / name).write_text("x,c,y\n" + "".join(f"{x},{c},{c}\n" for x, c in kept))
+    problem = load_problem(tmp_path / "old.csv", choices)
+    Reasoner.for_problem(problem, epochs=30).fit(problem.train).save(tmp_path / "run")
+    model = Reasoner.load(tmp_path / "run")
+    return model.evaluate(model.read(tmp_path / "new.csv")).accuracy
+
+
+@pytest.mark.slow
+def test_texts_through_the_default_encoder(tmp_path):
+    on_the_hub("sentence-transformers/all-MiniLM-L6-v2")
+    topics = ["soup steak salad pasta bread", "bus train tram taxi ferry"]
+    verdicts = ["good", "late", "cheap", "awful"]
+    rows = [(f"the {w} was {v}", c) for c in (0, 1) for w in topics[c].split() for v in verdicts]
+    assert accuracy_on_new_rows(tmp_path, rows, Choices(("y",), concepts=("c",), text=("x",))) > 0.9
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("encoder", ["timm/resnet18.a1_in1k", "facebook/dinov2-small"])
+def test_images_through_real_encoders(tmp_path, encoder):
+    on_the_hub(encoder)
+    rows = [(f"{i}.png", i % 2) for i in range(24)]
+    for i, (name, red) in enumerate(rows):
+        picture(tmp_path / name, (200 + i, i, 0) if red else (0, i, 200 + i))
+    choices = Choices(("y",), concepts=("c",), image=("x",), encoder=encoder)
+    assert accuracy_on_new_rows(tmp_path, rows, choices) > 0.9
