@@ -306,7 +306,7 @@ class Reasoner:
         data = [value for part in parts if part for value in vars(part).values()]
         for tensor in (*snapshot(self.module.slots).values(), *data):
             if isinstance(tensor, Tensor):
-                digest.update(tensor.detach().cpu().flatten().view(torch.uint8).numpy())
+                digest.update(tensor.detach().cpu().flatten().view(torch.uint8).numpy().data)
         return digest.hexdigest()
 
 

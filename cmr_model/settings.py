@@ -81,7 +81,7 @@ _BOUNDS = {  # lowest allowed, first too high, in words
 
 def _require_number(name: str, value: object, whole: bool) -> None:
     low, high, words = _BOUNDS[name]
-    if not (isinstance(value, int if whole else int | float) and low <= value < high):  # type: ignore[operator]
+    if not (isinstance(value, int if whole else int | float) and low <= value < high):
         _refuse(name, f"a {'whole ' * whole}number {words}", value)
 
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import click
 
 from cmr_verify import Rulebook
-from cmr_verify.cli.running import harmless
+from cmr_verify.errors import harmless
 from cmr_verify.language.rules import format_rule
 
 if TYPE_CHECKING:

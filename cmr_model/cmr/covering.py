@@ -3,8 +3,8 @@
 Sequential covering: a beam search finds the conjunction that gains the most positives net of the
 negatives it lets in, its rows are set aside, and so on. A rule is kept only if it shortens the
 description of the labels by more than its own length, which is what stops it memorising noise.
-Several covers are built, from different prices for a false positive and with or without negated
-concepts, and the one with the shortest description wins.
+Several covers are built, from different prices for a false positive and from fewer or more kinds
+of literal, and the one with the shortest description wins.
 
 A literal is a column of `[concepts, 1 - concepts]`.
 """
@@ -51,15 +51,16 @@ class _Cover(NamedTuple):
     exact: bool
 
 
-def cover(rows: Rows, usable: Tensor, most: int, everything: bool) -> list[Conjunction]:
-    """At most `most` conjunctions of the `usable` literals.
+def cover(
+    rows: Rows, usable: Tensor, plain: Tensor, most: int, everything: bool
+) -> list[Conjunction]:
+    """At most `most` conjunctions of the `usable` literals; of the `plain` ones, if they serve.
 
     With `everything`, a last rule takes whatever positives the others leave.
     """
     prices = _PRICES + _LOW_PRICES * everything
-    unnegated = usable & (torch.arange(len(usable)) < len(usable) // 2)
     covers = []
-    for alphabet in (unnegated, usable):
+    for alphabet in (usable & plain, usable):
         for first in range(len(prices)):
             covers.append(_build(rows, alphabet, prices[first:], most))
             if covers[-1].exact:
@@ -86,6 +87,7 @@ def _build(rows: Rows, alphabet: Tensor, prices: tuple[float, ...], most: int) -
             rule = _best_rule(_sample(rows), alphabet, price)
             if rule is None:
                 break
+            rule = _shortened(rows, rule)
             inside = rows.satisfying(rule)
             taken, left = rows.where(inside), rows.where(~inside)
             cost = taken.surprise() + nats_a_literal * len(rule)
@@ -129,6 +131,15 @@ def _best_rule(rows: Rows, alphabet: Tensor, price: float) -> Conjunction | None
             break
         beam, inside = list(children), torch.stack(list(children.values()))
     return best
+
+
+def _shortened(rows: Rows, rule: Conjunction) -> Conjunction:
+    """Drop each literal that keeps out no negative, negations first."""
+    for literal in sorted(rule, reverse=True):
+        shorter = tuple(other for other in rule if other != literal)
+        if not rows.negatives[rows.satisfying(shorter) & ~rows.satisfying(rule)].any():
+            rule = shorter
+    return rule
 
 
 def _sample(rows: Rows) -> Rows:

@@ -56,7 +56,7 @@ def fit(
         (outputs.logits.cpu(), outputs.fires.cpu(), batch.tasks.cpu())
         for part in filter(None, (examples, validation))
         for batch in in_order(part, settings, model.device)
-        for outputs in [model(batch.inputs)]
+        for outputs in [model(batch.inputs, model.taught(batch))]
     ]
     with torch.no_grad():
         prune(model, *map(torch.cat, zip(*seen, strict=True)))

@@ -13,8 +13,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
+from cmr_model.cmr.slots import Role
+
 # Stands for log 0 where an infinity would turn gradients into NaN.
 _IMPOSSIBLE = -1e4
+_SURELY_IRRELEVANT = (-30.0, -30.0, 0.0)
 
 
 def log_fires(concepts: Tensor, role_logits: Tensor) -> Tensor:
@@ -49,7 +52,7 @@ def log_likelihood(
     *,
     never: Tensor | None = None,
     beta: float = 1.0,
-    regularise: bool = True,
+    prototypes: bool = True,
     concept_weights: Tensor | None = None,
     label_noise: float = 0.0,
 ) -> Tensor:
@@ -57,20 +60,23 @@ def log_likelihood(
 
     `never`, of shape `[T, R]`, marks rules that are false whatever their roles. With probability
     `label_noise` a label is put down to chance instead of a rule. Without that outlet, one
-    mislabelled positive is enough to widen a rule until it fires on everything.
+    mislabelled positive is enough to widen a rule until it fires on everything. Without
+    `prototypes`, the regulariser holds a rule to the literals it has but draws in no more.
     """
     positive = labels == 1
     if_yes = log_fires(concepts, role_logits)
     if never is not None:
         if_yes = if_yes.masked_fill(never, _IMPOSSIBLE)
     if_yes, if_no = beta * if_yes, beta * log1mexp(if_yes)
-    if regularise:
-        if_yes = if_yes + log_reconstructs(concepts, role_logits, concept_weights)
+    if not prototypes:
+        unused = role_logits.argmax(-1, keepdim=True) == Role.IRRELEVANT
+        role_logits = role_logits.where(~unused, role_logits.new_tensor(_SURELY_IRRELEVANT))
+    if_yes = if_yes + log_reconstructs(concepts, role_logits, concept_weights)
     explained = (log_selection + torch.where(positive[..., None], if_yes, if_no)).logsumexp(-1)
     if not label_noise:
         return explained
     bits = concepts.shape[1] if concept_weights is None else concept_weights.sum()
-    chance = math.log(label_noise) - positive * regularise * math.log(2) * bits
+    chance = math.log(label_noise) - positive * math.log(2) * bits
     return torch.logaddexp(explained + math.log1p(-label_noise), chance)
 
 
@@ -93,4 +99,4 @@ def log1mexp(x: Tensor) -> Tensor:
 
 
 def _product(examples: Tensor, rules: Tensor) -> Tensor:
-    return (examples @ rules.flatten(0, 1).T).unflatten(1, rules.shape[:2])
+    return (examples @ rules.flatten(0, 1).T).view(len(examples), *rules.shape[:2])

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import binary_cross_entropy
 
 from cmr_model.cmr.concepts import ConceptDecoder
 from cmr_model.cmr.likelihood import expected_firing, log_likelihood, sum_over_concepts
@@ -21,7 +20,6 @@ from cmr_model.vocabulary import Vocabulary
 from cmr_verify import InputError
 
 _CERTAIN = 40.0  # the logit of a concept that is given rather than predicted
-_DOUBT = 1e-4  # caps what one wrong decision adds to the validation loss
 
 
 @dataclass(frozen=True)
@@ -43,6 +41,7 @@ class Outputs(NamedTuple):
     scores: Tensor  # [B, T], eq. 9: for ranking, never for deciding
     fires: Tensor  # [B, T, R] bool
     logits: Tensor  # [B, T, R], of the selector; -inf where a slot is inactive
+    probabilities: Tensor  # [B, C], of the concepts
 
 
 class CMR(nn.Module):
@@ -132,7 +131,7 @@ class CMR(nn.Module):
             firing = expected_firing(soft, positive, negative) * self.slots.live
         tasks = fires.gather(2, slots[..., None])[..., 0]
         scores = (logits.softmax(-1) * firing).sum(-1)
-        return Outputs(concepts.bool(), slots, tasks, scores, fires, logits)
+        return Outputs(concepts.bool(), slots, tasks, scores, fires, logits, soft)
 
     def roles(self) -> Tensor:
         """`[T, R, C]`: the crisp `Role` of each concept in each rule."""
@@ -171,39 +170,42 @@ class CMR(nn.Module):
                 self.slots.constrain(self.memory()),
                 never=self.slots.never,
                 beta=objective.beta,
-                regularise=self.prototypes,
+                prototypes=self.prototypes,
                 concept_weights=None if weights is None else weights.to(self.device),
                 label_noise=objective.label_noise,
             )
-            return self._total(concept_logits, batch, -likelihood)
+            loss = self._weighted(-likelihood, batch.tasks)
+            if self.encoder is not None:
+                loss = loss + self.concepts.loss(concept_logits, batch.concepts)
+        return loss.mean()
 
     def validation_loss(self, batch: Batch) -> Tensor:
-        """The loss of the model as deployed: predicted concepts, crisp rules, no regulariser.
+        """The Brier score of the model as deployed: predicted concepts and crisp rules.
 
-        Under `loss`, a few held-out examples that no rule covers would outweigh all the others,
-        the more so the crisper the rules, and the first epoch would always look best.
+        It is bounded. Under `loss`, a few confident mistakes would outweigh all other held-out
+        examples, the more so the crisper the model, and an early epoch would always look best.
         """
-        outputs = self(batch.inputs)
-        yes = (outputs.logits.softmax(-1) * outputs.fires).sum(-1).clamp(_DOUBT, 1 - _DOUBT)
-        surprise = binary_cross_entropy(yes, batch.tasks.nan_to_num(), reduction="none")
-        return self._total(self.encode(batch.inputs)[0], batch, surprise)
+        outputs: Outputs = self(batch.inputs)
+        yes = (outputs.logits.softmax(-1) * outputs.fires).sum(-1)
+        concepts = (outputs.probabilities - batch.concepts).square().nansum(1)
+        return (concepts + self._weighted((yes - batch.tasks).square(), batch.tasks)).mean()
 
     def training_concepts(self, logits: Tensor, batch: Batch) -> Tensor:
         """The hard concepts that rules learn from: labels, and predictions where there are none."""
         if self.encoder is None:
             return (logits > 0).float()
-        known = None if self.settings.predicted_concepts else batch.concepts
-        concepts: Tensor = self.concepts(logits.detach(), known)
+        concepts: Tensor = self.concepts(logits.detach(), self.taught(batch))
         return concepts
 
-    def _total(self, concept_logits: Tensor, batch: Batch, task_losses: Tensor) -> Tensor:
+    def taught(self, batch: Batch) -> Tensor | None:
+        """The labels that stand in for predicted concepts in training, if any do."""
+        return None if self.encoder is None or self.settings.predicted_concepts else batch.concepts
+
+    def _weighted(self, losses: Tensor, labels: Tensor) -> Tensor:
         if self.objective.class_weights is not None:
             negative, positive = self.objective.class_weights.to(self.device)
-            task_losses = task_losses * torch.where(batch.tasks == 1, positive, negative)
-        total = self.settings.task_weight * task_losses.masked_fill(batch.tasks.isnan(), 0).sum(1)
-        if self.encoder is not None:
-            total = total + self.concepts.loss(concept_logits, batch.concepts)
-        return total.mean()
+            losses = losses * torch.where(labels == 1, positive, negative)
+        return self.settings.task_weight * losses.masked_fill(labels.isnan(), 0).sum(1)
 
     # The memory
 

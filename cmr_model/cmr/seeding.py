@@ -13,6 +13,7 @@ from torch import Tensor
 from cmr_model.cmr.covering import Conjunction, Rows, cover, shared_literals
 from cmr_model.cmr.model import CMR, Objective
 from cmr_model.cmr.slots import Role
+from cmr_model.vocabulary import Vocabulary
 
 _MOST_RULES = 30  # a task, unless the user sets a number
 _LARGEST_BETA = 1000.0
@@ -30,6 +31,7 @@ def seed(model: CMR, concepts: Tensor, labels: Tensor) -> None:
     distinct, row_of = concepts.unique(dim=0, return_inverse=True)
     literals = torch.cat([distinct, 1 - distinct], 1)
     roles, live = model.roles().cpu(), model.slots.live.cpu()
+    plain = _plain_literals(model.vocabulary)
 
     seeds: list[list[Conjunction]] = []
     rarest, mistakes = 1.0, 0.0
@@ -44,7 +46,7 @@ def seed(model: CMR, concepts: Tensor, labels: Tensor) -> None:
             taken |= counted.satisfying(_conjunction(given))
         rows = Rows(literals, yes * light[1], no * light[0]).where(~taken)
         seeds.append([])
-        for rule in cover(rows, usable, most, everything):
+        for rule in cover(rows, usable, plain, most, everything):
             if model.prototypes:
                 rule = shared_literals(rows.where(rows.satisfying(rule)), usable)
             seeds[-1].append(rule)
@@ -91,6 +93,16 @@ def _class_weights(model: CMR, labels: Tensor) -> Tensor:
     classes = labels.shape[1] if model.vocabulary.exclusive else 2
     least = {"none": 0.0, "auto": 0.5 / max(classes, 2), "full": 0.5}[model.settings.balance]
     return shares.clamp(least, 1 - least) / shares
+
+
+def _plain_literals(names: Vocabulary) -> Tensor:
+    """All but negated categories; with no categories declared, any concept may be one.
+
+    "Not yellow" may fit the data as well as "red or green", but it also fires on an unseen blue.
+    """
+    categories = {c for group in names.groups if group.kind != "ordered" for c in group.concepts}
+    negatable = [bool(names.groups) and concept not in categories for concept in names.concepts]
+    return torch.tensor([True] * len(negatable) + negatable)
 
 
 def _rarest_exception(rows: Rows) -> float:

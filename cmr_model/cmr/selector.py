@@ -51,7 +51,7 @@ class Selector(nn.Module):
             hidden = hidden + self.from_embedding(embedding)
         features = torch.cat([torch.relu(torch.as_tensor(hidden)), visible], 1)
         weight = torch.cat([self.output, self.shortcut], 2).flatten(0, 1)
-        return linear(features, weight, self.bias.flatten()).unflatten(1, self.bias.shape)
+        return linear(features, weight, self.bias.flatten()).view(-1, *self.bias.shape)
 
     @torch.no_grad()
     def aim(self, task: int, slot: int, roles: Tensor | None) -> None:

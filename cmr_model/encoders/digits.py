@@ -21,7 +21,7 @@ class DigitEncoder(nn.Module):
             nn.Linear(96 * 3 * 3, _EMBEDDING, bias=False),
             nn.BatchNorm1d(_EMBEDDING),
             nn.ReLU(),
-        ).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        ).to(memory_format=torch.channels_last)
         self.head = nn.Linear(_EMBEDDING, concepts)
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:

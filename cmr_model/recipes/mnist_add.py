@@ -30,7 +30,7 @@ def prepare(data_dir: Path, seed: int) -> Problem:
         validation,
         test,
         EncoderSpec("digits", {"images": 2}),
-        settings={"epochs": 8, "learning_rate": 6e-3, "weight_decay": 0.05},
+        settings={"epochs": 7, "learning_rate": 6e-3, "weight_decay": 0.05},
     )
 
 

@@ -11,7 +11,7 @@ from torch import Tensor
 from cmr_model.training.storage import read_header
 from cmr_verify import InputError
 from cmr_verify._version import __version__
-from cmr_verify.files import read_bytes, read_text, sha256, write_atomically
+from cmr_verify.files import read_text, sha256, write_atomically
 
 FORMAT, VERSION = "cmr-run", 1
 MANIFEST, WEIGHTS, RULEBOOK, SCHEMA = (
@@ -21,7 +21,6 @@ MANIFEST, WEIGHTS, RULEBOOK, SCHEMA = (
     "schema.json",
 )
 CHECKPOINT = "checkpoint.safetensors"
-_LARGEST_WEIGHTS_MB = 1 << 16
 
 
 def checkpoints(folder: Path) -> list[Path]:
@@ -63,7 +62,10 @@ def read_run(folder: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
         hint = "its training was interrupted: repeat the command with --resume"
         raise InputError(f"{folder} holds no {MANIFEST}", hint if checkpoints(folder) else None)
     manifest = read_header(read_text(folder / MANIFEST), folder / MANIFEST, FORMAT, VERSION)
-    weights = read_bytes(folder / WEIGHTS, _LARGEST_WEIGHTS_MB)
+    try:
+        weights = (folder / WEIGHTS).read_bytes()
+    except OSError as error:
+        raise InputError(f"cannot read {folder / WEIGHTS}: {error.strerror}") from None
     if sha256(weights) != manifest.get("weights_sha256"):
         raise InputError(
             f"{folder / WEIGHTS} is not the file that {MANIFEST} names: it has changed"
