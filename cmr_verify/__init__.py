@@ -1,7 +1,45 @@
-"""Prove properties of a Concept-based Memory Reasoner's rulebook."""
+"""Prove properties of a Concept-based Memory Reasoner's rulebook. Never imports torch."""
 
 from cmr_verify._version import __version__
-from cmr_verify.errors import CmrError, InputError
+from cmr_verify.api import Theory, check, counterexample, entails
+from cmr_verify.checking.results import Report, Result, Witness
+from cmr_verify.errors import (
+    CmrError,
+    ContradictionError,
+    FormulaError,
+    InputError,
+    InternalError,
+    PropertyError,
+    RulebookError,
+    UnknownError,
+)
+from cmr_verify.logic.formula import Formula, atom, fires, selected
 from cmr_verify.rulebook.model import Group, Rule, Rulebook, Selector, Task
 
-__all__ = ["CmrError", "Group", "InputError", "Rule", "Rulebook", "Selector", "Task", "__version__"]
+__all__ = [
+    "CmrError",
+    "ContradictionError",
+    "Formula",
+    "FormulaError",
+    "Group",
+    "InputError",
+    "InternalError",
+    "PropertyError",
+    "Report",
+    "Result",
+    "Rule",
+    "Rulebook",
+    "RulebookError",
+    "Selector",
+    "Task",
+    "Theory",
+    "UnknownError",
+    "Witness",
+    "__version__",
+    "atom",
+    "check",
+    "counterexample",
+    "entails",
+    "fires",
+    "selected",
+]

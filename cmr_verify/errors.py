@@ -1,5 +1,6 @@
-"""The exceptions that users may catch."""
+"""The exceptions that users may catch, and help with wording them."""
 
+import re
 from collections.abc import Iterable
 
 
@@ -78,3 +79,8 @@ def some_of(items: Iterable[object], most: int = 12) -> str:
     listed = [str(item) for item in items]
     rest = f" and {len(listed) - most:,} more" if len(listed) > most else ""
     return ", ".join(listed[:most]) + rest
+
+
+def harmless(text: str) -> str:
+    """Text without the control characters that could drive a terminal."""
+    return re.sub("[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", text)

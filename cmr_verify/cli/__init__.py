@@ -1,1 +1,33 @@
-"""The cmr-verify command."""
+"""The cmr-verify command. Each subcommand has a file, imported when it is run."""
+
+from importlib import import_module
+from typing import NoReturn
+
+import click
+
+from cmr_verify._version import __version__
+from cmr_verify.cli.running import run
+
+COMMANDS = {"check": "check", "show": "show"}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = import_module(f"{__name__}.{COMMANDS[cmd_name]}").command
+        return command
+
+
+@click.group("cmr-verify", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, message="cmr-verify %(version)s")
+def cli() -> None:
+    """Prove properties of a Concept-based Memory Reasoner's rulebook."""
+
+
+def main() -> NoReturn:
+    """Run cmr-verify."""
+    run(cli)

@@ -2,25 +2,17 @@
 
 import io
 import os
-import re
 import sys
 from typing import NoReturn
 
 import click
 
-from cmr_verify.errors import InputError, InternalError, UnknownError
+from cmr_verify.errors import InputError, InternalError, UnknownError, harmless
 
 BAD_INPUT = 2
 UNKNOWN = 3
 FAULT = 4
 INTERRUPTED = 130
-
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-
-
-def harmless(text: str) -> str:
-    """Text without the control characters that could drive a terminal."""
-    return _CONTROL.sub("\ufffd", text)
 
 
 def run(command: click.Command) -> NoReturn:

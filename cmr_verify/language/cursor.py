@@ -48,7 +48,9 @@ class Cursor:
     def expect(self, kind: str, hint: str) -> Token:
         """Take the current token, which must be of this kind."""
         if self.token.kind != kind:
-            raise self.unexpected("the end of the statement" if kind == "end" else f"'{kind}'", hint)
+            raise self.unexpected(
+                "the end of the statement" if kind == "end" else f"'{kind}'", hint
+            )
         return self.advance()
 
     def close(self, opening: Token) -> None:
@@ -90,7 +92,7 @@ class Cursor:
                 "for 'y needs a' write y -> a; for 'a gives y' write a -> y",
             )
         if previous.kind == "word" and (token.kind in COMPARISONS or token.kind in ("=", "-", "*")):
-            hint = f'a name or pattern with {token.text} in it goes in double quotes; or {hint}'
+            hint = f"a name or pattern with {token.text} in it goes in double quotes; or {hint}"
         found = f"'{token.text[:60]}'" if token.text else "the end of the statement"
         return self.source.error(token.at, f"expected {wanted}, found {found}", hint)
 

@@ -27,7 +27,13 @@ _OPS = {"<->": "iff", "->": "implies", "|": "or", "^": "xor", "&": "and"}
 _FORMULA_LEVELS = {kind: level for level, kind in enumerate(_OPS, 1)}
 _NOT, _COMPARISON, _SUM, _PRODUCT, _SIGN = range(3, 8)
 _TERM_LEVELS = {
-    **{"|": 1, "&": 2, "+": _SUM, "-": _SUM, "*": _PRODUCT, "//": _PRODUCT, "%": _PRODUCT},
+    "|": 1,
+    "&": 2,
+    "+": _SUM,
+    "-": _SUM,
+    "*": _PRODUCT,
+    "//": _PRODUCT,
+    "%": _PRODUCT,
     **dict.fromkeys((*COMPARISONS, "<-"), _COMPARISON),
 }
 _SETS = frozenset({"concepts", "tasks", "group", "rules"})
@@ -121,7 +127,9 @@ class Parser(Cursor):
         if kind == "number":
             raise self.unexpected("a formula", f'a name of digits goes in quotes: "{token.text}"')
         if kind in _SETS or kind == "[":
-            raise self.unexpected("a formula", "a set is no formula: put it in any(...) or all(...)")
+            raise self.unexpected(
+                "a formula", "a set is no formula: put it in any(...) or all(...)"
+            )
         raise self.unexpected("a formula", "a formula begins with a name, !, ( or a quantifier")
 
     def _quantifier(self, keyword: Token) -> Quantifier:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -17,12 +18,15 @@ from cmr_verify.language.source import Source
 from cmr_verify.language.syntax import Declaration, Number, Word
 from cmr_verify.language.tokens import split_statements, tokenize
 from cmr_verify.language.vocabulary import Vocabulary
+from cmr_verify.logic.family import Family
 from cmr_verify.logic.formula import Formula, conjunction
-from cmr_verify.logic.printing import format_name
+from cmr_verify.logic.printing import format_formula, format_name
 from cmr_verify.rulebook.model import Rulebook
 
 VERSION = 1
 LARGEST_FILE_MB = 16
+
+_COMMENT_OR_SPACE = re.compile(r'("(?:[^"\\]++|\\.)*+")|(?:\s\s|[^\S ]| ?#.*)(?:\s|#.*)*+')
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +39,15 @@ class Statement:
     instances: Instances
     source: Source
     at: int
-    text: str
+    end: int
+    body_at: int
+
+    @property
+    def text(self) -> str:
+        """Its formula as it was written, on one line and without comments."""
+        return _COMMENT_OR_SPACE.sub(
+            lambda m: m[1] or " ", self.source.text[self.body_at : self.end]
+        )
 
     @property
     def line(self) -> int:
@@ -69,12 +81,21 @@ def parse_properties(text: str, rulebook: Rulebook, name: str = "<text>") -> Pro
 
 
 def parse_formula(text: str, vocabulary: Vocabulary) -> Formula:
-    """Read one formula."""
+    """Read one formula. Leading `forall`s must leave an instance, as in a statement."""
     source = Source("<formula>", text)
     parser = Parser(source, tokenize(source), vocabulary.rulebook.position)
     body = parser.formula()
     parser.finish()
-    return expand(body, source, vocabulary)
+    instances = expand_instances(body, source, vocabulary)
+    return conjunction(instances.formulas) if instances.variables else instances.formulas[0]
+
+
+def as_assumption(formula: Formula, name: str) -> Statement:
+    """A formula from Python as a statement, so that errors can show it."""
+    source = Source("<assume>", format_formula(formula, limit=200))
+    return Statement(
+        "assume", name, "", Instances(Family.of([formula])), source, 0, len(source.text), 0
+    )
 
 
 def check_version(source: Source, number: Number) -> None:
@@ -143,8 +164,7 @@ class _Reader:
         at, end, kind, word, body = declaration
         name = _text(source, word) if word else f"line {source.line(at)}"
         instances = expand_instances(body, source, self.vocabulary)
-        text = source.text[body.at : end]
-        statement = Statement(kind, name, description, instances, source, at, text)
+        statement = Statement(kind, name, description, instances, source, at, end, body.at)
         if word and (first := self.named.setdefault(name, statement)) is not statement:
             raise _repeated(source, word, first)
         (self.file.assumptions if kind == "assume" else self.file.checks).append(statement)

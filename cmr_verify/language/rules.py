@@ -27,7 +27,9 @@ def shown_literals(rule: Rule, groups: Iterable[Group] = ()) -> list[tuple[str, 
             implied.update([concept for concept in group.concepts if concept in negative][1:])
         elif not positive.isdisjoint(group.concepts):
             implied.update(group.concepts)
-    return [(c, True) for c in rule.positive] + [(c, False) for c in rule.negative if c not in implied]
+    return [(c, True) for c in rule.positive] + [
+        (c, False) for c in rule.negative if c not in implied
+    ]
 
 
 def format_rule(task: str, rule: Rule, groups: Iterable[Group] = ()) -> str:

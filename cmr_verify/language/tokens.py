@@ -95,7 +95,9 @@ def split_statements(source: Source) -> Iterator[list[Token]]:
                     f"nothing indented follows this '{statement[-1].text}'",
                     f"if line {source.line(token.at)} belongs to this statement, indent it",
                 )
-            elif not (depth > 0 or statement[-1].kind in _ASKS_FOR_MORE or token.kind in _CONTINUES):
+            elif not (
+                depth > 0 or statement[-1].kind in _ASKS_FOR_MORE or token.kind in _CONTINUES
+            ):
                 yield statement
                 statement, depth, indent = [], 0, here
         if token.kind in _DEPTH:

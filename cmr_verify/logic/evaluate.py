@@ -16,8 +16,16 @@ def conforms(rulebook: Rulebook, decision: Decision) -> bool:
     return True
 
 
-def evaluate(formula: Formula, rulebook: Rulebook, decision: Decision) -> bool:
-    """The value of a formula in a decision that covers the tasks it mentions."""
+def evaluate(
+    formula: Formula,
+    rulebook: Rulebook,
+    decision: Decision,
+    known: dict[Formula, bool] | None = None,
+) -> bool:
+    """The value of a formula in a decision that covers the tasks it mentions.
+
+    `known` is filled with the value of each part.
+    """
 
     def visit(part: Formula, values: list[bool]) -> bool:
         match part.op:
@@ -55,4 +63,4 @@ def evaluate(formula: Formula, rulebook: Rulebook, decision: Decision) -> bool:
                 return bool(sum(values) == part.label)
         raise InternalError(f"cannot evaluate a {part.op}")
 
-    return fold(formula, visit)
+    return fold(formula, visit, known)

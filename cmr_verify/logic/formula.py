@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
 from typing import Any, Final, Literal, NoReturn, TypeVar
 from weakref import WeakValueDictionary
 
@@ -128,6 +129,7 @@ def _checked_id(rule_id: int) -> int:
     return rule_id
 
 
+@lru_cache(maxsize=1 << 16)
 def literal(name: str, value: bool) -> Formula:
     """A concept or a task, negated unless the value is true."""
     return atom(name) if value else ~atom(name)

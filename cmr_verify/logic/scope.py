@@ -17,15 +17,14 @@ class Scope:
     """What is mentioned, and the concepts whose values can matter to it."""
 
     concepts: set[str] = field(default_factory=set)
-    named: set[str] = field(default_factory=set)  # The concepts that are mentioned by name.
     tasks: set[str] = field(default_factory=set)  # Mentioned in any way.
     outputs: set[str] = field(default_factory=set)  # The tasks whose value is mentioned.
     selections: set[tuple[str, int]] = field(default_factory=set)
 
 
-def scope_of(formulas: Iterable[Formula], rulebook: Rulebook) -> Scope:
-    """The scope of the formulas together."""
-    scope = Scope()
+def scope_of(formulas: Iterable[Formula], rulebook: Rulebook, base: Scope | None = None) -> Scope:
+    """The scope of the formulas together, and of any base."""
+    scope = Scope(*map(set, vars(base).values())) if base else Scope()
     for part in parts(formulas):
         if part.op == "name":
             if task := rulebook.task_by_name.get(part.label):
@@ -33,7 +32,7 @@ def scope_of(formulas: Iterable[Formula], rulebook: Rulebook) -> Scope:
                 scope.outputs.add(task.name)
                 scope.concepts |= task.concepts
             else:
-                scope.named.add(part.label)
+                scope.concepts.add(part.label)
         elif part.op == "selected":
             scope.tasks.add(part.label[0])
             scope.selections.add(part.label)
@@ -41,7 +40,6 @@ def scope_of(formulas: Iterable[Formula], rulebook: Rulebook) -> Scope:
             scope.tasks.add(part.label[0])
             rule = rulebook.task_by_name[part.label[0]].rule_by_id[part.label[1]]
             scope.concepts.update(rule.positive, rule.negative)
-    scope.concepts |= scope.named
     return scope
 
 

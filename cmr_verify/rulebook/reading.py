@@ -11,7 +11,7 @@ FORMAT = "cmr-rulebook"
 VERSION = 1
 
 T = TypeVar("T")
-_KINDS = {dict: "an object", list: "a list", str: "a string"}
+_KINDS: dict[type, str] = {dict: "an object", list: "a list", str: "a string"}
 
 
 class _Repeating(dict[str, Any]):

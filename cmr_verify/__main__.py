@@ -1,0 +1,5 @@
+"""`python -m cmr_verify`."""
+
+from cmr_verify.cli import main
+
+main()

@@ -1,0 +1,164 @@
+"""The front door: `Theory`, `entails`, `counterexample` and `check`."""
+
+import os
+import threading
+from collections.abc import Iterable
+
+from cmr_verify.checking.assumptions import consistent_engine
+from cmr_verify.checking.results import Report, Witness
+from cmr_verify.checking.runner import Options, run_check
+from cmr_verify.checking.witnesses import replay, violation
+from cmr_verify.deadline import Deadline
+from cmr_verify.engines.base import Engine, Unknown, Unsat
+from cmr_verify.errors import FormulaError, InputError, UnknownError
+from cmr_verify.files import PathLike
+from cmr_verify.language.properties import (
+    as_assumption,
+    load_properties,
+    parse_formula,
+    parse_properties,
+)
+from cmr_verify.language.vocabulary import Vocabulary
+from cmr_verify.logic.formula import Formula
+from cmr_verify.rulebook.model import Decision, Rulebook
+
+FormulaLike = str | Formula
+Assumed = FormulaLike | Iterable[FormulaLike]
+
+_KEPT_ENGINES = 8
+
+
+class Theory:
+    """A rulebook's theory. It keeps its solvers, so many questions on one `Theory` are cheap.
+
+    With `groups=False` it is the theory of the rules alone.
+    """
+
+    def __init__(self, rulebook: Rulebook | PathLike, *, groups: bool = True) -> None:
+        self._rulebook = _loaded(rulebook)
+        self._encoded = self._rulebook if groups else self._rulebook.without_groups()
+        self._vocabulary = Vocabulary(self._rulebook)
+        self._engines: dict[tuple[object, ...], Engine] = {}
+        self._lock = threading.Lock()
+
+    @property
+    def rulebook(self) -> Rulebook:
+        return self._rulebook
+
+    def formula(self, formula: FormulaLike) -> Formula:
+        """A text or a formula as a formula, with every name in it checked."""
+        if isinstance(formula, str):
+            return parse_formula(formula, self._vocabulary)
+        if not isinstance(formula, Formula):
+            raise FormulaError(f"{formula!r} is not a formula", "pass a string or a Formula")
+        return self._vocabulary.check(formula)
+
+    def _refute(
+        self, formula: Formula, assume: Assumed, name: str, deadline: Deadline
+    ) -> tuple[Engine, Decision | None]:
+        """A decision in which the formula is false, if there is one. Call with the lock held."""
+        listed = (
+            assume if isinstance(assume, Iterable) and not isinstance(assume, str) else [assume]
+        )
+        engine = self._engine(name, tuple(map(self.formula, listed)), deadline)
+        answer = engine.solve([~formula], deadline)
+        if isinstance(answer, Unknown):
+            raise UnknownError(*answer)
+        return engine, None if isinstance(answer, Unsat) else answer
+
+    def _engine(self, name: str, assumptions: tuple[Formula, ...], deadline: Deadline) -> Engine:
+        key = (name, *assumptions)
+        engine: Engine | Unknown | None = self._engines.pop(key, None)
+        if engine is None:
+            stated = [
+                as_assumption(formula, f"assume[{i}]") for i, formula in enumerate(assumptions)
+            ]
+            engine = consistent_engine(name, self._encoded, stated, deadline)
+        if isinstance(engine, Unknown):
+            raise UnknownError(*engine)
+        if len(self._engines) == _KEPT_ENGINES:
+            del self._engines[next(iter(self._engines))]
+        self._engines[key] = engine
+        return engine
+
+
+def entails(
+    theory: Theory,
+    formula: FormulaLike,
+    assume: Assumed = (),
+    *,
+    engine: str = "sat",
+    timeout: float | None = None,
+) -> bool:
+    """Whether the formula is true on every input that meets the assumptions, whatever is selected.
+
+    Raises `UnknownError` when there is no answer, and `ContradictionError` when no input meets
+    the assumptions.
+    """
+    claim = _checked(theory).formula(formula)
+    with theory._lock:
+        solver, decision = theory._refute(claim, assume, engine, Deadline(timeout))
+    if decision is not None:
+        replay(solver, ~claim, decision)
+    return decision is None
+
+
+def counterexample(
+    theory: Theory,
+    formula: FormulaLike,
+    assume: Assumed = (),
+    *,
+    engine: str = "sat",
+    timeout: float | None = None,
+) -> Witness | None:
+    """A witness that the formula can be false, or None where `entails` is true."""
+    claim = _checked(theory).formula(formula)
+    with theory._lock:
+        deadline = Deadline(timeout)
+        solver, decision = theory._refute(claim, assume, engine, deadline)
+        return None if decision is None else violation(solver, claim, decision, deadline).witness
+
+
+def check(
+    rulebook: Rulebook | PathLike,
+    *properties: PathLike | Iterable[PathLike],
+    text: str | None = None,
+    engine: str = "sat",
+    timeout: float | None = None,
+    groups: bool = True,
+    strict: bool = False,
+) -> Report:
+    """Check property files, or the `text` of one, as `cmr-verify check` does."""
+    loaded = _loaded(rulebook)
+    paths = [
+        path
+        for item in properties
+        for path in (item if isinstance(item, Iterable) and not isinstance(item, str) else [item])
+    ]
+    files = [load_properties(_path(path, "a property file"), loaded) for path in paths]
+    if text is not None:
+        files.append(parse_properties(text, loaded))
+    if not files:
+        raise InputError("nothing to check", "pass property files, or text=")
+    options = Options(engine=engine, timeout=timeout, groups=groups, strict=strict)
+    return run_check(loaded, files, options)
+
+
+def _loaded(rulebook: Rulebook | PathLike) -> Rulebook:
+    if isinstance(rulebook, Rulebook):
+        return rulebook
+    return Rulebook.load(_path(rulebook, "a Rulebook or its file"))
+
+
+def _path(value: object, what: str) -> PathLike:
+    if not isinstance(value, str | os.PathLike):
+        raise InputError(f"expected {what}, not a {type(value).__name__}")
+    return value
+
+
+def _checked(theory: Theory) -> Theory:
+    if not isinstance(theory, Theory):
+        raise InputError(
+            f"expected a Theory, not a {type(theory).__name__}", "use Theory(rulebook)"
+        )
+    return theory

@@ -1,0 +1,48 @@
+"""Assumptions are shown to be consistent before anything is proved from them."""
+
+from collections.abc import Sequence
+
+from cmr_verify.checking.cores import shrink
+from cmr_verify.checking.witnesses import replay
+from cmr_verify.deadline import Deadline
+from cmr_verify.engines import make_engine
+from cmr_verify.engines.base import Engine, Unknown
+from cmr_verify.errors import ContradictionError, some_of
+from cmr_verify.language.properties import Statement
+from cmr_verify.logic.formula import TRUE, Formula, parts
+from cmr_verify.rulebook.model import Decision, Rulebook
+
+
+def consistent_engine(
+    name: str, rulebook: Rulebook, assumptions: Sequence[Statement], deadline: Deadline
+) -> Engine | Unknown:
+    """An engine under these assumptions, once some input is known to meet them."""
+    formulas = [assumption.formula for assumption in assumptions]
+    engine = make_engine(name, rulebook, formulas)
+    if not assumptions:
+        return engine
+    answer = engine.solve([], deadline)
+    if isinstance(answer, Decision):
+        replay(engine, TRUE, answer)
+        return engine
+    if isinstance(answer, Unknown):
+        return answer._replace(reason=f"the assumptions could not be checked: {answer.reason}")
+    core, _ = shrink(make_engine(name, rulebook).solve, [], formulas, deadline)
+    clashing = [assumptions[i] for i in sorted(map(formulas.index, core))]
+    listed = some_of((f"{a.name} ({a.source.name}:{a.line})" for a in clashing), 100)
+    raise clashing[-1].source.error(
+        clashing[-1].at,
+        f"these assumptions contradict each other, given the rulebook: {listed}"
+        if len(clashing) > 1
+        else f"this assumption contradicts itself or the rulebook: {listed}",
+        "no input meets them, so anything would hold; drop or weaken one",
+        ContradictionError,
+    )
+
+
+def assumes_behaviour(formula: Formula, rulebook: Rulebook) -> bool:
+    """Whether an assumption speaks of what the model does, and not only of its input."""
+    return any(
+        part.op == "selected" or (part.op == "name" and part.label in rulebook.task_by_name)
+        for part in parts([formula])
+    )

@@ -1,0 +1,36 @@
+"""Minimal sets of goals that have no model."""
+
+from collections.abc import Callable, Sequence
+
+from cmr_verify.deadline import Deadline
+from cmr_verify.engines.base import Unknown, Unsat
+from cmr_verify.errors import InternalError
+from cmr_verify.logic.formula import Formula
+
+Solve = Callable[[Sequence[Formula], Deadline], object]
+
+
+def shrink(
+    solve: Solve, fixed: Sequence[Formula], candidates: Sequence[Formula], deadline: Deadline
+) -> tuple[list[Formula], bool]:
+    """Candidates that have no model with the fixed goals, and whether none of them can be spared.
+
+    All of them together must have none. The last candidates are the first to be dropped. The
+    result falls short of minimal only where an answer was unknown.
+    """
+    kept: list[Formula] = []
+    rest = list(dict.fromkeys(candidates))
+    on_trial: list[Formula] = []
+    while True:
+        answer = solve([*fixed, *kept, *rest], deadline)
+        if isinstance(answer, Unknown):
+            return [*rest, *on_trial, *kept], False
+        if isinstance(answer, Unsat):
+            rest = [candidate for candidate in rest if candidate in answer.core]
+        elif on_trial:
+            kept = on_trial + kept
+        else:
+            raise InternalError("goals that were refuted have a model")
+        if not rest:
+            return kept, True
+        on_trial = [rest.pop()]

@@ -1,0 +1,116 @@
+"""The verdict on one statement."""
+
+from dataclasses import replace
+
+from cmr_verify.checking.results import Result
+from cmr_verify.checking.witnesses import replay, violation
+from cmr_verify.deadline import Deadline
+from cmr_verify.engines.base import Engine, Found, Unknown, Unsat
+from cmr_verify.language.properties import Statement
+from cmr_verify.logic.family import Family
+from cmr_verify.logic.formula import Formula, conjunction
+from cmr_verify.rulebook.model import Decision
+
+_VACUOUS = "vacuous: the premise is impossible, so this says nothing about the model"
+_NOT_FIRST = "an earlier instance went unanswered, and may fail too"
+_NOT_IRREDUCIBLE = "time ran out while shrinking the counterexample: fewer concepts may matter"
+
+
+def judge(statement: Statement, engine: Engine | Unknown, deadline: Deadline) -> Result:
+    """Check a property or a cover, with an engine whose assumptions are consistent."""
+    result = Result(
+        name=statement.name,
+        kind=statement.kind,
+        file=statement.source.name,
+        line=statement.line,
+        text=statement.text,
+        description=statement.description,
+        instances=len(statement.instances),
+        verdict="unknown",
+    )
+    if isinstance(engine, Unknown):
+        return _unknown(result, engine)
+    return (_cover if statement.kind == "cover" else _property)(result, statement, engine, deadline)
+
+
+def premise(instance: Formula) -> Formula | None:
+    """What an implication supposes: `a & b` for `a -> b -> c`."""
+    supposed = []
+    while instance.op == "implies":
+        supposed.append(instance.args[0])
+        instance = instance.args[1]
+    return conjunction(supposed) if supposed else None
+
+
+def _property(result: Result, statement: Statement, engine: Engine, deadline: Deadline) -> Result:
+    family = statement.instances.formulas
+    answer = engine.first(family.negated(), deadline)
+    if isinstance(answer, Unknown):
+        return _unknown(result, answer)
+    if isinstance(answer, Found):
+        instance = family[answer.member]
+        witness, cause, irreducible = violation(engine, instance, answer.decision, deadline)
+        return replace(
+            result,
+            verdict="violated",
+            bindings=statement.instances.bindings(answer.member),
+            instance=instance,
+            witness=witness,
+            cause=cause,
+            warnings=(_NOT_FIRST,) * (not answer.earliest)
+            + (_NOT_IRREDUCIBLE,) * (not irreducible),
+        )
+    vacuous = _vacuous(family, engine, deadline)
+    if isinstance(vacuous, Unknown):  # A strict gate must not pass for want of time.
+        return _unknown(result, vacuous, "no counterexample exists, but it may be vacuous: ")
+    return replace(result, verdict="holds", vacuous=vacuous, warnings=(_VACUOUS,) * vacuous)
+
+
+def _vacuous(family: Family, engine: Engine, deadline: Deadline) -> bool | Unknown:
+    impossible = set()
+    verdict: bool | Unknown = True
+    for instance in family:
+        supposed = premise(instance)
+        if supposed is None:
+            return False
+        if supposed in impossible:
+            continue
+        answer = engine.solve([supposed], deadline)
+        if isinstance(answer, Decision):
+            replay(engine, supposed, answer)
+            return False
+        if isinstance(answer, Unsat):
+            impossible.add(supposed)
+        elif deadline.passed:
+            return answer
+        else:
+            verdict = answer
+    return verdict
+
+
+def _cover(result: Result, statement: Statement, engine: Engine, deadline: Deadline) -> Result:
+    first, unanswered = None, None
+    for member, instance in enumerate(statement.instances.formulas):
+        answer = engine.solve([instance], deadline)
+        if isinstance(answer, Unsat):
+            return replace(
+                result,
+                verdict="violated",
+                bindings=statement.instances.bindings(member),
+                instance=instance,
+                warnings=(_NOT_FIRST,) * (unanswered is not None),
+            )
+        if isinstance(answer, Decision):
+            witness = replay(engine, instance, answer)
+            first = first or witness
+            continue
+        unanswered = answer
+        if deadline.passed:
+            break
+    if unanswered is not None:
+        return _unknown(result, unanswered)
+    return replace(result, verdict="holds", witness=first)
+
+
+def _unknown(result: Result, answer: Unknown, preface: str = "") -> Result:
+    return replace(result, reason=preface + "; ".join(filter(None, answer)))

@@ -1,0 +1,86 @@
+"""Options and output that several commands share."""
+
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import click
+
+from cmr_verify.errors import InputError, harmless
+from cmr_verify.files import write_atomically
+from cmr_verify.language.properties import PropertyFile, load_properties, parse_properties
+from cmr_verify.rulebook.model import Rulebook
+
+PATH = click.Path(readable=False)  # The readers word their own errors.
+
+rulebook_argument = click.argument("rulebook_path", metavar="RULEBOOK", type=PATH)
+properties_argument = click.argument("properties", nargs=-1, type=PATH)
+formula_option = click.option(
+    "-e", "formulas", metavar="FORMULA", multiple=True, help="A statement, in place of a file."
+)
+format_option = click.option(
+    "--format", "form", type=click.Choice(["text", "json"]), default="text", show_default=True
+)
+output_option = click.option(
+    "--output", metavar="FILE", type=PATH, help="Write to this file, not to standard output."
+)
+groups_option = click.option(
+    "--no-groups", "groups", flag_value=False, default=True, help="Use the rules alone."
+)
+timeout_option = click.option(
+    "--timeout", metavar="SECONDS", type=click.FloatRange(min=0), help="For each statement."
+)
+
+
+def read_properties(
+    rulebook: Rulebook, paths: Sequence[str], formulas: Sequence[str] = ()
+) -> list[PropertyFile]:
+    """The files, then each `-e` as a file of its own."""
+    files = [load_properties(path, rulebook) for path in paths]
+    for number, text in enumerate(formulas, 1):
+        files.append(parse_properties(text, rulebook, f"<-e {number}>" if formulas[1:] else "<-e>"))
+    return files
+
+
+def paths_of(files: Iterable[PropertyFile]) -> list[str]:
+    """Every property file that was read."""
+    return [str(origin.path) for file in files for origin in file.origins]
+
+
+def protect(output: str | None, inputs: Iterable[str]) -> None:
+    """Refuse an output that would replace one of the inputs."""
+    if output is None or not Path(output).is_file():
+        return
+    if any(Path(path).is_file() and Path(output).samefile(path) for path in inputs):
+        raise InputError(f"the output {output} is also an input", "write to another file")
+
+
+def emit(text: str, output: str | None = None) -> None:
+    """Write a result to a file, or to standard output."""
+    if output is None or output == "-":
+        click.echo(text, nl=False)
+    else:
+        write_atomically(output, text)
+
+
+def paint(text: str, colour: str) -> str:
+    """Colour for a terminal. Click takes it out again in a pipe."""
+    return text if os.environ.get("NO_COLOR") else click.style(text, fg=colour, bold=True)
+
+
+@contextmanager
+def progress_line() -> Iterator[Callable[[str], None] | None]:
+    """Shows the statement being checked, if standard error is a terminal."""
+
+    def show(line: str) -> None:
+        click.echo(f"\r\x1b[K{line}", nl=False, err=True)
+
+    if not sys.stderr.isatty():
+        yield None
+        return
+    try:
+        yield lambda name: show(f"checking {harmless(name)[:60]}")
+    finally:
+        show("")

@@ -1,0 +1,92 @@
+"""What every engine does: find a model of the theory, the assumptions and some goals."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import NamedTuple
+
+from cmr_verify.deadline import Deadline
+from cmr_verify.errors import UnknownError
+from cmr_verify.logic.family import Family
+from cmr_verify.logic.formula import Formula
+from cmr_verify.logic.scope import Scope, completed, scope_of
+from cmr_verify.rulebook.model import Decision, Rulebook
+
+
+class Unsat(NamedTuple):
+    """There is no model, and the goals in `core` are enough for that."""
+
+    core: Collection[Formula] = ()
+
+
+class Unknown(NamedTuple):
+    """No answer. It is never to be taken for either of the others."""
+
+    reason: str
+    hint: str | None = None
+
+
+class Found(NamedTuple):
+    """A member of a family with a model. Unless `earliest`, some before it went unanswered."""
+
+    member: int
+    decision: Decision
+    earliest: bool = True
+
+
+Answer = Decision | Unsat | Unknown
+Search = Found | Unsat | Unknown
+
+
+class Engine(ABC):
+    """Answers questions about one rulebook under fixed assumptions. Not for use by two threads."""
+
+    def __init__(self, rulebook: Rulebook, assumptions: Sequence[Formula] = ()) -> None:
+        self.rulebook = rulebook
+        self.assumptions = tuple(assumptions)
+        self._assumed = scope_of(assumptions, rulebook)
+
+    def solve(self, goals: Sequence[Formula], deadline: Deadline) -> Answer:
+        """A decision, over the tasks in scope, in which all goals are true."""
+        try:
+            deadline.check()
+            return self._solve(goals, deadline)
+        except UnknownError as error:
+            return Unknown(error.message, error.hint)
+
+    def first(self, family: Family, deadline: Deadline) -> Search:
+        """The first member of a family that has a model."""
+        unanswered = None
+        for member, goal in enumerate(family):
+            answer = self.solve([goal], deadline)
+            if isinstance(answer, Decision):
+                return Found(member, answer, earliest=unanswered is None)
+            if isinstance(answer, Unknown):
+                unanswered = answer
+                if deadline.passed:
+                    break
+        return Unsat() if unanswered is None else unanswered
+
+    def scope(self, goals: Iterable[Formula]) -> Scope:
+        """What the goals and the assumptions depend on."""
+        return scope_of(goals, self.rulebook, self._assumed)
+
+    @abstractmethod
+    def _solve(self, goals: Sequence[Formula], deadline: Deadline) -> Answer:
+        """As `solve`, but free to give up by raising `UnknownError`."""
+
+    def _decision(
+        self,
+        scope: Scope,
+        is_true: Callable[[str], bool],
+        is_selected: Callable[[str, int], bool],
+    ) -> Decision:
+        """A solver's model as a decision, with the concepts out of scope as false as may be."""
+        concepts = completed(filter(is_true, scope.concepts), scope.concepts, self.rulebook)
+        selected, tasks = {}, {}
+        for name in self.rulebook.in_order(scope.tasks):
+            rule = next(
+                r for r in self.rulebook.task_by_name[name].rules if is_selected(name, r.id)
+            )
+            selected[name] = rule.id
+            tasks[name] = is_true(name) if name in scope.outputs else rule.fires(concepts)
+        return Decision(concepts, selected, tasks)

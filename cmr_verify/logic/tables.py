@@ -1,0 +1,126 @@
+"""Bit-parallel evaluation: an integer holds a value for each of many inputs, one to a bit."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache, reduce
+from itertools import pairwise
+from operator import and_, or_, xor
+
+from cmr_verify.errors import InternalError
+from cmr_verify.logic.formula import ATOMS, COUNTS, Formula, fold
+from cmr_verify.rulebook.model import Rule, Rulebook
+
+
+@cache
+def counting_columns(bits: int) -> tuple[int, ...]:
+    """The tables of so many variables over all their assignments: input `k` is `k` in binary."""
+    columns: list[int] = []
+    for bit in range(bits):
+        half = 1 << bit
+        columns = [column | column << half for column in columns]
+        columns.append(((1 << half) - 1) << half)
+    return tuple(columns)
+
+
+def pack(values: Iterable[object]) -> int:
+    """The table with these truth values, the first in the lowest bit."""
+    return int("0" + "".join(["1" if value else "0" for value in values])[::-1], 2)
+
+
+def lowest_bit(table: int) -> int:
+    """The first input on which a table is true."""
+    return (table & -table).bit_length() - 1
+
+
+class Inputs:
+    """Many inputs side by side. A concept without a table may take any value."""
+
+    def __init__(self, rulebook: Rulebook, concepts: Mapping[str, int], count: int) -> None:
+        self.rulebook = rulebook
+        self.concepts = concepts
+        self.ones = (1 << count) - 1
+
+    def true_in(self, index: int) -> list[str]:
+        """The true concepts of one input."""
+        return [concept for concept, table in self.concepts.items() if table >> index & 1]
+
+    def valid(self) -> int:
+        """Where the groups can be met."""
+        valid = self.ones
+        for group in self.rulebook.groups:
+            tables = [self.concepts[c] for c in group.concepts if c in self.concepts]
+            if group.kind == "ordered":
+                for earlier, later in pairwise(tables):
+                    valid &= earlier | later ^ self.ones
+                continue
+            seen = 0
+            for table in tables:
+                valid &= (seen & table) ^ self.ones
+                seen |= table
+            if group.kind == "exactly_one" and len(tables) == len(group.concepts):
+                valid &= seen
+        return valid
+
+    def fires(self, rule: Rule) -> int:
+        """Where a rule's body is true."""
+        if rule.never:
+            return 0
+        table = self.concepts.__getitem__
+        blocked = reduce(or_, map(table, rule.negative), 0)
+        return reduce(and_, map(table, rule.positive), blocked ^ self.ones)
+
+    def evaluate(self, formula: Formula, chosen: Callable[[Formula], int]) -> int:
+        """Where a formula is true. `chosen` gives the table of a task or of a `selected`."""
+        ones = self.ones
+
+        def visit(part: Formula, tables: list[int]) -> int:
+            if part.op == "name" and part.label in self.concepts:
+                return self.concepts[part.label]
+            if part.op == "fires":
+                task, rule_id = part.label
+                return self.fires(self.rulebook.task_by_name[task].rule_by_id[rule_id])
+            if part.op in ATOMS:
+                return chosen(part)
+            if part.op in COUNTS:
+                below, equal = _compare_count(tables, part.label, ones)
+                return {"at_most": below | equal, "at_least": below ^ ones}.get(part.op, equal)
+            return _connective(part, tables, ones)
+
+        return fold(formula, visit)
+
+
+def _connective(formula: Formula, tables: list[int], ones: int) -> int:
+    match formula.op:
+        case "true" | "and":
+            return reduce(and_, tables, ones)
+        case "false" | "or":
+            return reduce(or_, tables, 0)
+        case "not":
+            return tables[0] ^ ones
+        case "xor":
+            return reduce(xor, tables)
+        case "implies":
+            return tables[0] ^ ones | tables[1]
+        case "iff":
+            return tables[0] ^ tables[1] ^ ones
+    raise InternalError(f"cannot evaluate a {formula.op}")
+
+
+def _compare_count(tables: Sequence[int], bound: int, ones: int) -> tuple[int, int]:
+    """Where fewer than `bound` of the tables are true, and where exactly that many are."""
+    if not 0 <= bound <= len(tables):
+        return (0 if bound < 0 else ones), 0
+    digits = [0] * len(tables).bit_length()  # The count, in binary.
+    for carry in tables:
+        place = 0
+        while carry:
+            digits[place], carry = digits[place] ^ carry, digits[place] & carry
+            place += 1
+    below, equal = 0, ones
+    for place in reversed(range(len(digits))):
+        zero = digits[place] ^ ones
+        if bound >> place & 1:
+            below |= equal & zero
+            equal &= digits[place]
+        else:
+            equal &= zero
+    return below, equal

@@ -1,0 +1,116 @@
+"""The report for a terminal."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+
+from cmr_verify.checking.results import Report, Result, Witness
+from cmr_verify.errors import harmless
+from cmr_verify.logic.formula import Formula
+from cmr_verify.logic.scope import scope_of
+from cmr_verify.reports.words import (
+    bindings_text,
+    brief,
+    counted,
+    facts_text,
+    selection_text,
+    why_false,
+)
+from cmr_verify.rulebook.model import Rulebook
+
+Paint = Callable[[str, str], str]  # Gives a text a colour.
+
+_COLOURS = {"holds": "green", "violated": "red", "unknown": "yellow"}
+_MOST_TASKS = 6
+_SELECTOR_ONLY = (
+    "Only the selector: it may pick a rule that does not fire when another does.",
+    "With a selector that picks a firing rule whenever there is one, this instance holds.",
+)
+
+
+def text_report(report: Report, paint: Paint = lambda text, _: text) -> str:
+    """Each verdict with its evidence, then the totals and the scope of the proof."""
+    theory = report.rulebook if report.groups else report.rulebook.without_groups()
+    width = min(40, max(len(result.name) for result in report.results))
+    lines = []
+    for result in report.results:
+        verdict = result.verdict if result.verdict == "holds" else result.verdict.upper()
+        colour = "yellow" if result.vacuous else _COLOURS[result.verdict]
+        notes = [counted(result.instances, "instance")] if result.instances > 1 else []
+        if result.kind == "cover":
+            notes.append("cover: the rules allow it" if result.verdict == "holds" else "cover")
+        place = f"{result.file}:{result.line}" + (f" ({'; '.join(notes)})" if notes else "")
+        title = harmless(f"{result.name.ljust(width)}  {place}")
+        lines.append(f"{paint(verdict.ljust(8), colour)}  {title}")
+        lines += _details(result, theory)
+    if lines[-1]:
+        lines.append("")
+    return "\n".join([*lines, *_summary(report, paint)]) + "\n"
+
+
+def field(label: str, lines: Iterable[str]) -> Iterator[str]:
+    """Lines under a verdict, the first with a label."""
+    for line in lines:
+        yield f"    {label.ljust(10)}{harmless(line)}"
+        label = ""
+
+
+def _details(result: Result, theory: Rulebook) -> Iterator[str]:
+    yield from field("about", [result.description] if result.description else [])
+    if result.verdict != "holds":
+        text = result.text
+        yield from field(result.kind, [text if len(text) <= 300 else text[:300] + "..."])
+    if result.instance is not None:
+        if result.bindings:
+            yield from field(
+                "fails for", [f"{bindings_text(result.bindings)}: {brief(result.instance)}"]
+            )
+        if result.witness:
+            yield from _counterexample(result.witness, result.instance, theory)
+        else:
+            yield from field("because", ["no input and no choice of rules makes it true"])
+    yield from field("cause", _SELECTOR_ONLY if result.cause == "selector" else [])
+    yield from field("reason", [result.reason] if result.reason else [])
+    for warning in result.warnings:
+        yield from field("warning", [warning])
+    if result.verdict != "holds":
+        yield ""
+
+
+def _counterexample(witness: Witness, instance: Formula, theory: Rulebook) -> Iterator[str]:
+    decision = witness.decision
+    facts = facts_text(witness.essential or {}, theory)
+    yield from field("input", [f"{facts}  (no other concept matters)" if facts else "any"])
+    mentioned = scope_of([instance], theory).tasks
+    tasks = sorted((t for t in witness.tasks if t in mentioned), key=lambda t: not witness.tasks[t])
+    for name in tasks[:_MOST_TASKS]:
+        yield from field("selected", selection_text(theory.task(name), decision, theory))
+    if tasks[_MOST_TASKS:]:
+        yield from field(
+            "", [f"and {counted(len(tasks) - _MOST_TASKS, 'more task')}: see the JSON"]
+        )
+    yield from field("because", [why_false(instance, theory, decision)])
+
+
+def _summary(report: Report, paint: Paint) -> Iterator[str]:
+    totals = Counter(result.verdict for result in report.results)
+    said = [f"{totals['holds']} {'holds' if totals['holds'] == 1 else 'hold'}"]
+    if vacuous := sum(result.vacuous for result in report.results):
+        said[0] += f" ({vacuous} vacuous{', which --strict fails' if report.strict else ''})"
+    said += [
+        f"{totals[verdict]} {verdict}" for verdict in ("violated", "unknown") if totals[verdict]
+    ]
+    word, colour = {0: ("PASSED", "green"), 1: ("FAILED", "red"), 3: ("UNDECIDED", "yellow")}[
+        report.exit_status
+    ]
+    yield f"{paint(word, colour)}: {', '.join(said)}"
+    origin = report.rulebook.origin
+    groups = counted(len(report.rulebook.groups), "group") if report.groups else "groups ignored"
+    yield harmless(
+        f"Rulebook {origin.path or 'in memory'} (sha256 {origin.sha256[:12]}), "
+        f"{groups}, free selector, engine {report.engine}."
+    )
+    for assumption in dict.fromkeys(a for file in report.files for a in file.assumptions):
+        yield harmless(f"Assuming {assumption.name} ({assumption.file}:{assumption.line}).")
+    yield "Verdicts are about the step from concepts to decisions, not the prediction of concepts."
+    if any(result.kind == "cover" for result in report.results):
+        yield "A cover shows what the rules allow, not that the network ever does it."

@@ -1,0 +1,115 @@
+"""Witnesses in the words of someone who knows the domain and not the solver."""
+
+import re
+from collections.abc import Iterator, Mapping
+
+from cmr_verify.checking.witnesses import missed_rule
+from cmr_verify.errors import some_of
+from cmr_verify.language.rules import shown_literals
+from cmr_verify.logic.evaluate import evaluate
+from cmr_verify.logic.formula import COUNTS, Formula
+from cmr_verify.logic.printing import format_formula, format_literal, format_name
+from cmr_verify.rulebook.model import Decision, Group, Rule, Rulebook, Task
+
+_THRESHOLD = re.compile(r"(.+)>=(-?[\d.]+(?:e[-+]?\d+)?)")
+_MOST_LITERALS = 24
+
+
+def counted(number: int, noun: str) -> str:
+    """`1 rule`, `2 rules`."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def brief(formula: Formula) -> str:
+    """A formula, cut short if it would fill the screen."""
+    return format_formula(formula, limit=200)
+
+
+def bindings_text(bindings: Mapping[str, int | str]) -> str:
+    """`a = 0, y = apple`."""
+    shown = {k: format_name(v) if isinstance(v, str) else v for k, v in bindings.items()}
+    return ", ".join(f"{variable} = {value}" for variable, value in shown.items())
+
+
+def facts_text(values: Mapping[str, bool], rulebook: Rulebook) -> str:
+    """Concept values, with the thresholds of one quantity as a range: `25 <= age < 45`."""
+    said: dict[object, str] = {}
+    for concept in sorted(values, key=lambda concept: not values[concept]):
+        group = rulebook.group_of.get(concept)
+        if group and (interval := _interval(group, values, rulebook)):
+            said[group] = interval
+        else:
+            said[concept] = format_literal(concept, values[concept])
+    return some_of(said.values(), _MOST_LITERALS)
+
+
+def _interval(group: Group, values: Mapping[str, bool], rulebook: Rulebook) -> str | None:
+    cuts = [match for concept in group.concepts if (match := _THRESHOLD.fullmatch(concept))]
+    if group.kind != "ordered" or len(cuts) < len(group.concepts) or len({c[1] for c in cuts}) > 1:
+        return None
+    quantity = cuts[0][1]
+    low = [cut[2] for cut in cuts if values.get(cut[0]) is True][-1:]
+    high = [cut[2] for cut in cuts if values.get(cut[0]) is False][:1]
+    if low:
+        return f"{low[0]} <= {quantity} < {high[0]}" if high else f"{quantity} >= {low[0]}"
+    missing = f"{quantity}=missing"  # Then no threshold is reached either.
+    may_be_missing = missing in rulebook.position and values.get(missing) is not False
+    return f"{quantity} < {high[0]}" + (" or missing" if may_be_missing else "")
+
+
+def rule_text(task: str, rule: Rule, rulebook: Rulebook) -> str:
+    """A rule with its id, as `show` prints it, cut short if it is long."""
+    literals = [format_literal(*literal) for literal in shown_literals(rule, rulebook.groups)]
+    body = " & ".join(literals[:_MOST_LITERALS]) or ("false" if rule.never else "true")
+    more = len(literals) - _MOST_LITERALS
+    return f"[{rule.id}] {format_name(task)} <- {body}" + (f" & {more} more" if more > 0 else "")
+
+
+def selection_text(task: Task, decision: Decision, rulebook: Rulebook) -> Iterator[str]:
+    """The selected rule, and what comes of it."""
+    rule, name = task.rule_by_id[decision.selected[task.name]], format_name(task.name)
+    yield rule_text(task.name, rule, rulebook)
+    if decision.tasks[task.name]:
+        yield f"    fires, so {name} is true"
+        return
+    unmet = (
+        f" ({format_name(concept)} is {_truth(not value)})"
+        for concept, value in shown_literals(rule)
+        if (concept in decision.concepts) != value
+    )
+    missed = missed_rule(task, decision)
+    others = f"rule {missed} would have fired" if missed else "none of its rules fires"
+    yield f"    does not fire{next(unmet, '')}, so {name} is false; {others}"
+
+
+def why_false(instance: Formula, rulebook: Rulebook, decision: Decision) -> str:
+    """Follow a false formula down to the part that makes it so."""
+    values: dict[Formula, bool] = {}
+    evaluate(instance, rulebook, decision, values)
+    premises, part = [], instance
+    while True:
+        if part.op == "not":
+            part = part.args[0]
+        elif part.op == "implies" and not values[part]:
+            premises.append(part.args[0])
+            part = part.args[1]
+        elif part.op == ("or" if values[part] else "and"):
+            part = next(arg for arg in part.args if values[arg] == values[part])
+        else:
+            break
+    if part.op in (*COUNTS, "xor"):
+        true = [brief(arg) for arg in part.args if values[arg]]
+        fact = (
+            f"{len(true)} of the {len(part.args)} counted {'is' if len(true) == 1 else 'are'} true"
+        )
+        fact += f": {some_of(true, 8)}" if true else ""
+    elif part.op == "iff":
+        fact = " and ".join(f"{brief(arg)} is {_truth(values[arg])}" for arg in part.args)
+    else:
+        fact = f"{brief(part)} is {_truth(values[part])}"
+    supposed = " and ".join(map(brief, premises[:4])) + (" and ..." if premises[4:] else "")
+    return f"{supposed} holds, yet {fact}" if premises else fact
+
+
+def _truth(value: bool) -> str:
+    return "true" if value else "false"

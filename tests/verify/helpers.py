@@ -1,0 +1,63 @@
+"""Rulebooks to test with, and a brute-force oracle that shares nothing with the engines."""
+
+from itertools import compress, product
+from pathlib import Path
+
+from cmr_verify import Rulebook, check
+from cmr_verify.language.rules import parse_rulebook
+from cmr_verify.logic.evaluate import evaluate
+from cmr_verify.rulebook.model import Decision
+
+ROOT = Path(__file__).resolve().parents[2]
+CASES = Path(__file__).parent / "cases"
+ENGINES = ["sat", "smt", "naive"]
+FRUIT_JSON = ROOT / "examples/fruit/rulebook.json"
+FRUIT_PROP = ROOT / "examples/fruit/fruit.prop"
+FRUIT = Rulebook.load(FRUIT_JSON)
+MNIST = Rulebook.load(CASES / "mnist_add/rulebook.json")
+LOANS = Rulebook.load(CASES / "thresholds/rulebook.json")
+PLAIN = parse_rulebook("""
+concepts: [a, b, c, x_0, x_1, x_2]
+group xs: at_most_one [x_0, x_1, x_2]
+y <- a
+y <- b & !c
+[4] z <- x_0
+""")
+
+
+def result(text, rulebook=PLAIN, **options):
+    """The result of a property file with one thing to check."""
+    (only,) = check(rulebook, text=text, **options).results
+    return only
+
+
+def inputs(rulebook):
+    """Every set of true concepts that meets the groups."""
+    for bits in product([False, True], repeat=len(rulebook.concepts)):
+        true = frozenset(compress(rulebook.concepts, bits))
+        if rulebook.admits(true):
+            yield true
+
+
+def decisions(rulebook, assumptions=()):
+    """Every model of the theory and the assumptions."""
+    for true in inputs(rulebook):
+        for rules in product(*(task.rules for task in rulebook.tasks)):
+            picked = dict(zip(rulebook.task_by_name, rules, strict=True))
+            decision = Decision(
+                true,
+                {task: rule.id for task, rule in picked.items()},
+                {task: rule.fires(true) for task, rule in picked.items()},
+            )
+            if all(evaluate(formula, rulebook, decision) for formula in assumptions):
+                yield decision
+
+
+def pigeonhole(holes):
+    """A true property that takes any solver very long, and its rulebook."""
+    names = ", ".join(f"p{i}_{j}" for i in range(holes + 1) for j in range(holes))
+    rulebook = parse_rulebook(f"concepts: [{names}]\ny <- true")
+    return rulebook, (
+        f"property hard: (forall i in 0..{holes}: exists j in 0..{holes - 1}: p{{i}}_{{j}}) -> "
+        f"exists j in 0..{holes - 1}, i in 0..{holes}, k in 0..i - 1: p{{i}}_{{j}} & p{{k}}_{{j}}"
+    )

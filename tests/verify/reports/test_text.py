@@ -1,0 +1,76 @@
+import pytest
+
+from cmr_verify import check
+from cmr_verify.language.rules import parse_rulebook
+from cmr_verify.reports.text import text_report
+from cmr_verify.reports.words import facts_text
+from tests.verify.helpers import FRUIT, LOANS, MNIST
+
+
+def report(text, rulebook=FRUIT, **options):
+    return text_report(check(rulebook, text=text, **options))
+
+
+def test_a_counterexample_has_all_that_is_needed_to_act():
+    text = (
+        "## Never sell it.\nproperty p:\n  forall v in [bruised]:  # the worst\n    v -> !for_sale"
+    )
+    assert report(text).split("\n\n")[0].splitlines() == [
+        "VIOLATED  p  <text>:2",
+        "    about     Never sell it.",
+        "    property  forall v in [bruised]: v -> !for_sale",
+        "    fails for v = bruised: bruised -> !for_sale",
+        "    input     yellow, bruised, !round  (no other concept matters)",
+        "    selected  [2] for_sale <- yellow & !round",
+        "                  fires, so for_sale is true",
+        "    because   bruised holds, yet for_sale is true",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("red & round -> apple", "Only the selector: it may pick a rule that does not fire"),
+        ("red & round -> apple", "(green is false), so apple is false; rule 1 would have fired"),
+        ("yellow -> apple", "none of its rules fires"),
+        ("at_most(1, tasks)", "2 of the 2 counted are true: apple, for_sale"),
+        ("apple -> round & !green", "apple holds, yet green is true"),
+        ("red -> (red <-> green)", "red is true and green is false"),
+        ("cover apple", "the rules allow it"),
+        ("cover apple & yellow", "no input and no choice of rules"),
+        ("red & green -> apple", "PASSED: 1 holds (1 vacuous)"),
+        ("assume fresh: !bruised\n!bruised", "Assuming fresh (<text>:1)"),
+    ],
+)
+def test_wording(text, words):
+    assert words in report(text)
+
+
+def test_unknown_is_never_shown_as_a_pass():
+    shown = report("true", timeout=0)
+    assert shown.startswith("UNKNOWN") and "UNDECIDED: 0 hold, 1 unknown" in shown
+
+
+def test_many_tasks_are_cut_short():
+    assert "and 13 more tasks" in report("any(tasks)", MNIST)
+
+
+def test_without_groups_no_negation_is_left_out():
+    assert "apple <- green & round & !red & !yellow" in report("apple -> red", groups=False)
+
+
+@pytest.mark.parametrize(
+    ("values", "words"),
+    [
+        ({"age>=25": True, "age>=45": False}, "25 <= age < 45"),
+        ({"age>=25": True, "age>=45": True, "job=none": False}, 'age >= 45, !"job=none"'),
+        ({"age>=45": False, "age>=65": False}, "age < 45"),
+    ],
+)
+def test_thresholds_read_as_ranges(values, words):
+    assert facts_text(values, LOANS) == words
+
+
+def test_below_every_threshold_may_mean_missing():
+    book = parse_rulebook('group t: ordered ["t>=-1.5"]\ny <- "t=missing"')
+    assert facts_text({"t>=-1.5": False}, book) == "t < -1.5 or missing"
