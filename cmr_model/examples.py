@@ -1,5 +1,6 @@
 """Labelled examples, as every reader gives them and the training loop takes them."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
@@ -8,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, Subset
 
+from cmr_model.vocabulary import Vocabulary
 from cmr_verify import InputError
 
 
@@ -37,7 +39,7 @@ class Examples:
     def __post_init__(self) -> None:
         size = len(self.inputs)  # type: ignore[arg-type]
         if not isinstance(self.inputs, Dataset):
-            object.__setattr__(self, "inputs", as_inputs(self.inputs))
+            object.__setattr__(self, "inputs", as_tensor("inputs", self.inputs))
         for field in ("concepts", "tasks"):
             object.__setattr__(self, field, _as_labels(field, getattr(self, field), size))
         rows = torch.arange(1, size + 1) if self.rows is None else torch.as_tensor(self.rows)
@@ -52,6 +54,17 @@ class Examples:
             raise InputError("a dataset must hold items of the form (input, concepts, tasks)")
         concepts, tasks = (torch.stack(column) for column in zip(*labels, strict=True))
         return cls(_Inputs(dataset), concepts, tasks)
+
+    @classmethod
+    def unlabelled(cls, inputs: Any, names: Vocabulary) -> Self:
+        """Inputs with every label missing. Of a `Dataset` of tuples, the first members."""
+        size = len(inputs)
+        if isinstance(inputs, Dataset) and size and isinstance(inputs[0], tuple):
+            inputs = _Inputs(inputs)
+        concepts, tasks = (
+            torch.full((size, len(n)), math.nan) for n in (names.concepts, names.tasks)
+        )
+        return cls(inputs, concepts, tasks)
 
     def __len__(self) -> int:
         return len(self.tasks)
@@ -76,14 +89,18 @@ class Examples:
             yield Batch(stacked, self.concepts[at], self.tasks[at])
 
 
-def as_inputs(array: Any) -> Tensor:
+def as_tensor(kind: str, array: Any) -> Tensor:
     """An array as a tensor, with NumPy's float64 narrowed to the float32 that modules expect."""
-    inputs = torch.as_tensor(array)
-    return inputs.float() if inputs.dtype == torch.float64 else inputs
+    try:
+        tensor = torch.as_tensor(array).detach()
+    except (TypeError, ValueError, RuntimeError, KeyError) as error:
+        hint = "from a DataFrame, pass frame[columns].to_numpy(float), in the vocabulary's order"
+        raise InputError(f"the {kind} are not an array of numbers: {error}", hint) from None
+    return tensor.float() if tensor.dtype == torch.float64 else tensor
 
 
 def _as_labels(kind: str, array: Any, size: int) -> Tensor:
-    labels = torch.as_tensor(array, dtype=torch.float32)
+    labels = as_tensor(kind, array).float().cpu()
     labels = labels[:, None] if labels.ndim == 1 else labels
     if labels.ndim != 2 or len(labels) != size:
         raise InputError(f"{size} inputs need {size} rows of {kind}, not {list(labels.shape)}")

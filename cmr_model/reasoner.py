@@ -22,7 +22,7 @@ from cmr_model.cmr.export import export, require_same
 from cmr_model.cmr.model import CMR, Objective
 from cmr_model.cmr.slots import Role
 from cmr_model.data.files import load_examples, schema_text
-from cmr_model.examples import Examples
+from cmr_model.examples import Examples, as_tensor
 from cmr_model.predictions import Predictions
 from cmr_model.problem import EncoderSpec, Problem
 from cmr_model.settings import Settings
@@ -101,32 +101,29 @@ class Reasoner:
         held_out = None if validation is None else self._labelled(validation)
         if examples.tasks.isnan().all():
             raise InputError("there are no task labels to train on")
-        model.configure(Settings.of({**asdict(model.settings), **settings}))
+        with fitting.undone_on_failure(model):
+            model.configure(Settings.of({**asdict(model.settings), **settings}))
+            checkpoint = None
+            if checkpoint_dir is not None:
+                path = Path(checkpoint_dir, runs.CHECKPOINT)
+                checkpoint = Checkpoint(path, self._fingerprint(examples, held_out))
+            first = not self.history
+            self.history += fitting.fit(model, examples, held_out, first, checkpoint, on_step)
         if self._spec and isinstance(examples.inputs, Tensor):
             self._input_shape = list(examples.inputs.shape[1:])
-        checkpoint = None
-        if checkpoint_dir is not None:
-            path = Path(checkpoint_dir, runs.CHECKPOINT)
-            checkpoint = Checkpoint(path, self._fingerprint(examples, held_out))
-        self.history += fitting.fit(
-            model,
-            examples,
-            held_out,
-            first=not self.history,
-            checkpoint=checkpoint,
-            on_step=on_step,
-        )
         return self
 
     def predict(self, inputs: Any, set_concepts: Any = None) -> Predictions:
-        """Decide on an array or `Dataset` of inputs, or on `Examples`.
+        """Decide on an array, `Examples`, or a `Dataset` of inputs or tuples that begin with one.
 
         `set_concepts` overrides predicted concepts: `{name: value}` for all rows, or an array
         `[rows, concepts]` with NaN where the prediction stands. The rest of a group follows suit.
         """
         self._require_trained()
         model = self.module.eval()
-        examples = inputs if isinstance(inputs, Examples) else self._unlabelled(inputs)
+        examples = inputs
+        if not isinstance(inputs, Examples):
+            examples = Examples.unlabelled(inputs, self.vocabulary)
         require_inputs(model, examples, self._input_shape)
         given = replace(examples, concepts=self._known(set_concepts, examples))
         parts = []
@@ -278,11 +275,6 @@ class Reasoner:
         require_labels(self.module, data)
         return data
 
-    def _unlabelled(self, inputs: Any) -> Examples:
-        widths = (len(self.vocabulary.concepts), len(self.vocabulary.tasks))
-        concepts, tasks = (torch.full((len(inputs), width), math.nan) for width in widths)
-        return Examples(inputs, concepts, tasks)
-
     def _known(self, values: Any, examples: Examples) -> Tensor:
         shape = (len(examples), len(self.vocabulary.concepts))
         known = torch.full(shape, math.nan)
@@ -292,7 +284,7 @@ class Reasoner:
                     raise InputError(f'"{name}" can be set to True or False, not {value!r}')
                 known[:, self.vocabulary.concept(name)] = float(value)
         elif values is not None:
-            known = torch.as_tensor(values, dtype=torch.float32)
+            known = as_tensor("concepts set", values).float().cpu()
             if known.shape != shape:
                 raise InputError(f"set_concepts has shape {list(known.shape)}, not {list(shape)}")
         self.module.concepts.require_possible(known, "the concepts set", examples.rows)

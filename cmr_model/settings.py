@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
+from numbers import Integral, Real
 from typing import Any, Literal, Self, get_args, get_origin
 
 from cmr_verify import InputError
@@ -29,7 +30,8 @@ class Schedule:
             if get_origin(field.type) is Literal and value not in get_args(field.type):
                 _refuse(field.name, "one of " + ", ".join(get_args(field.type)), value)
             if field.name in _BOUNDS and not (value is None and field.default is None):
-                _require_number(field.name, value, whole=field.type in (int, int | None))
+                number = _number(field.name, value, whole=field.type in (int, int | None))
+                object.__setattr__(self, field.name, number)
 
     @classmethod
     def of(cls, values: Mapping[str, Any]) -> Self:
@@ -73,16 +75,20 @@ _ABOVE_ZERO = math.ulp(0.0)
 _BOUNDS = {  # lowest allowed, first too high, in words
     "seed": (0, 2**32, "from 0 to 2^32 - 1"),
     "label_noise": (0, 1, "from 0 up to, but not, 1"),
-    **dict.fromkeys(["epochs", "batch_size", "width", "reset_every"], (1, math.inf, "from 1 up")),
-    **dict.fromkeys(["rules", "workers", "weight_decay"], (0, math.inf, "from 0 up")),
+    "rules": (0, 10_001, "from 0 to 10,000"),
+    "width": (1, 10_001, "from 1 to 10,000"),
+    **dict.fromkeys(["epochs", "batch_size", "reset_every"], (1, math.inf, "from 1 up")),
+    **dict.fromkeys(["workers", "weight_decay"], (0, math.inf, "from 0 up")),
     **dict.fromkeys(["learning_rate", "beta", "task_weight"], (_ABOVE_ZERO, math.inf, "above 0")),
 }
 
 
-def _require_number(name: str, value: object, whole: bool) -> None:
+def _number(name: str, value: Any, whole: bool) -> float:
+    """A number within its bounds, as one of Python's own, which JSON can hold."""
     low, high, words = _BOUNDS[name]
-    if not (isinstance(value, int if whole else int | float) and low <= value < high):
+    if not (isinstance(value, Integral if whole else Real) and low <= float(value) < high):
         _refuse(name, f"a {'whole ' * whole}number {words}", value)
+    return int(value) if whole else float(value)
 
 
 def _refuse(name: str, expected: str, value: object) -> None:

@@ -42,15 +42,15 @@ def many(names: str, metavar: str, text: str, kind: Any = str) -> click.Option:
     return click.Option(names.split(), type=kind, metavar=metavar, help=text, multiple=True)
 
 
-def _setting(name: str, text: str) -> click.Option:
+def _setting(name: str, text: str, flag: str | None = None) -> click.Option:
     field = next(field for field in fields(Settings) if field.name == name)
-    flag = name.replace("_", "-")
+    flag = flag or name.replace("_", "-")
     if field.type in (bool, bool | None):
         return click.Option([f"--{flag}/--no-{flag}"], default=None, help=text)
     kinds = get_args(field.type) or (field.type,)
     kind = click.Choice(kinds) if get_origin(field.type) is Literal else kinds[0]
     default = "" if field.default is None else f"  [default: {field.default}]"
-    return one(f"--{flag}", None, text + default, kind)
+    return one(f"--{flag} {name}", None, text + default, kind)
 
 
 _TRAINING = [
@@ -76,7 +76,10 @@ training = bundle("settings", *_TRAINING)
 building_and_training = bundle(
     "settings",
     _setting("rules", "Most learned rules a task. By default as many as the data support."),
-    _setting("start", "Seed the rules from the labels, or start at random as the paper does."),
+    # torchrun would take a plain --start for one of its own options.
+    _setting(
+        "start", "Seed the rules from the labels, or at random as in the paper.", "start-from"
+    ),
     _setting("selector", "What the selector reads."),
     many("--hide", "CONCEPT", "Keep a concept or group from both the rules and the selector."),
     _setting("width", "Of rule embeddings and hidden layers."),

@@ -11,6 +11,7 @@ from cmr_model.cli.options import PATH, Options
 from cmr_model.cli.reporting import say
 from cmr_verify import InputError, Rulebook
 from cmr_verify.language.rules import format_rule
+from cmr_verify.reports.words import facts_text
 from cmr_verify.rulebook.model import Decision
 from cmr_verify.traces import write_trace
 
@@ -66,8 +67,18 @@ def _explain(row: int, decision: Decision, rulebook: Rulebook, exclusive: bool) 
     else:
         verdict = f"no decision: {'several classes are' if true else 'no class is'} true"
     yield f"row {row}: {verdict}"
-    yield f"  concepts: {', '.join(rulebook.in_order(decision.concepts)) or 'none is true'}"
+    yield f"  concepts: {', '.join(_true_concepts(decision, rulebook)) or 'none is true'}"
     for task in true if exclusive else decision.tasks:
         rule = rulebook.task(task).rule_by_id[decision.selected[task]]
         outcome = "fires" if task in true else "does not fire"
         yield f"  rule {rule.id} {outcome}: {format_rule(task, rule, rulebook.groups)}"
+
+
+def _true_concepts(decision: Decision, rulebook: Rulebook) -> Iterator[str]:
+    """With the thresholds of one quantity as a range."""
+    for concept in rulebook.in_order(decision.concepts):
+        group = rulebook.group_of.get(concept)
+        if group is None or group.kind != "ordered":
+            yield concept
+        elif concept == group.concepts[0]:
+            yield facts_text({name: name in decision.concepts for name in group.concepts}, rulebook)

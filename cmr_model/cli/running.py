@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shlex
+from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,6 +13,7 @@ from click.core import ParameterSource
 from cmr_model.cli.options import Options
 from cmr_model.cli.reporting import is_main_process, progress, say, summary, warn
 from cmr_verify import InputError
+from cmr_verify.errors import some_of
 
 if TYPE_CHECKING:
     from cmr_model import Examples, Reasoner
@@ -61,6 +63,11 @@ def finish(reasoner: Reasoner, test: Examples | None, destination: Options) -> N
         say(*summary(evaluation, "held-out examples"))
         warn(*evaluation.warnings())
     model = reasoner.module
+    if mute := list(compress(reasoner.vocabulary.tasks, ~model.slots.live.any(1))):
+        warn(
+            f"no rule can fire for {some_of(mute)}. If the data are too few or too noisy to "
+            "support one, --label-noise 0 covers every positive example all the same"
+        )
     say(
         f"{'rules that can fire':<21}{int(model.slots.live.sum()):,}",
         f"{'beta':<21}{model.objective.beta:g}",
@@ -81,7 +88,7 @@ def _command(context: click.Context) -> str:
             if isinstance(value, bool):
                 words += flag if value else parameter.secondary_opts
             elif isinstance(value, Path):
-                words += [*flag, "DIR" if parameter.metavar == "DIR" else value.name]
+                words += [*flag, name.upper() if parameter.metavar == "DIR" else value.name]
             else:
                 words += [*flag, *map(str, value if isinstance(value, tuple) else [value])]
     return shlex.join(words)

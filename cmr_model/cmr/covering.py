@@ -91,7 +91,9 @@ def _build(rows: Rows, alphabet: Tensor, prices: tuple[float, ...], most: int) -
             inside = rows.satisfying(rule)
             taken, left = rows.where(inside), rows.where(~inside)
             cost = taken.surprise() + nats_a_literal * len(rule)
-            if rule and cost + left.surprise() >= rows.surprise():
+            # Rows that no rule takes get a no, which will not do if most of them are positive.
+            needed = price == prices[-1] == 1 and rows.positives.sum() > rows.negatives.sum()
+            if rule and not needed and cost + left.surprise() >= rows.surprise():
                 break
             rules.append(rule)
             rows, length, exact = left, length + cost, exact and not taken.negatives.any()

@@ -85,7 +85,7 @@ def forbid(
     else:
         banned[slice(None) if task_name is None else model.vocabulary.task(task_name)] |= unwanted
     allowed = ~(forbidden | banned[:, None])
-    if banned.all(-1).any() or (~allowed.any(-1))[slots.live].any():
+    if not allowed.any(-1).all():
         raise InputError(f'no role would be left for "{name}"')
 
     before = model.roles()

@@ -1,6 +1,8 @@
 """Training a CMR from start to end: seed the rules, run the loop, prune."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 
@@ -20,7 +22,6 @@ def fit(
     model: CMR,
     examples: Examples,
     validation: Examples | None,
-    *,
     first: bool,
     checkpoint: Checkpoint | None = None,
     on_step: Callable[[Step], None] | None = None,
@@ -61,6 +62,23 @@ def fit(
     with torch.no_grad():
         prune(model, *map(torch.cat, zip(*seen, strict=True)))
     return history
+
+
+@contextmanager
+def undone_on_failure(model: CMR) -> Iterator[None]:
+    """After Ctrl-C or a NaN loss, leave the model as it was rather than half trained."""
+    encoder = model.encoder  # the user's own object, to be restored in place
+    before = deepcopy(model, {id(encoder): encoder})
+    weights = deepcopy(encoder.state_dict()) if encoder is not None else {}
+    device = model.device
+    try:
+        yield
+    except BaseException:
+        vars(model).update(vars(before))
+        if encoder is not None:
+            encoder.load_state_dict(weights)
+        model.to(device).eval()
+        raise
 
 
 class _Concepts(nn.Module):

@@ -120,7 +120,10 @@ class CMR(nn.Module):
             concepts = self.concepts(concept_logits, known)
             logits = self.selector(concepts, embedding)
             if not (concept_logits.isfinite().all() and logits.isfinite().all()):
-                raise InputError("an input gives NaN or infinite logits, so nothing is decided")
+                raise InputError(
+                    "an input gives NaN or infinite logits, so nothing is decided",
+                    "look for NaN or huge inputs; in training, lower the learning rate",
+                )
             logits = logits.masked_fill(~self.slots.active, -math.inf)
             roles = self.roles()
             positive, negative = roles == Role.POSITIVE, roles == Role.NEGATIVE

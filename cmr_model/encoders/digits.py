@@ -4,6 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import affine_grid, grid_sample
 
+from cmr_verify import InputError
+
 _EMBEDDING = 128
 _JITTER = 0.12  # of each entry of the affine map: about 7 degrees, 12% in size, 2 pixels
 
@@ -26,6 +28,8 @@ class DigitEncoder(nn.Module):
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """Concept logits and embeddings, image after image."""
+        if images.is_floating_point():
+            raise InputError("digit images must be whole numbers from 0 to 255, such as uint8")
         pixels = images.flatten(0, 1) / 255
         if self.training:
             pixels = _jitter(pixels)

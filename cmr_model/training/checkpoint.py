@@ -16,7 +16,7 @@ from cmr_verify import InputError
 from cmr_verify.files import write_atomically
 
 FORMAT, VERSION = "cmr-checkpoint", 1
-_AFRESH = "repeat the interrupted command exactly, or start again with --overwrite"
+_AFRESH = "repeat the interrupted run exactly, or delete the file (--overwrite) to start again"
 
 
 class Epoch(NamedTuple):
@@ -28,10 +28,11 @@ class Epoch(NamedTuple):
 
 @dataclass
 class Progress:
-    """The finished epochs, and the weights of the best one."""
+    """The finished epochs, the weights of the best one, and under fp16 the loss scale."""
 
     history: list[Epoch] = field(default_factory=list)
     best: dict[str, Tensor] = field(default_factory=dict)
+    scaler: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class Checkpoint:
             for name, tensor in state.items()
         }
         header = {"format": FORMAT, "version": VERSION, "fingerprint": self.fingerprint}
-        text = json.dumps({**header, "history": progress.history})
+        text = json.dumps({**header, "history": progress.history, "scaler": progress.scaler})
         write_atomically(self.path, save(tensors, {"header": text}))
 
     def restore(self, model: nn.Module, optimiser: Optimizer) -> Progress:
@@ -79,4 +80,4 @@ class Checkpoint:
         for parameter, state in optimiser.state.items():
             for name in state.keys() - {"step"}:
                 state[name] = parameter.detach().clone().copy_(state[name])
-        return Progress([Epoch(*epoch) for epoch in header["history"]], best)
+        return Progress([Epoch(*epoch) for epoch in header["history"]], best, header["scaler"])

@@ -92,6 +92,8 @@ def train(
     trainable = [parameter for parameter in model.parameters() if parameter.requires_grad]
     adam = torch.optim.AdamW(trainable, weight_decay=schedule.weight_decay, fused=True)
     progress = checkpoint.restore(model, adam) if checkpoint else Progress()
+    if progress.scaler:
+        accelerator.scaler.load_state_dict(progress.scaler)
     loss_of, optimiser = accelerator.prepare(_Loss(model), adam)
     rank, ranks = accelerator.process_index, accelerator.num_processes
     report = on_step if on_step and accelerator.is_main_process else lambda step: None
@@ -130,6 +132,7 @@ def train(
             progress.best = snapshot(model)
         progress.history.append(Epoch(total, held_out))
         if checkpoint and accelerator.is_main_process:
+            progress.scaler = accelerator.scaler.state_dict() if accelerator.scaler else {}
             checkpoint.save(model, adam, progress)
         report(Step((epoch + 1) * steps, epochs * steps, (epoch + 1, progress.history[-1])))
 

@@ -65,7 +65,7 @@ def test_train_writes_a_run_and_records_its_command_without_paths(run):
     files = {"manifest.json", "model.safetensors", "rulebook.json", "schema.json"}
     assert {path.name for path in run.iterdir()} == files
     assert Rulebook.load(run / "rulebook.json").metadata["commands"] == [
-        "cmr-model train fruit.csv --out DIR --target kind --positive apple --epochs 3"
+        "cmr-model train fruit.csv --out OUT --target kind --positive apple --epochs 3"
     ]
     true = {("colour=red", "round"), ("colour=green", "round", "!soft")}
     assert rules_of(load(run)) == {TASK: true}
@@ -136,6 +136,13 @@ def test_predict_gives_concepts_rule_and_trace(command, run, tmp_path):
         ["colour=green", "round", "shiny"],
         {TASK: True},
     )
+
+
+def test_predict_words_thresholds_as_a_range(command, tmp_path):
+    path = tmp_path / "ages.csv"
+    path.write_text("age,old\n" + "".join(f"{age},{int(age >= 45)}\n" for age in range(30, 70)))
+    command("train", path, "--target", "old", "--cut", "age=25,45", "--out", tmp_path / "run")
+    assert "  concepts: 25 <= age < 45\n" in command("predict", tmp_path / "run", path).out
 
 
 def test_predict_abstains_with_no_class_or_several(command, table, tmp_path):
@@ -243,7 +250,7 @@ def test_two_processes_train_the_same_model_as_one(command, tmp_path):
         *APPLE,
         "--batch-size",
         "45",
-        "--start",
+        "--start-from",
         "random",
         "--device",
         "cpu",

@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 
+import pandas as pd
 import pytest
 import torch
 from torch.utils.data import TensorDataset
@@ -73,6 +74,13 @@ def test_the_chosen_beta_keeps_a_rules_rare_cases(beta, exceptions_kept):
     assert rules_of(model)["y"] == {("cause",) if exceptions_kept else ("cause", "usual")}
 
 
+def test_labels_that_nothing_explains_get_the_common_answer():
+    concepts, labels = chance((40, 2)) < 0.5, chance(40, 1) < 0.7
+    model = Reasoner(Vocabulary(["a", "b"], ["y"]), epochs=1)
+    examples = Examples(concepts, concepts, labels)
+    assert model.fit(examples).evaluate(examples).accuracy >= labels.sum().item() / 40
+
+
 def test_a_small_memory_leaves_the_rest_to_the_selector_and_says_so():
     model = trained(rules=1, label_noise=0, epochs=60, learning_rate=0.03)
     evaluation = model.evaluate(fruit(seed=1))
@@ -122,6 +130,7 @@ def test_any_module_and_dataset(settings):
     evaluation = model.evaluate(test)
     assert evaluation.accuracy == evaluation.concept_accuracy == evaluation.auc == 1
     assert (model.predict(test.inputs.double().numpy()).tasks == test.tasks.numpy()).all()
+    assert (model.predict(TensorDataset(test.inputs)).tasks == test.tasks.numpy()).all()
 
 
 def test_most_labels_may_be_missing():
@@ -194,6 +203,7 @@ def test_a_split_keeps_class_shares_row_numbers_and_lone_examples():
         (lambda: seeing().fit(replace(photos(), concepts=torch.ones(400, 6))), "break the"),
         (lambda: replace(fruit(), tasks=torch.full((400,), 2)), r"tasks\[0, 0\] is 2"),
         (lambda: replace(fruit(), tasks=torch.ones(3)), "400 inputs need 400 rows"),
+        (lambda: replace(fruit(), inputs=pd.DataFrame({"a": range(400)})), "to_numpy"),
         (lambda: split(fruit(), 1.5, 1), "held-out fraction"),
     ],
 )

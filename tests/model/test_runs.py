@@ -2,12 +2,15 @@
 
 import json
 import math
+import re
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import torch
 
 from cmr_model import load
+from cmr_model.problem import EncoderSpec
 from cmr_verify import InputError, Rulebook
 from cmr_verify.files import sha256
 from tests.model.toys import Encoder, fruit, obeys_its_theory, photos, seeing, trained
@@ -48,6 +51,30 @@ def test_an_interrupted_fit_resumes_to_the_same_bits(tmp_path, stop):
     assert weights(resumed) == weights(fit())
 
 
+def test_a_convolutional_encoder_resumes_too(tmp_path):
+    images = torch.randint(256, (40, 1, 3, 28, 28), dtype=torch.uint8)
+    data, spec = (
+        replace(fruit(40), inputs=images),
+        EncoderSpec("digits", {"channels": 3, "concepts": 6}),
+    )
+    with pytest.raises(KeyboardInterrupt):
+        seeing(spec, epochs=2).fit(data, checkpoint_dir=tmp_path, on_step=stop_after(1))
+    resumed = seeing(spec, epochs=2).fit(data, checkpoint_dir=tmp_path)
+    assert weights(resumed) == weights(seeing(spec, epochs=2).fit(data))
+    with pytest.raises(InputError, match="from 0 to 255"):
+        resumed.predict(images / 255)
+
+
+def test_an_interrupted_call_can_be_repeated_on_the_same_model(tmp_path):
+    encoder = Encoder()
+    model = seeing(encoder, epochs=3, selector="both")
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(photos(), checkpoint_dir=tmp_path, on_step=stop_after(1))
+    model.fit(photos(), checkpoint_dir=tmp_path)
+    assert model.module.encoder is encoder
+    assert weights(model) == weights(seeing(epochs=3, selector="both").fit(photos()))
+
+
 def test_a_checkpoint_serves_only_its_own_run(tmp_path):
     seeing(epochs=1).fit(photos(), checkpoint_dir=tmp_path)
     for model, data in [(seeing(epochs=2), photos()), (seeing(epochs=1), photos(seed=1))]:
@@ -77,11 +104,13 @@ def test_mixed_precision_serves_the_encoder_in_training_only():
     assert seen == {(True, torch.bfloat16), (False, torch.float32)}
 
 
-def test_a_nan_loss_stops_training():
-    data = photos()
+def test_a_nan_loss_stops_training_and_spoils_nothing():
+    data, model = photos(), seeing(epochs=1).fit(photos())
+    before = weights(model)
     data.inputs[123, 0] = math.nan
     with pytest.raises(InputError, match="stopped in epoch 1: the loss is nan"):
-        seeing().fit(data)
+        model.fit(data)
+    assert weights(model) == before
 
 
 def test_a_users_encoder_is_passed_to_load(tmp_path):
@@ -137,3 +166,11 @@ def test_a_run_whose_files_disagree_does_not_load(run, name, change, message):
     (run / name).write_text(json.dumps(content))
     with pytest.raises(InputError, match=message):
         load(run)
+
+
+def test_the_python_in_the_manual_runs(tmp_path, monkeypatch, capsys):
+    page = (Path(__file__).parents[2] / "docs/model-python.md").read_text()
+    monkeypatch.chdir(tmp_path)
+    torch.manual_seed(0)
+    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), {})
+    assert "Decision(" in capsys.readouterr().out
