@@ -55,10 +55,12 @@ class Evaluation:
     def warnings(self) -> list[str]:
         """Reasons not to take the rules, or a proof about them, at face value."""
         found = []
-        if self.accuracy - self.rules_only_accuracy > _GAP:
+        gap = self.accuracy - self.rules_only_accuracy
+        if abs(gap) > _GAP:
+            cause = ", not the rules, is classifying" if gap > 0 else " passes over right rules"
             found.append(
                 f"accuracy is {self.accuracy:.1%} but the rules alone reach "
-                f"{self.rules_only_accuracy:.1%}: the selector, not the rules, is classifying"
+                f"{self.rules_only_accuracy:.1%}: the selector{cause}"
             )
         if silent := [task.name for task in self.tasks if task.recall == 0]:
             found.append(

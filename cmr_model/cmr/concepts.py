@@ -62,7 +62,7 @@ class ConceptDecoder(nn.Module):
 
     def forward(self, logits: Tensor, known: Tensor | None = None) -> Tensor:
         """The likeliest concepts that agree with what is known, as 0.0 and 1.0."""
-        concepts = _overridden((logits > 0).float(), known)
+        concepts = (_overridden(logits, known) > 0).float()
         for group in self._groups():
             concepts[:, group.columns] = group.table[group.scores(logits, known).argmax(1)]
         return concepts

@@ -1,5 +1,6 @@
 """Training a CMR from start to end: seed the rules, run the loop, prune."""
 
+import logging
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from copy import deepcopy
@@ -38,6 +39,8 @@ def fit(
         # Seeding needs every concept of every example, so the encoder has to learn them first.
         early = checkpoint and replace(checkpoint, path=checkpoint.path.with_suffix(".concepts"))
         train(_Concepts(model), examples, validation, settings, checkpoint=early, on_step=on_step)
+    if first:
+        logging.getLogger(__name__).info("searching the training labels for rules")
     with seeded(settings.seed):
         (seed if first else _loosen)(model, _concepts(model, examples, unlabelled), examples.tasks)
         for task in range(len(model.vocabulary.tasks)):

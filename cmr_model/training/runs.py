@@ -35,7 +35,7 @@ def require_vacant(folder: Path, overwrite: bool = False) -> None:
     """Refuse a folder that cannot hold a run or, unless asked to overwrite, already holds one."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file, not a folder")
-    for name in () if overwrite else (MANIFEST, WEIGHTS, RULEBOOK):
+    for name in () if overwrite else (MANIFEST, WEIGHTS, RULEBOOK, SCHEMA):
         if (folder / name).exists():
             raise InputError(
                 f"{folder} already holds a run ({name})",

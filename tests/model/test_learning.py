@@ -81,6 +81,12 @@ def test_labels_that_nothing_explains_get_the_common_answer():
     assert model.fit(examples).evaluate(examples).accuracy >= labels.sum().item() / 40
 
 
+def test_a_selector_that_passes_over_right_rules_is_pointed_out():
+    model = trained()
+    model.module.selector.bias.data[0, 0] = -100
+    assert "passes over right rules" in model.evaluate(fruit()).warnings()[0]
+
+
 def test_a_small_memory_leaves_the_rest_to_the_selector_and_says_so():
     model = trained(rules=1, label_noise=0, epochs=60, learning_rate=0.03)
     evaluation = model.evaluate(fruit(seed=1))
