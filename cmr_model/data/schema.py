@@ -21,7 +21,7 @@ _TOP_LEVEL = {
     "format": str,
     "version": int,
     "missing_values": tuple[str, ...],
-    "columns": tuple[dict, ...],
+    "columns": tuple[dict[str, Any], ...],
 }
 
 
@@ -141,14 +141,14 @@ def _typed(entry: Mapping[str, Any], types: Mapping[str, Any], place: str) -> di
 def _is_a(value: object, wanted: Any) -> bool:
     if get_origin(wanted) is tuple:
         return isinstance(value, list) and all(_is_a(item, get_args(wanted)[0]) for item in value)
-    return type(value) is wanted or (wanted is float and type(value) is int)
+    return type(value) is (get_origin(wanted) or wanted) or (wanted is float and type(value) is int)
 
 
 def _in_words(wanted: Any) -> str:
     if get_origin(wanted) is tuple:
         return f"a list, each item {_in_words(get_args(wanted)[0])}"
     words = {str: "a string in quotes", bool: "true or false", dict: "an object"}
-    return words.get(wanted, "a number")
+    return words.get(get_origin(wanted) or wanted, "a number")
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
