@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Iterable
+from functools import lru_cache, partial
 
 from cmr_verify.checking.assumptions import consistent_engine
 from cmr_verify.checking.results import Report, Witness
@@ -26,6 +27,7 @@ FormulaLike = str | Formula
 Assumed = FormulaLike | Iterable[FormulaLike]
 
 _KEPT_ENGINES = 8
+_KEPT_TEXTS = 256
 
 
 class Theory:
@@ -38,6 +40,7 @@ class Theory:
         self._rulebook = _loaded(rulebook)
         self._encoded = self._rulebook if groups else self._rulebook.without_groups()
         self._vocabulary = Vocabulary(self._rulebook)
+        self._parse = lru_cache(_KEPT_TEXTS)(partial(parse_formula, vocabulary=self._vocabulary))
         self._engines: dict[tuple[object, ...], Engine] = {}
         self._lock = threading.Lock()
 
@@ -48,7 +51,7 @@ class Theory:
     def formula(self, formula: FormulaLike) -> Formula:
         """A text or a formula as a formula, with every name in it checked."""
         if isinstance(formula, str):
-            return parse_formula(formula, self._vocabulary)
+            return self._parse(formula)
         if not isinstance(formula, Formula):
             raise FormulaError(f"{formula!r} is not a formula", "pass a string or a Formula")
         return self._vocabulary.check(formula)

@@ -3,6 +3,7 @@
 import hashlib
 import os
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 from cmr_verify.errors import InputError
@@ -31,9 +32,9 @@ def read_bytes(path: PathLike, megabytes: int = 256) -> bytes:
     try:
         with Path(path).open("rb") as file:
             if os.fstat(file.fileno()).st_size <= limit:
-                data = file.read(limit + 1)
-                if len(data) <= limit:
-                    return data
+                chunks = list(islice(iter(lambda: file.read(MEGABYTE), b""), megabytes + 1))
+                if len(chunks) <= megabytes:
+                    return b"".join(chunks)
     except (OSError, ValueError) as error:
         raise InputError(f"cannot read {path}: {getattr(error, 'strerror', error)}") from None
     raise InputError(f"{path} is larger than the limit of {megabytes} MB", "split the file")

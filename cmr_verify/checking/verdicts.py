@@ -25,7 +25,7 @@ def judge(statement: Statement, engine: Engine | Unknown, deadline: Deadline) ->
         line=statement.line,
         text=statement.text,
         description=statement.description,
-        instances=len(statement.instances),
+        instances=len(statement.instances.values),
         verdict="unknown",
     )
     if isinstance(engine, Unknown):

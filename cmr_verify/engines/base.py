@@ -1,14 +1,15 @@
 """What every engine does: find a model of the theory, the assumptions and some goals."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Set as AbstractSet
 from typing import NamedTuple
 
 from cmr_verify.deadline import Deadline
 from cmr_verify.errors import UnknownError
 from cmr_verify.logic.family import Family
 from cmr_verify.logic.formula import Formula
-from cmr_verify.logic.scope import Scope, completed, scope_of
+from cmr_verify.logic.scope import Scope, completed
 from cmr_verify.rulebook.model import Decision, Rulebook
 
 
@@ -43,7 +44,7 @@ class Engine(ABC):
     def __init__(self, rulebook: Rulebook, assumptions: Sequence[Formula] = ()) -> None:
         self.rulebook = rulebook
         self.assumptions = tuple(assumptions)
-        self._assumed = scope_of(assumptions, rulebook)
+        self._assumed = Scope(assumptions, rulebook) if assumptions else None
 
     def solve(self, goals: Sequence[Formula], deadline: Deadline) -> Answer:
         """A decision, over the tasks in scope, in which all goals are true."""
@@ -68,25 +69,21 @@ class Engine(ABC):
 
     def scope(self, goals: Iterable[Formula]) -> Scope:
         """What the goals and the assumptions depend on."""
-        return scope_of(goals, self.rulebook, self._assumed)
+        return Scope(goals, self.rulebook, self._assumed)
 
     @abstractmethod
     def _solve(self, goals: Sequence[Formula], deadline: Deadline) -> Answer:
         """As `solve`, but free to give up by raising `UnknownError`."""
 
-    def _decision(
-        self,
-        scope: Scope,
-        is_true: Callable[[str], bool],
-        is_selected: Callable[[str, int], bool],
-    ) -> Decision:
-        """A solver's model as a decision, with the concepts out of scope as false as may be."""
-        concepts = completed(filter(is_true, scope.concepts), scope.concepts, self.rulebook)
+    def _decision(self, scope: Scope, true: AbstractSet[object]) -> Decision:
+        """A model, given by the labels of its true atoms, as a decision over the scope.
+
+        The concepts out of scope are as false as the groups allow.
+        """
+        concepts = completed(scope.concepts.intersection(true), scope.concepts, self.rulebook)
         selected, tasks = {}, {}
         for name in self.rulebook.in_order(scope.tasks):
-            rule = next(
-                r for r in self.rulebook.task_by_name[name].rules if is_selected(name, r.id)
-            )
+            rule = next(r for r in self.rulebook.task_by_name[name].rules if (name, r.id) in true)
             selected[name] = rule.id
-            tasks[name] = is_true(name) if name in scope.outputs else rule.fires(concepts)
+            tasks[name] = name in true if name in scope.outputs else rule.fires(concepts)
         return Decision(concepts, selected, tasks)

@@ -93,7 +93,10 @@ class NaiveEngine(Engine):
 
     def _remembered(self, scope: Scope, bits: int, deadline: Deadline) -> Iterator[_World]:
         """The worlds of a scope. Few worlds are kept, since instances share their scopes."""
-        key = (bits, *map(frozenset, vars(scope).values()))
+        key = (
+            bits,
+            *map(frozenset, (scope.concepts, scope.tasks, scope.outputs, scope.selections)),
+        )
         if key in self._kept:
             yield from self._kept[key]
             return
@@ -139,8 +142,8 @@ class NaiveEngine(Engine):
             (task, next(r.id for r in outcome.rules if outcome.value in (None, r.fires(true))))
             for task, outcome in world.outcomes.items()
         }
-        true.update(task for task, outcome in world.outcomes.items() if outcome.value)
-        return self._decision(scope, true.__contains__, lambda *rule: rule in picks)
+        outputs = (task for task, outcome in world.outcomes.items() if outcome.value)
+        return self._decision(scope, {*true, *outputs, *picks})
 
 
 def _outcomes(task: Task, scope: Scope, inputs: Inputs) -> Iterator[_Outcome]:

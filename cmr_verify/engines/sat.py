@@ -1,4 +1,9 @@
-"""The SAT engine: one incremental solver, which learns of a task when a question mentions it."""
+"""The SAT engine: incremental solvers, which learn of a task when a question mentions it.
+
+A model assigns every variable, and a concept's value spreads to every rule that uses it, so each
+task in a solver slows the questions about the others. The theory is therefore spread over small
+solvers, and a question goes to the one that already knows its first task.
+"""
 
 from collections.abc import Sequence
 
@@ -6,41 +11,49 @@ from cmr_verify.deadline import Deadline
 from cmr_verify.encoding.theory import group_constraint, rule_body, task_definition
 from cmr_verify.engines.base import Answer, Engine, Search, Unsat
 from cmr_verify.engines.batching import first_in_batches
+from cmr_verify.engines.lookahead import look_ahead
 from cmr_verify.engines.solver import Solver
 from cmr_verify.logic.family import Family
 from cmr_verify.logic.formula import Formula
 from cmr_verify.rulebook.model import Group, Rulebook, Task
 
-# A refutation costs the same in a solver of any size, but a model assigns every variable. So a
-# solver that has outgrown its first question is replaced: soon where models are being found, and
-# otherwise only to bound its memory. Sizes are in clauses.
-_SLACK_WITH_MODELS = 4_000
-_MODELS = 8
-_SLACK = 60_000
+# Sizes, in clauses, beyond twice what a solver needed for its first question.
+_ROOM_FOR_TASKS = 0  # Up to here it takes on questions about new tasks,
+_ROOM_FOR_QUESTIONS = 8_000  # and up to here those about the tasks it has.
+_SMALL = 500  # A first question counts as at least this large.
+_MOST_CLAUSES = 400_000  # Past this in all solvers together, the engine starts afresh.
 
 
-class _SlicedSolver(Solver):
+class SlicedSolver(Solver):
     """A solver that adds the part of the theory that belongs to each atom it meets."""
 
-    def __init__(self, rulebook: Rulebook) -> None:
+    def __init__(
+        self, rulebook: Rulebook, assumptions: Sequence[Formula], deadline: Deadline
+    ) -> None:
         super().__init__()
         self.rulebook = rulebook
+        self.deadline = deadline
         self.atoms: dict[object, int] = {}  # By label.
-        self.first_size = 0
-        self.models = 0
-        self._met: set[tuple[type, str]] = set()
+        self.tasks: set[str] = set()
+        self._groups: set[str] = set()
         self._waiting: list[Task | Group] = []
+        self._first_size = 0
+        for assumption in assumptions:
+            self.require(assumption)
 
     def atom(self, formula: Formula) -> int:
-        tasks, label = self.rulebook.task_by_name, formula.label
+        label = formula.label
         name = label if formula.op == "name" else label[0]
-        owner = tasks.get(name) or self.rulebook.group_of.get(name)
-        if owner and (key := (type(owner), owner.name)) not in self._met:
-            self._met.add(key)
-            self._waiting.append(owner)
-        if formula.op == "fires":
-            return self.literal(rule_body(tasks[name].rule_by_id[label[1]]))
-        variable = self.atoms[label] = super().atom(formula)
+        if task := self.rulebook.task_by_name.get(name):
+            if name not in self.tasks:
+                self.tasks.add(name)
+                self._waiting.append(task)
+            if formula.op == "fires":
+                return self.literal(rule_body(task.rule_by_id[label[1]]))
+        elif (group := self.rulebook.group_of.get(name)) and group.name not in self._groups:
+            self._groups.add(group.name)
+            self._waiting.append(group)
+        variable = self.atoms[label] = self.fresh()
         return variable
 
     def prepare(self) -> None:
@@ -49,36 +62,66 @@ class _SlicedSolver(Solver):
             self.require(
                 task_definition(part) if isinstance(part, Task) else group_constraint(part)
             )
-        self.first_size = self.first_size or self.size
+        self._first_size = self._first_size or max(self.size, _SMALL)
 
-    @property
-    def outgrown(self) -> bool:
-        slack = _SLACK_WITH_MODELS if self.models >= _MODELS else _SLACK
-        return self.size > 2 * self.first_size + slack
+    def has_room(self, room: int) -> bool:
+        return self.size < 2 * self._first_size + room
 
 
 class SatEngine(Engine):
     """The default engine."""
 
-    _solver: _SlicedSolver | None = None
+    def __init__(self, rulebook: Rulebook, assumptions: Sequence[Formula] = ()) -> None:
+        super().__init__(rulebook, assumptions)
+        self._forget()
 
     def first(self, family: Family, deadline: Deadline) -> Search:
         return first_in_batches(self, family, deadline)
 
     def _solve(self, goals: Sequence[Formula], deadline: Deadline) -> Answer:
-        # Put back only on success: a solver that was interrupted may hold half a definition.
-        solver, self._solver = self._solver, None
-        if solver is None or solver.outgrown:
-            solver = _SlicedSolver(self.rulebook)
-            solver.deadline = deadline
-            for assumption in self.assumptions:
-                solver.require(assumption)
-        model = solver.solve(goals, deadline)
-        self._solver = solver
+        answer = look_ahead(self, goals)
+        return self._search(goals, deadline) if answer is None else answer
+
+    def _search(self, goals: Sequence[Formula], deadline: Deadline) -> Answer:
+        task = self._first_task(goals)
+        solver = self._homes.get(task)
+        if solver is None or not solver.has_room(_ROOM_FOR_QUESTIONS):
+            solver = self._newcomers(deadline)
+        size, known = solver.size, len(solver.tasks)
+        try:
+            model = solver.solve(goals, deadline)
+        except BaseException:
+            self._forget()  # A solver that was interrupted may hold half a definition.
+            raise
+        self._homes[task] = solver
+        if len(solver.tasks) > known:
+            self._homes |= dict.fromkeys(solver.tasks, solver)
+        self._clauses += solver.size - size
         if isinstance(model, Unsat):
             return model
-        solver.models += 1
-        atoms = solver.atoms
-        return self._decision(
-            self.scope(goals), lambda name: model(atoms[name]), lambda *rule: model(atoms[rule])
-        )
+        return self._decision(self.scope(goals), model.true_among(solver.atoms))
+
+    def _newcomers(self, deadline: Deadline) -> SlicedSolver:
+        """The solver for a question that has no other."""
+        if self._latest is None or not self._latest.has_room(_ROOM_FOR_TASKS):
+            if self._clauses > _MOST_CLAUSES:
+                self._forget()
+            self._latest = SlicedSolver(self.rulebook, self.assumptions, deadline)
+            self._clauses += self._latest.size
+        return self._latest
+
+    def _forget(self) -> None:
+        self._homes: dict[str | None, SlicedSolver] = {}
+        self._latest: SlicedSolver | None = None
+        self._clauses = 0
+
+    def _first_task(self, goals: Sequence[Formula]) -> str | None:
+        """A task near the top of the goals. Any answer is right; a good one saves encoding."""
+        tasks, near = self.rulebook.task_by_name, list(goals[:8])
+        for part in near:
+            if part.args:
+                if len(near) < 64:
+                    near += part.args[:8]
+            elif (name := part.label[0] if type(part.label) is tuple else part.label) in tasks:
+                return str(name)
+        return None

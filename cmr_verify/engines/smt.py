@@ -8,7 +8,7 @@ import z3
 from cmr_verify.deadline import Deadline
 from cmr_verify.encoding.theory import group_constraint, groups_of, whole_task
 from cmr_verify.engines.base import Answer, Engine, Unknown, Unsat
-from cmr_verify.logic.formula import Formula, atom, selected
+from cmr_verify.logic.formula import Formula
 from cmr_verify.logic.scope import Scope
 from cmr_verify.logic.smtlib import Script
 from cmr_verify.rulebook.model import Rulebook
@@ -94,9 +94,7 @@ class SmtEngine(Engine):
         self._session = session
         if isinstance(true, Unsat):
             return Unsat(goals)
-        return self._decision(
-            scope, lambda name: atom(name) in true, lambda *r: selected(*r) in true
-        )
+        return self._decision(scope, {atom.label for atom in true if atom.op != "fires"})
 
 
 def _missing_theory(session: _Session, scope: Scope, rulebook: Rulebook) -> list[Formula]:

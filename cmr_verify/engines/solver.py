@@ -1,6 +1,8 @@
 """An incremental SAT solver that takes formulas, meets a deadline and survives Ctrl-C."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
+from itertools import chain
+from typing import TypeVar
 
 from pysat.solvers import Glucose4
 
@@ -9,7 +11,22 @@ from cmr_verify.engines.base import Unsat
 from cmr_verify.logic.cnf import Clauses
 from cmr_verify.logic.formula import Formula
 
+K = TypeVar("K")
+
 _SLICE = 2_000_000  # Propagations between two looks at the clock and at Ctrl-C.
+
+
+class Model:
+    """The values that a solver found."""
+
+    def __init__(self, literals: list[int], variables: int) -> None:
+        # The solver's list stops at the highest variable that it has seen.
+        self._literals = [0, *literals, *[0] * (variables - len(literals))]
+
+    def true_among(self, variables: Mapping[K, int]) -> set[K]:
+        """The keys whose variables are true."""
+        literals = self._literals
+        return {key for key, variable in variables.items() if literals[variable] > 0}
 
 
 class Solver(Clauses):
@@ -22,27 +39,26 @@ class Solver(Clauses):
     def prepare(self) -> None:
         """Called once the goals are encoded, before the search."""
 
-    def solve(self, goals: Sequence[Formula], deadline: Deadline) -> Callable[[int], bool] | Unsat:
-        """The value of each literal in a model of the goals. Raises when the time is up."""
+    def solve(self, goals: Sequence[Formula], deadline: Deadline) -> Model | Unsat:
+        """A model of the goals and all that is required. Raises when the time is up."""
         self.deadline = deadline
         cubes = list(map(self.cube, goals))
         self.prepare()
         # A literal that is assumed twice would take a decision level that Glucose has no room for.
-        assumed = list({literal: None for cube in cubes for literal in cube})
-        while True:
-            self._solver.prop_budget(_SLICE)
-            # With expect_interrupt, python-sat leaves the handling of signals to Python.
-            status = self._solver.solve_limited(assumed, expect_interrupt=True)
-            if status is True:
-                return self._model()
-            if status is False:
-                core = set(self._solver.get_core() or ())
-                return Unsat(
-                    {g for g, c in zip(goals, cubes, strict=True) if not core.isdisjoint(c)}
-                )
-            deadline.check()
+        if search(self._solver, list(dict.fromkeys(chain(*cubes))), deadline):
+            return Model(self._solver.get_model(), self.variables)
+        if len(goals) == 1:
+            return Unsat(goals)
+        core = set(self._solver.get_core() or ())
+        return Unsat({goal for goal, cube in zip(goals, cubes, strict=True) if core & set(cube)})
 
-    def _model(self) -> Callable[[int], bool]:
-        model = self._solver.get_model()  # It stops at the highest variable that was used.
-        model += [0] * (self.variables - len(model))
-        return lambda literal: (model[abs(literal) - 1] > 0) == (literal > 0)
+
+def search(solver: Glucose4, assumed: list[int], deadline: Deadline) -> bool:
+    """Whether there is a model with these literals."""
+    while True:
+        solver.prop_budget(_SLICE)
+        # With expect_interrupt, python-sat leaves the handling of signals to Python.
+        status: bool | None = solver.solve_limited(assumed, expect_interrupt=True)
+        if status is not None:
+            return status
+        deadline.check()

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from itertools import chain, compress, tee
 from math import prod
 from operator import attrgetter
-from typing import cast
+from typing import NamedTuple, cast
 
 from cmr_verify.language.sets import Sets, is_set, size
 from cmr_verify.language.source import Source
-from cmr_verify.language.syntax import Bracketed, Call, Connective, Node, Quantifier
+from cmr_verify.language.syntax import Bracketed, Call, Connective, Node, Quantifier, Word
 from cmr_verify.language.terms import Binding, Compiled, Memo, Value, Variable
 from cmr_verify.language.vocabulary import Vocabulary
 from cmr_verify.logic.family import Family, hole
@@ -25,16 +25,12 @@ MOST = 10_000_000  # Bindings, and expanded terms, in one statement.
 _size = attrgetter("size")
 
 
-@dataclass(frozen=True)
-class Instances:
+class Instances(NamedTuple):
     """A statement's formulas, one for each binding of its leading variables."""
 
     formulas: Family
     variables: Sequence[str] = ()
     values: Sequence[Binding] = ((),)
-
-    def __len__(self) -> int:
-        return len(self.values)
 
     def bindings(self, index: int) -> dict[str, Value]:
         """The value of each variable in one instance."""
@@ -51,11 +47,11 @@ def expand(body: Node, source: Source, vocabulary: Vocabulary) -> Formula:
 
 def expand_instances(body: Node, source: Source, vocabulary: Vocabulary) -> Instances:
     """A statement's body, split at its leading `forall`s."""
-    if not _is_forall(body):
+    if not is_forall(body):
         return Instances(Family.of([expand(body, source, vocabulary)]))
     expansion = _Expansion(source, vocabulary, body.at)
     binders = []
-    while _is_forall(body):
+    while is_forall(body):
         assert isinstance(body, Quantifier)
         binders.append(expansion.binder(body))
         body = body.body
@@ -71,16 +67,15 @@ def expand_instances(body: Node, source: Source, vocabulary: Vocabulary) -> Inst
     return Instances(formulas, [variable.name for variable in expansion.reach], values)
 
 
-def _is_forall(node: Node) -> bool:
+def is_forall(node: Node) -> bool:
+    """Whether a statement with this body has instances of its own."""
     return isinstance(node, Quantifier) and node.kind == "forall"
 
 
 def _connect(node: Node, leaf: Callable[[Node], Formula]) -> Formula:
     """The connectives of a formula, over what `leaf` makes of everything else."""
-    if isinstance(node, Bracketed):
-        return _connect(node.inner, leaf)
     if not isinstance(node, Connective):
-        return leaf(node)
+        return _connect(node.inner, leaf) if isinstance(node, Bracketed) else leaf(node)
     operands = [_connect(operand, leaf) for operand in node.operands]
     if node.op != "implies":
         return build(cast(Op, node.op), tuple(operands))
@@ -116,9 +111,8 @@ class _Expansion(Sets):
         return formula
 
     def _closed_leaf(self, node: Node) -> Formula:
-        if (name := self.constant(node)) is not None:
-            return self.look_up(node.at, self.vocabulary.formula, name)
-        return self._leaf(node)(())
+        known = self.vocabulary.known.get(node.plain) if isinstance(node, Word) else None
+        return self._leaf(node)(()) if known is None else known
 
     def template(self, node: Node) -> Callable[[Sequence[Binding]], Family]:
         """A formula, as a function from many bindings to their instances."""
@@ -126,6 +120,8 @@ class _Expansion(Sets):
 
         def make_hole(leaf: Node) -> Formula:
             leaves.append(self.memo(self._leaf, leaf))
+            if self.variable(leaf):
+                leaves[-1].known = self.vocabulary.known
             return hole(len(leaves) - 1)
 
         before = self._certain
@@ -140,7 +136,7 @@ class _Expansion(Sets):
                 self._limit(terms, "expanded terms")
                 column: list[Formula] = []
                 for start in range(0, len(bindings), 256):
-                    cells = list(leaf.over(bindings[start : start + 256]))
+                    cells = leaf.each(bindings[start : start + 256])
                     terms += sum(map(_size, cells)) - len(cells)
                     self._limit(terms, "expanded terms")
                     column += cells

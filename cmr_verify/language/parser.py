@@ -1,7 +1,7 @@
 """Tokens to syntax, by precedence climbing."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from cmr_verify.language.cursor import Cursor
 from cmr_verify.language.syntax import (
@@ -164,7 +164,7 @@ class Parser(Cursor):
         token = self.token
         if token.kind == "[":
             self.descend()
-            items = []
+            items: list[Node] = [*self._plain_words()]
             while self.token.kind != "]":
                 items.append(self.term())
                 if not self.accept(","):
@@ -179,6 +179,17 @@ class Parser(Cursor):
             return self._call(f"{token.kind}(NAME)", argument)
         low = self.term()
         return Range(low.at, low, self.term()) if self.accept("..") else low
+
+    def _plain_words(self) -> Iterator[Word]:
+        """The leading `word,` pairs of a list, which may be many, without the climb to `term`."""
+        tokens, index = self.tokens, self.index
+        while tokens[index].kind == "word" and tokens[index + 1].kind == ",":
+            _, text, at = tokens[index]
+            if "{" in text:
+                break
+            yield tuple.__new__(Word, (at, (text,), True))
+            index += 2
+        self.index, self.token = index, tokens[index]
 
     # Integers, names and conditions
 
@@ -224,6 +235,8 @@ class Parser(Cursor):
     def word(self, wanted: str = "a name") -> Word:
         """A name. Here a keyword or digits are one too."""
         token = self.token
+        if token.kind == "word" and "{" not in token.text:
+            return Word(self.advance().at, (token.text,), True)
         if token.kind not in ("word", "string", "number") and token.text.lower() not in KEYWORDS:
             raise self.unexpected(wanted, "names are letters, digits and _, or go in double quotes")
         self.advance()

@@ -11,7 +11,7 @@ from pathlib import Path
 from cmr_verify.errors import InputError, PropertyError
 from cmr_verify.files import Origin, PathLike, decode, read_bytes, sha256
 from cmr_verify.language.cursor import DEEPEST
-from cmr_verify.language.expansion import Instances, expand, expand_instances
+from cmr_verify.language.expansion import Instances, expand, expand_instances, is_forall
 from cmr_verify.language.parser import Parser
 from cmr_verify.language.sets import Sets
 from cmr_verify.language.source import Source
@@ -45,9 +45,8 @@ class Statement:
     @property
     def text(self) -> str:
         """Its formula as it was written, on one line and without comments."""
-        return _COMMENT_OR_SPACE.sub(
-            lambda m: m[1] or " ", self.source.text[self.body_at : self.end]
-        )
+        text = self.source.text[self.body_at : self.end]
+        return _COMMENT_OR_SPACE.sub(lambda m: m[1] or " ", text) if "\n" in text else text
 
     @property
     def line(self) -> int:
@@ -86,8 +85,9 @@ def parse_formula(text: str, vocabulary: Vocabulary) -> Formula:
     parser = Parser(source, tokenize(source), vocabulary.rulebook.position)
     body = parser.formula()
     parser.finish()
-    instances = expand_instances(body, source, vocabulary)
-    return conjunction(instances.formulas) if instances.variables else instances.formulas[0]
+    if is_forall(body):
+        return conjunction(expand_instances(body, source, vocabulary).formulas)
+    return expand(body, source, vocabulary)
 
 
 def as_assumption(formula: Formula, name: str) -> Statement:

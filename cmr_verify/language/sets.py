@@ -65,8 +65,8 @@ class Sets(Terms):
         return lambda binding: range(low(binding), high(binding) + 1)
 
     def _listing(self, node: Listing) -> Compiled[Sequence[Value]]:
-        words = [word for item in node.items if (word := self.constant(item)) is not None]
-        if len(words) == len(node.items):
+        words = [word for item in node.items if type(item) is Word and (word := item.plain)]
+        if len(words) == len(node.items) and not any(v.name in words for v in self.reach):
             return lambda _: words
         items = [self._listed(item) for item in node.items]
         return lambda binding: [value for item in items for value in item(binding)]

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
@@ -41,6 +42,8 @@ class Variable:
 class Memo(dict[Any, T], Generic[T]):
     """A compiled node that is computed once for each value of the variables it uses."""
 
+    known: Mapping[Any, T] | None = None  # Values that need no computing, if there are some.
+
     def __init__(self, compute: Compiled[T], slots: Sequence[int], width: int) -> None:
         self.compute = compute
         self.slots = slots
@@ -65,6 +68,13 @@ class Memo(dict[Any, T], Generic[T]):
     def over(self, bindings: Iterable[Binding]) -> Iterable[T]:
         """Its value for each binding."""
         return map(self.__getitem__, map(self.key, bindings))
+
+    def each(self, bindings: Sequence[Binding]) -> list[T]:
+        """The same as a list, taken from `known` where that has them all."""
+        if self.known:
+            with suppress(KeyError):
+                return list(map(self.known.__getitem__, map(self.key, bindings)))
+        return list(self.over(bindings))
 
 
 class Terms:

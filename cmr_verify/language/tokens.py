@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import accumulate, repeat
 from typing import NamedTuple
 
 from cmr_verify.language.source import Source
@@ -43,13 +44,22 @@ _STRAY_HINTS = {
 @lru_cache(maxsize=16)
 def _pattern(marks: str) -> re.Pattern[str]:
     symbols = sorted((text for text in _KINDS if not text.isidentifier()), key=len, reverse=True)
-    return re.compile(
-        r"(?:\s|#[^\n]*+)*+(?:"
-        rf"(?P<word>(?:[\w{marks}]++|\{{[^{{}}\n]*+\}})++)"
-        r'|(?P<string>"(?:[^"\\\n]++|\\.)*+")'
-        rf"|(?P<symbol>{'|'.join(map(re.escape, symbols))})"
-        r"|(?P<stray>.)|$)"
-    )
+    word = rf"(?:[\w{marks}]++|\{{[^{{}}\n]*+\}})++"
+    string = r'"(?:[^"\\\n]++|\\.)*+"'
+    return re.compile(rf"(?=\S)({word}|{'|'.join(map(re.escape, symbols))}|{string}|#.*|.)")
+
+
+@lru_cache(maxsize=1 << 14)
+def _kind(text: str) -> str:
+    if kind := _KINDS.get(text.lower()):
+        return kind
+    if text[0] == "#":
+        return "comment"
+    if text.isdecimal():
+        return "number"
+    if len(text) > 1:
+        return "string" if text[0] == '"' else "word"
+    return "word" if text.isalnum() or text == "_" or _is_mark(text) else "stray"
 
 
 def tokenize(source: Source, start: int = 0, stop: int | None = None) -> list[Token]:
@@ -57,21 +67,15 @@ def tokenize(source: Source, start: int = 0, stop: int | None = None) -> list[To
     text = source.text if stop is None else source.text[start:stop]
     # Many scripts write their vowels as combining marks, which \w leaves out.
     marks = "" if text.isascii() else "".join(sorted(filter(_is_mark, set(text))))
-    tokens = []
-    for match in _pattern(marks).finditer(text):
-        kind = match.lastgroup
-        if kind is None:
-            break
-        spelt, at = match[kind], start + match.start(kind)
-        if kind == "symbol":
-            kind = _KINDS[spelt]
-        elif kind == "word":
-            kind = "number" if spelt.isdecimal() else _KINDS.get(spelt.lower(), kind)
-        elif kind == "stray":
-            hint = _STRAY_HINTS.get(spelt, "a name with such characters goes in double quotes")
-            raise source.error(at, f"unexpected character {spelt!r}", hint)
-        tokens.append(Token(kind, spelt, at))
-    return tokens
+    pieces = _pattern(marks).split(text)  # White space and tokens, in turn.
+    texts, offsets = pieces[1::2], list(accumulate(map(len, pieces), initial=start))[1:-1:2]
+    kinds = list(map(_kind, texts))
+    tokens = list(map(tuple.__new__, repeat(Token), zip(kinds, texts, offsets, strict=True)))
+    if "stray" in kinds:
+        _, stray, at = tokens[kinds.index("stray")]
+        hint = _STRAY_HINTS.get(stray, "a name with such characters goes in double quotes")
+        raise source.error(at, f"unexpected character {stray!r}", hint)
+    return [token for token in tokens if token.kind != "comment"] if "#" in text else tokens
 
 
 def _is_mark(character: str) -> bool:

@@ -16,21 +16,21 @@ class Vocabulary:
 
     def __init__(self, rulebook: Rulebook) -> None:
         self.rulebook = rulebook
-        self._formulas: dict[str, Formula] = {}
+        self.known: dict[object, Formula] = {}  # The names that were defined or looked up.
 
     def define(self, name: str, formula: Formula) -> None:
         """Give a formula a new name."""
-        if name in self._formulas or name in self.rulebook.position:
+        if name in self.known or name in self.rulebook.position:
             raise InputError(f"the name {format_name(name)} is taken", "let needs a new name")
-        self._formulas[name] = formula
+        self.known[name] = formula
 
     def formula(self, name: str) -> Formula:
         """A concept, a task, or what `let` named."""
-        formula = self._formulas.get(name)
+        formula = self.known.get(name)
         if formula is None:
             if name not in self.rulebook.position:
                 raise InputError(f"unknown name {format_name(name)}", self._hint(name))
-            formula = self._formulas[name] = atom(name)
+            formula = self.known[name] = atom(name)
         return formula
 
     def task(self, name: str) -> Task:
@@ -67,7 +67,7 @@ class Vocabulary:
             cuts = [c for c in self.rulebook.concepts if c.startswith(match[1] + ">=")]
             if cuts:
                 return f"the model's cuts of {match[1]} are {some_of(map(format_name, cuts), 50)}"
-        nearest = did_you_mean(name, [*self.rulebook.position, *self._formulas])
+        nearest = did_you_mean(name, [*self.rulebook.position, *map(str, self.known)])
         return nearest or "cmr-verify show RULEBOOK --full lists the concepts and tasks"
 
 

@@ -4,7 +4,7 @@ Each gate is defined in both directions, so its literal can be used with either 
 definition alone rules out no assignment of the atoms.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from itertools import combinations
 
 from cmr_verify.deadline import NEVER
@@ -15,23 +15,22 @@ _TRUE = 1
 _PAIRWISE = 12  # Up to this many, "at most one" is a clause for each pair.
 
 
-def conjuncts(formula: Formula) -> Iterator[tuple[Formula, bool]]:
+def conjuncts(formula: Formula) -> list[tuple[Formula, bool]]:
     """The parts, each with the value it must have, that together make a formula true."""
-    stack = [(formula, True)]
-    seen = set()
-    while stack:
-        item = part, value = stack.pop()
-        if item in seen:
-            continue
-        seen.add(item)
-        if part.op == "not":
-            stack.append((part.args[0], not value))
-        elif part.op == ("and" if value else "or"):
-            stack += [(arg, value) for arg in reversed(part.args)]
-        elif part.op == "implies" and not value:
-            stack += [(part.args[1], False), (part.args[0], True)]
-        else:
-            yield item
+    found, waiting, opened = [], [(formula, True)], set()
+    for item in waiting:
+        part, value = item
+        op = part.op
+        if op == "not":
+            waiting.append((part.args[0], not value))
+        elif op == "implies" and not value:
+            waiting += (part.args[0], True), (part.args[1], False)
+        elif op != ("and" if value else "or"):
+            found.append(item)
+        elif part not in opened:
+            opened.add(part)
+            waiting += [(arg, value) for arg in part.args]
+    return found
 
 
 class Clauses:
@@ -47,7 +46,7 @@ class Clauses:
 
     def atom(self, formula: Formula) -> int:
         """The literal of an atom that is met for the first time."""
-        return self._fresh()
+        return self.fresh()
 
     def literal(self, formula: Formula) -> int:
         """A literal that is equivalent to the formula."""
@@ -72,7 +71,8 @@ class Clauses:
             else:
                 self.add([self.literal(part) if value else -self.literal(part)])
 
-    def _fresh(self) -> int:
+    def fresh(self) -> int:
+        """A new variable."""
         self.variables += 1
         self.size += 1
         if self.variables % 256 == 0:
@@ -103,7 +103,7 @@ class Clauses:
     def _and(self, inputs: Sequence[int]) -> int:
         if len(inputs) <= 1:
             return inputs[0] if inputs else _TRUE
-        gate, add = self._fresh(), self.add
+        gate, add = self.fresh(), self.add
         for literal in inputs:
             add([-gate, literal])
         add([gate, *[-literal for literal in inputs]])
@@ -116,7 +116,7 @@ class Clauses:
     def _parity(self, inputs: Sequence[int]) -> int:
         so_far = inputs[0]
         for literal in inputs[1:]:
-            gate = self._fresh()
+            gate = self.fresh()
             self.add([-gate, so_far, literal])
             self.add([-gate, -so_far, -literal])
             self.add([gate, -so_far, literal])

@@ -4,43 +4,48 @@ A question needs no other task: whatever the concepts are, a task that is not me
 a rule and take its value. Likewise an untouched group can always be met.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 from collections.abc import Set as AbstractSet
-from dataclasses import dataclass, field
+from functools import cached_property
 
 from cmr_verify.logic.formula import Formula, parts
 from cmr_verify.rulebook.model import Rulebook
 
 
-@dataclass
 class Scope:
-    """What is mentioned, and the concepts whose values can matter to it."""
+    """What some formulas mention, together with what any base does."""
 
-    concepts: set[str] = field(default_factory=set)
-    tasks: set[str] = field(default_factory=set)  # Mentioned in any way.
-    outputs: set[str] = field(default_factory=set)  # The tasks whose value is mentioned.
-    selections: set[tuple[str, int]] = field(default_factory=set)
+    def __init__(
+        self, formulas: Iterable[Formula], rulebook: Rulebook, base: Scope | None = None
+    ) -> None:
+        self.direct: set[str] = set()  # The concepts that are named, or used by a `fires`.
+        self.tasks: set[str] = set()  # Mentioned in any way.
+        self.outputs: set[str] = set()  # The tasks whose value is mentioned.
+        self.selections: set[tuple[str, int]] = set()
+        self._by_name = tasks = rulebook.task_by_name
+        for part in parts(formulas):
+            if part.op == "name":
+                (self.outputs if part.label in tasks else self.direct).add(part.label)
+            elif part.op == "selected":
+                self.tasks.add(part.label[0])
+                self.selections.add(part.label)
+            elif part.op == "fires":
+                self.tasks.add(part.label[0])
+                rule = tasks[part.label[0]].rule_by_id[part.label[1]]
+                self.direct.update(rule.positive, rule.negative)
+        self.tasks |= self.outputs
+        if base:
+            self.direct |= base.direct
+            self.tasks |= base.tasks
+            self.outputs |= base.outputs
+            self.selections |= base.selections
 
-
-def scope_of(formulas: Iterable[Formula], rulebook: Rulebook, base: Scope | None = None) -> Scope:
-    """The scope of the formulas together, and of any base."""
-    scope = Scope(*map(set, vars(base).values())) if base else Scope()
-    for part in parts(formulas):
-        if part.op == "name":
-            if task := rulebook.task_by_name.get(part.label):
-                scope.tasks.add(task.name)
-                scope.outputs.add(task.name)
-                scope.concepts |= task.concepts
-            else:
-                scope.concepts.add(part.label)
-        elif part.op == "selected":
-            scope.tasks.add(part.label[0])
-            scope.selections.add(part.label)
-        elif part.op == "fires":
-            scope.tasks.add(part.label[0])
-            rule = rulebook.task_by_name[part.label[0]].rule_by_id[part.label[1]]
-            scope.concepts.update(rule.positive, rule.negative)
-    return scope
+    @cached_property
+    def concepts(self) -> set[str]:
+        """The concepts whose values can matter."""
+        return self.direct.union(*(self._by_name[task].concepts for task in self.outputs))
 
 
 def completed(true: Iterable[str], decided: AbstractSet[str], rulebook: Rulebook) -> frozenset[str]:

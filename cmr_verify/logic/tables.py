@@ -62,11 +62,13 @@ class Inputs:
 
     def fires(self, rule: Rule) -> int:
         """Where a rule's body is true."""
-        if rule.never:
-            return 0
+        return 0 if rule.never else self.body(rule.positive, rule.negative)
+
+    def body(self, positive: Iterable[str], negative: Iterable[str]) -> int:
+        """Where the first concepts are all true, and the second all false."""
         table = self.concepts.__getitem__
-        blocked = reduce(or_, map(table, rule.negative), 0)
-        return reduce(and_, map(table, rule.positive), blocked ^ self.ones)
+        blocked = reduce(or_, map(table, negative), 0)
+        return reduce(and_, map(table, positive), blocked ^ self.ones)
 
     def evaluate(self, formula: Formula, chosen: Callable[[Formula], int]) -> int:
         """Where a formula is true. `chosen` gives the table of a task or of a `selected`."""

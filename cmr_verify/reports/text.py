@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from cmr_verify.checking.results import Report, Result, Witness
 from cmr_verify.errors import harmless
 from cmr_verify.logic.formula import Formula
-from cmr_verify.logic.scope import scope_of
+from cmr_verify.logic.scope import Scope
 from cmr_verify.reports.words import (
     bindings_text,
     brief,
@@ -80,7 +80,7 @@ def _counterexample(witness: Witness, instance: Formula, theory: Rulebook) -> It
     decision = witness.decision
     facts = facts_text(witness.essential or {}, theory)
     yield from field("input", [f"{facts}  (no other concept matters)" if facts else "any"])
-    mentioned = scope_of([instance], theory).tasks
+    mentioned = Scope([instance], theory).tasks
     tasks = sorted((t for t in witness.tasks if t in mentioned), key=lambda t: not witness.tasks[t])
     for name in tasks[:_MOST_TASKS]:
         yield from field("selected", selection_text(theory.task(name), decision, theory))

@@ -34,7 +34,7 @@ def bindings_text(bindings: Mapping[str, int | str]) -> str:
 def facts_text(values: Mapping[str, bool], rulebook: Rulebook) -> str:
     """Concept values, with the thresholds of one quantity as a range: `25 <= age < 45`."""
     said: dict[object, str] = {}
-    for concept in sorted(values, key=lambda concept: not values[concept]):
+    for concept in sorted(values, key=lambda c: (not values[c], rulebook.position[c])):
         group = rulebook.group_of.get(concept)
         if group and (interval := _interval(group, values, rulebook)):
             said[group] = interval

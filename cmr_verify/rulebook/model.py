@@ -53,6 +53,10 @@ class Rule:
             negative=tuple(dict.fromkeys(_normal_names(self.negative))),
         )
 
+    @cached_property
+    def literal_sets(self) -> tuple[frozenset[str], frozenset[str]]:
+        return frozenset(self.positive), frozenset(self.negative)
+
     def fires(self, true_concepts: AbstractSet[str]) -> bool:
         """Whether the body is true when these concepts are true and the rest are false."""
         return (

@@ -8,7 +8,10 @@ from hypothesis import strategies as st
 
 from cmr_verify import ContradictionError, Theory, check, entails
 from cmr_verify.engines import batching, naive, sat, smt
+from cmr_verify.engines.base import Unsat
+from cmr_verify.engines.lookahead import look_ahead
 from cmr_verify.logic.evaluate import evaluate
+from cmr_verify.logic.formula import atom, conjunction, disjunction, literal
 from tests.verify.helpers import ENGINES, decisions
 from tests.verify.strategies import formulas, odd_names, rulebooks
 
@@ -22,7 +25,10 @@ def sizes(request):
             patch.setattr(naive, "_KEPT_WORLDS", 2)
             patch.setattr(naive, "_KEPT_SCOPES", 2)
             patch.setattr(batching, "LARGEST_BATCH", 2)
-            patch.setattr(sat, "_SLACK", -(10**9))
+            patch.setattr(sat, "look_ahead", lambda *_: None)
+            patch.setattr(sat, "_SMALL", 1)
+            patch.setattr(sat, "_ROOM_FOR_QUESTIONS", 0)
+            patch.setattr(sat, "_MOST_CLAUSES", 50)
             patch.setattr(smt, "_SLACK", 0)
         yield
 
@@ -147,3 +153,23 @@ def test_printing_then_parsing_returns_the_formula(data):
     rulebook = data.draw(rulebooks(odd_names.filter(lambda name: name not in ("true", "false"))))
     formula = data.draw(formulas(rulebook, 4))
     assert Theory(rulebook).formula(str(formula)) is formula
+
+
+@settings(max_examples=300)
+@given(st.data())
+def test_what_a_look_at_the_rules_settles_is_right(data):
+    rulebook = data.draw(rulebooks(most_concepts=4, most_tasks=2))
+    literals = st.builds(literal, st.sampled_from(list(rulebook.position)), st.booleans())
+    clauses = st.lists(literals, min_size=1, max_size=3)
+    parts = literals | clauses.map(disjunction) | clauses.map(lambda c: ~conjunction(c))
+    goals = [atom("y0"), *data.draw(st.lists(parts, max_size=3))]
+    assumed = data.draw(st.lists(parts, max_size=1))
+    answer = look_ahead(sat.SatEngine(rulebook, assumed), goals)
+    models = list(decisions(rulebook, goals + assumed))
+    if isinstance(answer, Unsat):
+        assert not models
+    elif answer is not None:
+        assert any(
+            m.concepts == answer.concepts and answer.selected.items() <= m.selected.items()
+            for m in models
+        )

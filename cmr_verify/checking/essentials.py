@@ -1,0 +1,90 @@
+"""The part of a counterexample's input that matters."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from cmr_verify.checking.cores import shrink
+from cmr_verify.deadline import Deadline
+from cmr_verify.engines.base import Engine, Unsat
+from cmr_verify.logic.formula import Formula, literal, selected
+from cmr_verify.logic.scope import Scope
+from cmr_verify.logic.tables import Inputs
+from cmr_verify.rulebook.model import Decision, Rule, Rulebook
+
+
+def essential_part(
+    engine: Engine, instance: Formula, decision: Decision, scope: Scope, deadline: Deadline
+) -> tuple[dict[str, bool], bool]:
+    """Values that force the violation under the selected rules, and whether none is spare."""
+    rulebook = engine.rulebook
+    rules = {y: rulebook.task_by_name[y].rule_by_id[decision.selected[y]] for y in scope.outputs}
+    values = _values(scope.direct, rules, decision, rulebook)
+    undecided = _not_pivotal(engine, instance, decision, scope, rules)
+    if not undecided:
+        return values, True
+    facts = {concept: literal(concept, value) for concept, value in values.items()}
+    fixed = [instance, *(selected(*pick) for pick in decision.selected.items())]
+    fixed += [fact for concept, fact in facts.items() if concept not in undecided]
+    more: list[Formula] = []
+    irreducible = True
+    if not isinstance(engine.solve(fixed, deadline), Unsat):
+        # One true concept of a group reads better than the other nine false, so those go first.
+        order = sorted(rulebook.in_order(undecided), key=lambda concept: not values[concept])
+        more, irreducible = shrink(engine.solve, fixed, [facts[c] for c in order], deadline)
+    needed = {*fixed, *more}
+    return {
+        concept: value for concept, value in values.items() if facts[concept] in needed
+    }, irreducible
+
+
+def _values(
+    direct: Iterable[str], rules: dict[str, Rule], decision: Decision, rulebook: Rulebook
+) -> dict[str, bool]:
+    """All that the violation can depend on: the concepts it names, then those of the rules."""
+    values = dict.fromkeys(rulebook.in_order(direct), False)
+    for task in rulebook.in_order(rules):
+        values |= dict.fromkeys(rules[task].positive + rules[task].negative, False)
+    values |= {concept: True for concept in decision.concepts if concept in values}
+    return values
+
+
+def _not_pivotal(
+    engine: Engine, instance: Formula, decision: Decision, scope: Scope, rules: dict[str, Rule]
+) -> set[str]:
+    """The concepts whose change alone does not end the violation. All others are essential.
+
+    Every change is tried at once, each in a bit of its own. A rule's plain literals (those that are
+    met, and occur nowhere else) all act alike, so they share one bit.
+    """
+    rulebook, true = engine.rulebook, decision.concepts
+    apart = set(scope.direct)
+    bodies = {task: rule.literal_sets for task, rule in rules.items()}
+    for positive, negative in bodies.values():
+        apart.update(positive - true, negative & true)
+        if rulebook.groups:
+            apart.update(rulebook.group_of.keys() & (positive | negative))
+    if len(rules) > 1:
+        uses = Counter(c for rule in rules.values() for c in rule.positive + rule.negative)
+        apart.update(concept for concept, count in uses.items() if count > 1)
+    count = len(apart) + len(rules)
+    ones = (1 << count) - 1
+    tables = {c: (ones if c in true else 0) ^ 1 << lane for lane, c in enumerate(apart)}
+    inputs = Inputs(rulebook, tables, count)
+    lanes = {task: lane for lane, task in enumerate(rules, len(apart))}
+
+    def chosen(part: Formula) -> int:
+        if part.op == "selected":
+            return ones if decision.selected[part.label[0]] == part.label[1] else 0
+        if rules[part.label].never:
+            return 0
+        positive, negative = bodies[part.label]
+        return inputs.body(positive & apart, negative & apart) & ~(1 << lanes[part.label])
+
+    mended = inputs.valid()
+    for formula in (instance, *engine.assumptions):
+        mended &= inputs.evaluate(formula, chosen)
+    undecided = {concept for lane, concept in enumerate(tables) if not mended >> lane & 1}
+    for task, lane in lanes.items():
+        if not mended >> lane & 1:
+            undecided.update(*(side - apart for side in bodies[task]))
+    return undecided
