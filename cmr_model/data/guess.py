@@ -8,6 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -53,6 +54,10 @@ class Choices:
     text: tuple[str, ...] = ()
     image: tuple[str, ...] = ()
     encoder: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.encoder and Path(self.encoder).is_dir():  # The model must find it from anywhere.
+            object.__setattr__(self, "encoder", str(Path(self.encoder).absolute()))
 
 
 def guess_schema(table: Table, choices: Choices) -> tuple[Schema, list[str]]:

@@ -5,6 +5,7 @@ No code from a model's repository is ever run.
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from textwrap import shorten
 from typing import Any, Literal
 
 import torch
@@ -33,6 +34,8 @@ class TextBackbone(nn.Module):
             self.tokenizer = transformers.AutoTokenizer.from_pretrained(name, **_NO_CODE)
             network = _hugging_face_model(transformers, name)
         self.network = network.get_encoder() if network.config.is_encoder_decoder else network
+        if len(self.tokenizer) <= len(self.tokenizer.all_special_tokens):
+            raise ValueError("it has no tokenizer files, so every word would be unknown")
         if self.tokenizer.pad_token is None:
             self.tokenizer.pad_token = self.tokenizer.eos_token
 
@@ -86,7 +89,7 @@ def load_backbone(medium: Medium, name: str) -> nn.Module:
             "install this package with its `encoders` extra",
         ) from error
     except Exception as error:  # Three libraries and their HTTP clients share no base class.
-        cause = str(error).strip().partition("\n")[0]
+        cause = shorten(str(error), 240)
         raise InputError(
             f"cannot load the {medium} encoder {source}: {cause}",
             f"check the network and the name; one that works is {DEFAULTS[medium]}",
@@ -127,12 +130,16 @@ def _hugging_face_model(transformers: Any, name: str) -> Any:
 
 @contextmanager
 def _transformers() -> Iterator[Any]:
-    """The library, without its report on the unused head that every checkpoint has."""
+    """The library, without progress bars or its report on a checkpoint's unused head."""
     import transformers
 
-    verbosity = transformers.logging.get_verbosity()
-    transformers.logging.set_verbosity_error()
+    logging = transformers.logging
+    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
     try:
         yield transformers
     finally:
-        transformers.logging.set_verbosity(verbosity)
+        logging.set_verbosity(verbosity)
+        if bars:
+            logging.enable_progress_bar()

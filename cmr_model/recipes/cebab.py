@@ -24,8 +24,8 @@ _VOCABULARY = Vocabulary(
     groups=_GROUPS,
     exclusive=True,
 )
-# The encoder has seen the training labels, so the concepts' validation loss rises from the first
-# epochs on, long before the selector is trained: the last epoch is kept.
+# The concepts validate best within a few epochs, long before the selector is trained, so the last
+# epoch is kept.
 _SETTINGS = {
     "selector": "both",
     "rules": 15,

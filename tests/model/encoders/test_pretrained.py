@@ -70,7 +70,17 @@ def test_a_damaged_cache_is_named(tiny_bert, cache):
         encoder.embed(TEXTS)
 
 
-def test_what_is_no_encoder_is_refused(tmp_path):
+def test_an_encoder_folder_is_found_from_anywhere(tiny_bert, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    folder = tiny_bert()
+    assert Choices(encoder="bert").encoder == folder
+
+
+def test_what_is_no_encoder_is_refused(tiny_bert, tmp_path):
+    folder = tiny_bert()
+    (tmp_path / "bert" / "vocab.txt").unlink()
+    with pytest.raises(InputError, match="cannot load the text encoder"):
+        Pretrained("text", folder)
     with pytest.raises(InputError, match="cannot load the text encoder"):
         Pretrained("text", str(tmp_path))
     with pytest.raises(InputError, match=r"cannot load the image encoder.*resnet0"):
