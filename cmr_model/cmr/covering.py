@@ -35,6 +35,17 @@ class Rows(NamedTuple):
         """`[N]`: where the conjunction is true."""
         return self.literals[:, list(rule)].bool().all(1)
 
+    def satisfying_any(self, rules: list[Conjunction]) -> Tensor:
+        """`[N]`: where some of the conjunctions is true."""
+        nowhere = torch.zeros(len(self.literals), dtype=torch.bool)
+        return torch.stack([nowhere, *map(self.satisfying, rules)]).any(0)
+
+    def precision(self, rule: Conjunction) -> float:
+        """The share of positives where the conjunction is true."""
+        inside = self.satisfying(rule)
+        positives = self.positives[inside].sum()
+        return float(positives / (positives + self.negatives[inside].sum()).clamp_min(1e-12))
+
     def where(self, mask: Tensor) -> "Rows":
         """Some of the rows."""
         return Rows(*(column[mask] for column in self))
@@ -49,6 +60,7 @@ class _Cover(NamedTuple):
     rules: list[Conjunction]
     length: float  # of the description, in nats
     exact: bool
+    recipe: tuple[Tensor, tuple[float, ...]]  # the literals and the prices it was built from
 
 
 def cover(
@@ -59,16 +71,18 @@ def cover(
     With `everything`, a last rule takes whatever positives the others leave.
     """
     prices = _PRICES + _LOW_PRICES * everything
-    covers = []
+    searched, covers = _sample(rows), []
     for alphabet in (usable & plain, usable):
         for first in range(len(prices)):
-            covers.append(_build(rows, alphabet, prices[first:], most))
+            covers.append(_build(searched, alphabet, prices[first:], most))
             if covers[-1].exact:
                 break
-    rules = min(covers, key=lambda cover: cover.length).rules
-    if everything and most and _left(rows, rules).positives.any():
+    best = min(covers, key=lambda cover: cover.length)
+    # A sample can choose the recipe, but only all the rows show the rare cases.
+    rules = (best if searched is rows else _build(rows, *best.recipe, most)).rules
+    if everything and most and rows.positives[~rows.satisfying_any(rules)].any():
         rules = rules[: most - 1]
-        rules.append(shared_literals(_left(rows, rules), usable))
+        rules.append(shared_literals(rows.where(~rows.satisfying_any(rules)), usable))
     return _without_redundant(rows, rules)
 
 
@@ -97,7 +111,9 @@ def _build(rows: Rows, alphabet: Tensor, prices: tuple[float, ...], most: int) -
                 break
             rules.append(rule)
             rows, length, exact = left, length + cost, exact and not taken.negatives.any()
-    return _Cover(rules, length + rows.surprise(), exact and not rows.positives.any())
+    return _Cover(
+        rules, length + rows.surprise(), exact and not rows.positives.any(), (alphabet, prices)
+    )
 
 
 def _best_rule(rows: Rows, alphabet: Tensor, price: float) -> Conjunction | None:
@@ -108,11 +124,12 @@ def _best_rule(rows: Rows, alphabet: Tensor, price: float) -> Conjunction | None
     best: Conjunction | None = () if positives > price * negatives else None
     best_value = max(positives - price * negatives, 0.0)
     beam: list[Conjunction] = [()]
+    failing = 1 - rows.literals
     inside = torch.ones(1, len(rows.literals))
     for size in range(1, _LONGEST + 1):
         weighted = weights[:, None] * inside
         p, n = weighted @ rows.literals  # [beam, literals]: what each refinement would keep
-        useful = alphabet & (weighted[1] @ (1 - rows.literals) > 0)
+        useful = alphabet & (weighted[1] @ failing > 0)
         values = (p - price * n - toll * size).masked_fill(~useful, -math.inf)
         if float(values.max()) > best_value:
             parent, literal = divmod(int(values.argmax()), len(alphabet))
@@ -157,17 +174,12 @@ def _sample(rows: Rows) -> Rows:
     return Rows(rows.literals, *sampled).where(sampled[0] + sampled[1] > 0)
 
 
-def _left(rows: Rows, rules: list[Conjunction]) -> Rows:
-    outside = torch.ones(len(rows.literals), dtype=torch.bool)
-    for rule in rules:
-        outside &= ~rows.satisfying(rule)
-    return rows.where(outside)
-
-
 def _without_redundant(rows: Rows, rules: list[Conjunction]) -> list[Conjunction]:
-    """Drop each rule whose positives the other rules cover too."""
+    """Drop each rule whose positives are covered too by other rules that are no less precise."""
+    precision = {rule: rows.precision(rule) for rule in rules}
     for rule in reversed(rules):
-        others = [other for other in rules if other is not rule]
-        if not _left(rows.where(rows.satisfying(rule)), others).positives.any():
+        others = [other for other in rules if other != rule]
+        peers = [other for other in others if precision[other] >= precision[rule]]
+        if not rows.positives[rows.satisfying(rule) & ~rows.satisfying_any(peers)].any():
             rules = others
     return rules

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from cmr_model.cmr.edits import allow_no
 from cmr_model.cmr.model import CMR
 from cmr_model.cmr.pruning import prune
-from cmr_model.cmr.seeding import seed, weigh
+from cmr_model.cmr.seeding import reseed, seed
 from cmr_model.examples import Batch, Examples
 from cmr_model.training.checkpoint import Checkpoint, Epoch
 from cmr_model.training.loop import Step, in_order, seeded, start_accelerator, train
@@ -39,10 +39,13 @@ def fit(
         # Seeding needs every concept of every example, so the encoder has to learn them first.
         early = checkpoint and replace(checkpoint, path=checkpoint.path.with_suffix(".concepts"))
         train(_Concepts(model), examples, validation, settings, checkpoint=early, on_step=on_step)
-    if first:
-        logging.getLogger(__name__).info("searching the training labels for rules")
     with seeded(settings.seed):
-        (seed if first else _loosen)(model, _concepts(model, examples, unlabelled), examples.tasks)
+        concepts = _concepts(model, examples, unlabelled)
+        if first:
+            logging.getLogger(__name__).info("searching the training labels for rules")
+            seed(model, concepts, examples.tasks)
+        else:
+            reseed(model, concepts, examples.tasks, _deciding_slots(model, examples))
         for task in range(len(model.vocabulary.tasks)):
             allow_no(model, task)
 
@@ -109,12 +112,11 @@ def _concepts(model: CMR, examples: Examples, unlabelled: bool) -> Tensor:
     return torch.cat([model.training_concepts(model.encode(b.inputs)[0], b) for b in batches]).cpu()
 
 
-def _loosen(model: CMR, concepts: Tensor, labels: Tensor) -> None:
-    """Trained rules are too crisp to have a gradient: soften them so that they can move again."""
-    weigh(model, concepts, labels)
-    roles = model.roles()
-    for task, slot in model.slots.live.nonzero().tolist():
-        model.write(task, slot, roles[task, slot])
+def _deciding_slots(model: CMR, examples: Examples) -> Tensor:
+    """`[N, T]`: the slot behind each yes, and -1 for a no."""
+    batches = in_order(examples, model.settings, model.device)
+    outputs = (model(batch.inputs, model.taught(batch)) for batch in batches)
+    return torch.cat([output.slots.where(output.tasks, -1).cpu() for output in outputs])
 
 
 def _reset_selector(model: CMR, epoch: int, epochs: int) -> Iterable[nn.Parameter]:

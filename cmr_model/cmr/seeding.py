@@ -23,54 +23,107 @@ def seed(model: CMR, concepts: Tensor, labels: Tensor) -> None:
     """Fill the memory beside any expert rules, and choose what the settings leave open."""
     settings = model.settings
     weigh(model, concepts, labels)
-    assert model.objective.class_weights is not None
     # A selector that sees more than the concepts can mend an impure rule, but not a missing one.
     lenient = settings.selector == "concepts" and settings.start == "cover"
     everything = not lenient if settings.label_noise is None else not settings.label_noise
-    most = _MOST_RULES if settings.rules is None else settings.rules
     distinct, row_of = concepts.unique(dim=0, return_inverse=True)
     literals = torch.cat([distinct, 1 - distinct], 1)
+    rows = [
+        Rows(literals, *(row_of.bincount((label == y).float(), len(distinct)) for y in (1, 0)))
+        for label in labels.T
+    ]
     roles, live = model.roles().cpu(), model.slots.live.cpu()
-    plain = _plain_literals(model.vocabulary)
+    given = [[_conjunction(rule) for rule in roles[task, live[task]]] for task in range(len(rows))]
 
-    seeds: list[list[Conjunction]] = []
+    def search(targets: list[Rows]) -> list[list[Conjunction]]:
+        untaken = (
+            r.where(~r.satisfying_any(rules)) for r, rules in zip(targets, given, strict=True)
+        )
+        return [_cover(model, task, left, everything) for task, left in enumerate(untaken)]
+
+    seeds = search(rows)
+    if model.vocabulary.exclusive and not everything and (agreed := _agreed(rows, given, seeds)):
+        seeds = search(agreed)
+
     rarest, mistakes = 1.0, 0.0
-    for task, weights in enumerate(model.objective.class_weights.T):
-        no, yes = (row_of.bincount((labels[:, task] == y).float(), len(distinct)) for y in (0, 1))
-        counted = Rows(literals, yes, no)
-        # Balance by lightening the common class, so that no evidence is counted twice.
-        light = weights / weights.max()
-        usable = ~model.slots.banned[task, :, : Role.IRRELEVANT].T.flatten().cpu()
-        taken = torch.zeros(len(distinct), dtype=torch.bool)
-        for given in roles[task, live[task]]:
-            taken |= counted.satisfying(_conjunction(given))
-        rows = Rows(literals, yes * light[1], no * light[0]).where(~taken)
-        seeds.append([])
-        for rule in cover(rows, usable, plain, most, everything):
-            if model.prototypes:
-                rule = shared_literals(rows.where(rows.satisfying(rule)), usable)
-            seeds[-1].append(rule)
-            inside = counted.satisfying(rule)
-            rarest = min(rarest, _rarest_exception(counted.where(inside)))
-            taken |= inside
-        mistakes += float(no[taken].sum() + yes[~taken].sum())
-
+    for of_task, old, new in zip(rows, given, seeds, strict=True):
+        rarest = min([rarest, *(_rarest_exception(of_task, rule) for rule in new)])
+        fires = of_task.satisfying_any(old + new)
+        mistakes += float(torch.where(fires, of_task.negatives, of_task.positives).sum())
     noise = 0.0 if everything else min(mistakes / int((~labels.isnan()).sum()), 0.25)
     model.objective = replace(
         model.objective,
         beta=settings.beta or _beta_that_respects(rarest),
         label_noise=settings.label_noise or noise,
     )
-    needed = max(map(len, seeds))
+    _fill(model, seeds)
+
+
+def reseed(model: CMR, concepts: Tensor, labels: Tensor, decided_by: Tensor) -> None:
+    """Prepare a trained model to go on. `decided_by`, `[N, T]`, is the slot behind each yes.
+
+    Trained rules are too crisp to have a gradient, so they are softened. A prototype that has lost
+    examples to an added rule becomes the prototype of those it keeps.
+    """
+    weigh(model, concepts, labels)
+    roles, allowed = model.roles().cpu(), model.slots.allowed().cpu()
+    for task, slot in model.slots.live.nonzero().tolist():
+        rule = roles[task, slot]
+        kept = concepts[(decided_by[:, task] == slot) & (labels[:, task] == 1)]
+        for role, value in ((Role.POSITIVE, 1), (Role.NEGATIVE, 0)):
+            if model.prototypes and len(kept):
+                rule[(kept == value).all(0) & allowed[task, slot, :, role]] = role
+        model.write(task, slot, rule)
+
+
+def _cover(model: CMR, task: int, rows: Rows, everything: bool) -> list[Conjunction]:
+    assert model.objective.class_weights is not None
+    weights = model.objective.class_weights[:, task]
+    # Balance by lightening the common class, so that no evidence is counted twice.
+    negative, positive = weights / weights.max()
+    rows = Rows(rows.literals, rows.positives * positive, rows.negatives * negative)
+    usable = ~model.slots.banned[task, :, : Role.IRRELEVANT].T.flatten().cpu()
+    most = _MOST_RULES if model.settings.rules is None else model.settings.rules
+    rules = cover(rows, usable, _plain_literals(model.vocabulary), most, everything)
+    if not model.prototypes:
+        return rules
+    return [shared_literals(rows.where(rows.satisfying(rule)), usable) for rule in rules]
+
+
+def _agreed(rows: list[Rows], *rulebooks: list[list[Conjunction]]) -> list[Rows] | None:
+    """The rows with one class each, if classes covered apart overlap or leave gaps.
+
+    Either would be an abstention. The commonest class becomes the default, and gives way to the
+    most precise rule of another class that fires.
+    """
+    claims = torch.zeros(len(rows), len(rows[0].literals))
+    for rulebook in rulebooks:
+        for claim, of_task, rules in zip(claims, rows, rulebook, strict=True):
+            for rule in rules:
+                claim.clamp_(min=of_task.satisfying(rule) * of_task.precision(rule))
+    if ((claims > 0).sum(0) == 1).all():
+        return None
+    counts = torch.stack([of_task.positives for of_task in rows])
+    claims[counts.sum(1).argmax()] = 1e-9
+    classes = claims.argmax(0)
+    sizes = counts.sum(0)
+    return [
+        Rows(of_task.literals, sizes * (classes == task), sizes * (classes != task))
+        for task, of_task in enumerate(rows)
+    ]
+
+
+def _fill(model: CMR, seeds: list[list[Conjunction]]) -> None:
+    settings, needed = model.settings, max(map(len, seeds))
     if settings.start == "random":
         model.open_slots(2 * needed + 2 if settings.rules is None else settings.rules)
         return
     model.reserve(int(model.slots.ids.max()) + needed + 1)
     for task, rules in enumerate(seeds):
         for rule in rules:
-            slot, written = model.open_slot(task), _roles(rule, concepts.shape[1])
-            model.write(task, slot, written)
-            model.selector.aim(task, slot, written)
+            slot, roles = model.open_slot(task), _roles(rule, len(model.vocabulary.concepts))
+            model.write(task, slot, roles)
+            model.selector.aim(task, slot, roles)
 
 
 def weigh(model: CMR, concepts: Tensor, labels: Tensor) -> None:
@@ -105,9 +158,10 @@ def _plain_literals(names: Vocabulary) -> Tensor:
     return torch.tensor([True] * len(negatable) + negatable)
 
 
-def _rarest_exception(rows: Rows) -> float:
+def _rarest_exception(rows: Rows, rule: Conjunction) -> float:
     """Of a rule's positives, the smallest share that one more literal would shut out."""
-    shut_out = rows.positives @ (1 - rows.literals) / rows.positives.sum()
+    rows = rows.where(rows.satisfying(rule))
+    shut_out = rows.positives @ (1 - rows.literals) / rows.positives.sum().clamp_min(1)
     return float(shut_out.masked_fill(shut_out == 0, 1).min())
 
 

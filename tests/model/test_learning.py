@@ -87,6 +87,21 @@ def test_a_selector_that_passes_over_right_rules_is_pointed_out():
     assert "passes over right rules" in model.evaluate(fruit()).warnings()[0]
 
 
+def test_a_catch_all_rule_does_not_displace_the_telling_ones():
+    concepts = chance((2000, 4)) < 0.5
+    labels = concepts[:, 0] & concepts[:, 1] | (chance(2000, 1) < 0.03)
+    model = Reasoner(Vocabulary(list("abcd"), ["y"]), label_noise=0, epochs=1)
+    assert ("a", "b") in rules_of(model.fit(Examples(concepts, concepts, labels)))["y"]
+
+
+def test_the_rules_of_noisy_classes_neither_overlap_nor_leave_gaps():
+    concepts = chance((300, 5)) < 0.5
+    yes = chance(300, 1) < (concepts[:, :3].sum(1) + 0.5) / 4
+    model = Reasoner(Vocabulary(list("abcde"), ["no", "yes"], exclusive=True), epochs=1)
+    model.fit(Examples(concepts, concepts, torch.stack([~yes, yes], 1)))
+    assert (model.predict(concepts).rules_only.sum(1) == 1).all()
+
+
 def test_a_small_memory_leaves_the_rest_to_the_selector_and_says_so():
     model = trained(rules=1, label_noise=0, epochs=60, learning_rate=0.03)
     evaluation = model.evaluate(fruit(seed=1))

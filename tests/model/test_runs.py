@@ -109,7 +109,9 @@ def test_a_nan_loss_stops_training_and_spoils_nothing():
     before = weights(model)
     data.inputs[123, 0] = math.nan
     with pytest.raises(InputError, match="stopped in epoch 1: the loss is nan"):
-        model.fit(data)
+        seeing().fit(data)
+    with pytest.raises(InputError, match="the loss is"):
+        model.fit(photos(), learning_rate=1e30)
     assert weights(model) == before
 
 
