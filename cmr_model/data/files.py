@@ -30,7 +30,7 @@ def load_problem(
 ) -> Problem:
     """A file as a problem, with all its labelled rows in `train`."""
     choices = choices or Choices()
-    if not _holds_arrays(path):
+    if not holds_arrays(path):
         return _table_problem(read_table(path, layout), choices, schema)
     if schema is not None or choices != Choices():
         hint = "an .npz file names its own inputs, concepts and tasks"
@@ -47,7 +47,7 @@ def load_examples(
     layout: Layout | None = None,
 ) -> tuple[Examples, tuple[str, ...]]:
     """A file read as a model's training data was, and notes. Absent labels are NaN."""
-    if _holds_arrays(path):
+    if holds_arrays(path):
         return Arrays(Path(path)).examples(vocabulary), ()
     if "schema" not in preprocessing:
         hint = 'save the inputs as the array "inputs" of an .npz file'
@@ -62,18 +62,19 @@ def schema_text(preprocessing: Mapping[str, Any]) -> str | None:
     return Schema.from_json(preprocessing["schema"]).dumps() if "schema" in preprocessing else None
 
 
-def _holds_arrays(path: PathLike) -> bool:
+def holds_arrays(path: PathLike) -> bool:
+    """Whether a file is read as `.npz` rather than as a table."""
     return Path(path).suffix.lower() == ".npz"
 
 
 def _table_problem(table: Table, choices: Choices, path: PathLike | None) -> Problem:
     if path is None:
-        table, dropped = _with_targets(table, expand_names(table, choices.targets))
+        table, dropped = with_targets(table, expand_names(table, choices.targets))
         schema, guessed = guess_schema(table, choices)
     else:
         schema, guessed = revise_schema(Schema.load(path), table, choices)
         table = replace(table, missing=schema.missing_values)
-        table, dropped = _with_targets(table, [column.name for column in schema.having("target")])
+        table, dropped = with_targets(table, [column.name for column in schema.having("target")])
     for column in schema.having("concept"):
         table.require(column.name)
     vocabulary = schema.vocabulary()
@@ -84,7 +85,7 @@ def _table_problem(table: Table, choices: Choices, path: PathLike | None) -> Pro
     return _with_encoder(problem) if schema.having("input") else problem
 
 
-def _with_targets(table: Table, targets: list[str]) -> tuple[Table, list[str]]:
+def with_targets(table: Table, targets: list[str]) -> tuple[Table, list[str]]:
     """A row with no target, such as a row of totals, shapes neither the schema nor the model."""
     rows = table.frame.index
     keep = rows.isin([row for name in targets for row in table.cells(name).index])

@@ -52,4 +52,5 @@ def _from_attributes(birds: Birds, seed: int) -> Problem:
         "birds repeat training birds: accuracy shows that the rules fit, not that they generalise"
     )
     vocabulary = Vocabulary(birds.attribute_names, birds.species_names, exclusive=True)
-    return Problem(vocabulary, train, validation, test, settings={"epochs": 3}, notes=(note,))
+    settings = {"prototypes": True, "epochs": 3}  # A rule describes its species in full.
+    return Problem(vocabulary, train, validation, test, settings=settings, notes=(note,))
