@@ -4,15 +4,18 @@ import os
 import threading
 from collections.abc import Iterable
 from functools import lru_cache, partial
+from typing import Any
 
 from cmr_verify.checking.assumptions import consistent_engine
 from cmr_verify.checking.results import Report, Witness
 from cmr_verify.checking.runner import Options, run_check
 from cmr_verify.checking.witnesses import replay, violation
 from cmr_verify.deadline import Deadline
-from cmr_verify.engines.base import Engine, Unknown, Unsat
-from cmr_verify.errors import FormulaError, InputError, UnknownError
+from cmr_verify.engines.base import Engine, Unknown
+from cmr_verify.errors import InputError, UnknownError
 from cmr_verify.files import PathLike
+from cmr_verify.interop import outgoing
+from cmr_verify.interop.incoming import from_expression
 from cmr_verify.language.properties import (
     as_assumption,
     load_properties,
@@ -21,9 +24,10 @@ from cmr_verify.language.properties import (
 )
 from cmr_verify.language.vocabulary import Vocabulary
 from cmr_verify.logic.formula import Formula
-from cmr_verify.rulebook.model import Decision, Rulebook
+from cmr_verify.rulebook.model import Decision, Rulebook, normal
+from cmr_verify.traces import read_trace
 
-FormulaLike = str | Formula
+FormulaLike = str | Formula | Any  # Or an expression of sympy or pyeda.
 Assumed = FormulaLike | Iterable[FormulaLike]
 
 _KEPT_ENGINES = 8
@@ -52,9 +56,30 @@ class Theory:
         """A text or a formula as a formula, with every name in it checked."""
         if isinstance(formula, str):
             return self._parse(formula)
-        if not isinstance(formula, Formula):
-            raise FormulaError(f"{formula!r} is not a formula", "pass a string or a Formula")
-        return self._vocabulary.check(formula)
+        if isinstance(formula, Formula):
+            return self._vocabulary.check(formula)
+        return from_expression(formula, self._variable)
+
+    def to_sympy(self) -> Any:
+        """The theory as a sympy expression. A selector's symbol is named `selected(apple, 2)`."""
+        return outgoing.to_sympy(self._encoded)
+
+    def to_z3(self) -> Any:
+        """The theory as a z3 expression, with the same names."""
+        return outgoing.to_z3(self._encoded)
+
+    def to_pyeda(self) -> Any:
+        """The theory as a pyeda expression, with the same names."""
+        return outgoing.to_pyeda(self._encoded)
+
+    def to_cnf(self) -> tuple[Any, dict[str, int]]:
+        """The theory as a python-sat `CNF`, and the variable of each of those names."""
+        return outgoing.to_cnf(self._encoded)
+
+    def _variable(self, name: str) -> Formula:
+        if name.startswith("selected(") and name in (known := outgoing.variables(self._rulebook)):
+            return known[name]
+        return self._vocabulary.formula(normal(name))
 
     def _refute(
         self, formula: Formula, assume: Assumed, name: str, deadline: Deadline
@@ -64,10 +89,7 @@ class Theory:
             assume if isinstance(assume, Iterable) and not isinstance(assume, str) else [assume]
         )
         engine = self._engine(name, tuple(map(self.formula, listed)), deadline)
-        answer = engine.solve([~formula], deadline)
-        if isinstance(answer, Unknown):
-            raise UnknownError(*answer)
-        return engine, None if isinstance(answer, Unsat) else answer
+        return engine, engine.model([~formula], deadline)
 
     def _engine(self, name: str, assumptions: tuple[Formula, ...], deadline: Deadline) -> Engine:
         key = (name, *assumptions)
@@ -130,6 +152,9 @@ def check(
     timeout: float | None = None,
     groups: bool = True,
     strict: bool = False,
+    explain: bool = False,
+    counterexamples: int = 1,
+    data: PathLike | None = None,
 ) -> Report:
     """Check property files, or the `text` of one, as `cmr-verify check` does."""
     loaded = _loaded(rulebook)
@@ -143,7 +168,15 @@ def check(
         files.append(parse_properties(text, loaded))
     if not files:
         raise InputError("nothing to check", "pass property files, or text=")
-    options = Options(engine=engine, timeout=timeout, groups=groups, strict=strict)
+    options = Options(
+        engine=engine,
+        timeout=timeout,
+        groups=groups,
+        strict=strict,
+        explain=explain,
+        counterexamples=counterexamples,
+        data=None if data is None else read_trace(_path(data, "a trace file"), loaded),
+    )
     return run_check(loaded, files, options)
 
 

@@ -9,6 +9,7 @@ from statistics import median
 from time import perf_counter
 
 import click
+
 from measure import LIBRARIES
 from workloads import ROOT, WORKLOADS
 

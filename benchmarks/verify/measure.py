@@ -12,10 +12,9 @@ from pathlib import Path
 from statistics import median
 from time import perf_counter
 
+from cmr_verify import Theory, check, entails
 from scripts import SCRIPTS
 from workloads import WORKLOADS, Instance, Workload
-
-from cmr_verify import Theory, check, entails
 
 LIBRARIES = {
     "sat": "cmr_verify.engines.sat",

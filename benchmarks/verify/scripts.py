@@ -8,9 +8,8 @@ from collections.abc import Callable
 from itertools import combinations
 from typing import Any
 
-from workloads import Instance
-
 from cmr_verify import Rulebook
+from workloads import Instance
 
 Holds = Callable[[Instance | None], bool]
 

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Literal
 
+from cmr_verify.files import Origin
 from cmr_verify.logic.formula import Formula
 from cmr_verify.rulebook.model import Decision, Rulebook
 
 Verdict = Literal["holds", "violated", "unknown"]
+Cause = Literal["selector", "rules"] | None
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,54 @@ class Witness:
         return Decision(frozenset(self.concepts), self.selected, self.tasks)
 
 
+@dataclass(frozen=True)
+class Counterexample:
+    """A failing instance. That of a cover has no witness."""
+
+    bindings: Mapping[str, int | str]
+    instance: Formula
+    witness: Witness | None
+    cause: Cause
+
+
+@dataclass(frozen=True)
+class NeededRule:
+    """The literals of a rule that a proof rests on."""
+
+    task: str
+    id: int
+    literals: Mapping[str, bool]
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """A property would still hold with all other assumptions, groups and literals deleted."""
+
+    assumptions: tuple[str, ...]
+    groups: tuple[str, ...]
+    rules: tuple[NeededRule, ...]
+
+
+@dataclass(frozen=True)
+class Row:
+    """A row of a trace."""
+
+    line: int
+    concepts: tuple[str, ...]
+    selected: Mapping[str, int]
+    tasks: Mapping[str, bool]
+
+
+@dataclass(frozen=True)
+class Impact:
+    """On how many rows a violation can occur, and on how many it did, if that was recorded."""
+
+    rows: int
+    possible: int
+    actual: int | None
+    example: Row | None
+
+
 @dataclass(frozen=True, kw_only=True)
 class Result:
     """The verdict on one property or cover."""
@@ -45,9 +96,23 @@ class Result:
     bindings: Mapping[str, int | str] = field(default_factory=dict)
     instance: Formula | None = None  # The one that fails.
     witness: Witness | None = None
-    cause: Literal["selector", "rules"] | None = None
+    cause: Cause = None
     reason: str | None = None  # Why the verdict is unknown.
     warnings: tuple[str, ...] = ()
+    further: tuple[Counterexample, ...] = ()  # Each with another cause.
+    explanation: Explanation | None = None
+    impact: Impact | None = None
+
+    @property
+    def counterexamples(self) -> tuple[Counterexample, ...]:
+        """The first, and any further ones that were asked for."""
+        if self.instance is None:
+            return ()
+        return Counterexample(self.bindings, self.instance, self.witness, self.cause), *self.further
+
+    def warned(self, warning: str) -> Result:
+        """The result with one more warning."""
+        return replace(self, warnings=(*self.warnings, warning))
 
 
 @dataclass(frozen=True)
@@ -79,6 +144,13 @@ class Report:
     strict: bool
     files: tuple[CheckedFile, ...]
     results: tuple[Result, ...]
+    unneeded: tuple[Assumption, ...] = ()  # By any property that holds. Only when explaining.
+    data: Origin | None = None
+
+    @cached_property
+    def theory(self) -> Rulebook:
+        """The rulebook as it was checked: without its groups, if they were ignored."""
+        return self.rulebook if self.groups else self.rulebook.without_groups()
 
     @property
     def ok(self) -> bool:

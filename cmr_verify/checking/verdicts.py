@@ -8,7 +8,7 @@ from cmr_verify.deadline import Deadline
 from cmr_verify.engines.base import Engine, Found, Unknown, Unsat
 from cmr_verify.language.properties import Statement
 from cmr_verify.logic.family import Family
-from cmr_verify.logic.formula import Formula, conjunction
+from cmr_verify.logic.formula import TRUE, Formula, conjunction
 from cmr_verify.rulebook.model import Decision
 
 _VACUOUS = "vacuous: the premise is impossible, so this says nothing about the model"
@@ -33,13 +33,13 @@ def judge(statement: Statement, engine: Engine | Unknown, deadline: Deadline) ->
     return (_cover if statement.kind == "cover" else _property)(result, statement, engine, deadline)
 
 
-def premise(instance: Formula) -> Formula | None:
-    """What an implication supposes: `a & b` for `a -> b -> c`."""
+def premise(instance: Formula) -> Formula:
+    """What an instance supposes: `a & b` for `a -> b -> c`, and true if it is no implication."""
     supposed = []
     while instance.op == "implies":
         supposed.append(instance.args[0])
         instance = instance.args[1]
-    return conjunction(supposed) if supposed else None
+    return conjunction(supposed)
 
 
 def _property(result: Result, statement: Statement, engine: Engine, deadline: Deadline) -> Result:
@@ -71,7 +71,7 @@ def _vacuous(family: Family, engine: Engine, deadline: Deadline) -> bool | Unkno
     verdict: bool | Unknown = True
     for instance in family:
         supposed = premise(instance)
-        if supposed is None:
+        if supposed is TRUE:
             return False
         if supposed in impossible:
             continue

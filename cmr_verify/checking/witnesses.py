@@ -1,20 +1,21 @@
 """From an engine's model to a witness: replayed, given its cause, and cut to what matters."""
 
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from cmr_verify.checking.essentials import essential_part
-from cmr_verify.checking.results import Witness
+from cmr_verify.checking.results import Cause, Witness
 from cmr_verify.deadline import Deadline
 from cmr_verify.engines.base import Engine, Unsat
 from cmr_verify.errors import InternalError
 from cmr_verify.logic.evaluate import conforms, evaluate
-from cmr_verify.logic.formula import Formula, atom, disjunction, fires
-from cmr_verify.rulebook.model import Decision, Task
+from cmr_verify.logic.formula import Formula, atom, conjunction, disjunction, fires
+from cmr_verify.logic.scope import Scope
+from cmr_verify.rulebook.model import Decision, Rulebook, Task
 
 
 class Violation(NamedTuple):
     witness: Witness
-    cause: Literal["selector", "rules"] | None
+    cause: Cause
     irreducible: bool  # Whether there was time to make the essential part so.
 
 
@@ -39,10 +40,9 @@ def violation(
     """
     rulebook, scope = engine.rulebook, engine.scope([instance])
     witness = replay(engine, ~instance, decision)
-    cause: Literal["selector", "rules"] | None = "rules"
-    outputs = [rulebook.task_by_name[name] for name in rulebook.in_order(scope.outputs)]
-    if any(missed_rule(task, decision) for task in outputs):
-        answer = engine.solve([~instance, *map(_picks_well, outputs)], deadline)
+    cause: Cause = "rules"
+    if any(missed_rule(rulebook.task_by_name[name], decision) for name in scope.outputs):
+        answer = engine.solve([~instance, picks_well(scope, rulebook)], deadline)
         if isinstance(answer, Decision):
             decision, witness = answer, replay(engine, ~instance, answer)
         else:
@@ -59,5 +59,11 @@ def missed_rule(task: Task, decision: Decision) -> int | None:
     return next((rule.id for rule in task.rules if rule.fires(decision.concepts)), None)
 
 
-def _picks_well(task: Task) -> Formula:
-    return disjunction(fires(task.name, rule.id) for rule in task.rules).implies(atom(task.name))
+def picks_well(scope: Scope, rulebook: Rulebook) -> Formula:
+    """Each task whose value is mentioned is true if any of its rules fires."""
+    return conjunction(
+        disjunction(fires(name, rule_id) for rule_id in rulebook.task(name).rule_by_id).implies(
+            atom(name)
+        )
+        for name in rulebook.in_order(scope.outputs)
+    )

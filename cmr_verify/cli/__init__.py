@@ -8,7 +8,10 @@ import click
 from cmr_verify._version import __version__
 from cmr_verify.cli.running import run
 
-COMMANDS = {"check": "check", "show": "show"}
+COMMANDS = {
+    name: name
+    for name in ("check", "validate", "conform", "export", "show", "lint", "diff", "simplify")
+} | {"import": "importing"}
 
 
 class _Commands(click.Group):

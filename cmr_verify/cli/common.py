@@ -1,5 +1,6 @@
 """Options and output that several commands share."""
 
+import json
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -32,12 +33,21 @@ groups_option = click.option(
 timeout_option = click.option(
     "--timeout", metavar="SECONDS", type=click.FloatRange(min=0), help="For each statement."
 )
+overall_timeout_option = click.option("--timeout", metavar="SECONDS", type=click.FloatRange(min=0))
+strict_option = click.option("--strict", is_flag=True, help="Fail on a vacuous property too.")
+
+
+def load_rulebook(path: str) -> Rulebook:
+    """The rulebook that a command line names."""
+    return Rulebook.load(path)
 
 
 def read_properties(
-    rulebook: Rulebook, paths: Sequence[str], formulas: Sequence[str] = ()
+    rulebook: Rulebook, paths: Sequence[str], formulas: Sequence[str] = (), required: bool = False
 ) -> list[PropertyFile]:
     """The files, then each `-e` as a file of its own."""
+    if required and not paths and not formulas:
+        raise click.UsageError("Give a property file, or -e FORMULA.")
     files = [load_properties(path, rulebook) for path in paths]
     for number, text in enumerate(formulas, 1):
         files.append(parse_properties(text, rulebook, f"<-e {number}>" if formulas[1:] else "<-e>"))
@@ -63,6 +73,14 @@ def emit(text: str, output: str | None = None) -> None:
         click.echo(text, nl=False)
     else:
         write_atomically(output, text)
+
+
+def show(form: str, lines: Iterable[str], kind: str, document: dict[str, object]) -> None:
+    """Print a result as lines of text, or as a JSON document of this kind."""
+    if form == "json":
+        click.echo(json.dumps({"format": kind, "version": 1, **document}, indent=2))
+    else:
+        click.echo(harmless("\n".join(lines)))
 
 
 def paint(text: str, colour: str) -> str:

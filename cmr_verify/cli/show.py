@@ -4,7 +4,6 @@ import click
 
 from cmr_verify.cli import common
 from cmr_verify.language.rules import format_rulebook
-from cmr_verify.rulebook.model import Rulebook
 
 
 @click.command("show")
@@ -12,4 +11,4 @@ from cmr_verify.rulebook.model import Rulebook
 @click.option("--full", is_flag=True, help="Show every literal, the concepts and the metadata.")
 def command(rulebook_path: str, full: bool) -> None:
     """Print a rulebook's rules as logic."""
-    common.emit(format_rulebook(Rulebook.load(rulebook_path), full))
+    common.emit(format_rulebook(common.load_rulebook(rulebook_path), full))

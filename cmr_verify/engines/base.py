@@ -54,6 +54,13 @@ class Engine(ABC):
         except UnknownError as error:
             return Unknown(error.message, error.hint)
 
+    def model(self, goals: Sequence[Formula], deadline: Deadline) -> Decision | None:
+        """As `solve`, but None where there is no model, and `UnknownError` for no answer."""
+        answer = self.solve(goals, deadline)
+        if isinstance(answer, Unknown):
+            raise UnknownError(*answer)
+        return None if isinstance(answer, Unsat) else answer
+
     def first(self, family: Family, deadline: Deadline) -> Search:
         """The first member of a family that has a model."""
         unanswered = None

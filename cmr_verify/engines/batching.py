@@ -7,7 +7,7 @@ a model is done in one call; one with a model is halved to find its first such m
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import repeat
 
 from cmr_verify.deadline import Deadline
@@ -20,19 +20,41 @@ LARGEST_BATCH = 256
 _Join = Callable[[Iterable[Formula]], Formula]
 
 
-def first_in_batches(engine: Engine, family: Family, deadline: Deadline) -> Search:
-    """The same answer as `Engine.first`, in fewer calls."""
-    joins = _monotone_holes(family.template) if len(family) > 1 else {}
-    if not joins:
-        return Engine.first(engine, family, deadline)
-    columns = family.columns
-    varying = max(joins, key=lambda hole: (len(set(columns[hole])), hole))
+class _Batches:
+    """A family's members in batches, in the order of each batch's first member."""
 
-    def search(members: Sequence[int]) -> Search:
+    def __init__(self, family: Family) -> None:
+        self._family = family
+        self._joins = _monotone_holes(family.template) if len(family) > 1 else {}
+        self.members: Iterable[Sequence[int]] = ([member] for member in range(len(family)))
+        if self._joins:
+            columns = family.columns
+            self._varying = max(self._joins, key=lambda hole: (len(set(columns[hole])), hole))
+            fixed = [column for hole, column in enumerate(columns) if hole != self._varying]
+            self.members = _alike(fixed, len(family))
+
+    def goal(self, members: Sequence[int]) -> Formula:
+        """The disjunction of some members of one batch."""
+        columns = self._family.columns
         row = [column[members[0]] for column in columns]
         if len(members) > 1:
-            row[varying] = joins[varying](map(columns[varying].__getitem__, members))
-        answer = engine.solve([family.fill(row)], deadline)
+            fillings = map(columns[self._varying].__getitem__, members)
+            row[self._varying] = self._joins[self._varying](fillings)
+        return self._family.fill(row)
+
+
+def batched_goals(family: Family) -> list[Formula]:
+    """Few formulas whose disjunction is that of the family."""
+    batches = _Batches(family)
+    return list(dict.fromkeys(map(batches.goal, batches.members)))
+
+
+def first_in_batches(engine: Engine, family: Family, deadline: Deadline) -> Search:
+    """The same answer as `Engine.first`, in fewer calls."""
+    batches = _Batches(family)
+
+    def search(members: Sequence[int]) -> Search:
+        answer = engine.solve([batches.goal(members)], deadline)
         if isinstance(answer, Unsat | Unknown):
             return answer
         return Found(members[0], answer) if len(members) == 1 else narrow(members)
@@ -46,7 +68,7 @@ def first_in_batches(engine: Engine, family: Family, deadline: Deadline) -> Sear
         return search(members)
 
     best = None
-    for batch in _batches([c for hole, c in enumerate(columns) if hole != varying], len(family)):
+    for batch in batches.members:
         if best and batch[0] > best.member:
             break
         answer = search([m for m in batch if m < best.member] if best else batch)
@@ -72,12 +94,12 @@ def _monotone_holes(template: Formula) -> dict[int, _Join]:
     return joins
 
 
-def _batches(fixed: list[Sequence[Formula]], count: int) -> Iterator[list[int]]:
-    """Members that agree in the fixed columns, in the order of each batch's first member."""
+def _alike(fixed: list[Sequence[Formula]], count: int) -> list[list[int]]:
+    """Members that agree in the fixed columns."""
     alike = defaultdict(list)
     for member, row in enumerate(zip(*fixed, strict=True) if fixed else repeat((), count)):
         alike[row].append(member)
     cut = (
         m[i : i + LARGEST_BATCH] for m in alike.values() for i in range(0, len(m), LARGEST_BATCH)
     )
-    return iter(sorted(cut))
+    return sorted(cut)

@@ -93,10 +93,8 @@ class NaiveEngine(Engine):
 
     def _remembered(self, scope: Scope, bits: int, deadline: Deadline) -> Iterator[_World]:
         """The worlds of a scope. Few worlds are kept, since instances share their scopes."""
-        key = (
-            bits,
-            *map(frozenset, (scope.concepts, scope.tasks, scope.outputs, scope.selections)),
-        )
+        names = map(frozenset, (scope.concepts, scope.tasks, scope.outputs))
+        key = (bits, *names, frozenset(scope.selections))
         if key in self._kept:
             yield from self._kept[key]
             return

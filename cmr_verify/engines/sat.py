@@ -71,6 +71,10 @@ class SlicedSolver(Solver):
 class SatEngine(Engine):
     """The default engine."""
 
+    _homes: dict[str | None, SlicedSolver]
+    _latest: SlicedSolver | None
+    _clauses: int
+
     def __init__(self, rulebook: Rulebook, assumptions: Sequence[Formula] = ()) -> None:
         super().__init__(rulebook, assumptions)
         self._forget()
@@ -111,9 +115,7 @@ class SatEngine(Engine):
         return self._latest
 
     def _forget(self) -> None:
-        self._homes: dict[str | None, SlicedSolver] = {}
-        self._latest: SlicedSolver | None = None
-        self._clauses = 0
+        self._homes, self._latest, self._clauses = {}, None, 0
 
     def _first_task(self, goals: Sequence[Formula]) -> str | None:
         """A task near the top of the goals. Any answer is right; a good one saves encoding."""

@@ -67,10 +67,11 @@ class PropertyFile:
     checks: list[Statement] = field(default_factory=list)
 
 
-def load_properties(path: PathLike, rulebook: Rulebook) -> PropertyFile:
+def load_properties(path: PathLike, rulebook: Rulebook, needs_checks: bool = True) -> PropertyFile:
     """Read a property file about a rulebook."""
     reader = _Reader(rulebook)
-    return reader.finish(reader.read(*reader.open(Path(path)), Path(path).parent))
+    source = reader.read(*reader.open(Path(path)), Path(path).parent)
+    return reader.finish(source) if needs_checks else reader.file
 
 
 def parse_properties(text: str, rulebook: Rulebook, name: str = "<text>") -> PropertyFile:

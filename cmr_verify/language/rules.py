@@ -73,8 +73,11 @@ def parse_rule(text: str) -> tuple[str, Rule]:
     return _RuleParser(source, tokenize(source)).rule({})
 
 
-def parse_rulebook(text: str, name: str = "<rules>") -> Rulebook:
-    """The rulebook that a text gives. Without a `concepts` line, they are those it uses."""
+def parse_rulebook(text: str, name: str = "<rules>", imported: bool = False) -> Rulebook:
+    """The rulebook that a text gives. Without a `concepts` line, they are those it uses.
+
+    It is marked as `imported` unless it has a `version` line, which brings its own metadata.
+    """
     source = Source(name, text)
     tasks: dict[str, list[Rule]] = {}
     groups: list[Group] = []
@@ -93,6 +96,7 @@ def parse_rulebook(text: str, name: str = "<rules>") -> Rulebook:
     used = [c for group in groups for c in group.concepts]
     used += [c for rules in tasks.values() for rule in rules for c in rule.positive + rule.negative]
     head.setdefault("concepts", tuple(dict.fromkeys(used)))
+    head.setdefault("metadata", {"imported": "text"} if imported else {})
     try:
         listed = tuple(Task(task, tuple(rules)) for task, rules in tasks.items())
         return Rulebook(tasks=listed, groups=tuple(groups), **head)

@@ -7,7 +7,7 @@ from operator import and_, or_, xor
 
 from cmr_verify.errors import InternalError
 from cmr_verify.logic.formula import ATOMS, COUNTS, Formula, fold
-from cmr_verify.rulebook.model import Rule, Rulebook
+from cmr_verify.rulebook.model import Group, Rule, Rulebook
 
 
 @cache
@@ -24,6 +24,11 @@ def counting_columns(bits: int) -> tuple[int, ...]:
 def pack(values: Iterable[object]) -> int:
     """The table with these truth values, the first in the lowest bit."""
     return int("0" + "".join(["1" if value else "0" for value in values])[::-1], 2)
+
+
+def unpack(table: int, count: int) -> list[bool]:
+    """The truth values of a table of so many inputs."""
+    return [digit == "1" for digit in f"{table:0{count}b}"[::-1]]
 
 
 def lowest_bit(table: int) -> int:
@@ -45,20 +50,21 @@ class Inputs:
 
     def valid(self) -> int:
         """Where the groups can be met."""
-        valid = self.ones
-        for group in self.rulebook.groups:
-            tables = [self.concepts[c] for c in group.concepts if c in self.concepts]
-            if group.kind == "ordered":
-                for earlier, later in pairwise(tables):
-                    valid &= earlier | later ^ self.ones
-                continue
-            seen = 0
-            for table in tables:
-                valid &= (seen & table) ^ self.ones
-                seen |= table
-            if group.kind == "exactly_one" and len(tables) == len(group.concepts):
-                valid &= seen
-        return valid
+        return reduce(and_, map(self.meets, self.rulebook.groups), self.ones)
+
+    def meets(self, group: Group) -> int:
+        """Where one group can be met."""
+        tables = [self.concepts[c] for c in group.concepts if c in self.concepts]
+        broken = seen = 0
+        if group.kind == "ordered":
+            for earlier, later in pairwise(tables):
+                broken |= later & (earlier ^ self.ones)
+            return broken ^ self.ones
+        for table in tables:
+            broken |= seen & table
+            seen |= table
+        needs_one = group.kind == "exactly_one" and len(tables) == len(group.concepts)
+        return (seen if needs_one else self.ones) ^ broken
 
     def fires(self, rule: Rule) -> int:
         """Where a rule's body is true."""

@@ -5,11 +5,12 @@ from dataclasses import asdict
 from typing import Any
 
 from cmr_verify._version import __version__
-from cmr_verify.checking.results import CheckedFile, Report, Result, Witness
+from cmr_verify.checking.results import CheckedFile, Counterexample, Report, Result, Witness
 from cmr_verify.logic.printing import format_formula
 
 FORMAT = "cmr-report"
 VERSION = 1
+_LONGEST = 10_000  # Characters of an instance.
 
 
 def json_report(report: Report) -> str:
@@ -31,8 +32,11 @@ def report_document(report: Report) -> dict[str, Any]:
             "strict": report.strict,
             "rulebook": asdict(report.rulebook.origin),
             "files": [_file(file) for file in report.files],
+            "data": report.data and asdict(report.data),
+            "caveat": report.rulebook.caveat,
         },
         "results": [_result(result) for result in report.results],
+        "unneeded": [asdict(assumption) for assumption in report.unneeded],
     }
 
 
@@ -58,10 +62,22 @@ def _result(result: Result) -> dict[str, Any]:
         "witness": _witness(result.witness) if result.witness else None,
         "text": result.text,
         "description": result.description,
-        "instance": None if result.instance is None else format_formula(result.instance, 10_000),
+        "instance": None if result.instance is None else format_formula(result.instance, _LONGEST),
         "cause": result.cause,
         "reason": result.reason,
         "warnings": list(result.warnings),
+        "counterexamples": [_counterexample(each) for each in result.counterexamples],
+        "explanation": result.explanation and asdict(result.explanation),
+        "impact": result.impact and asdict(result.impact),
+    }
+
+
+def _counterexample(example: Counterexample) -> dict[str, Any]:
+    return {
+        "bindings": dict(example.bindings),
+        "instance": format_formula(example.instance, _LONGEST),
+        "witness": example.witness and _witness(example.witness),
+        "cause": example.cause,
     }
 
 

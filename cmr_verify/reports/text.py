@@ -11,7 +11,9 @@ from cmr_verify.reports.words import (
     bindings_text,
     brief,
     counted,
+    explanation_text,
     facts_text,
+    impact_text,
     selection_text,
     why_false,
 )
@@ -29,7 +31,6 @@ _SELECTOR_ONLY = (
 
 def text_report(report: Report, paint: Paint = lambda text, _: text) -> str:
     """Each verdict with its evidence, then the totals and the scope of the proof."""
-    theory = report.rulebook if report.groups else report.rulebook.without_groups()
     width = min(40, max(len(result.name) for result in report.results))
     lines = []
     for result in report.results:
@@ -41,7 +42,7 @@ def text_report(report: Report, paint: Paint = lambda text, _: text) -> str:
         place = f"{result.file}:{result.line}" + (f" ({'; '.join(notes)})" if notes else "")
         title = harmless(f"{result.name.ljust(width)}  {place}")
         lines.append(f"{paint(verdict.ljust(8), colour)}  {title}")
-        lines += _details(result, theory)
+        lines += _details(result, report.theory)
     if lines[-1]:
         lines.append("")
     return "\n".join([*lines, *_summary(report, paint)]) + "\n"
@@ -59,16 +60,22 @@ def _details(result: Result, theory: Rulebook) -> Iterator[str]:
     if result.verdict != "holds":
         text = result.text
         yield from field(result.kind, [text if len(text) <= 300 else text[:300] + "..."])
-    if result.instance is not None:
-        if result.bindings:
+    for number, example in enumerate(result.counterexamples, 1):
+        if result.further:
+            yield f"  counterexample {number}"
+        if example.bindings:
             yield from field(
-                "fails for", [f"{bindings_text(result.bindings)}: {brief(result.instance)}"]
+                "fails for", [f"{bindings_text(example.bindings)}: {brief(example.instance)}"]
             )
-        if result.witness:
-            yield from _counterexample(result.witness, result.instance, theory)
+        if example.witness:
+            yield from _counterexample(example.witness, example.instance, theory)
         else:
             yield from field("because", ["no input and no choice of rules makes it true"])
-    yield from field("cause", _SELECTOR_ONLY if result.cause == "selector" else [])
+        yield from field("cause", _SELECTOR_ONLY if example.cause == "selector" else [])
+    if result.impact:
+        yield from field("data", impact_text(result.impact))
+    if result.explanation:
+        yield from field("needs", explanation_text(result.explanation))
     yield from field("reason", [result.reason] if result.reason else [])
     for warning in result.warnings:
         yield from field("warning", [warning])
@@ -110,7 +117,12 @@ def _summary(report: Report, paint: Paint) -> Iterator[str]:
         f"{groups}, free selector, engine {report.engine}."
     )
     for assumption in dict.fromkeys(a for file in report.files for a in file.assumptions):
-        yield harmless(f"Assuming {assumption.name} ({assumption.file}:{assumption.line}).")
+        unneeded = ", which no property that holds needs" if assumption in report.unneeded else ""
+        yield harmless(
+            f"Assuming {assumption.name} ({assumption.file}:{assumption.line}){unneeded}."
+        )
+    if report.rulebook.caveat:
+        yield report.rulebook.caveat
     yield "Verdicts are about the step from concepts to decisions, not the prediction of concepts."
     if any(result.kind == "cover" for result in report.results):
         yield "A cover shows what the rules allow, not that the network ever does it."

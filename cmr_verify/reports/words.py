@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from itertools import starmap
 
+from cmr_verify.checking.results import Explanation, Impact
 from cmr_verify.checking.witnesses import missed_rule
 from cmr_verify.errors import some_of
 from cmr_verify.language.rules import shown_literals
-from cmr_verify.logic.evaluate import evaluate
+from cmr_verify.logic.blame import blame
 from cmr_verify.logic.formula import COUNTS, Formula
 from cmr_verify.logic.printing import format_formula, format_literal, format_name
 from cmr_verify.rulebook.model import Decision, Group, Rule, Rulebook, Task
@@ -34,7 +36,7 @@ def bindings_text(bindings: Mapping[str, int | str]) -> str:
 def facts_text(values: Mapping[str, bool], rulebook: Rulebook) -> str:
     """Concept values, with the thresholds of one quantity as a range: `25 <= age < 45`."""
     said: dict[object, str] = {}
-    for concept in sorted(values, key=lambda c: (not values[c], rulebook.position[c])):
+    for concept in sorted(values, key=lambda c: (not values[c], rulebook.position.get(c, 0))):
         group = rulebook.group_of.get(concept)
         if group and (interval := _interval(group, values, rulebook)):
             said[group] = interval
@@ -84,19 +86,7 @@ def selection_text(task: Task, decision: Decision, rulebook: Rulebook) -> Iterat
 
 def why_false(instance: Formula, rulebook: Rulebook, decision: Decision) -> str:
     """Follow a false formula down to the part that makes it so."""
-    values: dict[Formula, bool] = {}
-    evaluate(instance, rulebook, decision, values)
-    premises, part = [], instance
-    while True:
-        if part.op == "not":
-            part = part.args[0]
-        elif part.op == "implies" and not values[part]:
-            premises.append(part.args[0])
-            part = part.args[1]
-        elif part.op == ("or" if values[part] else "and"):
-            part = next(arg for arg in part.args if values[arg] == values[part])
-        else:
-            break
+    premises, part, values = blame(instance, rulebook, decision)
     if part.op in (*COUNTS, "xor"):
         true = [brief(arg) for arg in part.args if values[arg]]
         fact = (
@@ -109,6 +99,38 @@ def why_false(instance: Formula, rulebook: Rulebook, decision: Decision) -> str:
         fact = f"{brief(part)} is {_truth(values[part])}"
     supposed = " and ".join(map(brief, premises[:4])) + (" and ..." if premises[4:] else "")
     return f"{supposed} holds, yet {fact}" if premises else fact
+
+
+def explanation_text(explanation: Explanation) -> Iterator[str]:
+    """What a proof rests on."""
+    context = [f"assumption {name}" for name in explanation.assumptions]
+    context += [f"group {format_name(name)}" for name in explanation.groups]
+    yield ", ".join(context) or "no assumption and no group"
+    for rule in explanation.rules[:_MOST_LITERALS]:
+        literals = some_of(starmap(format_literal, rule.literals.items()), _MOST_LITERALS)
+        yield f"in rule {rule.id} of {format_name(rule.task)}: {literals}"
+    if more := explanation.rules[_MOST_LITERALS:]:
+        yield f"and literals in {counted(len(more), 'more rule')}: see the JSON"
+    if not explanation.rules:
+        yield "no literal of any rule"
+
+
+def impact_text(impact: Impact) -> Iterator[str]:
+    """What a violation does to the rows of a trace."""
+    did = (
+        "the decisions are not recorded"
+        if impact.actual is None
+        else f"it did on {impact.actual:,}"
+    )
+    yield f"it can occur on {impact.possible:,} of {counted(impact.rows, 'row')}; {did}"
+    if row := impact.example:
+        outputs = [
+            format_literal(task, value)
+            + (f" by rule {row.selected[task]}" if task in row.selected else "")
+            for task, value in sorted(row.tasks.items(), key=lambda item: not item[1])
+        ]
+        true = some_of(map(format_name, row.concepts), _MOST_LITERALS) or "no true concept"
+        yield f"line {row.line}: {true}" + (f"; decided {some_of(outputs, 6)}" if outputs else "")
 
 
 def _truth(value: bool) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from collections.abc import Set as AbstractSet
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -16,6 +16,10 @@ from cmr_verify.rulebook.validation import validate
 
 GroupKind = Literal["exactly_one", "at_most_one", "ordered"]
 LARGEST_FILE_MB = 256
+_IMPORTED = (
+    "This rulebook was imported. A proof covers the model only if it decides on hard concepts, "
+    "by one selected rule with crisp roles; test that with cmr-verify conform."
+)
 
 
 def normal(name: str) -> str:
@@ -164,6 +168,23 @@ class Rulebook:
 
         return read_rulebook(text)
 
+    @staticmethod
+    def from_roles(
+        roles: Any,
+        concepts: Sequence[str],
+        tasks: Sequence[str],
+        layout: str = "cmr",
+        groups: Sequence[Group] = (),
+    ) -> Rulebook:
+        """Import an array or tensor of role scores, in the order positive, negative, irrelevant.
+
+        Its axes are [tasks, rules, concepts, 3] in the layout "cmr", and
+        [batch, rules, concepts, tasks, 3] in "pyc".
+        """
+        from cmr_verify.rulebook.roles import from_roles
+
+        return from_roles(roles, _normal_names(concepts), _normal_names(tasks), layout, groups)
+
     def dumps(self) -> str:
         """The JSON text: always the same for the same rulebook, one rule to a line."""
         from cmr_verify.rulebook.writing import write_rulebook
@@ -191,6 +212,11 @@ class Rulebook:
     def admits(self, true_concepts: AbstractSet[str]) -> bool:
         """Whether an input with these true concepts meets every group."""
         return all(group.admits(true_concepts) for group in self.groups)
+
+    @property
+    def caveat(self) -> str | None:
+        """What a proof needs of a model whose rules were imported."""
+        return _IMPORTED if "imported" in self.metadata else None
 
     def without_groups(self) -> Rulebook:
         """The rules alone, as in the paper."""

@@ -1,0 +1,1 @@
+"""Questions about a rulebook as a whole."""

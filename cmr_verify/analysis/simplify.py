@@ -1,0 +1,135 @@
+"""For each task, short formulas for where it can be true and where it must be."""
+
+import multiprocessing
+import signal
+from collections.abc import Iterator, Sequence
+from importlib.util import find_spec
+from itertools import combinations, pairwise
+from multiprocessing.pool import Pool
+from typing import NamedTuple
+
+from cmr_verify.deadline import NEVER
+from cmr_verify.encoding.theory import groups_of
+from cmr_verify.engines.sat import SatEngine
+from cmr_verify.errors import InputError, InternalError
+from cmr_verify.logic.formula import FALSE, TRUE, Formula, conjunction, disjunction, fires, literal
+from cmr_verify.rulebook.model import Group, Rule, Rulebook, Task
+
+Cube = dict[str, bool]
+
+
+class Simplified(NamedTuple):
+    """Both formulas are proved equivalent to the rules, on the inputs that meet the groups."""
+
+    task: str
+    can_be_true: Formula
+    must_be_true: Formula
+    minimal: bool  # False if Espresso ran out of time, and a formula is as the rules give it.
+
+
+def simplify(rulebook: Rulebook, tasks: Sequence[Task], seconds: float) -> Iterator[Simplified]:
+    """Give Espresso so many seconds for each formula."""
+    if find_spec("pyeda") is None:
+        raise InputError(
+            "simplify needs pyeda, which needs a C compiler",
+            'in a clone, run: CFLAGS=-Wno-incompatible-pointer-types pip install ".[pyeda]"',
+        )
+    engine, espresso = SatEngine(rulebook), _Espresso(seconds)
+
+    def shortest(meaning: Formula, cubes: list[Cube]) -> Formula:
+        if engine.model([meaning], NEVER) is None:
+            return FALSE
+        if engine.model([~meaning], NEVER) is None:
+            return TRUE
+        formula = _formula(espresso.minimise(cubes, rulebook), rulebook)
+        if engine.model([formula ^ meaning], NEVER) is not None:
+            raise InternalError(f"the simplified {formula!r} is not equivalent to the rules")
+        return formula
+
+    try:
+        for task in tasks:
+            espresso.gave_up = False
+            firing = [fires(task.name, rule.id) for rule in task.rules]
+            cubes = [_cube(rule) for rule in task.rules if not rule.never]
+            together = {concept: value for cube in cubes for concept, value in cube.items()}
+            can, must = (
+                shortest(disjunction(firing), cubes),
+                shortest(conjunction(firing), [together]),
+            )
+            yield Simplified(task.name, can, must, not espresso.gave_up)
+    finally:
+        espresso.stop()
+
+
+def _cube(rule: Rule) -> Cube:
+    return dict.fromkeys(rule.positive, True) | dict.fromkeys(rule.negative, False)
+
+
+def _formula(cubes: list[Cube], rulebook: Rulebook) -> Formula:
+    rows = sorted(sorted((rulebook.position[c], c, value) for c, value in q.items()) for q in cubes)
+    terms = [[literal(concept, value) for _, concept, value in row] for row in rows]
+    products = [term[0] if len(term) == 1 else conjunction(term) for term in terms]
+    return products[0] if len(products) == 1 else disjunction(products)
+
+
+def _impossible(group: Group) -> Iterator[Cube]:
+    """Cubes that together hold the inputs that a group rules out."""
+    if group.kind == "ordered":
+        yield from ({earlier: False, later: True} for earlier, later in pairwise(group.concepts))
+        return
+    yield from ({one: True, other: True} for one, other in combinations(group.concepts, 2))
+    if group.kind == "exactly_one":
+        yield dict.fromkeys(group.concepts, False)
+
+
+class _Espresso:
+    """Espresso in a process of its own, since nothing else can stop it."""
+
+    def __init__(self, seconds: float) -> None:
+        self.seconds = seconds
+        self.gave_up = False
+        self._pool: Pool | None = None
+
+    def minimise(self, cubes: list[Cube], rulebook: Rulebook) -> list[Cube]:
+        """A prime and irredundant cover; the cubes as they are if time runs out."""
+        used = {concept for cube in cubes for concept in cube}
+        groups = groups_of(used, rulebook)
+        names = rulebook.in_order(used.union(*(group.concepts for group in groups)))
+        free = [cube for group in groups for cube in _impossible(group)]
+        if self._pool is None:
+            self._pool = multiprocessing.get_context("spawn").Pool(1)
+            self._pool.apply(_start)
+        try:
+            return self._pool.apply_async(_minimise, (names, cubes, free)).get(self.seconds)
+        except multiprocessing.TimeoutError:
+            self.gave_up = True
+            self.stop()
+            return cubes
+
+    def stop(self) -> None:
+        if self._pool is not None:
+            self._pool.terminate()
+            self._pool = None
+
+
+def _start() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, which ends this.
+
+
+def _minimise(names: list[str], on: list[Cube], free: list[Cube]) -> list[Cube]:
+    from pyeda.boolalg.espresso import DTYPE, FTYPE, espresso
+
+    codes = {False: 1, True: 2, None: 3}
+    cover = [
+        (tuple(codes[cube.get(name)] for name in names), (output,))
+        for cubes, output in ((on, 1), (free, 2))
+        for cube in cubes
+    ]
+    return [
+        {
+            name: code == codes[True]
+            for name, code in zip(names, row, strict=True)
+            if code != codes[None]
+        }
+        for row, _ in espresso(len(names), 1, cover, intype=FTYPE | DTYPE)
+    ]

@@ -1,0 +1,48 @@
+"""How much a violation matters on real rows."""
+
+from cmr_verify.checking.questions import Question
+from cmr_verify.checking.results import Impact, Row
+from cmr_verify.deadline import Deadline
+from cmr_verify.engines.base import Unsat
+from cmr_verify.engines.batching import batched_goals
+from cmr_verify.engines.sat import SlicedSolver
+from cmr_verify.logic.formula import conjunction, disjunction, literal
+from cmr_verify.logic.scope import Scope
+from cmr_verify.logic.tables import lowest_bit, pack, unpack
+from cmr_verify.traces import Trace
+
+
+def impact(question: Question, trace: Trace, deadline: Deadline) -> Impact:
+    """Count the rows on which some selection breaks a claim, and those where the recorded one did.
+
+    Rows that break a group or an assumption are outside the property, and count for neither.
+    """
+    rulebook, assumptions, claims = question
+    broken = disjunction(batched_goals(claims.negated()))
+    scope, inputs = Scope([broken, *assumptions], rulebook), trace.inputs(rulebook)
+    concepts, valid = rulebook.in_order(scope.concepts), inputs.valid()
+    solver = SlicedSolver(rulebook, [*assumptions, broken], deadline)
+    touched: dict[frozenset[str], bool] = {}
+
+    def can_touch(row: frozenset[str]) -> bool:
+        part = row.intersection(scope.concepts)
+        if part not in touched:
+            deadline.check()
+            facts = [literal(concept, concept in part) for concept in concepts]
+            touched[part] = not isinstance(solver.solve(facts, deadline), Unsat)
+        return touched[part]
+
+    possible = pack(
+        ok and can_touch(row) for row, ok in zip(trace.rows, unpack(valid, len(trace)), strict=True)
+    )
+    actual = None
+    if trace.records(scope):
+        actual = valid & inputs.evaluate(conjunction([broken, *assumptions]), trace.chosen)
+    example = None
+    if shown := actual or possible:
+        index = lowest_bit(shown)
+        decision = trace.decision(index, scope)
+        true = tuple(rulebook.in_order(decision.concepts))
+        example = Row(trace.lines[index], true, decision.selected, decision.tasks)
+    did = None if actual is None else actual.bit_count()
+    return Impact(len(trace), possible.bit_count(), did, example)

@@ -1,0 +1,43 @@
+"""cmr-verify validate"""
+
+import click
+
+from cmr_verify.cli import common
+from cmr_verify.errors import harmless
+from cmr_verify.evidence.validating import validate
+from cmr_verify.reports.words import counted
+
+
+@click.command("validate")
+@click.argument("folder", metavar="DIR", type=common.PATH)
+@common.rulebook_argument
+@common.properties_argument
+@common.formula_option
+@common.groups_option
+@common.strict_option
+def command(
+    folder: str,
+    rulebook_path: str,
+    properties: tuple[str, ...],
+    formulas: tuple[str, ...],
+    groups: bool,
+    strict: bool,
+) -> int:
+    """Check a certificate, without a solver.
+
+    Give the files and options of the check that wrote it. Exit status: 0 every statement is
+    certified, 1 not so, 2 bad input.
+    """
+    rulebook = common.load_rulebook(rulebook_path)
+    files = common.read_properties(rulebook, properties, formulas, required=True)
+    outcome = validate(folder, rulebook, files, groups, strict)
+    lines = [f"CHANGED      {change}" for change in outcome.changes]
+    for statement, fault in outcome.statements:
+        place = f"{statement.name}  {statement.source.name}:{statement.line}"
+        lines.append(f"UNCERTIFIED  {place}: {fault}" if fault else f"certified    {place}")
+    total = counted(len(outcome.statements), "statement")
+    lines.append(f"\nVALID: {total} certified" if outcome.ok else "\nINVALID")
+    if outcome.ok and rulebook.caveat:
+        lines.append(rulebook.caveat)
+    click.echo(harmless("\n".join(lines)))
+    return 0 if outcome.ok else 1

@@ -1,0 +1,1 @@
+"""Evidence that others can check: certificates, exports, and conformance of traces."""

@@ -1,0 +1,52 @@
+"""What a certificate is: a folder with a manifest, and clauses and a proof for each question."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from cmr_verify.checking.questions import Question
+from cmr_verify.encoding import plain
+from cmr_verify.language.properties import PropertyFile
+from cmr_verify.rulebook.model import Decision, Rulebook
+
+MANIFEST = "certificate.json"
+FORMAT = "cmr-certificate"
+VERSION = 1
+
+
+def subject(
+    rulebook: Rulebook, files: Sequence[PropertyFile], groups: bool, strict: bool
+) -> dict[str, Any]:
+    """What a certificate is about. Paths are left out, so that the files may move."""
+    return {
+        "format": FORMAT,
+        "version": VERSION,
+        "encoding": plain.VERSION,
+        "rulebook": rulebook.origin.sha256,
+        "files": [[origin.sha256 for origin in file.origins] for file in files],
+        "options": {"groups": groups, "strict": strict},
+    }
+
+
+def stem(file: int, statement: int, question: int) -> str:
+    """The name, less `.cnf` or `.drat`, of one question's files. The numbers count from 0."""
+    return f"{file + 1}-{statement + 1}-{question + 1}"
+
+
+def refutation(question: Question) -> plain.PlainCnf:
+    """Clauses that have a model exactly when a claim can be false."""
+    cnf = plain.PlainCnf(question.rulebook)
+    cnf.require_all(question.assumptions)
+    cnf.require_one_false(question.claims)
+    return cnf
+
+
+def stored(decision: Decision) -> dict[str, Any]:
+    """A witness as JSON. The outputs follow from the rest, so they are not stored."""
+    return {"concepts": sorted(decision.concepts), "selected": dict(decision.selected)}
+
+
+def restored(witness: Any, rulebook: Rulebook) -> Decision:
+    """The decision of a stored witness. Raises `LookupError` or `TypeError` if it is none."""
+    concepts, selected = frozenset(witness["concepts"]), dict(witness["selected"])
+    rules = {task: rulebook.task_by_name[task].rule_by_id[selected[task]] for task in selected}
+    return Decision(concepts, selected, {task: rules[task].fires(concepts) for task in rules})

@@ -1,0 +1,76 @@
+"""Whether recorded decisions are ones that the theory and the assumptions allow."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from cmr_verify.errors import InputError, some_of
+from cmr_verify.language.properties import Statement
+from cmr_verify.logic.printing import format_name
+from cmr_verify.logic.scope import Scope
+from cmr_verify.logic.tables import Inputs, pack, unpack
+from cmr_verify.rulebook.model import Rulebook, Task
+from cmr_verify.traces import Trace
+
+
+class Deviation(NamedTuple):
+    """Something that is wrong with some rows, and their lines in the file."""
+
+    problem: str
+    lines: list[int]
+
+
+def deviations(
+    rulebook: Rulebook, trace: Trace, assumptions: Sequence[Statement]
+) -> list[Deviation]:
+    """All that is wrong. The trace must record each task's output."""
+    if missing := [f"task:{task}" for task in rulebook.task_by_name if task not in trace.outputs]:
+        hint = "conform needs every task's output; rule:NAME columns are optional"
+        raise InputError(f"{trace.origin.path}: no column {some_of(missing, 5)}", hint)
+    for assumption in assumptions:
+        if not trace.records(Scope([assumption.formula], rulebook)):
+            raise InputError(
+                f"the assumption {assumption.name} is about selected rules, which the trace lacks",
+                "add rule:NAME columns",
+            )
+    return [
+        Deviation(
+            problem,
+            [n for n, bad in zip(trace.lines, unpack(rows, len(trace)), strict=True) if bad],
+        )
+        for problem, rows in _problems(trace.inputs(rulebook), trace, assumptions)
+        if rows
+    ]
+
+
+def _problems(
+    inputs: Inputs, trace: Trace, assumptions: Sequence[Statement]
+) -> Iterator[tuple[str, int]]:
+    for group in inputs.rulebook.groups:
+        problem = f"the concepts break the group {format_name(group.name)} ({group.kind})"
+        yield problem, inputs.meets(group) ^ inputs.ones
+    for task in inputs.rulebook.tasks:
+        yield from _task_problems(task, inputs, trace)
+    for assumption in assumptions:
+        met = inputs.evaluate(assumption.formula, trace.chosen)
+        place = f"{assumption.source.name}:{assumption.line}"
+        yield f"the assumption {assumption.name} ({place}) is false", met ^ inputs.ones
+
+
+def _task_problems(task: Task, inputs: Inputs, trace: Trace) -> Iterator[tuple[str, int]]:
+    name, true = format_name(task.name), pack(trace.outputs[task.name])
+    picks = trace.selected.get(task.name)
+    if picks is None:
+        wrong = inputs.ones
+        for rule in task.rules:
+            wrong &= inputs.fires(rule) ^ true
+        yield f"{name} is true, but none of its rules fires", wrong & true
+        yield f"{name} is false, but all of its rules fire", wrong & ~true
+        return
+    for rule_id in sorted(set(picks)):
+        rows = pack(map(rule_id.__eq__, picks))
+        if rule_id not in task.rule_by_id:
+            yield f"{name} selects rule {rule_id}, which the rulebook does not have", rows
+            continue
+        wrong = rows & (inputs.fires(task.rule_by_id[rule_id]) ^ true)
+        yield f"{name} is true, but its selected rule {rule_id} does not fire", wrong & true
+        yield f"{name} is false, but its selected rule {rule_id} fires", wrong & ~true

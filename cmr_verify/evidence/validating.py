@@ -1,0 +1,151 @@
+"""Checking a certificate, with no solver. Nothing in it is believed: clauses are derived anew,
+proofs go to an independent checker, and witnesses are replayed.
+"""
+
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import dratify
+
+from cmr_verify.checking.questions import Question, questions
+from cmr_verify.checking.verdicts import premise
+from cmr_verify.errors import InputError
+from cmr_verify.evidence.certificate import FORMAT, MANIFEST, refutation, restored, stem, subject
+from cmr_verify.files import PathLike, read_text
+from cmr_verify.language.properties import PropertyFile, Statement
+from cmr_verify.logic.evaluate import conforms, evaluate
+from cmr_verify.logic.formula import TRUE, Formula
+from cmr_verify.rulebook.model import Rulebook
+
+LARGEST_PROOF_MB = 1024
+_FLAGS = {"groups": "--no-groups", "strict": "--strict"}
+
+
+class Validation(NamedTuple):
+    """How the inputs differ from those certified, and otherwise each statement's fault or None."""
+
+    changes: list[str]
+    statements: list[tuple[Statement, str | None]]
+
+    @property
+    def ok(self) -> bool:
+        return not self.changes and all(fault is None for _, fault in self.statements)
+
+
+class _Invalid(Exception):
+    """Why a statement is not certified."""
+
+
+def validate(
+    folder: PathLike, rulebook: Rulebook, files: Sequence[PropertyFile], groups: bool, strict: bool
+) -> Validation:
+    """Check that the certificate shows every statement of these files to hold."""
+    expected = subject(rulebook, files, groups, strict)
+    manifest = _manifest(Path(folder, MANIFEST), expected)
+    if changes := list(_changes(manifest, expected, rulebook, files)):
+        return Validation(changes, [])
+    theory = rulebook if groups else rulebook.without_groups()
+    entries = iter(manifest["statements"])
+    faults: list[tuple[Statement, str | None]] = []
+    for f, file in enumerate(files):
+        for s, statement in enumerate(file.checks):
+            entry, fault = next(entries, None), None
+            try:
+                if not isinstance(entry, dict) or "witnesses" not in entry:
+                    raise _Invalid("it has no certificate")
+                for q, question in enumerate(questions(statement, file.assumptions, theory)):
+                    if statement.kind == "cover":
+                        _check_cover(question, entry["witnesses"][q])
+                    else:
+                        _check_not_empty(question, entry["witnesses"][q][0], strict)
+                        _check_proof(question, Path(folder, stem(f, s, q)))
+            except (_Invalid, InputError) as error:
+                fault = str(error)
+            except (LookupError, TypeError, ValueError):
+                fault = "its witnesses are damaged"
+            faults.append((statement, fault))
+    return Validation([], faults)
+
+
+def _manifest(path: Path, expected: dict[str, Any]) -> dict[str, Any]:
+    try:
+        manifest = json.loads(read_text(path))
+    except (ValueError, RecursionError):
+        manifest = None
+    if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
+        raise InputError(f"{path} is not a certificate's manifest")
+    for key in ("version", "encoding"):
+        if manifest.get(key) != expected[key]:
+            message = f"{path}: this release cannot read {key} {manifest.get(key)!r}"
+            raise InputError(message, "upgrade cmr-verify")
+    shapes = {"files": list, "options": dict, "statements": list}
+    if not all(isinstance(manifest.get(key), shape) for key, shape in shapes.items()):
+        raise InputError(f"{path} is damaged")
+    return manifest
+
+
+def _changes(
+    manifest: dict[str, Any],
+    expected: dict[str, Any],
+    rulebook: Rulebook,
+    files: Sequence[PropertyFile],
+) -> Iterator[str]:
+    if manifest.get("rulebook") != expected["rulebook"]:
+        yield f"{rulebook.origin.path} is not the rulebook that was certified"
+    if len(manifest["files"]) != len(files):
+        yield f"it was made for {len(manifest['files'])} property files, not {len(files)}"
+    for file, then, now in zip(files, manifest["files"], expected["files"], strict=False):
+        if then != now:
+            new = [o for o in file.origins if not isinstance(then, list) or o.sha256 not in then]
+            for origin in new or file.origins[:1]:
+                yield f"{origin.path} is not the property file that was certified"
+    for option, flag in _FLAGS.items():
+        if manifest["options"].get(option) is not expected["options"][option]:
+            yield f"it was made with another setting of {flag}"
+
+
+def _check_cover(question: Question, witnesses: Any) -> None:
+    for member, claim in enumerate(question.claims):
+        _replay(question, claim, witnesses[member])
+
+
+def _check_not_empty(question: Question, witness: Any, strict: bool) -> None:
+    """The assumptions can be met; if strict, so can the premise of some instance."""
+    member = witness["instance"]
+    if member is None and strict:
+        raise _Invalid("it is vacuous")
+    _replay(question, TRUE if member is None else premise(question.claims[member]), witness)
+
+
+def _replay(question: Question, goal: Formula, witness: Any) -> None:
+    rulebook = question.rulebook
+    decision = restored(witness, rulebook)
+    formulas = (goal, *question.assumptions)
+    if not conforms(rulebook, decision) or not all(
+        evaluate(f, rulebook, decision) for f in formulas
+    ):
+        raise _Invalid("a witness does not replay")
+
+
+def _check_proof(question: Question, name: Path) -> None:
+    cnf = refutation(question)
+    clauses, proof = (read_text(f"{name}.{kind}", LARGEST_PROOF_MB) for kind in ("cnf", "drat"))
+    if clauses.split() != cnf.dimacs().split():
+        raise _Invalid(f"{name}.cnf does not hold the clauses of this statement")
+    formula = dratify.CNF()
+    for clause in cnf.clauses:
+        formula.add_dimacs(clause)
+    try:
+        steps = dratify.parse_proof(proof)
+        if steps[-1:] != [("a", ())]:
+            raise _Invalid(f"{name}.drat is cut short")
+        if any(literal >> 1 >= cnf.variables for _, clause in steps for literal in clause):
+            raise _Invalid(f"{name}.drat uses a variable that the clauses do not have")
+        # Our proofs need reverse unit propagation alone, the part of DRAT that is easiest to trust.
+        outcome = dratify.check_proof(formula, steps, check_rat=False, engine="python")
+    except ValueError as error:
+        raise _Invalid(f"{name}.drat cannot be read: {error}") from None
+    if not outcome.ok:
+        raise _Invalid(f"{name}.drat is no proof: {outcome.reason}")

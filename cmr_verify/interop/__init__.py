@@ -1,0 +1,1 @@
+"""Formulas and theories to and from other libraries."""
