@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from functools import lru_cache, partial
 from typing import Any
 
-from cmr_verify.checking.assumptions import consistent_engine
+from cmr_verify.checking.assumptions import EngineMaker, consistent_engine
 from cmr_verify.checking.results import Report, Witness
 from cmr_verify.checking.runner import Options, run_check
 from cmr_verify.checking.witnesses import replay, violation
@@ -17,6 +17,7 @@ from cmr_verify.files import PathLike
 from cmr_verify.interop import outgoing
 from cmr_verify.interop.incoming import from_expression
 from cmr_verify.language.properties import (
+    PropertyFile,
     as_assumption,
     load_properties,
     parse_formula,
@@ -24,8 +25,10 @@ from cmr_verify.language.properties import (
 )
 from cmr_verify.language.vocabulary import Vocabulary
 from cmr_verify.logic.formula import Formula
+from cmr_verify.repairing.results import Repair
 from cmr_verify.rulebook.model import Decision, Rulebook, normal
-from cmr_verify.traces import read_trace
+from cmr_verify.selector import real_selector
+from cmr_verify.traces import Trace, read_trace
 
 FormulaLike = str | Formula | Any  # Or an expression of sympy or pyeda.
 Assumed = FormulaLike | Iterable[FormulaLike]
@@ -37,11 +40,15 @@ _KEPT_TEXTS = 256
 class Theory:
     """A rulebook's theory. It keeps its solvers, so many questions on one `Theory` are cheap.
 
-    With `groups=False` it is the theory of the rules alone.
+    With `groups=False` it is the theory of the rules alone. With `selector="exact"`, questions
+    are about the network whose weights lie beside the rulebook's file.
     """
 
-    def __init__(self, rulebook: Rulebook | PathLike, *, groups: bool = True) -> None:
+    def __init__(
+        self, rulebook: Rulebook | PathLike, *, groups: bool = True, selector: str = "free"
+    ) -> None:
         self._rulebook = _loaded(rulebook)
+        self._network = real_selector(self._rulebook, selector)
         self._encoded = self._rulebook if groups else self._rulebook.without_groups()
         self._vocabulary = Vocabulary(self._rulebook)
         self._parse = lru_cache(_KEPT_TEXTS)(partial(parse_formula, vocabulary=self._vocabulary))
@@ -98,7 +105,9 @@ class Theory:
             stated = [
                 as_assumption(formula, f"assume[{i}]") for i, formula in enumerate(assumptions)
             ]
-            engine = consistent_engine(name, self._encoded, stated, deadline)
+            engine = consistent_engine(
+                EngineMaker(name, self._network), self._encoded, stated, deadline
+            )
         if isinstance(engine, Unknown):
             raise UnknownError(*engine)
         if len(self._engines) == _KEPT_ENGINES:
@@ -152,32 +161,63 @@ def check(
     timeout: float | None = None,
     groups: bool = True,
     strict: bool = False,
+    selector: str = "free",
     explain: bool = False,
     counterexamples: int = 1,
     data: PathLike | None = None,
 ) -> Report:
     """Check property files, or the `text` of one, as `cmr-verify check` does."""
     loaded = _loaded(rulebook)
-    paths = [
-        path
-        for item in properties
-        for path in (item if isinstance(item, Iterable) and not isinstance(item, str) else [item])
-    ]
-    files = [load_properties(_path(path, "a property file"), loaded) for path in paths]
-    if text is not None:
-        files.append(parse_properties(text, loaded))
-    if not files:
-        raise InputError("nothing to check", "pass property files, or text=")
     options = Options(
         engine=engine,
         timeout=timeout,
         groups=groups,
         strict=strict,
+        network=real_selector(loaded, selector),
         explain=explain,
         counterexamples=counterexamples,
-        data=None if data is None else read_trace(_path(data, "a trace file"), loaded),
+        data=_trace(data, loaded),
     )
-    return run_check(loaded, files, options)
+    return run_check(loaded, _files(properties, text, loaded), options)
+
+
+def repair(
+    rulebook: Rulebook | PathLike,
+    *properties: PathLike | Iterable[PathLike],
+    text: str | None = None,
+    data: PathLike | None = None,
+    allow_dropping: bool = False,
+    timeout: float | None = 300,
+) -> Repair:
+    """The fewest role edits that make property files hold, as `cmr-verify repair` finds them.
+
+    Raises `NoRepairError` when there are none, and `UnknownError` when time runs out.
+    """
+    from cmr_verify.repairing.search import find_repair
+
+    loaded = _loaded(rulebook)
+    files = _files(properties, text, loaded)
+    return find_repair(loaded, files, _trace(data, loaded), allow_dropping, timeout)
+
+
+def _files(
+    properties: Iterable[PathLike | Iterable[PathLike]], text: str | None, rulebook: Rulebook
+) -> list[PropertyFile]:
+    paths = [
+        path
+        for item in properties
+        for path in (item if isinstance(item, Iterable) and not isinstance(item, str) else [item])
+    ]
+    files = [load_properties(_path(path, "a property file"), rulebook) for path in paths]
+    if text is not None:
+        files.append(parse_properties(text, rulebook))
+    if not files:
+        raise InputError("nothing to check", "pass property files, or text=")
+    return files
+
+
+def _trace(path: PathLike | None, rulebook: Rulebook) -> Trace | None:
+    return None if path is None else read_trace(_path(path, "a trace file"), rulebook)
 
 
 def _loaded(rulebook: Rulebook | PathLike) -> Rulebook:

@@ -61,6 +61,10 @@ class UnknownError(CmrError):
     """No answer: time ran out, or the question is too large for the engine."""
 
 
+class NoRepairError(CmrError):
+    """No edit of the rules makes the properties hold without cheating."""
+
+
 class InternalError(CmrError):
     """A self-check failed. No verdict of this run can be trusted."""
 

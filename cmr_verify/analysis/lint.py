@@ -27,7 +27,7 @@ def lint(rulebook: Rulebook, deadline: Deadline) -> list[Finding]:
 
     def example(formula: Formula) -> frozenset[str] | None:
         decision = engine.model([formula], deadline)
-        return decision and frozenset(replay(engine, formula, decision).concepts)
+        return frozenset(replay(engine, formula, decision).concepts) if decision else None
 
     findings = [
         finding

@@ -41,7 +41,9 @@ def simplify(rulebook: Rulebook, tasks: Sequence[Task], seconds: float) -> Itera
             return FALSE
         if engine.model([~meaning], NEVER) is None:
             return TRUE
-        formula = _formula(espresso.minimise(cubes, rulebook), rulebook)
+        formula = _formula(
+            [_said_plainly(c, rulebook) for c in espresso.minimise(cubes, rulebook)], rulebook
+        )
         if engine.model([formula ^ meaning], NEVER) is not None:
             raise InternalError(f"the simplified {formula!r} is not equivalent to the rules")
         return formula
@@ -63,6 +65,15 @@ def simplify(rulebook: Rulebook, tasks: Sequence[Task], seconds: float) -> Itera
 
 def _cube(rule: Rule) -> Cube:
     return dict.fromkeys(rule.positive, True) | dict.fromkeys(rule.negative, False)
+
+
+def _said_plainly(cube: Cube, rulebook: Rulebook) -> Cube:
+    """Espresso knows no groups, and may name a member by denying all the others."""
+    for group in groups_of(cube, rulebook):
+        left = [concept for concept in group.concepts if cube.get(concept) is not False]
+        if group.kind == "exactly_one" and len(left) == 1:
+            cube = {c: v for c, v in cube.items() if c not in group.concepts} | {left[0]: True}
+    return cube
 
 
 def _formula(cubes: list[Cube], rulebook: Rulebook) -> Formula:

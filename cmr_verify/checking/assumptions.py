@@ -1,6 +1,10 @@
-"""Assumptions are shown to be consistent before anything is proved from them."""
+"""Engines under assumptions, which are shown to be consistent before anything rests on them."""
 
-from collections.abc import Sequence
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from cmr_verify.checking.cores import shrink
 from cmr_verify.checking.witnesses import replay
@@ -10,15 +14,43 @@ from cmr_verify.engines.base import Engine, Unknown
 from cmr_verify.errors import ContradictionError, some_of
 from cmr_verify.language.properties import Statement
 from cmr_verify.logic.formula import TRUE, Formula, parts
+from cmr_verify.logic.pairs import Copy
 from cmr_verify.rulebook.model import Decision, Rulebook
+
+if TYPE_CHECKING:
+    from cmr_verify.selector.network import Network
+
+
+@dataclass(frozen=True)
+class EngineMaker:
+    """Makes engines of one kind, with the real selector if there is a network."""
+
+    name: str = "sat"
+    network: Network | None = None
+
+    def __call__(
+        self,
+        rulebook: Rulebook,
+        assumptions: Sequence[Formula] = (),
+        copies: Mapping[str, Copy] | None = None,
+    ) -> Engine:
+        if self.network is None:
+            return self.free(rulebook, assumptions)
+        from cmr_verify.selector.exact import ExactEngine
+
+        return ExactEngine(self.name, rulebook, assumptions, self.network, copies or {})
+
+    def free(self, rulebook: Rulebook, assumptions: Sequence[Formula]) -> Engine:
+        """An engine with the free selector."""
+        return make_engine(self.name, rulebook, assumptions)
 
 
 def consistent_engine(
-    name: str, rulebook: Rulebook, assumptions: Sequence[Statement], deadline: Deadline
+    make: EngineMaker, rulebook: Rulebook, assumptions: Sequence[Statement], deadline: Deadline
 ) -> Engine | Unknown:
     """An engine under these assumptions, once some input is known to meet them."""
     formulas = [assumption.formula for assumption in assumptions]
-    engine = make_engine(name, rulebook, formulas)
+    engine = make(rulebook, formulas)
     if not assumptions:
         return engine
     answer = engine.solve([], deadline)
@@ -27,7 +59,7 @@ def consistent_engine(
         return engine
     if isinstance(answer, Unknown):
         return answer._replace(reason=f"the assumptions could not be checked: {answer.reason}")
-    core, _ = shrink(make_engine(name, rulebook).solve, [], formulas, deadline)
+    core, _ = shrink(make(rulebook).solve, [], formulas, deadline)
     clashing = [assumptions[i] for i in sorted(map(formulas.index, core))]
     listed = some_of((f"{a.name} ({a.source.name}:{a.line})" for a in clashing), 100)
     raise clashing[-1].source.error(

@@ -9,14 +9,14 @@ from collections.abc import Sequence
 from cmr_verify.checking.cores import shrink
 from cmr_verify.checking.results import Explanation, NeededRule
 from cmr_verify.deadline import Deadline
-from cmr_verify.encoding.theory import group_constraint, groups_of, rule_body, task_definition
+from cmr_verify.encoding.theory import group_constraint, groups_of, rule_body, selection
 from cmr_verify.engines.base import Unsat
 from cmr_verify.engines.batching import batched_goals
 from cmr_verify.engines.solver import Solver
 from cmr_verify.language.properties import Statement
 from cmr_verify.logic.formula import FALSE, Formula, fires, literal
 from cmr_verify.logic.scope import Scope
-from cmr_verify.rulebook.model import Rulebook, Task
+from cmr_verify.rulebook.model import Rulebook
 
 _Literal = tuple[str, int, str, bool]  # A task, a rule id, a concept and its value.
 
@@ -31,9 +31,7 @@ def explain(
     groups = {group_constraint(g): g.name for g in groups_of(scope.concepts, rulebook)}
     # Assumptions are dropped before groups: the model enforces a group.
     needed = _minimal_context(goals, [*groups, *reversed(assumed)], scope, rulebook, deadline)
-    literals: set[_Literal] = set()
-    for goal in goals:
-        literals |= _more_literals([goal, *needed], literals, rulebook, deadline)
+    literals = _needed_literals(goals, needed, scope, rulebook, deadline)
     rules: dict[tuple[str, int], dict[str, bool]] = {}
     order = rulebook.position
     for task, rule_id, concept, value in sorted(
@@ -71,20 +69,32 @@ def _minimal_context(
     return shrink(refute_all, [], context, deadline)[0]
 
 
-def _more_literals(
-    fixed: list[Formula], known: set[_Literal], rulebook: Rulebook, deadline: Deadline
-) -> set[_Literal]:
-    """The fewest literals beyond those known with which the fixed goals have no model."""
-    solver, guards = _open_theory(Scope(fixed, rulebook), rulebook, deadline)
-    for formula in (*fixed, *(guard for guard in guards if guards[guard] in known)):
+def _needed_literals(
+    goals: list[Formula],
+    context: list[Formula],
+    scope: Scope,
+    rulebook: Rulebook,
+    deadline: Deadline,
+) -> list[_Literal]:
+    """For each goal in turn, the fewest literals beyond those that earlier goals needed."""
+    solver, guards = _open_theory(scope, rulebook, deadline)
+    for formula in context:
         solver.require(formula)
 
     def refute(kept: Sequence[Formula], deadline: Deadline) -> object:
         deadline.check()
         return solver.solve(kept, deadline)
 
-    others = [guard for guard in guards if guards[guard] not in known]
-    return {guards[guard] for guard in shrink(refute, [], others, deadline)[0]}
+    needed = []
+    for goal in goals:
+        if isinstance(refute([goal], deadline), Unsat):
+            continue
+        tasks = Scope([goal, *context], rulebook).tasks
+        candidates = [guard for guard, (task, *_) in guards.items() if task in tasks]
+        for guard in shrink(refute, [goal], candidates, deadline)[0]:
+            solver.require(guard)
+            needed.append(guards.pop(guard))
+    return needed
 
 
 def _open_theory(
@@ -94,7 +104,7 @@ def _open_theory(
     solver, guards = Solver(), {}
     solver.deadline = deadline
     for task in map(rulebook.task, rulebook.in_order(scope.tasks)):
-        solver.require(_in_terms_of_fires(task))
+        solver.require(selection(task))
         for rule in task.rules:
             firing = fires(task.name, rule.id)
             solver.require(firing.iff(FALSE) if rule.never else rule_body(rule).implies(firing))
@@ -103,7 +113,3 @@ def _open_theory(
                     guard = firing.implies(literal(concept, value))
                     guards[guard] = (task.name, rule.id, concept, value)
     return solver, guards
-
-
-def _in_terms_of_fires(task: Task) -> Formula:
-    return task_definition(task, lambda rule: fires(task.name, rule.id))

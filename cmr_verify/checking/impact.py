@@ -17,7 +17,7 @@ def impact(question: Question, trace: Trace, deadline: Deadline) -> Impact:
 
     Rows that break a group or an assumption are outside the property, and count for neither.
     """
-    rulebook, assumptions, claims = question
+    rulebook, assumptions, claims, _ = question
     broken = disjunction(batched_goals(claims.negated()))
     scope, inputs = Scope([broken, *assumptions], rulebook), trace.inputs(rulebook)
     concepts, valid = rulebook.in_order(scope.concepts), inputs.valid()

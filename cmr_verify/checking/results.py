@@ -26,6 +26,7 @@ class Witness:
     selected: Mapping[str, int]
     tasks: Mapping[str, bool]
     essential: Mapping[str, bool] | None = None
+    other: Witness | None = None  # The second input, for a property of two.
 
     @property
     def decision(self) -> Decision:
@@ -110,9 +111,9 @@ class Result:
             return ()
         return Counterexample(self.bindings, self.instance, self.witness, self.cause), *self.further
 
-    def warned(self, warning: str) -> Result:
-        """The result with one more warning."""
-        return replace(self, warnings=(*self.warnings, warning))
+    def warned(self, *warnings: str) -> Result:
+        """The result with more warnings."""
+        return replace(self, warnings=self.warnings + warnings) if warnings else self
 
 
 @dataclass(frozen=True)
@@ -146,6 +147,12 @@ class Report:
     results: tuple[Result, ...]
     unneeded: tuple[Assumption, ...] = ()  # By any property that holds. Only when explaining.
     data: Origin | None = None
+    network: Origin | None = None  # The selector's weights, if it was not free.
+
+    @property
+    def selector(self) -> str:
+        """Which selector was assumed."""
+        return "exact" if self.network else "free"
 
     @cached_property
     def theory(self) -> Rulebook:

@@ -1,21 +1,28 @@
-"""A whole check: every file's assumptions first, then every statement."""
+"""A whole check: first all that could make it a refusal, then every statement."""
+
+from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
+from typing import TYPE_CHECKING, NamedTuple
 
-from cmr_verify.checking.assumptions import assumes_behaviour, consistent_engine
+from cmr_verify.checking.assumptions import EngineMaker, assumes_behaviour, consistent_engine
 from cmr_verify.checking.causes import further_counterexamples
-from cmr_verify.checking.questions import questions
+from cmr_verify.checking.questions import Question
+from cmr_verify.checking.relations import judge_relation, require_comparable
 from cmr_verify.checking.results import Assumption, CheckedFile, Report, Result
-from cmr_verify.checking.verdicts import judge
+from cmr_verify.checking.verdicts import judge, undecided
 from cmr_verify.deadline import Deadline
 from cmr_verify.engines.base import Engine, Unknown
 from cmr_verify.errors import InputError, UnknownError, some_of
 from cmr_verify.language.properties import PropertyFile, Statement
 from cmr_verify.rulebook.model import Rulebook
 from cmr_verify.traces import Trace
+
+if TYPE_CHECKING:
+    from cmr_verify.selector.network import Network
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +31,7 @@ class Options:
     timeout: float | None = None
     groups: bool = True
     strict: bool = False
+    network: Network | None = None  # The real selector, in place of the free one.
     explain: bool = False
     counterexamples: int = 1
     data: Trace | None = None
@@ -32,19 +40,28 @@ class Options:
     def __post_init__(self) -> None:
         if type(self.counterexamples) is not int or self.counterexamples < 1:
             raise InputError("the number of counterexamples must be a positive integer")
+        if self.network and (self.explain or self.data is not None):
+            raise InputError("explanations and counts of rows are for the free selector only")
+
+
+class _Job(NamedTuple):
+    """A statement whose assumptions have been found consistent, unless its engine is unknown."""
+
+    statement: Statement
+    assumptions: Sequence[Statement]
+    engine: Engine | Unknown
+    warnings: Sequence[str]
 
 
 def run_check(rulebook: Rulebook, files: Sequence[PropertyFile], options: Options) -> Report:
     """Check each file apart from the others."""
     theory = rulebook if options.groups else rulebook.without_groups()
-    engines = [
-        consistent_engine(options.engine, theory, file.assumptions, Deadline(options.timeout))
-        for file in files
-    ]
+    make = EngineMaker(options.engine, options.network)
+    jobs = [list(_jobs(file, theory, make, options.timeout)) for file in files]
     results: list[Result] = []
     needed: set[Assumption] = set()
     for file in files:
-        own = list(_check_file(file, engines.pop(0), options))
+        own = [_run(job, make, options) for job in jobs.pop(0)]
         needed.update(_needed(file, own) if options.explain else ())
         results += own
     checked = tuple(each for file in files for each in _checked_files(file))
@@ -58,53 +75,69 @@ def run_check(rulebook: Rulebook, files: Sequence[PropertyFile], options: Option
         results=tuple(results),
         unneeded=tuple(a for a in stated if options.explain and a not in needed),
         data=None if options.data is None else options.data.origin,
+        network=None if options.network is None else options.network.origin,
     )
 
 
-def _check_file(file: PropertyFile, engine: Engine | Unknown, options: Options) -> Iterator[Result]:
-    assumed = []
-    if isinstance(engine, Engine):
-        assumed = [
-            a.name for a in file.assumptions if assumes_behaviour(a.formula, engine.rulebook)
-        ]
+def require_checkable(file: PropertyFile, theory: Rulebook) -> None:
+    """Refuse what a check would refuse: contradictory assumptions, and nothing to compare."""
+    list(_jobs(file, theory, EngineMaker(), None))
+
+
+def _jobs(
+    file: PropertyFile, theory: Rulebook, make: EngineMaker, timeout: float | None
+) -> Iterator[_Job]:
+    shared = consistent_engine(make, theory, file.assumptions, Deadline(timeout))
+    trusted = [a.name for a in file.assumptions if assumes_behaviour(a.formula, theory)]
     for statement in file.checks:
-        if options.progress:
-            options.progress(statement.name)
-        result = judge(statement, engine, Deadline(options.timeout))
+        engine, deadline = shared, Deadline(timeout)
+        if statement.given:
+            engine = consistent_engine(
+                make, theory, [*file.assumptions, *statement.given], deadline
+            )
+        names = trusted + [g.name for g in statement.given if assumes_behaviour(g.formula, theory)]
+        warnings = [f"model behaviour was assumed, not proved: {some_of(names)}"] if names else []
+        if statement.relates_two_inputs:
+            try:
+                warnings += require_comparable(statement, file.assumptions, theory, make, deadline)
+            except UnknownError as error:
+                engine = Unknown(error.message, error.hint)
+        yield _Job(statement, file.assumptions, engine, warnings)
+
+
+def _run(job: _Job, make: EngineMaker, options: Options) -> Result:
+    statement, assumptions, engine, warnings = job
+    if options.progress:
+        options.progress(statement.name)
+    deadline = Deadline(options.timeout)
+    if statement.relates_two_inputs and isinstance(engine, Engine):
+        start = undecided(statement)
+        result = judge_relation(start, statement, assumptions, engine.rulebook, make, deadline)
+    else:
+        result = judge(statement, engine, deadline)
         if isinstance(engine, Engine):
-            result = _with_evidence(result, statement, file.assumptions, engine, options)
-        if assumed:
-            result = result.warned(f"model behaviour was assumed, not proved: {some_of(assumed)}")
-        yield result
+            result = _with_evidence(result, job, engine, options)
+    return result.warned(*warnings)
 
 
-def _with_evidence(
-    result: Result,
-    statement: Statement,
-    assumptions: Sequence[Statement],
-    engine: Engine,
-    options: Options,
-) -> Result:
+def _with_evidence(result: Result, job: _Job, engine: Engine, options: Options) -> Result:
     """Add what the options ask for. Running out of time for it leaves the verdict as it is."""
+    statement, timeout = job.statement, options.timeout
     violated, is_property = result.verdict == "violated", result.kind == "property"
     try:
         if options.explain and is_property and result.verdict == "holds":
             from cmr_verify.checking.explanations import explain
 
-            explanation = explain(
-                statement, assumptions, engine.rulebook, Deadline(options.timeout)
-            )
+            assumptions = [*job.assumptions, *statement.given]
+            explanation = explain(statement, assumptions, engine.rulebook, Deadline(timeout))
             result = replace(result, explanation=explanation)
         if options.data is not None and is_property and violated:
             from cmr_verify.checking.impact import impact
 
-            (question,) = questions(statement, assumptions, engine.rulebook)
-            result = replace(
-                result, impact=impact(question, options.data, Deadline(options.timeout))
-            )
+            question = Question(engine.rulebook, engine.assumptions, statement.instances.formulas)
+            result = replace(result, impact=impact(question, options.data, Deadline(timeout)))
         if options.counterexamples > 1 and violated:
-            deadline = Deadline(options.timeout)
-            more = further_counterexamples(result, statement.instances, engine, deadline)
+            more = further_counterexamples(result, statement.instances, engine, Deadline(timeout))
             for each in islice(more, min(options.counterexamples - 1, sys.maxsize)):
                 result = replace(result, further=(*result.further, each))
     except UnknownError as error:

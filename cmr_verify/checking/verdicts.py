@@ -13,12 +13,11 @@ from cmr_verify.rulebook.model import Decision
 
 _VACUOUS = "vacuous: the premise is impossible, so this says nothing about the model"
 _NOT_FIRST = "an earlier instance went unanswered, and may fail too"
-_NOT_IRREDUCIBLE = "time ran out while shrinking the counterexample: fewer concepts may matter"
 
 
-def judge(statement: Statement, engine: Engine | Unknown, deadline: Deadline) -> Result:
-    """Check a property or a cover, with an engine whose assumptions are consistent."""
-    result = Result(
+def undecided(statement: Statement) -> Result:
+    """A statement's result before anything is known of it."""
+    return Result(
         name=statement.name,
         kind=statement.kind,
         file=statement.source.name,
@@ -28,6 +27,11 @@ def judge(statement: Statement, engine: Engine | Unknown, deadline: Deadline) ->
         instances=len(statement.instances.values),
         verdict="unknown",
     )
+
+
+def judge(statement: Statement, engine: Engine | Unknown, deadline: Deadline) -> Result:
+    """Check a property or a cover, with an engine whose assumptions are consistent."""
+    result = undecided(statement)
     if isinstance(engine, Unknown):
         return _unknown(result, engine)
     return (_cover if statement.kind == "cover" else _property)(result, statement, engine, deadline)
@@ -49,7 +53,7 @@ def _property(result: Result, statement: Statement, engine: Engine, deadline: De
         return _unknown(result, answer)
     if isinstance(answer, Found):
         instance = family[answer.member]
-        witness, cause, irreducible = violation(engine, instance, answer.decision, deadline)
+        witness, cause, warnings = violation(engine, instance, answer.decision, deadline)
         return replace(
             result,
             verdict="violated",
@@ -57,8 +61,7 @@ def _property(result: Result, statement: Statement, engine: Engine, deadline: De
             instance=instance,
             witness=witness,
             cause=cause,
-            warnings=(_NOT_FIRST,) * (not answer.earliest)
-            + (_NOT_IRREDUCIBLE,) * (not irreducible),
+            warnings=(_NOT_FIRST,) * (not answer.earliest) + warnings,
         )
     vacuous = _vacuous(family, engine, deadline)
     if isinstance(vacuous, Unknown):  # A strict gate must not pass for want of time.

@@ -12,11 +12,16 @@ from cmr_verify.logic.formula import Formula, atom, conjunction, disjunction, fi
 from cmr_verify.logic.scope import Scope
 from cmr_verify.rulebook.model import Decision, Rulebook, Task
 
+_NOT_IRREDUCIBLE = "time ran out while shrinking the counterexample: fewer concepts may matter"
+_NEAR_TIE = (
+    "the selector's logits are within rounding error here, so a device may pick another rule"
+)
+
 
 class Violation(NamedTuple):
     witness: Witness
     cause: Cause
-    irreducible: bool  # Whether there was time to make the essential part so.
+    warnings: tuple[str, ...]
 
 
 def replay(engine: Engine, goal: Formula, decision: Decision) -> Witness:
@@ -27,6 +32,9 @@ def replay(engine: Engine, goal: Formula, decision: Decision) -> Witness:
         evaluate(formula, rulebook, decision, known) for formula in (goal, *engine.assumptions)
     ):
         raise InternalError(f"a witness of {goal!r} does not replay on the rulebook")
+    for task, rule_id in decision.selected.items():
+        if (choices := engine.choices(task, decision)) is not None and rule_id not in choices:
+            raise InternalError(f"a witness of {goal!r} does not replay on the selector")
     return Witness(tuple(rulebook.in_order(decision.concepts)), decision.selected, decision.tasks)
 
 
@@ -47,9 +55,17 @@ def violation(
             decision, witness = answer, replay(engine, ~instance, answer)
         else:
             cause = "selector" if isinstance(answer, Unsat) else None
+    if engine.selector_is_real:
+        return Violation(witness, cause, near_tie(engine, decision))
     essential, irreducible = essential_part(engine, instance, decision, scope, deadline)
     witness = Witness(witness.concepts, witness.selected, witness.tasks, essential)
-    return Violation(witness, cause, irreducible)
+    return Violation(witness, cause, () if irreducible else (_NOT_IRREDUCIBLE,))
+
+
+def near_tie(engine: Engine, decision: Decision) -> tuple[str, ...]:
+    """A warning, if the real selector has more than one choice on this input."""
+    tied = any(len(engine.choices(task, decision) or ()) > 1 for task in decision.selected)
+    return (_NEAR_TIE,) * tied
 
 
 def missed_rule(task: Task, decision: Decision) -> int | None:

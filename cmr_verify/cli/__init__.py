@@ -10,7 +10,17 @@ from cmr_verify.cli.running import run
 
 COMMANDS = {
     name: name
-    for name in ("check", "validate", "conform", "export", "show", "lint", "diff", "simplify")
+    for name in (
+        "check",
+        "validate",
+        "conform",
+        "export",
+        "show",
+        "lint",
+        "diff",
+        "simplify",
+        "repair",
+    )
 } | {"import": "importing"}
 
 

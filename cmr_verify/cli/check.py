@@ -9,6 +9,7 @@ from cmr_verify.cli import common
 from cmr_verify.engines import ENGINES
 from cmr_verify.reports.document import json_report
 from cmr_verify.reports.text import text_report
+from cmr_verify.selector import SELECTORS, real_selector
 from cmr_verify.traces import read_trace
 
 
@@ -22,6 +23,13 @@ from cmr_verify.traces import read_trace
     default="sat",
     show_default=True,
     help="With all, the three engines must agree.",
+)
+@click.option(
+    "--selector",
+    type=click.Choice(SELECTORS),
+    default="free",
+    show_default=True,
+    help="With exact, the network beside the rulebook picks the rules.",
 )
 @common.format_option
 @common.output_option
@@ -44,6 +52,7 @@ def command(
     rulebook_path: str,
     properties: tuple[str, ...],
     formulas: tuple[str, ...],
+    selector: str,
     form: str,
     output: str | None,
     data: str | None,
@@ -62,9 +71,13 @@ def command(
     if certificate is not None:
         from cmr_verify.evidence.certifying import certify, check_folder
 
+        if selector != "free":
+            raise click.UsageError("Certificates are for the free selector only.")
         check_folder(certificate)
     with common.progress_line() as progress:
-        options = Options(data=trace, progress=progress, **settings)
+        options = Options(
+            network=real_selector(rulebook, selector), data=trace, progress=progress, **settings
+        )
         report = run_check(rulebook, files, options)
     if certificate is not None:
         report = certify(certificate, report, files, options.timeout)

@@ -10,7 +10,7 @@ from pathlib import Path
 import click
 
 from cmr_verify.errors import InputError, harmless
-from cmr_verify.files import write_atomically
+from cmr_verify.files import read_text, write_atomically
 from cmr_verify.language.properties import PropertyFile, load_properties, parse_properties
 from cmr_verify.rulebook.model import Rulebook
 
@@ -39,7 +39,23 @@ strict_option = click.option("--strict", is_flag=True, help="Fail on a vacuous p
 
 def load_rulebook(path: str) -> Rulebook:
     """The rulebook that a command line names."""
-    return Rulebook.load(path)
+    run = Path(path) if Path(path).is_dir() else Path(path).parent
+    try:
+        return Rulebook.load(path)
+    except InputError:
+        if _model_kind(run / "manifest.json") == "senn":
+            raise InputError(
+                f"{run} holds a SENN model, which has no rulebook: nothing can be proved of it",
+                f"measure how stable its explanations are with: cmr-model audit {run} DATA",
+            ) from None
+        raise
+
+
+def _model_kind(manifest: Path) -> object:
+    try:
+        return json.loads(read_text(manifest))["model"]
+    except (InputError, ValueError, LookupError, TypeError, RecursionError):
+        return None
 
 
 def read_properties(

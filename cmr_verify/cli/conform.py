@@ -31,7 +31,7 @@ def command(
     trace = read_trace(trace_path, rulebook)
     found = deviations(rulebook if groups else rulebook.without_groups(), trace, assumptions)
     lines = [
-        f"{problem}: {counted(len(rows), 'row')}, at {'lines' if rows[1:] else 'line'} {some_of(rows)}"
+        f"{problem}: {counted(len(rows), 'row')}, at line {some_of(rows)}"
         for problem, rows in found
     ]
     failing, rows = len({line for each in found for line in each.lines}), counted(len(trace), "row")

@@ -2,9 +2,8 @@
 
 import click
 
-from cmr_verify.checking.assumptions import consistent_engine
+from cmr_verify.checking.runner import require_checkable
 from cmr_verify.cli import common
-from cmr_verify.deadline import NEVER
 from cmr_verify.errors import harmless, some_of
 from cmr_verify.evidence.exporting import file_query, theory_query, to_dimacs, to_smtlib
 
@@ -43,7 +42,7 @@ def command(
     query = theory_query(theory)
     for file in files:
         # Under contradictory assumptions the query would be unsatisfiable, and look like a proof.
-        consistent_engine("sat", theory, file.assumptions, NEVER)
+        require_checkable(file, theory)
         query = file_query(theory, file, only, instance)
         if not only and (covers := [s.name for s in file.checks if s.kind == "cover"]):
             click.echo(harmless(f"left out, as covers need --only: {some_of(covers)}"), err=True)

@@ -40,6 +40,11 @@ def task_definition(task: Task, body: Callable[[Rule], Formula] = rule_body) -> 
     return conjunction((node("exactly", picks, 1), atom(task.name).iff(disjunction(cases))))
 
 
+def selection(task: Task) -> Formula:
+    """A task's definition in terms of `fires`, which it leaves open."""
+    return task_definition(task, lambda rule: fires(task.name, rule.id))
+
+
 def fires_definition(task: str, rule: Rule) -> Formula:
     """What `fires` means for one rule."""
     return fires(task, rule.id).iff(rule_body(rule))
@@ -47,7 +52,7 @@ def fires_definition(task: str, rule: Rule) -> Formula:
 
 def whole_task(task: Task) -> Iterator[Formula]:
     """A task's definition in terms of `fires`, and the definition of each `fires`."""
-    yield task_definition(task, lambda rule: fires(task.name, rule.id))
+    yield selection(task)
     yield from (fires_definition(task.name, rule) for rule in task.rules)
 
 

@@ -41,6 +41,8 @@ Search = Found | Unsat | Unknown
 class Engine(ABC):
     """Answers questions about one rulebook under fixed assumptions. Not for use by two threads."""
 
+    selector_is_real = False
+
     def __init__(self, rulebook: Rulebook, assumptions: Sequence[Formula] = ()) -> None:
         self.rulebook = rulebook
         self.assumptions = tuple(assumptions)
@@ -77,6 +79,10 @@ class Engine(ABC):
     def scope(self, goals: Iterable[Formula]) -> Scope:
         """What the goals and the assumptions depend on."""
         return Scope(goals, self.rulebook, self._assumed)
+
+    def choices(self, task: str, decision: Decision) -> Collection[int] | None:
+        """The rules that the selector may pick on a decision's input. None where it is free."""
+        return None
 
     @abstractmethod
     def _solve(self, goals: Sequence[Formula], deadline: Deadline) -> Answer:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import or_
+from typing import NamedTuple
 
 from cmr_verify.deadline import Deadline
 from cmr_verify.engines.base import Answer, Engine, Unsat
@@ -15,7 +16,7 @@ from cmr_verify.errors import UnknownError
 from cmr_verify.logic.formula import Formula, conjunction
 from cmr_verify.logic.scope import Scope
 from cmr_verify.logic.tables import Inputs, counting_columns, lowest_bit
-from cmr_verify.rulebook.model import Decision, Rule, Rulebook, Task
+from cmr_verify.rulebook.model import Rule, Rulebook, Task
 
 MOST_CONCEPTS = 24
 FEW_TASKS = 4  # With no more tasks than this, any number of outcomes is gone through.
@@ -26,12 +27,16 @@ _KEPT_SCOPES = _KEPT_WORLDS = 32
 _KEPT_RULES = 128
 
 
-class _Block(Inputs):
+class Block(Inputs):
     """Inputs that keep the tables of some rules, since every world asks for the same ones."""
 
     def __init__(self, rulebook: Rulebook, concepts: dict[str, int], count: int) -> None:
         super().__init__(rulebook, concepts, count)
         self._fired: dict[int, int] = {}
+
+    def selectable(self, task: str, rule: Rule) -> int:
+        """Where the selector may pick a rule."""
+        return self.ones
 
     def fires(self, rule: Rule) -> int:
         table = self._fired.get(id(rule))
@@ -42,8 +47,7 @@ class _Block(Inputs):
         return table
 
 
-@dataclass(frozen=True)
-class _Outcome:
+class _Outcome(NamedTuple):
     """One of these rules is selected, and gives this value if the value matters."""
 
     rules: Sequence[Rule]
@@ -55,12 +59,21 @@ class _Outcome:
 class _World:
     """An outcome for each task, and the inputs of a block on which they are possible."""
 
-    inputs: Inputs
+    inputs: Block
     outcomes: dict[str, _Outcome]
     possible: int
 
     def where(self, formula: Formula) -> int:
         return self.possible & self.inputs.evaluate(formula, self._chosen)
+
+    def true_atoms(self, found: int) -> set[object]:
+        """The labels of the atoms that are true on the first of the inputs found."""
+        index = lowest_bit(found)
+        true: set[object] = set(self.inputs.true_in(index))
+        for task, (rules, value, _) in self.outcomes.items():
+            giving = (r for r in rules if _gives(self.inputs, task, r, value) >> index & 1)
+            true |= {(task, next(giving).id), *([task] if value else [])}
+        return true
 
     def _chosen(self, atom: Formula) -> int:
         if atom.op == "name":
@@ -88,7 +101,7 @@ class NaiveEngine(Engine):
         for world in self._remembered(scope, bits, deadline):
             deadline.check()
             if found := world.where(goal):
-                return self._read(world, lowest_bit(found), scope)
+                return self._decision(scope, world.true_atoms(found))
         return Unsat(goals)
 
     def _remembered(self, scope: Scope, bits: int, deadline: Deadline) -> Iterator[_World]:
@@ -110,50 +123,62 @@ class NaiveEngine(Engine):
 
     def _worlds(self, scope: Scope, bits: int, deadline: Deadline) -> Iterator[_World]:
         """Every world that meets the groups and the assumptions."""
-        tasks = [self.rulebook.task(name) for name in self.rulebook.in_order(scope.tasks)]
-        count = 0
-        for inputs in self._blocks(self.rulebook.in_order(scope.concepts), bits):
-            choices = []
-            for task in tasks:
-                deadline.check()
-                choices.append(list(_outcomes(task, scope, inputs)))
-            for outcomes, possible in _combinations(choices, inputs.valid()):
-                deadline.check()
-                count += 1
-                if count > MOST_WORLDS and len(tasks) > FEW_TASKS:
-                    raise _too_large(f"{len(tasks):,} tasks have too many outcomes together")
-                named = {task.name: outcome for task, outcome in zip(tasks, outcomes, strict=True)}
-                world = _World(inputs, named, possible)
-                if possible := world.where(self._assumption):
-                    yield replace(world, possible=possible)
+        blocks = self._blocks(self.rulebook.in_order(scope.concepts), bits)
+        for count, world in enumerate(_all_worlds(blocks, scope, deadline), 1):
+            if count > MOST_WORLDS and len(scope.tasks) > FEW_TASKS:
+                raise _too_large(f"{len(scope.tasks):,} tasks have too many outcomes together")
+            if possible := world.where(self._assumption):
+                yield replace(world, possible=possible)
 
-    def _blocks(self, concepts: list[str], bits: int) -> Iterator[Inputs]:
+    def _blocks(self, concepts: list[str], bits: int) -> Iterator[Block]:
         ones = (1 << (1 << bits)) - 1
         slow = range(len(concepts) - bits)
         for block in range(1 << len(slow)):
             tables = (*counting_columns(bits), *(ones * (block >> i & 1) for i in slow))
-            yield _Block(self.rulebook, dict(zip(concepts, tables, strict=True)), 1 << bits)
-
-    def _read(self, world: _World, index: int, scope: Scope) -> Decision:
-        true = set(world.inputs.true_in(index))
-        picks = {
-            (task, next(r.id for r in outcome.rules if outcome.value in (None, r.fires(true))))
-            for task, outcome in world.outcomes.items()
-        }
-        outputs = (task for task, outcome in world.outcomes.items() if outcome.value)
-        return self._decision(scope, {*true, *outputs, *picks})
+            yield Block(self.rulebook, dict(zip(concepts, tables, strict=True)), 1 << bits)
 
 
-def _outcomes(task: Task, scope: Scope, inputs: Inputs) -> Iterator[_Outcome]:
+def search_blocks(
+    blocks: Iterable[Block], scope: Scope, goals: Sequence[Formula], deadline: Deadline
+) -> set[object] | None:
+    """The labels of the true atoms in the first model of the goals, if these inputs hold one."""
+    goal = conjunction(goals)
+    for world in _all_worlds(blocks, scope, deadline):
+        if found := world.where(goal):
+            return world.true_atoms(found)
+    return None
+
+
+def _all_worlds(blocks: Iterable[Block], scope: Scope, deadline: Deadline) -> Iterator[_World]:
+    for inputs in blocks:
+        tasks, choices = inputs.rulebook.in_order(scope.tasks), []
+        for task in tasks:
+            deadline.check()
+            choices.append(list(_outcomes(inputs.rulebook.task(task), scope, inputs)))
+        for outcomes, possible in _combinations(choices, inputs.valid()):
+            deadline.check()
+            yield _World(inputs, dict(zip(tasks, outcomes, strict=True)), possible)
+
+
+def _outcomes(task: Task, scope: Scope, inputs: Block) -> Iterator[_Outcome]:
     """Each rule that `selected` names stands alone; the others are all alike."""
     named = [[rule] for rule in task.rules if (task.name, rule.id) in scope.selections]
     others = [rule for rule in task.rules if (task.name, rule.id) not in scope.selections]
     for rules in filter(None, [*named, others]):
-        if task.name not in scope.outputs:
-            yield _Outcome(rules, None, inputs.ones)
-            continue
-        yield _Outcome(rules, True, reduce(or_, map(inputs.fires, rules)))
-        yield _Outcome(rules, False, reduce(or_, (inputs.fires(r) ^ inputs.ones for r in rules)))
+        for value in (True, False) if task.name in scope.outputs else (None,):
+            yield _Outcome(
+                rules, value, reduce(or_, (_gives(inputs, task.name, r, value) for r in rules))
+            )
+
+
+def _gives(inputs: Block, task: str, rule: Rule, value: bool | None) -> int:
+    """Where a rule can be selected, and then has this value."""
+    selectable = inputs.selectable(task, rule)
+    return (
+        selectable
+        if value is None
+        else selectable & (inputs.fires(rule) ^ (0 if value else inputs.ones))
+    )
 
 
 def _combinations(

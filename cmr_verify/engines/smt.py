@@ -1,19 +1,19 @@
 """The SMT engine: z3, with its own encoding of connectives and counts."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 
 import z3
 
 from cmr_verify.deadline import Deadline
 from cmr_verify.encoding.theory import group_constraint, groups_of, whole_task
 from cmr_verify.engines.base import Answer, Engine, Unknown, Unsat
+from cmr_verify.engines.worker import result_of
 from cmr_verify.logic.formula import Formula
 from cmr_verify.logic.scope import Scope
 from cmr_verify.logic.smtlib import Script
 from cmr_verify.rulebook.model import Rulebook
 
-_GLANCE = 0.02  # Seconds between two looks at the clock.
 _SLACK = 32  # Tasks that a solver may hold beyond those that a question needs.
 
 
@@ -46,14 +46,7 @@ class _Session:
     def solve(self, lasting: str, goals: str, deadline: Deadline) -> set[Formula] | Unsat | Unknown:
         """The true atoms of a model of both scripts. The second is forgotten afterward."""
         job = self.worker.submit(self._solve, lasting, goals)
-        try:
-            while not wait([job], _GLANCE).done:
-                deadline.check()
-        finally:
-            while not job.done():
-                self.context.interrupt()
-                wait([job], _GLANCE)
-        return job.result()
+        return result_of(job, self.context.interrupt, deadline)
 
     def _solve(self, lasting: str, goals: str) -> set[Formula] | Unsat | Unknown:
         if lasting:

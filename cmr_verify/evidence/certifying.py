@@ -35,7 +35,7 @@ def check_folder(folder: PathLike) -> None:
 def certify(
     folder: PathLike, report: Report, files: Sequence[PropertyFile], timeout: float | None
 ) -> Report:
-    """Write the certificate. The report comes back with a warning on what could not be certified."""
+    """Write the certificate. The report comes back with a warning where that failed."""
     check_folder(folder)
     written: dict[str, str] = {}
     entries: list[dict[str, Any]] = []

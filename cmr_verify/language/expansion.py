@@ -17,7 +17,16 @@ from cmr_verify.language.syntax import Bracketed, Call, Connective, Node, Quanti
 from cmr_verify.language.terms import Binding, Compiled, Memo, Value, Variable
 from cmr_verify.language.vocabulary import Vocabulary
 from cmr_verify.logic.family import Family, hole
-from cmr_verify.logic.formula import COUNTS, FALSE, TRUE, Formula, Op, conjunction, disjunction
+from cmr_verify.logic.formula import (
+    COUNTS,
+    FALSE,
+    RELATIONS,
+    TRUE,
+    Formula,
+    Op,
+    conjunction,
+    disjunction,
+)
 from cmr_verify.logic.formula import node as build
 
 MOST = 10_000_000  # Bindings, and expanded terms, in one statement.
@@ -45,11 +54,16 @@ def expand(body: Node, source: Source, vocabulary: Vocabulary) -> Formula:
     return formula
 
 
-def expand_instances(body: Node, source: Source, vocabulary: Vocabulary) -> Instances:
-    """A statement's body, split at its leading `forall`s."""
-    if not is_forall(body):
-        return Instances(Family.of([expand(body, source, vocabulary)]))
+def expand_instances(
+    body: Node, source: Source, vocabulary: Vocabulary, may_relate: bool = False
+) -> Instances:
+    """A statement's body, split at its leading `forall`s. A property's may relate two inputs."""
     expansion = _Expansion(source, vocabulary, body.at)
+    expansion.whole = _innermost(body) if may_relate else None
+    if not is_forall(body):
+        formula = expansion.closed(body)
+        expansion.check_words()
+        return Instances(Family.of([formula]))
     binders = []
     while is_forall(body):
         assert isinstance(body, Quantifier)
@@ -70,6 +84,15 @@ def expand_instances(body: Node, source: Source, vocabulary: Vocabulary) -> Inst
 def is_forall(node: Node) -> bool:
     """Whether a statement with this body has instances of its own."""
     return isinstance(node, Quantifier) and node.kind == "forall"
+
+
+def _innermost(node: Node) -> Node:
+    """A body without its leading `forall`s and its brackets."""
+    while isinstance(node, Quantifier) and is_forall(node):
+        node = node.body
+    while isinstance(node, Bracketed):
+        node = node.inner
+    return node
 
 
 def _connect(node: Node, leaf: Callable[[Node], Formula]) -> Formula:
@@ -101,6 +124,7 @@ class _Expansion(Sets):
     def __init__(self, source: Source, vocabulary: Vocabulary, at: int) -> None:
         super().__init__(source, vocabulary)
         self.at = at
+        self.whole: Node | None = None  # The one node that may relate two inputs.
         self._bindings = 0  # Gone through so far.
         self._certain = 0  # The bindings that what has been compiled is sure to go through.
 
@@ -160,11 +184,24 @@ class _Expansion(Sets):
         if op in ("selected", "fires"):
             task, rule, find = self.name(arguments[0]), self.integer(arguments[1]), self.vocabulary
             return lambda b: build(op, (), self.look_up(call.at, find.rule, task(b), rule(b)))
+        if op in RELATIONS:
+            return self._relation(call)
         if op in COUNTS:
             bound, items = self.integer(arguments[0]), self._items(arguments[1:])
             return lambda binding: build(op, tuple(items(binding)), bound(binding))
         items, join = self._items(arguments), disjunction if call.name == "any" else conjunction
         return lambda binding: join(items(binding))
+
+    def _relation(self, call: Call) -> Compiled[Formula]:
+        if call is not self.whole:
+            raise self.source.error(
+                call.at,
+                f"{call.name}(...) is about two inputs, and must be the whole body of a property",
+                f"to restrict the inputs, write property NAME given F: {call.name}(...)",
+            )
+        task, items = self.name(call.arguments[0]), self._items(call.arguments[1:])
+        op, relate = cast(Op, call.name), self.vocabulary.relation
+        return lambda binding: self.look_up(call.at, relate, op, task(binding), items(binding))
 
     def _items(self, nodes: Sequence[Node]) -> Compiled[Iterable[Formula]]:
         items = [self.memo(self._item, node) for node in nodes]

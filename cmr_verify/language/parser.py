@@ -18,7 +18,7 @@ from cmr_verify.language.syntax import (
     Word,
 )
 from cmr_verify.language.tokens import COMPARISONS, Token, tokenize
-from cmr_verify.logic.formula import COUNTS
+from cmr_verify.logic.formula import COUNTS, RELATIONS
 from cmr_verify.logic.printing import KEYWORDS
 
 MOST_DIGITS = 1000
@@ -47,7 +47,7 @@ class Parser(Cursor):
 
     def declaration(self) -> Declaration:
         """A whole statement of a property file."""
-        at, kind, name = self.token.at, self.token.kind, None
+        at, kind, name, given = self.token.at, self.token.kind, None, None
         body: Node
         if self.token.text.lower() == "version" and self.peek().kind == "number":
             self.advance()
@@ -63,15 +63,33 @@ class Parser(Cursor):
             body = self.formula()
         elif kind in ("property", "cover", "assume"):
             self.advance()
-            if self.peek().kind == ":":
+            after = self.peek()
+            if after.kind == ":" or (after.text.lower() == "given" and self._is_name(self.token)):
                 name = self.word()
-                self.advance()
+            given = self._given() if kind != "assume" else None
+            if name or given:
+                self.expect(
+                    ":", "write property NAME: FORMULA, or property NAME given FORMULA: ..."
+                )
             else:
                 self.accept(":")
             body = self.formula()
         else:
             kind, body = "property", self.formula()
-        return Declaration(at, self.finish(), kind, name, body)
+        return Declaration(at, self.finish(), kind, name, body, given)
+
+    def _is_name(self, token: Token) -> bool:
+        """Whether a token before the word `given` names the statement."""
+        begins_formula = token.kind in ("!", "forall", "exists", "(")
+        return not begins_formula and token.text.lower() != "given"
+
+    def _given(self) -> Declaration | None:
+        """`given` is a keyword only before a formula; elsewhere it is a name like any other."""
+        if self.token.text.lower() != "given" or self.peek().kind in (*_OPS, "end"):
+            return None
+        at = self.advance().at
+        body = self.formula()
+        return Declaration(at, self.token.at, "assume", None, body)
 
     def finish(self) -> int:
         """The offset of the statement's end, which must have been reached."""
@@ -108,6 +126,11 @@ class Parser(Cursor):
         token = self.token
         kind = token.kind
         if kind in ("word", "string"):
+            if self.tokens[self.index + 1].kind == "(" and token.text.lower() in RELATIONS:
+                call = self._call(
+                    f"{token.text}(TASK, CONCEPT, ...)", self.term, self._item, more=True
+                )
+                return call._replace(name=token.text.lower())
             return self.word()
         if kind == "!":
             return Connective(token.at, "not", (self._nested(self._operand),))

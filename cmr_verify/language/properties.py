@@ -19,7 +19,7 @@ from cmr_verify.language.syntax import Declaration, Number, Word
 from cmr_verify.language.tokens import split_statements, tokenize
 from cmr_verify.language.vocabulary import Vocabulary
 from cmr_verify.logic.family import Family
-from cmr_verify.logic.formula import Formula, conjunction
+from cmr_verify.logic.formula import RELATIONS, Formula, conjunction
 from cmr_verify.logic.printing import format_formula, format_name
 from cmr_verify.rulebook.model import Rulebook
 
@@ -41,6 +41,11 @@ class Statement:
     at: int
     end: int
     body_at: int
+    given: tuple[Statement, ...] = ()  # An assumption of its own, if it has one.
+
+    @cached_property
+    def relates_two_inputs(self) -> bool:
+        return self.instances.formulas.columns[0][0].op in RELATIONS
 
     @property
     def text(self) -> str:
@@ -162,10 +167,20 @@ class _Reader:
         terms.look_up(name.at, self.vocabulary.define, _text(source, name), formula)
 
     def _statement(self, source: Source, declaration: Declaration, description: str) -> None:
-        at, end, kind, word, body = declaration
+        at, end, kind, word, body, clause = declaration
         name = _text(source, word) if word else f"line {source.line(at)}"
-        instances = expand_instances(body, source, self.vocabulary)
-        statement = Statement(kind, name, description, instances, source, at, end, body.at)
+        given: tuple[Statement, ...] = ()
+        if clause:
+            restricted = expand_instances(clause.body, source, self.vocabulary)
+            title = f"the given of {name}"
+            given = (
+                Statement(
+                    "assume", title, "", restricted, source, clause.at, clause.end, clause.body.at
+                ),
+            )
+        instances = expand_instances(body, source, self.vocabulary, may_relate=kind == "property")
+        start = clause.at if clause else body.at
+        statement = Statement(kind, name, description, instances, source, at, end, start, given)
         if word and (first := self.named.setdefault(name, statement)) is not statement:
             raise _repeated(source, word, first)
         (self.file.assumptions if kind == "assume" else self.file.checks).append(statement)

@@ -89,3 +89,4 @@ class Declaration(NamedTuple):
     kind: str
     name: Word | None
     body: Node
+    given: Declaration | None = None

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable
 
 from cmr_verify.errors import InputError, did_you_mean, some_of
-from cmr_verify.logic.formula import Formula, atom, parts
-from cmr_verify.logic.printing import format_name
+from cmr_verify.logic.formula import Formula, Op, atom, node, parts
+from cmr_verify.logic.printing import format_formula, format_name
 from cmr_verify.rulebook.model import Group, Rulebook, Task
 
 _THRESHOLD = re.compile(r"(.+?)\s*[<>=]+\s*[-+.\d][^<>=]*")
@@ -52,6 +52,23 @@ class Vocabulary:
             hint = f"its rule ids are {some_of(rules)}"
             raise InputError(f"task {format_name(task)} has no rule {rule_id}", hint)
         return task, rule_id
+
+    def relation(self, op: Op, task: str, items: Iterable[Formula]) -> Formula:
+        """A property of two inputs that differ only in these concepts."""
+        rulebook, concepts = self.rulebook, list(dict.fromkeys(items))
+        for item in concepts:
+            if item.op != "name" or item.label in rulebook.task_by_name:
+                raise InputError(
+                    f"{format_formula(item, 60)} is not a concept", "list concepts, or sets of them"
+                )
+        if not concepts:
+            raise InputError("no concept is listed", "list those in which the inputs may differ")
+        if op in ("increasing", "decreasing") and concepts[1:]:
+            group, *others = {rulebook.group_of.get(item.label) for item in concepts}
+            if others or group is None or group.kind != "ordered":
+                hint = "give one concept, or the thresholds of one ordered group"
+                raise InputError("these concepts have no order", hint)
+        return node(op, (atom(self.task(task).name), *concepts))
 
     def check(self, formula: Formula) -> Formula:
         """A formula that was built in Python, once all its atoms are known to exist."""

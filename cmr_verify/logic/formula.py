@@ -20,9 +20,13 @@ Op = Literal[
     "hole",  # A place in a template. The label is its number.
     "not", "and", "or", "xor", "implies", "iff",
     "at_most", "at_least", "exactly",  # The label is the bound.
+    "independent", "rules_ignore", "increasing", "decreasing",  # Of a task, then concepts.
 ]  # fmt: skip
 ATOMS: Final = frozenset({"name", "selected", "fires"})
 COUNTS: Final = frozenset({"at_most", "at_least", "exactly"})
+
+# These are about two inputs. Each is a whole instance, and reaches no evaluator or engine.
+RELATIONS: Final = frozenset({"independent", "rules_ignore", "increasing", "decreasing"})
 
 
 class Formula:

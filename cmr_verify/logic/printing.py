@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from cmr_verify.logic.formula import COUNTS, Formula
+from cmr_verify.logic.formula import COUNTS, RELATIONS, Formula
 
 KEYWORDS = frozenset({
     "property", "cover", "assume", "let", "include",
@@ -57,6 +57,8 @@ def _layout(formula: Formula) -> Sequence[Formula | str]:
     if op in COUNTS:
         items = [piece for arg in args for piece in (", ", arg)] or [", []"]
         return [f"{op}({formula.label}", *items, ")"]
+    if op in RELATIONS:
+        return [f"{op}(", args[0], *(piece for arg in args[1:] for piece in (", ", arg)), ")"]
     if op == "not":
         return ["!", *_operand(args[0], _TIGHTEST)]
     if not args:

@@ -27,7 +27,8 @@ def report_document(report: Report) -> dict[str, Any]:
         "scope": {
             "tool": f"cmr-verify {__version__}",
             "engine": report.engine,
-            "selector": "free",
+            "selector": report.selector,
+            "selector_weights": report.network and asdict(report.network),
             "groups": report.groups,
             "strict": report.strict,
             "rulebook": asdict(report.rulebook.origin),
@@ -88,4 +89,5 @@ def _witness(witness: Witness) -> dict[str, Any]:
         "selected": dict(witness.selected),
         "tasks": dict(witness.tasks),
         **essential,
+        **({"other": _witness(witness.other)} if witness.other else {}),
     }

@@ -3,30 +3,18 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 
-from cmr_verify.checking.results import Report, Result, Witness
+from cmr_verify.checking.results import Report, Result
 from cmr_verify.errors import harmless
-from cmr_verify.logic.formula import Formula
-from cmr_verify.logic.scope import Scope
+from cmr_verify.reports.counterexamples import counterexample_fields
 from cmr_verify.reports.words import (
-    bindings_text,
-    brief,
     counted,
     explanation_text,
-    facts_text,
     impact_text,
-    selection_text,
-    why_false,
 )
-from cmr_verify.rulebook.model import Rulebook
 
 Paint = Callable[[str, str], str]  # Gives a text a colour.
 
 _COLOURS = {"holds": "green", "violated": "red", "unknown": "yellow"}
-_MOST_TASKS = 6
-_SELECTOR_ONLY = (
-    "Only the selector: it may pick a rule that does not fire when another does.",
-    "With a selector that picks a firing rule whenever there is one, this instance holds.",
-)
 
 
 def text_report(report: Report, paint: Paint = lambda text, _: text) -> str:
@@ -42,7 +30,7 @@ def text_report(report: Report, paint: Paint = lambda text, _: text) -> str:
         place = f"{result.file}:{result.line}" + (f" ({'; '.join(notes)})" if notes else "")
         title = harmless(f"{result.name.ljust(width)}  {place}")
         lines.append(f"{paint(verdict.ljust(8), colour)}  {title}")
-        lines += _details(result, report.theory)
+        lines += _details(result, report)
     if lines[-1]:
         lines.append("")
     return "\n".join([*lines, *_summary(report, paint)]) + "\n"
@@ -55,7 +43,7 @@ def field(label: str, lines: Iterable[str]) -> Iterator[str]:
         label = ""
 
 
-def _details(result: Result, theory: Rulebook) -> Iterator[str]:
+def _details(result: Result, report: Report) -> Iterator[str]:
     yield from field("about", [result.description] if result.description else [])
     if result.verdict != "holds":
         text = result.text
@@ -63,15 +51,8 @@ def _details(result: Result, theory: Rulebook) -> Iterator[str]:
     for number, example in enumerate(result.counterexamples, 1):
         if result.further:
             yield f"  counterexample {number}"
-        if example.bindings:
-            yield from field(
-                "fails for", [f"{bindings_text(example.bindings)}: {brief(example.instance)}"]
-            )
-        if example.witness:
-            yield from _counterexample(example.witness, example.instance, theory)
-        else:
-            yield from field("because", ["no input and no choice of rules makes it true"])
-        yield from field("cause", _SELECTOR_ONLY if example.cause == "selector" else [])
+        for label, lines in counterexample_fields(example, report):
+            yield from field(label, lines)
     if result.impact:
         yield from field("data", impact_text(result.impact))
     if result.explanation:
@@ -81,21 +62,6 @@ def _details(result: Result, theory: Rulebook) -> Iterator[str]:
         yield from field("warning", [warning])
     if result.verdict != "holds":
         yield ""
-
-
-def _counterexample(witness: Witness, instance: Formula, theory: Rulebook) -> Iterator[str]:
-    decision = witness.decision
-    facts = facts_text(witness.essential or {}, theory)
-    yield from field("input", [f"{facts}  (no other concept matters)" if facts else "any"])
-    mentioned = Scope([instance], theory).tasks
-    tasks = sorted((t for t in witness.tasks if t in mentioned), key=lambda t: not witness.tasks[t])
-    for name in tasks[:_MOST_TASKS]:
-        yield from field("selected", selection_text(theory.task(name), decision, theory))
-    if tasks[_MOST_TASKS:]:
-        yield from field(
-            "", [f"and {counted(len(tasks) - _MOST_TASKS, 'more task')}: see the JSON"]
-        )
-    yield from field("because", [why_false(instance, theory, decision)])
 
 
 def _summary(report: Report, paint: Paint) -> Iterator[str]:
@@ -114,7 +80,7 @@ def _summary(report: Report, paint: Paint) -> Iterator[str]:
     groups = counted(len(report.rulebook.groups), "group") if report.groups else "groups ignored"
     yield harmless(
         f"Rulebook {origin.path or 'in memory'} (sha256 {origin.sha256[:12]}), "
-        f"{groups}, free selector, engine {report.engine}."
+        f"{groups}, {report.selector} selector, engine {report.engine}."
     )
     for assumption in dict.fromkeys(a for file in report.files for a in file.assumptions):
         unneeded = ", which no property that holds needs" if assumption in report.unneeded else ""

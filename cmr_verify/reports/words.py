@@ -1,7 +1,7 @@
 """Witnesses in the words of someone who knows the domain and not the solver."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import starmap
 
 from cmr_verify.checking.results import Explanation, Impact
@@ -33,7 +33,7 @@ def bindings_text(bindings: Mapping[str, int | str]) -> str:
     return ", ".join(f"{variable} = {value}" for variable, value in shown.items())
 
 
-def facts_text(values: Mapping[str, bool], rulebook: Rulebook) -> str:
+def facts_text(values: Mapping[str, bool], rulebook: Rulebook, most: int = _MOST_LITERALS) -> str:
     """Concept values, with the thresholds of one quantity as a range: `25 <= age < 45`."""
     said: dict[object, str] = {}
     for concept in sorted(values, key=lambda c: (not values[c], rulebook.position.get(c, 0))):
@@ -42,7 +42,14 @@ def facts_text(values: Mapping[str, bool], rulebook: Rulebook) -> str:
             said[group] = interval
         else:
             said[concept] = format_literal(concept, values[concept])
-    return some_of(said.values(), _MOST_LITERALS)
+    return some_of(said.values(), most)
+
+
+def input_text(true: Collection[str], concepts: Iterable[str], rulebook: Rulebook) -> str:
+    """The values of these concepts, by naming the true ones and the ranges."""
+    ordered = {c for group in rulebook.groups if group.kind == "ordered" for c in group.concepts}
+    facts = facts_text({c: c in true for c in concepts if c in true or c in ordered}, rulebook, 200)
+    return f"{facts}  (other concepts are false)" if facts else "no concept is true"
 
 
 def _interval(group: Group, values: Mapping[str, bool], rulebook: Rulebook) -> str | None:

@@ -24,7 +24,7 @@ _POSITIVE, _NEGATIVE = 0, 1
 def from_roles(
     roles: Any, concepts: Sequence[str], tasks: Sequence[str], layout: str, groups: Sequence[Group]
 ) -> Rulebook:
-    """Each concept takes its highest-scoring role. Every rule is kept, since any may be selected."""
+    """Each concept takes its highest-scoring role. All rules are kept: any may be selected."""
     if layout not in LAYOUTS:
         raise InputError(f"unknown layout {layout!r}", f"the layouts are {some_of(LAYOUTS)}")
     scores = _scores(roles, layout, {"concepts": len(concepts), "tasks": len(tasks)})

@@ -1,0 +1,1 @@
+"""Repair: the fewest role edits that make the properties hold."""

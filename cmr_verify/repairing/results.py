@@ -1,0 +1,37 @@
+"""What a repair gives back."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from cmr_verify.checking.results import Report
+from cmr_verify.logic.printing import format_name
+from cmr_verify.rulebook.model import Rulebook
+
+Role = Literal["positive", "negative", "irrelevant"]
+
+
+@dataclass(frozen=True)
+class Edit:
+    """A concept's new role in a rule. Without a concept, the rule was dropped."""
+
+    task: str
+    rule: int
+    concept: str | None = None
+    old: Role | None = None
+    new: Role | None = None
+
+    def __str__(self) -> str:
+        rule = f"rule {self.rule} of {format_name(self.task)}"
+        if self.concept is None:
+            return f"{rule}: dropped, and now never fires"
+        return f"{rule}: {format_name(self.concept)} was {self.old}, and is now {self.new}"
+
+
+@dataclass(frozen=True)
+class Repair:
+    """A repaired rulebook, how it differs, the rows of a trace that it loses, and its check."""
+
+    rulebook: Rulebook
+    edits: tuple[Edit, ...]
+    lost_rows: int | None
+    report: Report

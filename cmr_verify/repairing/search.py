@@ -1,0 +1,78 @@
+"""The search: take the cheapest candidate, and learn from each way in which it fails.
+
+The sketch only ever learns what is true of every valid repair. So the first candidate that fails
+in no way is a cheapest one, and when there is no candidate there is no repair.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from cmr_verify.checking.runner import Options, run_check
+from cmr_verify.deadline import Deadline
+from cmr_verify.errors import InternalError, NoRepairError, UnknownError, some_of
+from cmr_verify.language.properties import PropertyFile
+from cmr_verify.repairing.demands import Demands
+from cmr_verify.repairing.results import Edit, Repair, Role
+from cmr_verify.repairing.rows import Rows
+from cmr_verify.repairing.sketch import Sketch
+from cmr_verify.rulebook.model import Rule, Rulebook
+from cmr_verify.traces import Trace
+
+# These tie a rulebook to weights, which an edited one no longer describes.
+_TIES = ("weights_sha256", "selector_sha256")
+
+
+def find_repair(
+    rulebook: Rulebook,
+    files: Sequence[PropertyFile],
+    trace: Trace | None,
+    allow_dropping: bool,
+    timeout: float | None,
+) -> Repair:
+    """Raises `NoRepairError` when there is none, and `UnknownError` when time runs out."""
+    deadline, options = Deadline(timeout), Options(timeout=timeout)
+    before = run_check(rulebook, files, options)
+    if before.ok:
+        return Repair(rulebook, (), None if trace is None else 0, before)
+    demands = Demands(Sketch(rulebook, allow_dropping, deadline), files, deadline)
+    rows = None if trace is None else Rows(trace, demands)
+    while (candidate := demands.sketch.cheapest()) is not None:
+        if demands.met_by(candidate) and (rows is None or rows.priced_in(candidate)):
+            break
+        deadline.check()
+    else:
+        failing = some_of(result.name for result in before.results if result.verdict != "holds")
+        raise NoRepairError(
+            f"no repair exists: no edits of roles make {failing} hold and keep all else",
+            "the statements may contradict each other, or need more rules"
+            + ("" if allow_dropping else "; dropping rules was not allowed"),
+        )
+    metadata = {key: value for key, value in rulebook.metadata.items() if key not in _TIES}
+    repaired = replace(candidate, metadata=metadata | {"repaired_from": rulebook.origin.sha256})
+    after = run_check(repaired, files, options)
+    if after.exit_status == 3:
+        raise UnknownError("a repair was found, but time ran out while checking it")
+    emptied = any(
+        new.vacuous > old.vacuous for old, new in zip(before.results, after.results, strict=True)
+    )
+    if not after.ok or emptied:
+        raise InternalError("the repaired rulebook does not pass its check")
+    lost = None if rows is None else rows.lost(repaired).bit_count()
+    return Repair(repaired, tuple(_edits(rulebook, repaired)), lost, after)
+
+
+def _edits(old: Rulebook, new: Rulebook) -> Iterator[Edit]:
+    for task, edited in zip(old.tasks, new.tasks, strict=True):
+        for rule, now in zip(task.rules, edited.rules, strict=True):
+            if now.never and not rule.never:
+                yield Edit(task.name, rule.id)
+            elif now != rule:
+                roles = ((c, _role(rule, c), _role(now, c)) for c in old.concepts)
+                yield from (Edit(task.name, rule.id, *each) for each in roles if each[1] != each[2])
+
+
+def _role(rule: Rule, concept: str) -> Role:
+    positive, negative = rule.literal_sets
+    return (
+        "positive" if concept in positive else "negative" if concept in negative else "irrelevant"
+    )

@@ -1,0 +1,57 @@
+"""The engine of `--selector exact`."""
+
+from collections.abc import Mapping, Sequence
+
+from cmr_verify.deadline import Deadline
+from cmr_verify.engines import make_engine
+from cmr_verify.engines.agreement import Agreement
+from cmr_verify.engines.base import Answer, Engine, Search, Unknown, Unsat
+from cmr_verify.engines.batching import first_in_batches
+from cmr_verify.logic.family import Family
+from cmr_verify.logic.formula import Formula
+from cmr_verify.logic.pairs import Copy
+from cmr_verify.rulebook.model import Rulebook
+from cmr_verify.selector.bound import BoundEngine, View
+from cmr_verify.selector.enumeration import Enumeration
+from cmr_verify.selector.network import Network
+from cmr_verify.selector.refinement import Refinement
+
+
+class ExactEngine(BoundEngine):
+    """What is impossible for a free selector is impossible for this one, and quicker to show so.
+
+    The rest is enumerated where it can be, and refined where not. The naive engine only enumerates,
+    and `all` does both and compares.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        rulebook: Rulebook,
+        assumptions: Sequence[Formula],
+        network: Network,
+        copies: Mapping[str, Copy],
+    ) -> None:
+        views = {task: View(task, network.inputs) for task in rulebook.task_by_name}
+        for task, (original, renamed) in copies.items():
+            views[task] = View(original, [renamed.get(c, c) for c in network.inputs])
+        super().__init__(rulebook, assumptions, network, views)
+        self._free = make_engine(name, rulebook, assumptions)
+        methods: dict[str, Engine] = {
+            "enumeration": Enumeration(rulebook, assumptions, network, views)
+        }
+        if name != "naive":
+            methods["refinement"] = Refinement(rulebook, assumptions, network, views)
+        self._methods = [Agreement(methods)] if name == "all" else list(methods.values())
+
+    def first(self, family: Family, deadline: Deadline) -> Search:
+        return first_in_batches(self, family, deadline)
+
+    def _solve(self, goals: Sequence[Formula], deadline: Deadline) -> Answer:
+        answer = self._free.solve(goals, deadline)
+        if isinstance(answer, Unsat) or not self.scope(goals).tasks:
+            return answer
+        for method in self._methods:
+            if not isinstance(answer := method.solve(goals, deadline), Unknown):
+                break
+        return answer
