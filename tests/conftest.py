@@ -1,4 +1,6 @@
 import os
+import shutil
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -24,3 +26,16 @@ def shared():
             pytest.fail(f"{SHARED} is missing")
         pytest.skip("needs the data sets in ../shared")
     return SHARED
+
+
+@pytest.fixture(scope="session")
+def require():
+    """Finds a program, or with `module=True` a Python package. In CI, a missing one fails."""
+
+    def require(name, module=False):
+        found = find_spec(name) if module else shutil.which(name)
+        if not found:
+            (pytest.fail if os.environ.get("CMR_REQUIRE_TOOLS") else pytest.skip)(f"needs {name}")
+        return found
+
+    return require
