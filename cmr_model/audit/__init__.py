@@ -1,0 +1,1 @@
+"""Measures of how stable explanations are. They find bad cases, and prove nothing."""

@@ -1,0 +1,97 @@
+"""What `train` and `predict` do for a self-explaining network."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from dataclasses import fields
+from typing import TYPE_CHECKING
+
+import click
+
+from cmr_model.cli.options import Options, bundle, one
+from cmr_model.cli.reporting import say
+from cmr_model.senn.settings import SennSettings
+from cmr_verify import InputError
+from cmr_verify.errors import some_of
+
+if TYPE_CHECKING:
+    from cmr_model import Explanations, SelfExplainer
+
+_SHOWN = 8  # concepts of a decision, in text
+
+building = bundle(
+    "senn_settings",
+    one("--penalty", "LAMBDA", "SENN: weight of the gradient penalty.", float),
+    one("--scaling", None, "SENN: how inputs are scaled.", click.Choice(["standard", "range"])),
+    one("--network", None, "SENN on images: the parametriser.", click.Choice(["lenet", "vgg"])),
+    one("--learned-concepts", "N", "SENN on images: the size of the code.  [default: 10]", int),
+    one("--reconstruction", "W", "SENN on images: weight of the decoder's error.", float),
+    one("--sparsity", "XI", "SENN on images: weight of the code's L1 norm.", float),
+    one("--shift", "PIXELS", "SENN on images: move training images by up to this.", int),
+    click.Option(["--mirror/--no-mirror"], default=None, help="SENN on images: flip half of them."),
+)
+
+
+def settings_for(model: str, settings: Options, senn_settings: Options, edits: Options) -> Options:
+    """The settings given, unless one of them is for the other kind of model."""
+    if model == "cmr":
+        _refuse(senn_settings, "only for a SENN", "add --model senn")
+        return settings
+    shared = {field.name for field in fields(SennSettings)}
+    _refuse({**dict.fromkeys(settings.keys() - shared), **edits}, "not for a SENN: it has no rules")
+    return {**settings, **senn_settings}
+
+
+def refuse_for_senn(**given: object) -> None:
+    """Refuse those options of `predict` and `evaluate` that need rules or labelled concepts."""
+    used = {name: value for name, value in given.items() if value}
+    _refuse(used, "not for a SENN: it has no rules or labelled concepts")
+
+
+def show_explanations(model: SelfExplainer, said: Explanations, output_format: str) -> None:
+    """Each decision with its relevances."""
+    if output_format == "text":
+        say(*_in_words(model, said))
+        return
+    tasks, exclusive = said.vocabulary.tasks, said.vocabulary.exclusive
+    head = {"format": "cmr-explanations", "version": 1, "concepts": said.names}
+    entries = [
+        {
+            "row": int(said.rows[at]),
+            **({"class": name} if exclusive else {}),
+            "tasks": dict(zip(tasks, decided.tolist(), strict=True)),
+            "scores": dict(zip(tasks, said.scores[at].tolist(), strict=True)),
+            "values": said.concepts[at].tolist(),
+            "relevances": dict(zip(tasks, said.relevances[at].tolist(), strict=True)),
+        }
+        for at, (name, decided) in enumerate(zip(said.classes(), said.tasks, strict=True))
+    ]
+    lines = ",\n".join(map(json.dumps, entries))
+    say(f'{json.dumps(head)[:-1]}, "decisions": [\n{lines}\n]}}')
+
+
+def _in_words(model: SelfExplainer, said: Explanations) -> Iterator[str]:
+    if model.prototypes:
+        yield "The run's prototypes.png shows each concept on a line, by these training rows:"
+        for name, (high, low) in zip(said.names, model.prototypes.rows.tolist(), strict=True):
+            yield f"  {name}: highest on {some_of(high)}; lowest on {some_of(low)}"
+    names, width, terms = said.vocabulary, max(map(len, said.names)), said.contributions
+    for at, decided in enumerate(said.tasks):
+        for task in decided.nonzero()[0] if names.exclusive else range(len(decided)):
+            verdict = "" if names.exclusive else f": {'yes' if decided[task] else 'no'}"
+            chance = f"probability {said.scores[at, task]:.3f}"
+            yield f"row {said.rows[at]}: {names.tasks[task]}{verdict} ({chance})"
+            yield f"  {'':{width}}  relevance ×   value = contribution"
+            order = (-abs(terms[at, task])).argsort(stable=True)
+            for i in order[:_SHOWN]:
+                product = f"{said.relevances[at, task, i]:+9.3f} × {said.concepts[at, i]:+7.3f}"
+                yield f"  {said.names[i]:{width}}  {product} = {terms[at, task, i] + 0:+.3f}"
+            if len(rest := order[_SHOWN:]):
+                yield f"  {f'{len(rest)} more':{width + 21}} = {terms[at, task, rest].sum():+.3f}"
+
+
+def _refuse(given: Options, reason: str, hint: str | None = None) -> None:
+    parameters = click.get_current_context().command.params
+    for flag in (each.opts[0] for each in parameters if each.name in given):
+        raise InputError(f"{flag} is {reason}", hint)

@@ -1,0 +1,22 @@
+"""Loading a run, whatever kind of model it holds."""
+
+from pathlib import Path
+
+from torch import nn
+
+from cmr_model.reasoner import Reasoner
+from cmr_model.senn.explainer import SelfExplainer
+from cmr_model.training.runs import read_manifest
+from cmr_verify import InputError
+from cmr_verify.files import PathLike
+
+
+def load(
+    folder: PathLike, encoder: nn.Module | None = None, device: str = "cpu"
+) -> Reasoner | SelfExplainer:
+    """`Reasoner.load` or `SelfExplainer.load`, as the manifest says."""
+    if read_manifest(Path(folder)).get("model") != SelfExplainer.kind:
+        return Reasoner.load(folder, encoder, device)
+    if encoder is not None:
+        raise InputError(f"{folder} holds a SENN, which takes no encoder of the user's own")
+    return SelfExplainer.load(folder, device)

@@ -1,0 +1,1 @@
+"""Self-explaining neural networks (Alvarez-Melis and Jaakkola, NeurIPS 2018)."""

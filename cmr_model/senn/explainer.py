@@ -1,0 +1,204 @@
+"""The Python API: a SENN that can be fitted, asked, saved and loaded."""
+
+from collections.abc import Callable, Iterable, Sequence
+from copy import deepcopy
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+from safetensors.torch import save
+from torch import Tensor
+
+from cmr_model.data.table import Layout
+from cmr_model.evaluation import Scores, score
+from cmr_model.examples import Batch, Examples, as_tensor
+from cmr_model.learner import Learner
+from cmr_model.problem import Problem
+from cmr_model.senn import reading, recipes
+from cmr_model.senn.explanations import PROTOTYPES, Explanations, Prototypes
+from cmr_model.senn.model import SENN, Outputs
+from cmr_model.senn.settings import SennSettings
+from cmr_model.training import loop, runs
+from cmr_model.training.storage import snapshot
+from cmr_model.vocabulary import Vocabulary
+from cmr_verify import InputError
+from cmr_verify.files import PathLike
+
+
+class SelfExplainer(Learner):
+    """A self-explaining neural network, with all that is needed to deploy it.
+
+    `shape` is that of one input: a row, whose numbers `features` may name, or an image. With
+    `exclusive` the tasks are the classes of one label. Keywords are fields of `SennSettings`.
+    """
+
+    kind = "senn"
+    _recipe = staticmethod(recipes.prepare)
+
+    def __init__(
+        self,
+        shape: Sequence[int],
+        tasks: Sequence[str],
+        *,
+        exclusive: bool = False,
+        features: Sequence[str] | None = None,
+        **settings: Any,
+    ) -> None:
+        super().__init__()
+        chosen = SennSettings.of(settings)
+        if features is not None and [len(features)] != list(shape):
+            raise InputError(f"{len(features)} features cannot name inputs of shape {list(shape)}")
+        self._targets = reading.Targets((), tasks, exclusive=exclusive)
+        self._features = None if features is None else list(features)
+        self.prototypes: Prototypes | None = None
+        with loop.seeded(chosen.seed):
+            self.module = SENN(shape, len(tasks), exclusive, chosen)
+
+    @classmethod
+    def for_problem(cls, problem: Problem, **settings: Any) -> Self:
+        """An untrained model for a recipe or a file. Keywords override the problem's settings."""
+        model = cls(
+            as_tensor("inputs", problem.train.inputs).shape[1:],
+            problem.vocabulary.tasks,
+            exclusive=problem.vocabulary.exclusive,
+            features=reading.feature_names(problem.preprocessing),
+            **{**problem.settings, **settings},
+        )
+        model.preprocessing = problem.preprocessing
+        return model
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        """The names of the tasks."""
+        return self._targets
+
+    @property
+    def concepts(self) -> tuple[str, ...]:
+        """What h is made of: a row's numbers and a constant, or the learned concepts."""
+        if self.module.decoder is not None:
+            return tuple(f"concept {n + 1}" for n in range(self.module.settings.learned_concepts))
+        numbered = [f"feature {n + 1}" for n in range(self.module.scaler.shape[0])]
+        return (*(self._features or numbered), "(constant)")
+
+    def labelled(self, inputs: Any, tasks: Any) -> Examples:
+        """Examples from arrays. `tasks` has a column of 0, 1 or NaN for each task."""
+        return Examples(inputs, torch.empty(len(inputs), 0), tasks)
+
+    def fit(
+        self,
+        train: Examples,
+        validation: Examples | None = None,
+        *,
+        checkpoint_dir: PathLike | None = None,
+        on_step: Callable[[loop.Step], None] | None = None,
+    ) -> Self:
+        """Train, or go on training. With `checkpoint_dir`, an interrupted call can be repeated."""
+        for part in filter(None, (train, validation)):
+            self._require_labels(part)
+        inputs = self._inputs(train)
+        if train.tasks.isnan().all():
+            raise InputError("there are no task labels to train on")
+        model = deepcopy(self.module)  # a failure leaves the model as it was
+        if not self.history:
+            model.scaler.fit(inputs, model.settings.scaling)
+
+        def criterion(batch: Batch) -> Tensor:
+            with loop.seeded(0):  # the same random signs in every epoch
+                return model.loss(batch)
+
+        self.history += loop.train(
+            model,
+            train,
+            validation,
+            model.settings,
+            criterion=criterion,
+            checkpoint=self._checkpoint(checkpoint_dir, model.settings, (train, validation)),
+            on_step=on_step,
+        )
+        self.module = model
+        if model.decoder is not None:
+            values, count = self._outputs(train).concepts.T, min(PROTOTYPES, len(train))
+            at = torch.stack([side.topk(count).indices for side in (values, -values)], 1)
+            self.prototypes = Prototypes(train.rows[at], model.scaler.arranged(inputs)[at])
+        return self
+
+    def predict(self, inputs: Any) -> Explanations:
+        """Decide on an array or on `Examples`, and give the relevances behind each decision."""
+        self._require_trained()
+        if not isinstance(inputs, Examples):
+            inputs = Examples.unlabelled(inputs, self.vocabulary)
+        logits, relevances, concepts = self._outputs(inputs)
+        for row in inputs.rows[~logits.isfinite().all(1)][:1].tolist():
+            raise InputError(f"row {row} gives NaN or infinite logits", "look for huge inputs")
+        arrays = (inputs.rows, concepts, relevances, self.module.probabilities(logits))
+        return Explanations(self.vocabulary, self.concepts, *(array.numpy() for array in arrays))
+
+    def evaluate(self, examples: Examples) -> Scores:
+        """Score the decisions on labelled examples."""
+        self._require_labels(examples)
+        said = self.predict(examples)
+        return score(self.vocabulary.tasks, said.tasks, said.scores, examples)
+
+    def save(self, folder: PathLike, *, overwrite: bool = False) -> None:
+        """Write the weights and the manifest, and for images the prototypes."""
+        self._require_trained()
+        state, files = snapshot(self.module), {}
+        if self.prototypes:
+            for name, tensor in self.prototypes._asdict().items():
+                state[f"prototypes.{name}"] = tensor.cpu().contiguous()
+            files[runs.PROTOTYPES] = self.prototypes.png()
+        description = {
+            "settings": asdict(self.module.settings),
+            "input_shape": self.module.scaler.given,
+            "features": self._features,
+        }
+        self._write(folder, overwrite, description, save(state), files)
+
+    @classmethod
+    def load(cls, folder: PathLike, device: str = "cpu") -> Self:
+        """Load a run."""
+        with cls._opened(folder) as (manifest, state):
+            model = cls(
+                manifest["input_shape"],
+                manifest["vocabulary"]["tasks"],
+                exclusive=manifest["vocabulary"]["exclusive"],
+                features=manifest["features"],
+                **manifest["settings"],
+            )
+            if model.module.decoder is not None:
+                parts = (state.pop(f"prototypes.{name}") for name in Prototypes._fields)
+                model.prototypes = Prototypes(*parts)
+            model.module.load_state_dict(state)
+            model._restore(manifest)
+        model.module.to(loop.pick_device(device)).eval()
+        return model
+
+    def _read(self, path: Path, layout: Layout | None) -> tuple[Examples, Iterable[str]]:
+        return reading.read_examples(path, self.preprocessing, self.vocabulary, layout)
+
+    @torch.no_grad()
+    def _outputs(self, examples: Examples) -> Outputs:
+        model = self.module.eval()
+        batches = self._inputs(examples).split(2 * model.settings.batch_size)
+        parts = [model(model.scaler(batch.to(model.device))) for batch in batches]
+        return Outputs(*(torch.cat(column).cpu() for column in zip(*parts, strict=True)))
+
+    def _inputs(self, examples: Examples) -> Tensor:
+        inputs, shape = examples.inputs, list(self.module.scaler.given)
+        if not isinstance(inputs, Tensor):
+            raise InputError("a SENN takes its inputs as one array, not as a Dataset")
+        if not len(inputs):
+            raise InputError("there are no examples")
+        if (found := list(inputs.shape[1:])) != shape:
+            raise InputError(f"each input has shape {found}, but the model takes {shape}")
+        return inputs if inputs.dtype == torch.uint8 else inputs.float()
+
+    def _require_labels(self, examples: Examples) -> None:
+        self._inputs(examples)
+        found, named = examples.tasks.shape[1], len(self.vocabulary.tasks)
+        if found != named:
+            raise InputError(f"the examples have {found} tasks, but the model has {named}")
+        if self.vocabulary.exclusive:
+            for row in examples.rows[examples.tasks.nansum(1) > 1][:1].tolist():
+                raise InputError(f"row {row} has several classes, and the tasks are exclusive")

@@ -1,0 +1,129 @@
+"""Users' files as a SENN takes them: the same readers, with every column an input."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from cmr_model.data.arrays import Arrays
+from cmr_model.data.columns import Categorical, Column, Embedded, Numeric, Valued
+from cmr_model.data.encoding import encode
+from cmr_model.data.files import holds_arrays, load_examples, with_targets
+from cmr_model.data.guess import Choices, expand_names, guess_schema, revise_schema
+from cmr_model.data.schema import Schema
+from cmr_model.data.screening import screen
+from cmr_model.data.table import Layout, Table, read_table
+from cmr_model.examples import Examples
+from cmr_model.problem import Problem
+from cmr_model.vocabulary import Vocabulary
+from cmr_verify import InputError
+from cmr_verify.files import PathLike
+
+# On validation rows of the UCI sets and COMPAS: tables are small, and bear a stronger penalty.
+TABLE_SETTINGS = {"batch_size": 32, "penalty": 0.1}
+
+
+@dataclass(frozen=True)
+class Targets(Vocabulary):
+    """A vocabulary of tasks alone: nobody labels the concepts of a SENN."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "tasks", tuple(self.tasks))
+        if not self.tasks or len(set(self.tasks)) < len(self.tasks):
+            raise InputError("a model needs at least one task, and a name of its own for each")
+        if self.exclusive and len(self.tasks) < 2:
+            raise InputError("classes need to be two or more", "one yes/no task is not exclusive")
+
+
+def load_problem(
+    path: PathLike,
+    choices: Choices | None = None,
+    layout: Layout | None = None,
+    schema: PathLike | None = None,
+) -> Problem:
+    """A table or an `.npz` file as a problem, with all its labelled rows in `train`."""
+    choices = choices or Choices()
+    if not holds_arrays(path):
+        return _table_problem(read_table(path, layout), choices, schema)
+    if schema is not None or choices != Choices():
+        hint = "an .npz file names its own inputs and tasks"
+        raise InputError(f"{path} has no columns for the table options to apply to", hint)
+    arrays = _TaskArrays(Path(path))
+    targets = arrays.vocabulary()
+    settings = TABLE_SETTINGS if arrays.inputs.ndim == 2 else {}
+    return Problem(targets, arrays.examples(targets), settings=settings)
+
+
+def read_examples(
+    path: Path, preprocessing: Mapping[str, Any], targets: Vocabulary, layout: Layout | None
+) -> tuple[Examples, tuple[str, ...]]:
+    """A file read as the training data was, and notes."""
+    if holds_arrays(path):
+        return _TaskArrays(path).examples(targets), ()
+    return load_examples(path, preprocessing, targets, layout)
+
+
+def feature_names(preprocessing: Mapping[str, Any]) -> list[str] | None:
+    """What each number of a table's row is."""
+    if "schema" not in preprocessing:
+        return None
+    columns = Schema.from_json(preprocessing["schema"]).labels("input")
+    return [name for column in columns for name in column.names + column.missing_names]
+
+
+class _TaskArrays(Arrays):
+    """An `.npz` file, with no regard to any concepts in it."""
+
+    def vocabulary(self) -> Targets:
+        tasks, labels = self._labels("task")
+        labelled = torch.from_numpy(labels[~np.isnan(labels).any(axis=1)])
+        exclusive = len(tasks) > 1 and len(labelled) > 0 and bool((labelled.sum(1) == 1).all())
+        return Targets((), tasks, exclusive=exclusive)
+
+    def _aligned(self, kind: str, wanted: Sequence[str]) -> np.ndarray:
+        return super()._aligned(kind, wanted) if wanted else np.empty((len(self.inputs), 0))
+
+
+def _table_problem(table: Table, choices: Choices, path: PathLike | None) -> Problem:
+    if choices.concepts or choices.text or choices.image or choices.encoder:
+        raise InputError(
+            "--concepts, --text, --image and --encoder are not for a SENN",
+            "its concepts are the columns themselves; give it images as an .npz file",
+        )
+    if path is None:
+        table, dropped = with_targets(table, expand_names(table, choices.targets))
+        schema, guessed = guess_schema(table, choices)
+    else:
+        schema, guessed = revise_schema(Schema.load(path), table, choices)
+        table = replace(table, missing=schema.missing_values)
+        table, dropped = with_targets(table, [column.name for column in schema.having("target")])
+    schema = replace(schema, columns=tuple(_as_input(table, column) for column in schema.columns))
+    if not schema.having("input"):
+        raise InputError(f"{table.path} has no column left to learn from")
+    first, *others = schema.labels("target") or [None]
+    tasks = [name for column in schema.labels("target") for name in column.names]
+    classes = isinstance(first, Categorical) and not others and len(tasks) > 1
+    targets = Targets((), tasks, exclusive=classes)
+    examples, unseen = encode(table, schema, targets)
+    return Problem(
+        targets,
+        examples,
+        settings=TABLE_SETTINGS,
+        preprocessing={"schema": schema.to_json()},
+        notes=(*dropped, *guessed, *unseen, *screen(table, schema)),
+    )
+
+
+def _as_input(table: Table, column: Column) -> Column:
+    """Numbers stay numbers, where a CMR would cut them."""
+    if isinstance(column, Embedded) and column.role == "input":
+        raise column.refusal("a SENN reads no texts or image files", 'set its role to "ignore"')
+    if column.role != "concept" or not isinstance(column, Valued):
+        return column
+    if not isinstance(column, Numeric):
+        return replace(column, role="input")
+    median = np.nan_to_num(table.numbers(column.name).median())
+    return Numeric(column.name, "input", column.missing, fill=float(median))

@@ -1,0 +1,21 @@
+"""The choices that shape a SENN and its training."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from cmr_model.settings import Schedule
+
+
+@dataclass(frozen=True, kw_only=True)
+class SennSettings(Schedule):
+    """The settings of a self-explaining network. Those below `network` are for images only."""
+
+    learning_rate: float = 5e-3
+    penalty: float = 2e-4  # λ
+    scaling: Literal["standard", "range"] = "standard"
+    network: Literal["lenet", "vgg"] = "lenet"
+    learned_concepts: int = 10
+    reconstruction: float = 1.0
+    sparsity: float = 2e-5  # ξ
+    shift: int = 0
+    mirror: bool = False
