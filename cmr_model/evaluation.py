@@ -89,14 +89,7 @@ def evaluate(
 ) -> Evaluation:
     """Score predictions. With `given_concepts` the model predicts none, so they are not scored."""
     labels, concepts = examples.tasks.numpy(), examples.concepts.numpy()
-    missing = np.isnan(labels)
-    labelled = ~missing.all(1)
-    if not labelled.any():
-        raise InputError("there are no task labels to evaluate against")
-
-    def subset_accuracy(decisions: NDArray[np.bool_]) -> float:
-        return float(((decisions == labels) | missing).all(1)[labelled].mean())
-
+    labelled = ~np.isnan(labels).all(1)
     tasks = tuple(
         _score_task(task, column, predictions, labels[:, column])
         for column, task in enumerate(rulebook.tasks)
@@ -107,14 +100,23 @@ def evaluate(
     exclusive = predictions.vocabulary.exclusive
     return Evaluation(
         examples=int(labelled.sum()),
-        accuracy=subset_accuracy(predictions.tasks),
-        rules_only_accuracy=subset_accuracy(predictions.rules_only),
+        accuracy=accuracy(predictions.tasks, examples),
+        rules_only_accuracy=accuracy(predictions.rules_only, examples),
         auc=_mean(np.array(aucs)),
         concept_accuracy=None if given_concepts else _mean(right_concepts),
         no_class=int((true_tasks == 0).sum()) if exclusive else None,
         several_classes=int((true_tasks > 1).sum()) if exclusive else None,
         tasks=tasks,
     )
+
+
+def accuracy(decisions: NDArray[np.bool_], examples: Examples) -> float:
+    """Of the examples with a task label, the share on which every labelled task is right."""
+    labels = examples.tasks.numpy()
+    missing = np.isnan(labels)
+    if missing.all():
+        raise InputError("there are no task labels to evaluate against")
+    return float(((decisions == labels) | missing).all(1)[~missing.all(1)].mean())
 
 
 def _score_task(

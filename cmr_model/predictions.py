@@ -1,6 +1,6 @@
 """A model's decisions on some inputs, each with the concepts and the rule behind it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import compress
 
@@ -8,7 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cmr_model.vocabulary import Vocabulary
+from cmr_verify.checking.results import Assumption
+from cmr_verify.files import Origin
 from cmr_verify.rulebook.model import Decision
+from cmr_verify.traces import Trace
 
 
 @dataclass(frozen=True)
@@ -22,9 +25,17 @@ class Predictions:
     tasks: NDArray[np.bool_]  # the decisions: the selected rule fires
     rules_only: NDArray[np.bool_]  # some rule fires
     scores: NDArray[np.float32]  # the paper's eq. 9, for ranking; no proof covers it
+    # If a proof was required of the model: for each row, those of its assumptions that are false.
+    failed_assumptions: Sequence[tuple[Assumption, ...]] | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    @property
+    def proved(self) -> NDArray[np.bool_]:
+        """The rows that the model's proof is about. Without one, none."""
+        failed = self.failed_assumptions
+        return np.array([failed is not None and not failed[row] for row in range(len(self))])
 
     def decisions(self) -> Iterator[Decision]:
         """Each row by name, as the verifier takes it."""
@@ -35,6 +46,16 @@ class Predictions:
                 dict(zip(names.tasks, selected.tolist(), strict=True)),
                 dict(zip(names.tasks, tasks.tolist(), strict=True)),
             )
+
+    def trace(self) -> Trace:
+        """The rows in the verifier's form for real data."""
+        names = self.vocabulary
+        titles = (names.concepts, names.tasks, names.tasks)
+        columns = (
+            dict(zip(title, array.T.astype(int).tolist(), strict=True))
+            for title, array in zip(titles, (self.concepts, self.selected, self.tasks), strict=True)
+        )
+        return Trace(Origin(None, ""), self.rows.tolist(), *columns)
 
     def classes(self) -> list[str | None]:
         """Each row's one true task, or None where none or several are true.

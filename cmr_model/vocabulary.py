@@ -1,6 +1,6 @@
 """The names a model speaks in: its concepts, their groups and its tasks."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from cmr_verify import Group, InputError, Rule, Rulebook, Task
@@ -21,11 +21,16 @@ class Vocabulary:
         if not self.concepts or not self.tasks:
             raise InputError("a model needs at least one concept and one task")
         # Names that a rulebook would refuse must fail now, not after training.
-        tasks = tuple(Task(name, (Rule(1),)) for name in self.tasks)
-        rulebook = Rulebook(tuple(self.concepts), tasks, tuple(self.groups))
+        rulebook = self.outline()
         object.__setattr__(self, "concepts", tuple(rulebook.concepts))
         object.__setattr__(self, "tasks", tuple(task.name for task in rulebook.tasks))
         object.__setattr__(self, "groups", tuple(rulebook.groups))
+
+    def outline(self, rules: int = 1) -> Rulebook:
+        """A rulebook with these names, and so many empty rules a task."""
+        empty = tuple(Rule(number + 1) for number in range(rules))
+        tasks = tuple(Task(name, empty) for name in self.tasks)
+        return Rulebook(tuple(self.concepts), tasks, tuple(self.groups))
 
     def concept(self, name: str) -> int:
         """The column of a concept."""
@@ -41,6 +46,23 @@ class Vocabulary:
         groups = {group.name: group.concepts for group in self.groups}
         members = [name] if name in self.concepts else groups.get(name, [name])
         return [self.concept(member) for member in members]
+
+    def hidden(self, names: Iterable[str]) -> set[int]:
+        """The columns to hide for these concepts and groups, with a table's `NAME=missing`."""
+        columns = set()
+        for name in map(normal, names):
+            columns.update(self.expand(name))
+            if (missing := f"{name}=missing") in self.concepts:
+                columns.add(self.concept(missing))
+        for group in self.groups:
+            if len({self.concept(member) in columns for member in group.concepts}) > 1:
+                raise InputError(
+                    f'part of the group "{group.name}" is hidden, and the rest would give it away',
+                    "hide the whole group, by its name",
+                )
+        if len(columns) == len(self.concepts):
+            raise InputError("every concept is hidden, so nothing is left to decide with")
+        return columns
 
 
 def _position(kind: str, name: str, names: Sequence[str]) -> int:

@@ -1,12 +1,21 @@
-"""The rulebook of a model: every rule that its selector can pick, and nothing else."""
+"""What the verifier is told of a model: every rule that its selector can pick, and nothing else,
+and the selector itself where that reads only concepts.
+"""
 
 from collections.abc import Mapping
 from itertools import compress
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+from safetensors.torch import save
+
 from cmr_model.cmr.model import CMR
 from cmr_model.cmr.slots import Role
+from cmr_model.training.storage import snapshot
 from cmr_verify import InputError, Rule, Rulebook, Selector, Task
+from cmr_verify.files import sha256
+from cmr_verify.selector.network import HASH_KEY, Network, selector_bytes
 
 
 def export(model: CMR, metadata: Mapping[str, Any] | None = None) -> Rulebook:
@@ -33,6 +42,38 @@ def export(model: CMR, metadata: Mapping[str, Any] | None = None) -> Rulebook:
     return Rulebook(concepts, tasks, tuple(model.vocabulary.groups), _inputs(model), metadata or {})
 
 
+def export_selector(model: CMR) -> bytes | None:
+    """The file of the selector, with a logit for each rule; None if it reads an embedding."""
+    inputs = [model.vocabulary.concepts[column] for column in model.selector.columns.tolist()]
+    tensors = _tensors(model)
+    return selector_bytes(inputs, _rules(model), tensors) if tensors else None
+
+
+def fingerprint(model: CMR) -> str:
+    """Changes whenever the step from concepts to decisions may have."""
+    parts = (model.memory, model.slots, model.selector)
+    return sha256(b"".join(save(snapshot(part)) for part in parts))
+
+
+def _rules(model: CMR) -> list[tuple[str, int]]:
+    tasks, slots = model.vocabulary.tasks, model.slots
+    return [(tasks[t], int(slots.ids[t, slot])) for t, slot in slots.active.nonzero().tolist()]
+
+
+def _tensors(model: CMR) -> dict[str, NDArray[np.float32]]:
+    selector, active = model.selector, model.slots.active
+    if selector.from_concepts is None or selector.from_embedding is not None:
+        return {}
+    tensors = {
+        "hidden.weight": selector.from_concepts.weight,
+        "hidden.bias": selector.from_concepts.bias,
+        "output.weight": selector.output[active],
+        "shortcut.weight": selector.shortcut[active],
+        "output.bias": selector.bias[active],
+    }
+    return {name: tensor.detach().cpu().numpy() for name, tensor in tensors.items()}
+
+
 def _inputs(model: CMR) -> Selector | None:
     """What the selector reads. The format has no word for both, and None claims nothing."""
     columns = model.selector.columns.tolist()
@@ -42,14 +83,29 @@ def _inputs(model: CMR) -> Selector | None:
 
 
 def require_same(written: Rulebook, model: CMR, weights_sha256: str) -> None:
-    """Refuse a rulebook that is not the model's: a proof about it would not cover the model."""
+    """Refuse a rulebook, or a selector beside it, that is not the model's.
+
+    A proof about either would not cover the model. Of a rulebook that names no selector weights,
+    the verifier makes no exact proof.
+    """
     if written.metadata.get("weights_sha256") != weights_sha256:
         raise InputError(f"{written.origin.path} was exported from other weights")
     if _logic(written) != _logic(export(model)):
         raise InputError(
             f"{written.origin.path} is not what the weights decode to",
-            "restore it, and change rules with `cmr-model edit`, which changes the model too",
+            "restore it, and put an edited copy into the model with `cmr-model apply`",
         )
+    if HASH_KEY in written.metadata and not _is_selector_of(
+        network := Network.load(written), model
+    ):
+        raise InputError(f"{network.origin.path} is not the selector that the weights hold")
+
+
+def _is_selector_of(network: Network, model: CMR) -> bool:
+    """By value, since another release of safetensors may write other bytes."""
+    rows = [network.rows[task][rule_id] for task, rule_id in _rules(model)]
+    found = network.w1, network.b1, network.w2[rows], network.shortcut[rows], network.b2[rows]
+    return all(np.array_equal(*pair) for pair in zip(found, _tensors(model).values(), strict=True))
 
 
 def _logic(rulebook: Rulebook) -> object:

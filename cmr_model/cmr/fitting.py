@@ -70,20 +70,30 @@ def fit(
     return history
 
 
-@contextmanager
-def undone_on_failure(model: CMR) -> Iterator[None]:
-    """After Ctrl-C or a NaN loss, leave the model as it was rather than half trained."""
+def saved(model: CMR) -> Callable[[], None]:
+    """A function to call once, which puts the model back as it is now."""
     encoder = model.encoder  # the user's own object, to be restored in place
     before = deepcopy(model, {id(encoder): encoder})
     weights = deepcopy(encoder.state_dict()) if encoder is not None else {}
     device = model.device
-    try:
-        yield
-    except BaseException:
+
+    def restore() -> None:
         vars(model).update(vars(before))
         if encoder is not None:
             encoder.load_state_dict(weights)
         model.to(device).eval()
+
+    return restore
+
+
+@contextmanager
+def undone_on_failure(model: CMR) -> Iterator[None]:
+    """After Ctrl-C or a NaN loss, leave the model as it was rather than half trained."""
+    restore = saved(model)
+    try:
+        yield
+    except BaseException:
+        restore()
         raise
 
 

@@ -62,9 +62,7 @@ class CMR(nn.Module):
         self.settings = settings = settings or Settings()
         self.objective = Objective(settings.beta or 1.0, settings.label_noise or 0.0)
         tasks, concepts = len(vocabulary.tasks), len(vocabulary.concepts)
-        hidden = {column for name in settings.hide for column in vocabulary.expand(name)}
-        if len(hidden) == concepts:
-            raise InputError("every concept is hidden, so nothing is left to decide with")
+        hidden = vocabulary.hidden(settings.hide)
         visible = [column for column in range(concepts) if column not in hidden]
         self.encoder = encoder
         self.concepts = ConceptDecoder(vocabulary)
@@ -118,7 +116,7 @@ class CMR(nn.Module):
         with _strict_float32(self.device):
             concept_logits, embedding = self.encode(inputs)
             concepts = self.concepts(concept_logits, known)
-            logits = self.selector(concepts, embedding)
+            logits = self.selector.decide(concepts, embedding)
             if not (concept_logits.isfinite().all() and logits.isfinite().all()):
                 raise InputError(
                     "an input gives NaN or infinite logits, so nothing is decided",
@@ -127,8 +125,7 @@ class CMR(nn.Module):
             logits = logits.masked_fill(~self.slots.active, -math.inf)
             roles = self.roles()
             positive, negative = roles == Role.POSITIVE, roles == Role.NEGATIVE
-            failing = sum_over_concepts(concepts, negative.float(), positive.float())
-            fires = (failing == 0) & self.slots.live
+            fires = self.fires(concepts, roles)
             slots = logits.argmax(-1)  # the first of a tie, which has the lowest id
             soft = self.concepts.probabilities(concept_logits, known)
             firing = expected_firing(soft, positive, negative) * self.slots.live
@@ -142,6 +139,11 @@ class CMR(nn.Module):
         if logits.isnan().any():
             raise InputError("the rule memory holds NaN, so it decodes to no rules")
         return logits.argmax(-1).to(self.device)
+
+    def fires(self, concepts: Tensor, roles: Tensor) -> Tensor:
+        """`[B, T, R]`: whether each rule with these `roles` is true of the hard concepts."""
+        positive, negative = (roles == Role.POSITIVE).float(), (roles == Role.NEGATIVE).float()
+        return (sum_over_concepts(concepts, negative, positive) == 0) & self.slots.live
 
     def encode(self, inputs: Any) -> tuple[Tensor, Tensor | None]:
         """Concept logits and any embedding, in float32."""
@@ -177,7 +179,7 @@ class CMR(nn.Module):
                 concept_weights=None if weights is None else weights.to(self.device),
                 label_noise=objective.label_noise,
             )
-            loss = self._weighted(-likelihood, batch.tasks)
+            loss = self.weighted(-likelihood, batch.tasks)
             if self.encoder is not None:
                 loss = loss + self.concepts.loss(concept_logits, batch.concepts)
         return loss.mean()
@@ -191,7 +193,7 @@ class CMR(nn.Module):
         outputs: Outputs = self(batch.inputs)
         yes = (outputs.logits.softmax(-1) * outputs.fires).sum(-1)
         concepts = (outputs.probabilities - batch.concepts).square().nansum(1)
-        return (concepts + self._weighted((yes - batch.tasks).square(), batch.tasks)).mean()
+        return (concepts + self.weighted((yes - batch.tasks).square(), batch.tasks)).mean()
 
     def training_concepts(self, logits: Tensor, batch: Batch) -> Tensor:
         """The hard concepts that rules learn from: labels, and predictions where there are none."""
@@ -204,7 +206,8 @@ class CMR(nn.Module):
         """The labels that stand in for predicted concepts in training, if any do."""
         return None if self.encoder is None or self.settings.predicted_concepts else batch.concepts
 
-    def _weighted(self, losses: Tensor, labels: Tensor) -> Tensor:
+    def weighted(self, losses: Tensor, labels: Tensor) -> Tensor:
+        """Each example's sum of `[B, T]` losses, by the weights of the classes and of the task."""
         if self.objective.class_weights is not None:
             negative, positive = self.objective.class_weights.to(self.device)
             losses = losses * torch.where(labels == 1, positive, negative)

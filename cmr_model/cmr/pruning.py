@@ -33,7 +33,14 @@ def prune(model: CMR, logits: Tensor, fires: Tensor, labels: Tensor) -> None:
                 active = fewer
         slots.active[task] = active
         slots.never[task] |= never.to(model.device)
-        slots.uses[task] = _uses(logit, firing, label, active)
+    tally(model, logits, fires & ~slots.never.cpu(), labels)
+
+
+def tally(model: CMR, logits: Tensor, fires: Tensor, labels: Tensor) -> None:
+    """Record how much each rule is used, and how large the winning logits are."""
+    for task, label in enumerate(labels.T):
+        logit, active = logits[:, task], model.slots.active[task].cpu()
+        model.slots.uses[task] = _uses(logit, fires[:, task], label, active)
         model.selector.reach[task] = logit[:, active].amax(1).abs().max()
 
 

@@ -54,6 +54,22 @@ class Selector(nn.Module):
         return linear(features, weight, self.bias.flatten()).view(-1, *self.bias.shape)
 
     @torch.no_grad()
+    def decide(self, concepts: Tensor, embedding: Tensor | None) -> Tensor:
+        """The logits of `forward`; from concepts alone, the same bits in whatever batch.
+
+        A matrix product rounds by the size of the batch and a row's place in it. Two records that
+        differ only in a hidden concept could then break a near tie differently, against a proof
+        of independence.
+        """
+        if self.from_concepts is None or self.from_embedding is not None:
+            return self.forward(concepts, embedding)
+        visible = concepts[:, self.columns]
+        hidden = _in_order(visible, self.from_concepts.weight, self.from_concepts.bias).relu()
+        weight = torch.cat([self.output, self.shortcut], 2).flatten(0, 1)
+        logits = _in_order(torch.cat([hidden, visible], 1), weight, self.bias.flatten())
+        return logits.view(-1, *self.bias.shape)
+
+    @torch.no_grad()
     def aim(self, task: int, slot: int, roles: Tensor | None) -> None:
         """Favour the slot over all learned ones where its rule fires, and nowhere else.
 
@@ -89,6 +105,14 @@ class Selector(nn.Module):
         self.output = nn.Parameter(torch.cat([self.output, fresh], 1))
         self.shortcut = nn.Parameter(pad(self.shortcut, (0, 0, 0, extra)))
         self.bias = nn.Parameter(pad(self.bias, (0, extra)))
+
+
+def _in_order(inputs: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    """`linear`, a term at a time. Each product and each sum is rounded once, as IEEE 754 says."""
+    total = bias.repeat(len(inputs), 1)
+    for values, weights in zip(inputs.T[..., None], weight.T.contiguous(), strict=True):
+        total += values * weights
+    return total
 
 
 def _uniform(*shape: int) -> Tensor:
