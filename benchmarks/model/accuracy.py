@@ -10,6 +10,9 @@ from cmr_model import Reasoner
 from cmr_model.problem import Problem, prepare_recipe, recipes
 from cmr_verify import check
 
+_DIGITS = frozenset("0123456789")
+_PARITY_RULES = {(("even", "odd")[int(d) % 2], frozenset(d), _DIGITS - {d}) for d in _DIGITS}
+
 
 def measure(problem: Problem, properties: Path, **settings: Any) -> Figures:
     assert problem.test is not None
@@ -26,6 +29,8 @@ def measure(problem: Problem, properties: Path, **settings: Any) -> Figures:
     }
     if scores.concept_accuracy is not None:
         figures["concept accuracy"] = 100 * scores.concept_accuracy
+    if problem.vocabulary.tasks == ("even", "odd"):
+        figures["true rules"] = len(bodies(model.rulebook) & _PARITY_RULES)
     return figures
 
 

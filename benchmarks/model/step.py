@@ -18,6 +18,7 @@ from torch import Tensor
 
 from cmr_model.cmr.model import CMR
 from cmr_model.examples import Batch
+from cmr_model.settings import Settings
 from cmr_model.vocabulary import Vocabulary
 
 
@@ -42,10 +43,11 @@ def broadcast_loss(model: CMR, batch: Batch) -> Tensor:
 def measure(size: Size, broadcast: bool, steps: int) -> Figures:
     """The median of `steps` steps after a first one, and the peak memory of the whole process."""
     torch.manual_seed(0)
-    names = (
-        [f"{kind}{i}" for i in range(n)] for kind, n in (("c", size.concepts), ("y", size.tasks))
+    torch.set_flush_denormal(True)  # Or the broadcast form's tiny products would slow it further.
+    vocabulary = Vocabulary(
+        [f"c{i}" for i in range(size.concepts)], [f"y{i}" for i in range(size.tasks)]
     )
-    model = CMR(Vocabulary(next(names), next(names)))
+    model = CMR(vocabulary, settings=Settings(prototypes=True))
     model.open_slots(size.rules)
     concepts = (torch.rand(size.batch, size.concepts) < 0.2).float()
     batch = Batch(
