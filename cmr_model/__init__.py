@@ -4,37 +4,58 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from cmr_model.audit.auditing import measure_stability
+    from cmr_model.audit.report import Audit
+    from cmr_model.cmr.enforcing import Enforcement
     from cmr_model.cmr.model import CMR
-    from cmr_model.evaluation import Evaluation
+    from cmr_model.errors import RequirementError
+    from cmr_model.evaluation import Evaluation, Scores
     from cmr_model.examples import Batch, Examples
+    from cmr_model.loading import load
     from cmr_model.predictions import Predictions
-    from cmr_model.reasoner import Reasoner, load
+    from cmr_model.reasoner import Reasoner
+    from cmr_model.senn.explainer import SelfExplainer
+    from cmr_model.senn.explanations import Explanations
     from cmr_model.settings import Settings
     from cmr_model.vocabulary import Vocabulary
 
 __all__ = [
     "CMR",
+    "Audit",
     "Batch",
+    "Enforcement",
     "Evaluation",
     "Examples",
+    "Explanations",
     "Predictions",
     "Reasoner",
+    "RequirementError",
+    "Scores",
+    "SelfExplainer",
     "Settings",
     "Vocabulary",
     "load",
+    "measure_stability",
 ]
 
 # Imported on first use, so that the command can start, and say what is missing, without torch.
 _HOMES = {
+    "Audit": "audit.report",
     "Batch": "examples",
     "CMR": "cmr.model",
+    "Enforcement": "cmr.enforcing",
     "Evaluation": "evaluation",
     "Examples": "examples",
+    "Explanations": "senn.explanations",
     "Predictions": "predictions",
     "Reasoner": "reasoner",
+    "RequirementError": "errors",
+    "Scores": "evaluation",
+    "SelfExplainer": "senn.explainer",
     "Settings": "settings",
     "Vocabulary": "vocabulary",
-    "load": "reasoner",
+    "load": "loading",
+    "measure_stability": "audit.auditing",
 }
 
 

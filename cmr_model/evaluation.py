@@ -1,6 +1,7 @@
 """How good a model's decisions are, and whether its rules or its selector make them."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,32 +37,21 @@ class TaskScore:
     precision: float | None
     recall: float | None
     auc: float | None
-    rules: tuple[RuleScore, ...]
+    rules: tuple[RuleScore, ...] = ()
 
 
 @dataclass(frozen=True)
-class Evaluation:
+class Scores:
     """Figures over the examples that have a task label. Missing labels count for nothing."""
 
     examples: int
     accuracy: float  # every task of the example is right
-    rules_only_accuracy: float  # the same, saying yes wherever any rule fires
     auc: float | None  # of the scores, averaged over tasks
-    concept_accuracy: float | None
-    no_class: int | None  # abstentions, where the tasks are classes
-    several_classes: int | None
     tasks: tuple[TaskScore, ...]
 
     def warnings(self) -> list[str]:
-        """Reasons not to take the rules, or a proof about them, at face value."""
+        """Reasons not to take the accuracy at face value."""
         found = []
-        gap = self.accuracy - self.rules_only_accuracy
-        if abs(gap) > _GAP:
-            cause = ", not the rules, is classifying" if gap > 0 else " passes over right rules"
-            found.append(
-                f"accuracy is {self.accuracy:.1%} but the rules alone reach "
-                f"{self.rules_only_accuracy:.1%}: the selector{cause}"
-            )
         if silent := [task.name for task in self.tasks if task.recall == 0]:
             found.append(
                 f"no positive example of {some_of(silent)} is recognised, "
@@ -84,25 +74,59 @@ class Evaluation:
         return failed
 
 
+@dataclass(frozen=True)
+class Evaluation(Scores):
+    """With the figures that only a model with rules has."""
+
+    rules_only_accuracy: float  # saying yes wherever any rule fires
+    concept_accuracy: float | None
+    no_class: int | None  # abstentions, where the tasks are classes
+    several_classes: int | None
+
+    def warnings(self) -> list[str]:
+        """Reasons not to take the rules, or a proof about them, at face value."""
+        found = []
+        gap = self.accuracy - self.rules_only_accuracy
+        if abs(gap) > _GAP:
+            cause = ", not the rules, is classifying" if gap > 0 else " passes over right rules"
+            found.append(
+                f"accuracy is {self.accuracy:.1%} but the rules alone reach "
+                f"{self.rules_only_accuracy:.1%}: the selector{cause}"
+            )
+        return found + super().warnings()
+
+
+def score(
+    names: Sequence[str],
+    decisions: NDArray[np.bool_],
+    scores: NDArray[np.float32],
+    examples: Examples,
+) -> Scores:
+    """Score the decisions of any model. The arrays have a column for each name."""
+    labels, right = examples.tasks.numpy(), accuracy(decisions, examples)
+    tasks = tuple(map(_score_task, names, decisions.T, scores.T, labels.T))
+    auc = _mean(np.array([task.auc for task in tasks if task.auc is not None]))
+    return Scores(int((~np.isnan(labels).all(1)).sum()), right, auc, tasks)
+
+
 def evaluate(
     predictions: Predictions, examples: Examples, rulebook: Rulebook, given_concepts: bool
 ) -> Evaluation:
     """Score predictions. With `given_concepts` the model predicts none, so they are not scored."""
     labels, concepts = examples.tasks.numpy(), examples.concepts.numpy()
-    labelled = ~np.isnan(labels).all(1)
+    plain = score(predictions.vocabulary.tasks, predictions.tasks, predictions.scores, examples)
     tasks = tuple(
-        _score_task(task, column, predictions, labels[:, column])
-        for column, task in enumerate(rulebook.tasks)
+        replace(scored, rules=_score_rules(task, column, predictions, labels[:, column]))
+        for column, (task, scored) in enumerate(zip(rulebook.tasks, plain.tasks, strict=True))
     )
-    aucs = [task.auc for task in tasks if task.auc is not None]
     right_concepts = (predictions.concepts == concepts)[~np.isnan(concepts)]
-    true_tasks = predictions.tasks[labelled].sum(1)
+    true_tasks = predictions.tasks[~np.isnan(labels).all(1)].sum(1)
     exclusive = predictions.vocabulary.exclusive
     return Evaluation(
-        examples=int(labelled.sum()),
-        accuracy=accuracy(predictions.tasks, examples),
+        examples=plain.examples,
+        accuracy=plain.accuracy,
         rules_only_accuracy=accuracy(predictions.rules_only, examples),
-        auc=_mean(np.array(aucs)),
+        auc=plain.auc,
         concept_accuracy=None if given_concepts else _mean(right_concepts),
         no_class=int((true_tasks == 0).sum()) if exclusive else None,
         several_classes=int((true_tasks > 1).sum()) if exclusive else None,
@@ -119,9 +143,9 @@ def accuracy(decisions: NDArray[np.bool_], examples: Examples) -> float:
     return float(((decisions == labels) | missing).all(1)[~missing.all(1)].mean())
 
 
-def _score_task(
+def _score_rules(
     task: Task, column: int, predictions: Predictions, labels: NDArray[np.float32]
-) -> TaskScore:
+) -> tuple[RuleScore, ...]:
     known = ~np.isnan(labels)
     truth, said = labels[known] == 1, predictions.tasks[known, column]
     rules = []
@@ -132,15 +156,22 @@ def _score_task(
         rules.append(
             RuleScore(rule.id, int(selected.sum()), int(fired.sum()), _mean(truth[fired]), rows)
         )
+    return tuple(rules)
+
+
+def _score_task(
+    name: str, said: NDArray[np.bool_], scores: NDArray[np.float32], labels: NDArray[np.float32]
+) -> TaskScore:
+    known = ~np.isnan(labels)
+    truth, said = labels[known] == 1, said[known]
     both = truth.any() and not truth.all()
     return TaskScore(
-        task.name,
+        name,
         positives=int(truth.sum()),
         accuracy=float(accuracy_score(truth, said)) if known.any() else None,
         precision=float(precision_score(truth, said)) if said.any() else None,
         recall=float(recall_score(truth, said)) if truth.any() else None,
-        auc=float(roc_auc_score(truth, predictions.scores[known, column])) if both else None,
-        rules=tuple(rules),
+        auc=float(roc_auc_score(truth, scores[known])) if both else None,
     )
 
 

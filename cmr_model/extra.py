@@ -9,8 +9,17 @@ _NEEDED = ("torch", "torchvision", "accelerate", "sklearn", "pandas", "clevercsv
 
 def require_train_extra() -> None:
     """Refuse to go on without the packages of the `train` extra."""
-    if missing := [name for name in _NEEDED if find_spec(name) is None]:
+    _require("models need the train extra", "train", _NEEDED)
+
+
+def require_audit_extra(user: str, *packages: str) -> None:
+    """Refuse to go on without those packages of the `audit` extra that `user` needs."""
+    _require(f"{user} needs the audit extra", "audit", packages)
+
+
+def _require(fact: str, extra: str, packages: tuple[str, ...]) -> None:
+    if missing := [name for name in packages if find_spec(name) is None]:
         raise InputError(
-            f"models need the train extra, and {', '.join(missing)} cannot be found",
-            'install it from a clone of the project: pip install ".[train]"',
+            f"{fact}, and {', '.join(missing)} cannot be found",
+            f'install it from a clone of the project: pip install ".[{extra}]"',
         )

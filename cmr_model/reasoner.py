@@ -1,11 +1,9 @@
 """The Python API: a CMR that can be fitted, asked, edited, saved and loaded."""
 
-import hashlib
-import json
 import math
-import warnings
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,35 +14,44 @@ from torch import Tensor, nn
 from torch.utils.data import Dataset
 
 from cmr_model import evaluation
-from cmr_model.cmr import edits, fitting
+from cmr_model.cmr import applying, edits, fitting
 from cmr_model.cmr.checks import require_inputs, require_labels
-from cmr_model.cmr.export import export, require_same
+from cmr_model.cmr.enforcing import Enforcement, Enforcer
+from cmr_model.cmr.export import export, export_selector, require_same
 from cmr_model.cmr.model import CMR, Objective
 from cmr_model.cmr.slots import Role
-from cmr_model.data.files import load_examples, schema_text
+from cmr_model.cmr.tuning import tune_selector
+from cmr_model.data.files import load_examples
+from cmr_model.data.table import Layout
 from cmr_model.examples import Examples, as_tensor
+from cmr_model.learner import Learner
 from cmr_model.predictions import Predictions
-from cmr_model.problem import EncoderSpec, Problem
+from cmr_model.problem import EncoderSpec, Problem, prepare_recipe
+from cmr_model.proofs import Paths, Proof, listed
 from cmr_model.settings import Settings
 from cmr_model.training import runs
-from cmr_model.training.checkpoint import Checkpoint, Epoch
+from cmr_model.training.checkpoint import Epoch
 from cmr_model.training.loop import Step, in_order, pick_device, seeded
 from cmr_model.training.storage import snapshot
 from cmr_model.vocabulary import Vocabulary
-from cmr_verify import Group, InputError, Rulebook
+from cmr_verify import Group, InputError, Report, Rulebook
 from cmr_verify.files import PathLike, sha256
 from cmr_verify.language.rules import parse_rule
+from cmr_verify.selector.network import HASH_KEY, SELECTOR_FILE
 
 Labelled = Examples | Dataset[Any]
 _OWN_ENCODER = "user"
 
 
-class Reasoner:
+class Reasoner(Learner):
     """A Concept-based Memory Reasoner, with all that is needed to deploy it.
 
     `encoder` maps a batch of inputs to concept logits, or to those and an embedding; without one
     the inputs are the concepts. Keywords are fields of `Settings`.
     """
+
+    kind = "cmr"
+    _recipe = staticmethod(prepare_recipe)
 
     def __init__(
         self,
@@ -52,13 +59,11 @@ class Reasoner:
         encoder: nn.Module | EncoderSpec | None = None,
         **settings: Any,
     ) -> None:
+        super().__init__()
         chosen = Settings.of(settings)
         self._spec = encoder if isinstance(encoder, EncoderSpec) else None
         self._input_shape: list[int] | None = None
-        self.preprocessing: Mapping[str, Any] = {}
-        self.provenance: dict[str, Any] = {}  # JSON, kept in the manifest and the rulebook
-        self.source: dict[str, Any] = {}  # JSON: which data the command line trained on
-        self.history: list[Epoch] = []
+        self._proof: Proof | None = None
         with seeded(chosen.seed):
             built = encoder.build() if isinstance(encoder, EncoderSpec) else encoder
             self.module = CMR(vocabulary, built, chosen)
@@ -96,19 +101,38 @@ class Reasoner:
         With `checkpoint_dir`, an interrupted call resumes when it is repeated. Keywords change
         settings from now on, except those that shape the network.
         """
+        learn = partial(fitting.fit, first=not self.history, on_step=on_step)
+        return self._train(learn, train, validation, checkpoint_dir, settings)
+
+    def tune_selector(
+        self,
+        train: Labelled,
+        validation: Labelled | None = None,
+        *,
+        checkpoint_dir: PathLike | None = None,
+        on_step: Callable[[Step], None] | None = None,
+        **settings: Any,
+    ) -> Self:
+        """As `fit`, but the encoder and the rules stay exactly as they are."""
+        self._require_trained()
+        learn = partial(tune_selector, on_step=on_step)
+        return self._train(learn, train, validation, checkpoint_dir, settings)
+
+    def _train(
+        self,
+        learn: Callable[..., list[Epoch]],
+        train: Labelled,
+        validation: Labelled | None,
+        checkpoint_dir: PathLike | None,
+        settings: Mapping[str, Any],
+    ) -> Self:
         model = self.module
-        examples = self._labelled(train)
-        held_out = None if validation is None else self._labelled(validation)
-        if examples.tasks.isnan().all():
-            raise InputError("there are no task labels to train on")
+        examples, held_out = parts = self._training_sets(train, validation)
         with fitting.undone_on_failure(model):
             model.configure(Settings.of({**asdict(model.settings), **settings}))
-            checkpoint = None
-            if checkpoint_dir is not None:
-                path = Path(checkpoint_dir, runs.CHECKPOINT)
-                checkpoint = Checkpoint(path, self._fingerprint(examples, held_out))
-            first = not self.history
-            self.history += fitting.fit(model, examples, held_out, first, checkpoint, on_step)
+            slots = snapshot(model.slots).values()
+            checkpoint = self._checkpoint(checkpoint_dir, model.settings, parts, slots)
+            self.history += learn(model, examples, held_out, checkpoint=checkpoint)
         if self._spec and isinstance(examples.inputs, Tensor):
             self._input_shape = list(examples.inputs.shape[1:])
         return self
@@ -120,6 +144,11 @@ class Reasoner:
         `[rows, concepts]` with NaN where the prediction stands. The rest of a group follows suit.
         """
         self._require_trained()
+        proof = self._current_proof()
+        predictions = self._decide(inputs, set_concepts)
+        return proof.flag(predictions) if proof else predictions
+
+    def _decide(self, inputs: Any, set_concepts: Any = None) -> Predictions:
         model = self.module.eval()
         examples = inputs
         if not isinstance(inputs, Examples):
@@ -141,14 +170,72 @@ class Reasoner:
         predictions, given = self.predict(examples, set_concepts), self.module.encoder is None
         return evaluation.evaluate(predictions, examples, export(self.module), given)
 
-    def read(self, path: PathLike) -> Examples:
-        """The examples in a file of the kind that the model was trained on."""
-        examples, notes = load_examples(Path(path), self.preprocessing, self.vocabulary)
-        for note in notes:
-            warnings.warn(note, stacklevel=2)
-        return examples
+    def _read(self, path: Path, layout: Layout | None) -> tuple[Examples, Iterable[str]]:
+        return load_examples(path, self.preprocessing, self.vocabulary, layout)
+
+    # Specifications
+
+    def require(
+        self, properties: Paths, *, selector: str = "free", timeout: float | None = None
+    ) -> Report:
+        """Prove property files of this model, or raise `RequirementError`.
+
+        From then on predictions say where an assumption fails, and if the model is changed it
+        decides nothing until it has passed again. This replaces any earlier requirement.
+        """
+        self._proof = Proof.of(self.module, self.rulebook, properties, selector, timeout)
+        return self._proof.report
+
+    @property
+    def proof(self) -> Report | None:
+        """The check that `require` asked for, of the model as it is now."""
+        proof = self._current_proof()
+        return proof.report if proof else None
+
+    def _current_proof(self) -> Proof | None:
+        if self._proof and not self._proof.covers(self.module):
+            self._proof = self._proof.renewed(self.module, self.rulebook)
+        return self._proof
+
+    def enforce(
+        self,
+        properties: Paths,
+        train: Labelled,
+        validation: Labelled | None = None,
+        test: Labelled | None = None,
+        *,
+        max_accuracy_loss: float | None = None,
+        allow_dropping: bool = False,
+        timeout: float | None = 300,
+        on_step: Callable[[Step], None] | None = None,
+    ) -> Enforcement:
+        """Repair and train a fitted model until it passes, or raise and leave it as it was.
+
+        The cost is measured on `test`, or else on `validation`, or else on `train`.
+        """
+        self._require_trained()
+        examples, held_out = self._training_sets(train, validation)
+        measured = None if test is None else self._labelled(test)
+        paths = listed(properties)
+        enforcer = Enforcer(
+            self.module, self._decide, paths, examples, held_out, allow_dropping, timeout, on_step
+        )
+        with fitting.undone_on_failure(self.module):
+            outcome, epochs = enforcer.run(measured, max_accuracy_loss)
+        self.history += epochs
+        return outcome
 
     # Interventions
+
+    def apply(self, rulebook: Rulebook | PathLike) -> list[tuple[str, int]]:
+        """Take exactly these rules, and return the task and id of each that changed.
+
+        Follow it with `tune_selector`.
+        """
+        self._require_trained()
+        edited = rulebook if isinstance(rulebook, Rulebook) else Rulebook.load(rulebook)
+        with seeded(self.module.settings.seed, self.module.slots.capacity):
+            return applying.apply(self.module, edited)
 
     def add_rule(self, text: str, *, frozen: bool = True) -> int:
         """Add a rule such as `apple <- red & !square`, and return its id."""
@@ -190,44 +277,31 @@ class Reasoner:
     # Storage
 
     def save(self, folder: PathLike, *, overwrite: bool = False) -> None:
-        """Write the weights, the manifest and the rulebook. Under `torchrun`, process 0 does."""
-        if torch.distributed.is_initialized() and torch.distributed.get_rank():
-            return
-        runs.require_vacant(Path(folder), overwrite)
+        """Write the run folder. Under `torchrun`, process 0 does."""
         model, weights = self.module, self._weights()
         own = None if model.encoder is None else _OWN_ENCODER
         manifest = {
-            "model": "cmr",
-            "provenance": self.provenance,
             "settings": asdict(model.settings),
             "objective": {"beta": model.objective.beta, "label_noise": model.objective.label_noise},
             "encoder": asdict(self._spec) if self._spec else own,
             "input_shape": self._input_shape,
-            "vocabulary": asdict(self.vocabulary),
-            "preprocessing": self.preprocessing,
-            "source": self.source,
-            "history": [epoch._asdict() for epoch in self.history],
         }
-        files = {runs.RULEBOOK: self._export(weights).dumps()}
-        if schema := schema_text(self.preprocessing):
-            files[runs.SCHEMA] = schema
-        runs.write_run(Path(folder), manifest, weights, files)
+        files: dict[str, str | bytes] = {runs.RULEBOOK: self._export(weights).dumps()}
+        if selector := export_selector(model):
+            files[SELECTOR_FILE] = selector
+        self._write(folder, overwrite, manifest, weights, files)
 
     @classmethod
     def load(cls, folder: PathLike, encoder: nn.Module | None = None, device: str = "cpu") -> Self:
-        """Load a run, if its weights decode to its rulebook.
+        """Load a run, if its weights decode to its rulebook and hold its exported selector.
 
         No code is stored, so a model with your own encoder needs a new instance as `encoder`.
         """
-        manifest, state = runs.read_run(Path(folder))
-        try:
+        with cls._opened(folder) as (manifest, state):
             reasoner = cls._described(manifest, encoder)
             with seeded(0):
                 reasoner.module.reserve(state["slots.ids"].shape[1])
             reasoner.module.load_state_dict(state)
-        except (KeyError, TypeError, ValueError, AttributeError, RuntimeError) as error:
-            fact = "the weights, the manifest and the encoder do not fit together"
-            raise InputError(f"{folder}: {fact}: {type(error).__name__}: {error}") from None
         written = Rulebook.load(Path(folder, runs.RULEBOOK))
         require_same(written, reasoner.module, manifest["weights_sha256"])
         reasoner.module.to(pick_device(device)).eval()
@@ -235,8 +309,6 @@ class Reasoner:
 
     @classmethod
     def _described(cls, manifest: Mapping[str, Any], encoder: nn.Module | None) -> Self:
-        if manifest["model"] != "cmr":
-            raise InputError(f'the run holds a model of kind "{manifest["model"]}", not "cmr"')
         stored = manifest["encoder"]
         if stored == _OWN_ENCODER and encoder is None:
             hint = "in Python, pass a new instance of it: load(folder, encoder=MyEncoder())"
@@ -251,22 +323,25 @@ class Reasoner:
         )
         reasoner.module.objective = Objective(**manifest["objective"])
         reasoner._input_shape = manifest["input_shape"]
-        reasoner.preprocessing = dict(manifest["preprocessing"])
-        reasoner.provenance = dict(manifest["provenance"])
-        reasoner.source = dict(manifest["source"])
-        reasoner.history = [Epoch(**epoch) for epoch in manifest["history"]]
+        reasoner._restore(manifest)
         return reasoner
-
-    def _require_trained(self) -> None:
-        if not self.history:
-            raise InputError("the model is not trained yet", "call fit() first")
 
     def _weights(self) -> bytes:
         self._require_trained()
         return save(snapshot(self.module))
 
     def _export(self, weights: bytes) -> Rulebook:
-        return export(self.module, {**self.provenance, "weights_sha256": sha256(weights)})
+        files = {"weights_sha256": weights, HASH_KEY: export_selector(self.module)}
+        hashes = {key: sha256(content) for key, content in files.items() if content}
+        return export(self.module, {**self.provenance, **hashes})
+
+    def _training_sets(
+        self, train: Labelled, validation: Labelled | None
+    ) -> tuple[Examples, Examples | None]:
+        examples = self._labelled(train)
+        if examples.tasks.isnan().all():
+            raise InputError("there are no task labels to train on")
+        return examples, None if validation is None else self._labelled(validation)
 
     def _labelled(self, data: Labelled) -> Examples:
         if not isinstance(data, Examples):
@@ -289,17 +364,3 @@ class Reasoner:
                 raise InputError(f"set_concepts has shape {list(known.shape)}, not {list(shape)}")
         self.module.concepts.require_possible(known, "the concepts set", examples.rows)
         return known
-
-    def _fingerprint(self, *parts: Examples | None) -> str:
-        """All that decides where training ends, short of lazily loaded inputs."""
-        settings = replace(self.module.settings, device="auto", workers=0)
-        facts = json.dumps([asdict(settings), asdict(self.vocabulary), self.history])
-        digest = hashlib.sha256(facts.encode())
-        data = [value for part in parts if part for value in vars(part).values()]
-        for tensor in (*snapshot(self.module.slots).values(), *data):
-            if isinstance(tensor, Tensor):
-                digest.update(tensor.detach().cpu().flatten().view(torch.uint8).numpy().data)
-        return digest.hexdigest()
-
-
-load = Reasoner.load

@@ -1,21 +1,38 @@
 """The `cmr-model` command. Its modules import torch only once a command runs."""
 
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import click
 
+from cmr_model.cli.apply import apply
+from cmr_model.cli.audit import audit
 from cmr_model.cli.edit import edit
 from cmr_model.cli.evaluate import evaluate
 from cmr_model.cli.predict import predict
-from cmr_model.cli.reporting import show_log
+from cmr_model.cli.reporting import say, show_log
 from cmr_model.cli.train import train
+from cmr_model.errors import RequirementError
 from cmr_model.extra import require_train_extra
 from cmr_verify import __version__
 from cmr_verify.cli.running import run
+from cmr_verify.reports.text import text_report
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        """A requirement that is not met is a verdict, with the status that a check would have."""
+        try:
+            return super().invoke(ctx)
+        except RequirementError as error:
+            if error.report is not None:
+                say(text_report(error.report), err=True)
+            say(f"failed: {error}", err=True)
+            return 1 if error.report is None else error.report.exit_status
 
 
 @click.group(
-    commands=[train, evaluate, predict, edit],
+    cls=_Commands,
+    commands=[train, evaluate, predict, audit, edit, apply],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="cmr-model")

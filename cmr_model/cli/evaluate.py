@@ -31,17 +31,22 @@ def evaluate(
     layout: Options,
 ) -> int:
     """Score the run in DIR on DATA: a labelled file, or its recipe's folder for the test set."""
-    reasoner, examples, known = sources.prepare_decisions(run, data, layout, deciding)
-    evaluation = reasoner.evaluate(examples, known)
+    from cmr_model import Reasoner
+
+    model, examples, known = sources.prepare_decisions(run, data, layout, deciding)
+    evaluation = (
+        model.evaluate(examples, known) if isinstance(model, Reasoner) else model.evaluate(examples)
+    )
     warnings, failed = evaluation.warnings(), evaluation.shortfalls(min_accuracy, min_recall)
-    if sources.is_training_file(reasoner, data) and not deciding["held_out"]:
+    if sources.is_training_file(model, data) and not deciding["held_out"]:
         warnings.append("the model was trained on rows of this file; --held-out leaves them out")
     if output_format == "json":
         head = {"format": "cmr-evaluation", "version": 1, "ok": not failed}
         report = {**head, "failed": failed, "warnings": warnings, **asdict(evaluation)}
         say(json.dumps(report, indent=2))
     else:
-        say(*summary(evaluation), *details(evaluation, reasoner.rulebook))
+        rulebook = model.rulebook if isinstance(model, Reasoner) else None
+        say(*summary(evaluation), *details(evaluation, rulebook))
     warn(*warnings)
     say(*(f"failed: {gate}" for gate in failed), err=True)
     return 1 if failed else 0

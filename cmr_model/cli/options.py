@@ -9,6 +9,7 @@ from typing import Any, Literal, get_args, get_origin
 import click
 
 from cmr_model.settings import Settings
+from cmr_verify.selector import SELECTORS
 
 Command = Callable[..., Any]
 Options = dict[str, Any]
@@ -53,25 +54,29 @@ def _setting(name: str, text: str, flag: str | None = None) -> click.Option:
     return one(f"--{flag} {name}", None, text + default, kind)
 
 
-_TRAINING = [
+_SCHEDULE = [
     _setting("seed", "Fixes the split, the start and the order of examples."),
     _setting("epochs", "By default about 1,000 steps, and from 5 to 50 epochs."),
     _setting("batch_size", "Examples a step, over all processes."),
     _setting("learning_rate", "At the peak of the cycle."),
     _setting("weight_decay", "Of AdamW."),
+    _setting("restore_best", "End with the best validation epoch (default), or the last."),
+    _setting("device", "auto is CUDA when there is one."),
+    _setting("workers", "Processes that load inputs from disk."),
+    _setting("balance", "How far rare classes are weighted up."),
+]
+_TRAINING = [
+    *_SCHEDULE,
     _setting("beta", "Weight of the task against the regulariser. By default from the data."),
     _setting("label_noise", "Chance that no rule explains a label. By default from the data."),
     _setting("task_weight", "Weight of the task loss against the concept loss."),
-    _setting("balance", "How far rare classes are weighted up."),
     _setting("prototypes", "Rules state all their examples share; off for plain tables."),
     _setting("inverse_frequency", "Weight the regulariser by inverse concept frequency."),
     _setting("predicted_concepts", "Train rules on predicted concepts instead of labels."),
     _setting("reset_every", "Re-initialise the selector every so many epochs."),
-    _setting("restore_best", "End with the best validation epoch (default), or the last."),
-    _setting("device", "auto is CUDA when there is one."),
     _setting("mixed_precision", "For the encoder, in training only."),
-    _setting("workers", "Processes that load inputs from disk."),
 ]
+tuning = bundle("settings", *_SCHEDULE)
 training = bundle("settings", *_TRAINING)
 building_and_training = bundle(
     "settings",
@@ -122,6 +127,13 @@ deciding = bundle(
     click.Option(["--true-concepts"], is_flag=True, help="Override concepts with their labels."),
     click.Option(["--held-out"], is_flag=True, help="Only the training file's test rows."),
     one("--device", None, "Where to run.  [default: cpu]", click.Choice(["auto", "cpu", "cuda"])),
+)
+
+requirement = bundle(
+    "requirement",
+    many("--require", "FILE.prop", "Decide only if the model passes this file.", PATH),
+    one("--selector", None, "The one to prove it with.  [default: free]", click.Choice(SELECTORS)),
+    one("--timeout", "SECONDS", "For each statement.", click.FloatRange(min=0)),
 )
 
 output_format = click.option(

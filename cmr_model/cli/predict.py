@@ -1,19 +1,27 @@
 """`cmr-model predict`."""
 
+from __future__ import annotations
+
 import json
 from collections.abc import Iterator
+from dataclasses import asdict
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from cmr_model.cli import options, sources
+from cmr_model.cli import options, senn, sources
 from cmr_model.cli.options import PATH, Options
-from cmr_model.cli.reporting import say
-from cmr_verify import InputError, Rulebook
+from cmr_model.cli.reporting import say, warn
+from cmr_verify import InputError, Report, Rulebook
 from cmr_verify.language.rules import format_rule
+from cmr_verify.reports.document import report_document
 from cmr_verify.reports.words import facts_text
 from cmr_verify.rulebook.model import Decision
 from cmr_verify.traces import write_trace
+
+if TYPE_CHECKING:
+    from cmr_model import Predictions
 
 
 @click.command()
@@ -21,6 +29,7 @@ from cmr_verify.traces import write_trace
 @click.argument("data", type=PATH, metavar="INPUT")
 @click.option("--trace", type=PATH, metavar="FILE.csv", help="Also write a trace for the verifier.")
 @options.output_format
+@options.requirement
 @options.deciding
 @options.layout
 def predict(
@@ -28,34 +37,66 @@ def predict(
     data: Path,
     trace: Path | None,
     output_format: str,
+    requirement: Options,
     deciding: Options,
     layout: Options,
 ) -> None:
-    """Decide on each row of INPUT with the run in DIR, and give the concepts and the rule."""
-    if trace and trace.exists() and data.exists() and trace.samefile(data):
-        raise InputError(f"--trace would overwrite the input, {data}")
-    reasoner, examples, known = sources.prepare_decisions(run, data, layout, deciding)
+    """Decide on each row of INPUT with the run in DIR, and give the rule or the relevances."""
+    from cmr_model import SelfExplainer
+
+    for source in (data, *requirement.get("require", ())):
+        if trace and trace.exists() and source.exists() and trace.samefile(source):
+            raise InputError(f"--trace would overwrite the input, {source}")
+    reasoner, examples, known = sources.prepare_decisions(
+        run, data, layout, deciding, **requirement
+    )
+    if isinstance(reasoner, SelfExplainer):
+        senn.refuse_for_senn(trace=trace)
+        senn.show_explanations(reasoner, reasoner.predict(examples), output_format)
+        return
     predictions, rulebook = reasoner.predict(examples, known), reasoner.rulebook
-    exclusive = reasoner.vocabulary.exclusive
     if trace:
         write_trace(trace, rulebook, predictions.decisions())
-    rows = zip(predictions.rows.tolist(), predictions.decisions(), strict=True)
     if output_format == "text":
-        for row, decision in rows:
-            say(*_explain(row, decision, rulebook, exclusive))
-        return
+        _show_text(predictions, rulebook)
+    else:
+        _show_json(predictions, rulebook, reasoner.proof)
+    if (proof := reasoner.proof) is not None:
+        warn(*dict.fromkeys(note for result in proof.results for note in result.warnings))
+        if outside := int((~predictions.proved).sum()):
+            share = f"{outside:,} of {len(predictions):,}"
+            warn(f"an assumption fails on {share} decisions, and the proof says nothing of those")
+
+
+def _show_text(predictions: Predictions, rulebook: Rulebook) -> None:
+    exclusive, failed = predictions.vocabulary.exclusive, predictions.failed_assumptions
+    for at, decision in enumerate(predictions.decisions()):
+        say(*_explain(int(predictions.rows[at]), decision, rulebook, exclusive))
+        for each in failed[at] if failed else ():
+            say(f"  NOT PROVED: the assumption {each.name} ({each.file}:{each.line}) fails here")
+
+
+def _show_json(predictions: Predictions, rulebook: Rulebook, proof: Report | None) -> None:
+    rows = zip(
+        predictions.rows.tolist(), predictions.decisions(), predictions.classes(), strict=True
+    )
     entries = [
         {
             "row": row,
-            **({"class": name} if exclusive else {}),
+            **({"class": name} if predictions.vocabulary.exclusive else {}),
             "concepts": rulebook.in_order(decision.concepts),
             "selected": decision.selected,
             "tasks": decision.tasks,
         }
-        for (row, decision), name in zip(rows, predictions.classes(), strict=True)
+        for row, decision, name in rows
     ]
+    head: dict[str, object] = {"format": "cmr-predictions", "version": 1}
+    if proof is not None:
+        head["proof"] = report_document(proof)
+        for entry, failed in zip(entries, predictions.failed_assumptions or (), strict=True):
+            entry.update(proved=not failed, failed_assumptions=list(map(asdict, failed)))
     lines = ",\n".join(map(json.dumps, entries))
-    say(f'{{"format": "cmr-predictions", "version": 1, "decisions": [\n{lines}\n]}}')
+    say(f'{json.dumps(head)[:-1]}, "decisions": [\n{lines}\n]}}')
 
 
 def _explain(row: int, decision: Decision, rulebook: Rulebook, exclusive: bool) -> Iterator[str]:

@@ -15,7 +15,7 @@ from cmr_verify.errors import harmless
 from cmr_verify.language.rules import format_rule
 
 if TYPE_CHECKING:
-    from cmr_model import Evaluation
+    from cmr_model import Scores
     from cmr_model.training.loop import Step
 
 
@@ -69,29 +69,32 @@ def progress() -> Iterator[Callable[[Step], None]]:
         yield show
 
 
-def summary(evaluation: Evaluation, what: str = "examples") -> list[str]:
+def summary(evaluation: Scores, what: str = "examples") -> list[str]:
     """The figures of all tasks together."""
-    figures = {
-        what: f"{evaluation.examples:,}",
-        "accuracy": _percent(evaluation.accuracy),
-        "rules-only accuracy": _percent(evaluation.rules_only_accuracy),
-        "AUC": _percent(evaluation.auc),
-    }
-    if evaluation.concept_accuracy is not None:
+    from cmr_model import Evaluation
+
+    figures = {what: f"{evaluation.examples:,}", "accuracy": _percent(evaluation.accuracy)}
+    if isinstance(evaluation, Evaluation):
+        figures["rules-only accuracy"] = _percent(evaluation.rules_only_accuracy)
+    figures["AUC"] = _percent(evaluation.auc)
+    if isinstance(evaluation, Evaluation) and evaluation.concept_accuracy is not None:
         figures["concept accuracy"] = _percent(evaluation.concept_accuracy)
-    if evaluation.no_class is not None:
+    if isinstance(evaluation, Evaluation) and evaluation.no_class is not None:
         several = evaluation.several_classes
         figures["abstentions"] = f"{evaluation.no_class:,} with no class, {several:,} with several"
     return [f"{name:<21}{value}" for name, value in figures.items()]
 
 
-def details(evaluation: Evaluation, rulebook: Rulebook) -> Iterator[str]:
+def details(evaluation: Scores, rulebook: Rulebook | None) -> Iterator[str]:
     """The figures of each task and each rule."""
-    for task, score in zip(rulebook.tasks, evaluation.tasks, strict=True):
+    for score in evaluation.tasks:
         yield (
-            f"\n{task.name}: {score.positives:,} positive, recall {_percent(score.recall)}, "
+            f"\n{score.name}: {score.positives:,} positive, recall {_percent(score.recall)}, "
             f"precision {_percent(score.precision)}, AUC {_percent(score.auc)}"
         )
+        if rulebook is None:
+            continue
+        task = rulebook.task(score.name)
         for rule, use in zip(task.rules, score.rules, strict=True):
             yield f"  [{rule.id}] {format_rule(task.name, rule, rulebook.groups)}"
             line = f"      selected {use.selected:,}, said yes {use.fired:,}"

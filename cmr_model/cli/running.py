@@ -1,8 +1,9 @@
-"""What `train` and `edit` share: claim the run folder, fit, save and report."""
+"""What `train`, `edit` and `apply` share: claim the run folder, fit, save and report."""
 
 from __future__ import annotations
 
 import shlex
+from collections.abc import Callable
 from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,7 +17,7 @@ from cmr_verify import InputError
 from cmr_verify.errors import some_of
 
 if TYPE_CHECKING:
-    from cmr_model import Examples, Reasoner
+    from cmr_model import Examples, Reasoner, SelfExplainer
 
 
 def claim(destination: Options) -> None:
@@ -34,13 +35,13 @@ def claim(destination: Options) -> None:
 
 
 def fit(
-    reasoner: Reasoner,
+    learn: Callable[..., object],
     examples: Examples,
     validation: Examples | None,
     destination: Options,
     settings: Options,
 ) -> None:
-    """Train with checkpoints and a progress display."""
+    """Call a model's `fit`, or the like, with checkpoints and a progress display."""
     from cmr_model.training.runs import checkpoints
 
     out = destination["out"]
@@ -48,11 +49,13 @@ def fit(
         for path in checkpoints(out):
             path.unlink()
     with progress() as on_step:
-        reasoner.fit(examples, validation, checkpoint_dir=out, on_step=on_step, **settings)
+        learn(examples, validation, checkpoint_dir=out, on_step=on_step, **settings)
 
 
-def finish(reasoner: Reasoner, test: Examples | None, destination: Options) -> None:
+def finish(reasoner: Reasoner | SelfExplainer, test: Examples | None, destination: Options) -> None:
     """Save the run with the command that made it, and score it on the held-out examples."""
+    from cmr_model import SelfExplainer
+
     if not is_main_process():
         return
     commands = reasoner.provenance.get("commands", [])
@@ -62,6 +65,11 @@ def finish(reasoner: Reasoner, test: Examples | None, destination: Options) -> N
         evaluation = reasoner.evaluate(test)
         say(*summary(evaluation, "held-out examples"))
         warn(*evaluation.warnings())
+    if isinstance(reasoner, SelfExplainer):
+        say(f"{'penalty':<21}{reasoner.module.settings.penalty:g}")
+        if reasoner.prototypes:
+            say(f"{'prototypes':<21}{destination['out'] / 'prototypes.png'}")
+        return
     model = reasoner.module
     if mute := list(compress(reasoner.vocabulary.tasks, ~model.slots.live.any(1))):
         warn(

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING
 
 import click
 
-from cmr_model.cli import interventions, options, running
+from cmr_model.cli import enforcing, interventions, options, running, senn
 from cmr_model.cli.options import PATH, Options, bundle, one
 from cmr_model.cli.reporting import warn
 from cmr_model.cli.sources import describe_file
+from cmr_model.senn.settings import SennSettings
 from cmr_model.settings import Settings
 from cmr_verify import InputError
 
@@ -22,6 +23,12 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("source", type=PATH)
 @options.destination
+@click.option(
+    "--model",
+    type=click.Choice(["cmr", "senn"]),
+    default="cmr",
+    help="senn: a self-explaining network, which has no rules. It holds out 10% and 10%.",
+)
 @click.option("--data-dir", type=PATH, metavar="DIR", help="Where a recipe's data is, or goes.")
 @options.columns
 @bundle(
@@ -32,55 +39,74 @@ if TYPE_CHECKING:
 )
 @options.layout
 @interventions.before_training
+@enforcing.specification
 @options.building_and_training
+@senn.building
 def train(
     source: Path,
     destination: Options,
+    model: str,
     data_dir: Path | None,
     columns: Options,
     table: Options,
     layout: Options,
     edits: Options,
+    specification: Options,
     settings: Options,
+    senn_settings: Options,
 ) -> None:
-    """Train on SOURCE and write the model with its rulebook.
+    """Train on SOURCE and write the model, and for a CMR its rulebook.
 
     SOURCE is a table, an .npz file, or with --data-dir the name of a recipe, such as mnist-add.
     """
-    seed = Settings.of(settings).seed
+    settings = senn.settings_for(model, settings, senn_settings, edits | specification)
+    seed = (Settings if model == "cmr" else SennSettings).of(settings).seed
 
-    from cmr_model import Reasoner
-    from cmr_model.problem import prepare_recipe, recipes
+    from cmr_model import Reasoner, SelfExplainer
+    from cmr_model.problem import recipes
+    from cmr_model.senn.recipes import RECIPES
 
+    kind: type[Reasoner | SelfExplainer] = Reasoner if model == "cmr" else SelfExplainer
+    if model == "cmr" and str(source) in RECIPES.keys() - recipes() and not source.is_file():
+        raise InputError(f"the recipe {source} is for a SENN", "add --model senn")
     running.claim(destination)
     if data_dir is not None:
         if columns or table or layout:
             raise InputError(
                 "a recipe fixes its own columns and split: those options are for files"
             )
-        problem = prepare_recipe(str(source), data_dir, seed)
+        problem = kind._recipe(str(source), data_dir, seed)
         origin = {"recipe": str(source), "seed": seed}
-    elif str(source) in recipes() and not source.is_file():
+    elif str(source) in (*recipes(), *RECIPES) and not source.is_file():
         raise InputError(f"the recipe {source} needs --data-dir", "name a folder for its data")
     else:
-        problem = _read(source, columns, table, layout, seed)
+        problem = _read(model, source, columns, table, layout, seed)
         origin = describe_file(source, problem.test)
     warn(*problem.notes)
 
-    reasoner = Reasoner.for_problem(problem, **settings)
+    reasoner = kind.for_problem(problem, **settings)
     reasoner.source = origin
-    interventions.apply(reasoner, edits, problem.train)
-    running.fit(reasoner, problem.train, problem.validation, destination, {})
+    if isinstance(reasoner, Reasoner):
+        interventions.apply(reasoner, edits, problem.train)
+        enforcing.require_sound(reasoner, specification)
+    running.fit(reasoner.fit, problem.train, problem.validation, destination, {})
+    if isinstance(reasoner, Reasoner) and specification:
+        enforcing.enforce(reasoner, problem, specification)
     running.finish(reasoner, problem.test, destination)
 
 
-def _read(path: Path, columns: Options, table: Options, layout: Options, seed: int) -> Problem:
+def _read(
+    model: str, path: Path, columns: Options, table: Options, layout: Options, seed: int
+) -> Problem:
     from cmr_model.data.files import load_problem
     from cmr_model.data.guess import Choices
     from cmr_model.data.table import Layout
+    from cmr_model.senn import reading, recipes
     from cmr_model.training.splits import split
 
-    problem = load_problem(path, Choices(**columns), Layout(**layout), table.get("schema"))
-    rest, test = split(problem.train, table.get("test_fraction", 0.2), seed)
-    rest, validation = split(rest, table.get("validation_fraction", 0.1), seed)
+    load = load_problem if model == "cmr" else reading.load_problem
+    shares = (0.2, 0.1) if model == "cmr" else (recipes.TEST, recipes.VALIDATION)
+    problem = load(path, Choices(**columns), Layout(**layout), table.get("schema"))
+    rest, test = split(problem.train, table.get("test_fraction", shares[0]), seed)
+    rest, validation = split(rest, table.get("validation_fraction", shares[1]), seed)
     return replace(problem, train=rest, validation=validation, test=test)

@@ -30,6 +30,10 @@ class DigitEncoder(nn.Module):
         """Concept logits and embeddings, image after image."""
         if images.is_floating_point():
             raise InputError("digit images must be whole numbers from 0 to 255, such as uint8")
+        return self.relaxed(images)
+
+    def relaxed(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """The same for any numbers from 0 to 255, so that an audit can follow gradients."""
         pixels = images.flatten(0, 1) / 255
         if self.training:
             pixels = _jitter(pixels)

@@ -12,6 +12,7 @@ from cmr_model.training.storage import read_header
 from cmr_verify import InputError
 from cmr_verify._version import __version__
 from cmr_verify.files import read_text, sha256, write_atomically
+from cmr_verify.selector.network import SELECTOR_FILE
 
 FORMAT, VERSION = "cmr-run", 1
 MANIFEST, WEIGHTS, RULEBOOK, SCHEMA = (
@@ -20,6 +21,7 @@ MANIFEST, WEIGHTS, RULEBOOK, SCHEMA = (
     "rulebook.json",
     "schema.json",
 )
+PROTOTYPES = "prototypes.png"
 CHECKPOINT = "checkpoint.safetensors"
 
 
@@ -35,7 +37,9 @@ def require_vacant(folder: Path, overwrite: bool = False) -> None:
     """Refuse a folder that cannot hold a run or, unless asked to overwrite, already holds one."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file, not a folder")
-    for name in () if overwrite else (MANIFEST, WEIGHTS, RULEBOOK, SCHEMA):
+    for name in (
+        () if overwrite else (MANIFEST, WEIGHTS, RULEBOOK, SELECTOR_FILE, SCHEMA, PROTOTYPES)
+    ):
         if (folder / name).exists():
             raise InputError(
                 f"{folder} already holds a run ({name})",
@@ -44,24 +48,31 @@ def require_vacant(folder: Path, overwrite: bool = False) -> None:
 
 
 def write_run(
-    folder: Path, manifest: Mapping[str, Any], weights: bytes, files: Mapping[str, str]
+    folder: Path, manifest: Mapping[str, Any], weights: bytes, files: Mapping[str, str | bytes]
 ) -> None:
     """Write the manifest last: a folder without one, or with an older one, does not load."""
     header = {"format": FORMAT, "version": VERSION, "tool": f"cmr-verify {__version__}"}
     whole = {**header, "weights_sha256": sha256(weights), **manifest}
     text = json.dumps(whole, indent=2, ensure_ascii=False) + "\n"
-    for name, content in {WEIGHTS: weights, **files, MANIFEST: text}.items():
-        write_atomically(folder / name, content)  # type: ignore[arg-type]
-    for path in checkpoints(folder):
+    contents: dict[str, str | bytes] = {WEIGHTS: weights, **files, MANIFEST: text}
+    for name, content in contents.items():
+        write_atomically(folder / name, content)
+    stale = [folder / name for name in (RULEBOOK, SELECTOR_FILE, PROTOTYPES) if name not in files]
+    for path in stale + checkpoints(folder):  # no rulebook may outlive its model
         path.unlink(missing_ok=True)
+
+
+def read_manifest(folder: Path) -> dict[str, Any]:
+    """The manifest of a finished run."""
+    if not (folder / MANIFEST).is_file():
+        hint = "its training was interrupted: repeat the command with --resume"
+        raise InputError(f"{folder} holds no {MANIFEST}", hint if checkpoints(folder) else None)
+    return read_header(read_text(folder / MANIFEST), folder / MANIFEST, FORMAT, VERSION)
 
 
 def read_run(folder: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
     """The manifest, and the weights if they are the ones it names."""
-    if not (folder / MANIFEST).is_file():
-        hint = "its training was interrupted: repeat the command with --resume"
-        raise InputError(f"{folder} holds no {MANIFEST}", hint if checkpoints(folder) else None)
-    manifest = read_header(read_text(folder / MANIFEST), folder / MANIFEST, FORMAT, VERSION)
+    manifest = read_manifest(folder)
     try:
         weights = (folder / WEIGHTS).read_bytes()
     except OSError as error:

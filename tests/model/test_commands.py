@@ -63,7 +63,7 @@ def run(tmp_path_factory, table):
 
 def test_train_writes_a_run_and_records_its_command_without_paths(run):
     files = {"manifest.json", "model.safetensors", "rulebook.json", "schema.json"}
-    assert {path.name for path in run.iterdir()} == files
+    assert {path.name for path in run.iterdir()} == {*files, "selector.safetensors"}
     assert Rulebook.load(run / "rulebook.json").metadata["commands"] == [
         "cmr-model train fruit.csv --out OUT --target kind --positive apple --epochs 3"
     ]

@@ -1,0 +1,90 @@
+"""Training the selector alone. The encoder and the rules stay as they are, so every proof that
+leaves the selector free still stands, and the inputs need to be encoded only once.
+"""
+
+import math
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+from cmr_model.cmr.model import CMR
+from cmr_model.cmr.pruning import tally
+from cmr_model.cmr.seeding import weigh
+from cmr_model.examples import Batch, Examples
+from cmr_model.training.checkpoint import Checkpoint, Epoch
+from cmr_model.training.loop import Step, in_order, start_accelerator, train
+
+
+def tune_selector(
+    model: CMR,
+    examples: Examples,
+    validation: Examples | None,
+    checkpoint: Checkpoint | None = None,
+    on_step: Callable[[Step], None] | None = None,
+) -> list[Epoch]:
+    """Teach the selector to pick a rule whose value is the label."""
+    settings = model.settings
+    model.to(start_accelerator(settings).device).eval()
+    examples, validation = _encoded(model, examples), validation and _encoded(model, validation)
+    weigh(model, examples.concepts, examples.tasks)
+    choice = _Choice(model)
+    history = train(
+        choice,
+        examples,
+        validation,
+        settings,
+        criterion=choice.brier_score,
+        checkpoint=checkpoint,
+        on_step=on_step,
+    )
+    with torch.no_grad():
+        seen = [
+            [part.cpu() for part in (*choice(batch), batch.tasks)]
+            for each in filter(None, (examples, validation))
+            for batch in in_order(each, settings, model.device)
+        ]
+        tally(model, *map(torch.cat, zip(*seen, strict=True)))
+    return history
+
+
+class _Choice(nn.Module):
+    """The selector among fixed rules. Its inputs are embeddings, and its concepts are hard."""
+
+    def __init__(self, model: CMR) -> None:
+        super().__init__()
+        self.selector = model.selector
+        self._roles, self._inactive = model.roles(), ~model.slots.active
+        self._fires, self._weighted = model.fires, model.weighted
+
+    def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        with torch.autocast(batch.concepts.device.type, enabled=False):
+            logits = self.selector(batch.concepts, batch.inputs)
+            fires = self._fires(batch.concepts, self._roles)
+        return logits.masked_fill(self._inactive, -math.inf), fires
+
+    def loss(self, batch: Batch) -> Tensor:
+        """Where no rule has the label's value there is nothing to learn: all count as right."""
+        logits, fires = self(batch)
+        right = (fires == batch.tasks[..., None]) & ~self._inactive
+        right |= ~right.any(-1, keepdim=True)
+        losses = logits.logsumexp(-1) - logits.masked_fill(~right, -math.inf).logsumexp(-1)
+        return self._weighted(losses, batch.tasks).mean()
+
+    def brier_score(self, batch: Batch) -> Tensor:
+        logits, fires = self(batch)
+        yes = (logits.softmax(-1) * fires).sum(-1)
+        return self._weighted((yes - batch.tasks).square(), batch.tasks).mean()
+
+
+@torch.no_grad()
+def _encoded(model: CMR, examples: Examples) -> Examples:
+    """What the selector sees of each example in training."""
+    parts = []
+    for batch in in_order(examples, model.settings, model.device):
+        logits, embedding = model.encode(batch.inputs)
+        if embedding is None or model.selector.from_embedding is None:
+            embedding = logits[:, :0]
+        parts.append((embedding.cpu(), model.training_concepts(logits, batch).cpu()))
+    embeddings, concepts = map(torch.cat, zip(*parts, strict=True))
+    return Examples(embeddings, concepts, examples.tasks, examples.rows)

@@ -1,0 +1,88 @@
+"""A model loads only if it is proved, and says on which decisions the proof is silent."""
+
+import pytest
+
+from cmr_model import RequirementError, load
+from cmr_verify import InputError
+from tests.model.toys import fruit, photos, seeing
+
+ASSUMING = """
+assume firm: !soft
+assume dull_bananas: banana -> !shiny
+property given round: apple -> !soft
+"""
+
+
+def test_each_decision_names_the_assumptions_that_fail_on_it(fruit_run, prop):
+    files = prop(ASSUMING), prop("assume !yellow\n!banana", "other.prop")
+    data = fruit()
+    predictions = load(fruit_run, require=files).predict(data)
+    expected = [
+        ["firm"] * soft + ["dull_bananas"] * (banana and shiny) + ["line 1"] * yellow
+        for (_, _, yellow, _, soft, shiny), (_, banana) in zip(
+            data.concepts.bool().tolist(), data.tasks.bool().tolist(), strict=True
+        )
+    ]
+    assert [[a.name for a in row] for row in predictions.failed_assumptions] == expected
+    assert predictions.proved.tolist() == [not names for names in expected]
+    assert {len(names) for names in expected} == {0, 1, 2, 3}
+
+
+def test_flags_are_about_the_concepts_that_were_decided_on(prop):
+    model = seeing(epochs=2).fit(photos())
+    model.require(prop("assume !soft\napple -> !soft"))
+    assert model.predict(photos(20), {"soft": False}).proved.all()
+    assert not model.predict(photos(20), {"soft": True}).proved.any()
+
+
+def test_without_a_requirement_nothing_is_proved(fruit_run):
+    predictions = load(fruit_run).predict(fruit(5))
+    assert predictions.failed_assumptions is None and not predictions.proved.any()
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        ("property p: apple -> red", {}, "p is violated"),
+        ("property p: red & round -> apple", {}, "p is violated"),
+        ("property p: red -> apple", {"selector": "exact"}, "p is violated"),
+        ("property p: red & green -> apple", {}, "p is vacuous"),
+        ("property p: apple -> round", {"timeout": 0}, "p is unknown"),
+    ],
+)
+def test_what_is_not_proved_does_not_load(fruit_run, prop, text, options, message):
+    with pytest.raises(RequirementError, match=message) as refusal:
+        load(fruit_run, require=prop(text), **options)
+    assert not refusal.value.report.ok
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"require": []}, "one or more property files"),
+        ({"require": True}, "one or more property files"),
+        ({"require": ""}, "cannot read"),
+        ({"selector": "exact"}, "go with require"),
+        ({"require": "spec.prop", "selector": "real"}, "unknown selector"),
+    ],
+)
+def test_a_requirement_is_never_passed_over(fruit_run, prop, monkeypatch, options, message):
+    monkeypatch.chdir(prop("apple -> round").parent)
+    with pytest.raises(InputError, match=message):
+        load(fruit_run, **options)
+
+
+def test_the_exact_selector_must_read_only_concepts(prop):
+    model = seeing(selector="embedding", epochs=1).fit(photos(64))
+    with pytest.raises(InputError, match="reads an embedding"):
+        model.require(prop("apple -> round"), selector="exact")
+
+
+def test_a_changed_model_is_proved_again_before_it_decides(fruit_run, prop):
+    model = load(fruit_run, require=prop("red & round -> apple"), selector="exact")
+    added = model.add_rule("apple <- shiny")
+    assert model.predict(fruit(5)).proved.all()
+    model.module.selector.bias.data[0, added - 1] += 1000
+    for _ in range(2):
+        with pytest.raises(RequirementError, match="violated"):
+            model.predict(fruit(5))
