@@ -72,10 +72,11 @@ class FlipSearch:
         own, count = self.cmr.concepts(logits), logits.shape[1]
         forced = torch.where(torch.eye(count, device=own.device) == 1, 1 - own, math.nan)
         concepts = torch.cat([own, self.cmr.concepts(logits.expand(count, -1), forced)])
-        slots = subject.select(concepts, embedding).expand(count + 1, -1, -1).argmax(-1)
+        same = None if embedding is None else embedding.expand(count + 1, -1)
+        slots = subject.select(concepts, same).argmax(-1)
         tasks = self.cmr.fires(concepts, subject.roles).gather(2, slots[..., None])[..., 0]
         outcomes = {"concept": concepts, "rule": slots, "decision": tasks}[self.kind]
-        rivals = concepts[(outcomes != outcomes[0]).any(1)].unique(dim=0)
+        rivals: Tensor = concepts[(outcomes != outcomes[0]).any(1)].unique(dim=0)
         return rivals[((own - rivals) @ logits[0]).argsort()[:_RIVALS]]
 
     def _descend(self, at: int, rivals: Tensor) -> Tensor:

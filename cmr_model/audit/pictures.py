@@ -73,7 +73,7 @@ def bars(
     shown = (first - second).abs().argsort(descending=True, stable=True)[:_MOST_BARS].sort().values
     places = torch.arange(len(shown))
     for offset, vector, side, colour in zip((-0.2, 0.2), pair, sides, _COLOURS, strict=True):
-        axes.barh(places + offset, vector[shown].double(), 0.4, label=side, color=colour)
+        axes.barh(places.numpy() + offset, vector[shown].tolist(), 0.4, label=side, color=colour)
     axes.set_yticks(places.tolist(), [_label(labels[at]) for at in shown.tolist()])
     axes.set_ylim(len(shown) - 0.5, -0.5)
     axes.axvline(0, color="black", linewidth=0.5)
@@ -81,7 +81,7 @@ def bars(
 
 
 def _pair(band: SubFigure, pair: Pair, features: Sequence[str], labels: Sequence[str]) -> None:
-    left, right = band.subfigures(1, 2)
+    left, right = band.subfigures(1, 2, squeeze=False)[0]
     _inputs(left, pair.inputs, features)
     if pair.explanations[0].ndim == 1:
         axes = right.subplots()
@@ -91,12 +91,12 @@ def _pair(band: SubFigure, pair: Pair, features: Sequence[str], labels: Sequence
     maps = [_sheet(explanation).sum(2) for explanation in pair.explanations]
     most = max(float(each.abs().max()) for each in maps) or 1
     for axes, heat, side in zip(right.subplots(1, 2), maps, _SIDES, strict=True):
-        axes.imshow(heat, cmap="RdBu_r", vmin=-most, vmax=most)
+        axes.imshow(heat.numpy(), cmap="RdBu_r", vmin=-most, vmax=most)
         axes.set(title=f"explanation of {side}", xticks=[], yticks=[])
 
 
 def _flip(band: SubFigure, flip: Flip, features: Sequence[str]) -> None:
-    left, right = band.subfigures(1, 2)
+    left, right = band.subfigures(1, 2, squeeze=False)[0]
     _inputs(left, flip.inputs, features)
     text = textwrap.fill(harmless(some_of(flip.changes, 8)), 60, max_lines=12)
     right.text(0.05, 0.5, text, verticalalignment="center")
@@ -107,7 +107,8 @@ def _inputs(part: SubFigure, inputs: Sequence[Tensor], features: Sequence[str]) 
         sheets = torch.stack([_sheet(image) for image in inputs])
         sheets = (sheets - sheets.min()) / (sheets.max() - sheets.min()).clamp_min(1e-12)
         for axes, sheet, side in zip(part.subplots(1, 2), sheets, _SIDES, strict=True):
-            axes.imshow(sheet if sheet.shape[2] == 3 else sheet.mean(2), "gray", vmin=0, vmax=1)
+            pixels = sheet if sheet.shape[2] == 3 else sheet.mean(2)
+            axes.imshow(pixels.numpy(), "gray", vmin=0, vmax=1)
             axes.set(title=side, xticks=[], yticks=[])
         return
     # Columns have units of their own, so they are shown as numbers.

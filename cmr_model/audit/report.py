@@ -128,7 +128,9 @@ def spread(values: Iterable[float]) -> dict[str, float] | None:
 
 
 def _witness(found: Pair | Flip | None) -> dict[str, Any] | None:
-    return found and {
+    if found is None:
+        return None
+    return {
         name: [part.tolist() for part in value] if name in ("inputs", "explanations") else value
         for name, value in vars(found).items()
     }

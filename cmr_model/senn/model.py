@@ -69,7 +69,8 @@ class SENN(nn.Module):
         settings, x = self.settings, self.scaler(batch.inputs)
         if self.decoder is not None and self.training:
             x = augmented(x, settings.shift, settings.mirror)
-        concepts = self.encoder(x).float()
+        loss: Tensor
+        concepts = self.encoder(x).to(x.dtype)  # under mixed precision, sums stay exact
         if settings.penalty:
             size = len(x) if self.decoder is None else math.ceil(_PENALISED * len(x))
             relevances, penalty = self.penalised(x[:size], concepts[:size], exact=size == len(x))
@@ -81,8 +82,8 @@ class SENN(nn.Module):
         loss = loss + self._misfit(self.aggregator(relevances, concepts), batch.tasks).mean()
         if self.decoder is None:
             return loss
-        error = mse_loss(self.decoder(concepts).float(), x.flatten(1))
-        size_of_code = concepts.abs().sum(1).mean()
+        error = mse_loss(self.decoder(concepts).to(x.dtype), x.flatten(1))
+        size_of_code: Tensor = concepts.abs().sum(1).mean()
         return loss + settings.reconstruction * error + settings.sparsity * size_of_code
 
     @torch.enable_grad()

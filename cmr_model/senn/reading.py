@@ -22,7 +22,7 @@ from cmr_model.vocabulary import Vocabulary
 from cmr_verify import InputError
 from cmr_verify.files import PathLike
 
-# On validation rows of the UCI sets and COMPAS: tables are small, and bear a stronger penalty.
+# The strongest penalty tried that cost next to no accuracy on validation rows of UCI and COMPAS.
 TABLE_SETTINGS = {"batch_size": 32, "penalty": 0.1}
 
 
@@ -103,9 +103,9 @@ def _table_problem(table: Table, choices: Choices, path: PathLike | None) -> Pro
     schema = replace(schema, columns=tuple(_as_input(table, column) for column in schema.columns))
     if not schema.having("input"):
         raise InputError(f"{table.path} has no column left to learn from")
-    first, *others = schema.labels("target") or [None]
-    tasks = [name for column in schema.labels("target") for name in column.names]
-    classes = isinstance(first, Categorical) and not others and len(tasks) > 1
+    columns = schema.labels("target")
+    tasks = [name for column in columns for name in column.names]
+    classes = len(columns) == 1 and isinstance(columns[0], Categorical) and len(tasks) > 1
     targets = Targets((), tasks, exclusive=classes)
     examples, unseen = encode(table, schema, targets)
     return Problem(

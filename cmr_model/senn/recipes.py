@@ -31,16 +31,16 @@ def prepare(name: str, data_dir: Path, seed: int) -> Problem:
 
 
 def consistent(examples: Examples) -> Examples:
-    """Without the examples whose label differs from that of 80% of the others with their input."""
+    """Without the examples whose label differs from that of 80% of those with their input."""
     inputs = as_tensor("inputs", examples.inputs)
 
     def alike(rows: Tensor) -> Tensor:
         _, groups, sizes = rows.unique(dim=0, return_inverse=True, return_counts=True)
-        others: Tensor = sizes[groups].double() - 1
-        return others
+        counts: Tensor = sizes[groups].double()
+        return counts
 
-    others, agreeing = alike(inputs), alike(torch.cat([inputs, examples.tasks], 1))
-    outvoted = (others - agreeing) / others.clamp_min(1) >= _MAJORITY
+    identical, agreeing = alike(inputs), alike(torch.cat([inputs, examples.tasks], 1))
+    outvoted = (identical - agreeing) / identical >= _MAJORITY
     return examples.take((~outvoted).nonzero()[:, 0])
 
 
