@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import lru_cache, partial
 from typing import Any
 
@@ -24,14 +24,14 @@ from cmr_verify.language.properties import (
     parse_properties,
 )
 from cmr_verify.language.vocabulary import Vocabulary
-from cmr_verify.logic.formula import Formula
+from cmr_verify.logic.formula import Formula, literal
 from cmr_verify.repairing.results import Repair
 from cmr_verify.rulebook.model import Decision, Rulebook, normal
 from cmr_verify.selector import real_selector
 from cmr_verify.traces import Trace, read_trace
 
 FormulaLike = str | Formula | Any  # Or an expression of sympy or pyeda.
-Assumed = FormulaLike | Iterable[FormulaLike]
+Assumed = FormulaLike | Iterable[FormulaLike] | Mapping[str, bool]
 
 _KEPT_ENGINES = 8
 _KEPT_TEXTS = 256
@@ -92,9 +92,7 @@ class Theory:
         self, formula: Formula, assume: Assumed, name: str, deadline: Deadline
     ) -> tuple[Engine, Decision | None]:
         """A decision in which the formula is false, if there is one. Call with the lock held."""
-        listed = (
-            assume if isinstance(assume, Iterable) and not isinstance(assume, str) else [assume]
-        )
+        listed = _listed(assume)
         engine = self._engine(name, tuple(map(self.formula, listed)), deadline)
         return engine, engine.model([~formula], deadline)
 
@@ -218,6 +216,14 @@ def _files(
 
 def _trace(path: PathLike | None, rulebook: Rulebook) -> Trace | None:
     return None if path is None else read_trace(_path(path, "a trace file"), rulebook)
+
+
+def _listed(assume: Assumed) -> Iterable[FormulaLike]:
+    if isinstance(assume, Mapping):
+        if not all(isinstance(n, str) and isinstance(v, bool) for n, v in assume.items()):
+            raise InputError("a mapping of assumptions takes names to True or False")
+        return [literal(name, value) for name, value in assume.items()]
+    return assume if isinstance(assume, Iterable) and not isinstance(assume, str) else [assume]
 
 
 def _loaded(rulebook: Rulebook | PathLike) -> Rulebook:

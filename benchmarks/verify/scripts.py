@@ -55,9 +55,9 @@ def pysat_script(rulebook: Rulebook) -> Holds:
     """One call under assumptions for each instance, with the solver that the sat engine uses."""
     from pysat.card import CardEnc
     from pysat.formula import IDPool
-    from pysat.solvers import Glucose4
+    from pysat.solvers import Minisat22
 
-    pool, solver = IDPool(), Glucose4()
+    pool, solver = IDPool(), Minisat22()
     var = {name: pool.id(name) for name in rulebook.position}
 
     def exactly_one(literals: list[int]) -> None:

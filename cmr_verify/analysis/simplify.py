@@ -96,10 +96,11 @@ def _impossible(group: Group) -> Iterator[Cube]:
 class _Espresso:
     """Espresso in a process of its own, since nothing else can stop it."""
 
+    _pool: Pool | None = None
+
     def __init__(self, seconds: float) -> None:
         self.seconds = seconds
         self.gave_up = False
-        self._pool: Pool | None = None
 
     def minimise(self, cubes: list[Cube], rulebook: Rulebook) -> list[Cube]:
         """A prime and irredundant cover; the cubes as they are if time runs out."""

@@ -97,6 +97,7 @@ def _jobs(
             )
         names = trusted + [g.name for g in statement.given if assumes_behaviour(g.formula, theory)]
         warnings = [f"model behaviour was assumed, not proved: {some_of(names)}"] if names else []
+        warnings += file.warnings
         if statement.relates_two_inputs:
             try:
                 warnings += require_comparable(statement, file.assumptions, theory, make, deadline)

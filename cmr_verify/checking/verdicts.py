@@ -1,6 +1,7 @@
 """The verdict on one statement."""
 
 from dataclasses import replace
+from itertools import chain
 
 from cmr_verify.checking.results import Result
 from cmr_verify.checking.witnesses import replay, violation
@@ -8,10 +9,11 @@ from cmr_verify.deadline import Deadline
 from cmr_verify.engines.base import Engine, Found, Unknown, Unsat
 from cmr_verify.language.properties import Statement
 from cmr_verify.logic.family import Family
-from cmr_verify.logic.formula import TRUE, Formula, conjunction
+from cmr_verify.logic.formula import ATOMS, TRUE, Formula, conjunction, parts
 from cmr_verify.rulebook.model import Decision
 
 _VACUOUS = "vacuous: the premise is impossible, so this says nothing about the model"
+_ABOUT_NOTHING = "once expanded, this mentions no concept and no task"
 _NOT_FIRST = "an earlier instance went unanswered, and may fail too"
 
 
@@ -66,7 +68,9 @@ def _property(result: Result, statement: Statement, engine: Engine, deadline: De
     vacuous = _vacuous(family, engine, deadline)
     if isinstance(vacuous, Unknown):  # A strict gate must not pass for want of time.
         return _unknown(result, vacuous, "no counterexample exists, but it may be vacuous: ")
-    return replace(result, verdict="holds", vacuous=vacuous, warnings=(_VACUOUS,) * vacuous)
+    about_nothing = not any(part.op in ATOMS for part in parts(chain(*family.columns)))
+    warnings = (_VACUOUS,) * vacuous + (_ABOUT_NOTHING,) * about_nothing
+    return replace(result, verdict="holds", vacuous=vacuous, warnings=warnings)
 
 
 def _vacuous(family: Family, engine: Engine, deadline: Deadline) -> bool | Unknown:

@@ -49,7 +49,7 @@ def violation(
     rulebook, scope = engine.rulebook, engine.scope([instance])
     witness = replay(engine, ~instance, decision)
     cause: Cause = "rules"
-    if any(missed_rule(rulebook.task_by_name[name], decision) for name in scope.outputs):
+    if any(missed_rule(rulebook.task_by_name[name], decision) for name in _decided(scope)):
         answer = engine.solve([~instance, picks_well(scope, rulebook)], deadline)
         if isinstance(answer, Decision):
             decision, witness = answer, replay(engine, ~instance, answer)
@@ -76,10 +76,14 @@ def missed_rule(task: Task, decision: Decision) -> int | None:
 
 
 def picks_well(scope: Scope, rulebook: Rulebook) -> Formula:
-    """Each task whose value is mentioned is true if any of its rules fires."""
+    """Each task whose value or selection is mentioned is true if any of its rules fires."""
     return conjunction(
         disjunction(fires(name, rule_id) for rule_id in rulebook.task(name).rule_by_id).implies(
             atom(name)
         )
-        for name in rulebook.in_order(scope.outputs)
+        for name in rulebook.in_order(_decided(scope))
     )
+
+
+def _decided(scope: Scope) -> set[str]:
+    return scope.outputs.union(task for task, _ in scope.selections)

@@ -86,7 +86,10 @@ def protect(output: str | None, inputs: Iterable[str]) -> None:
 def emit(text: str, output: str | None = None) -> None:
     """Write a result to a file, or to standard output."""
     if output is None or output == "-":
-        click.echo(text, nl=False)
+        try:
+            click.echo(text, nl=False)
+        except OSError as error:
+            raise InputError(f"cannot write to standard output: {error.strerror}") from None
     else:
         write_atomically(output, text)
 

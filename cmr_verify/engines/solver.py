@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import TypeVar
 
-from pysat.solvers import Glucose4
+from pysat.solvers import Glucose4, Minisat22
 
 from cmr_verify.deadline import Deadline
 from cmr_verify.engines.base import Unsat
@@ -13,7 +13,7 @@ from cmr_verify.logic.formula import Formula
 
 K = TypeVar("K")
 
-_SLICE = 2_000_000  # Propagations between two looks at the clock and at Ctrl-C.
+_SLICE = 300_000  # Propagations between two looks at the clock and at Ctrl-C.
 
 
 class Model:
@@ -33,7 +33,8 @@ class Solver(Clauses):
     """Knows no theory: atoms are free until `require` says otherwise."""
 
     def __init__(self) -> None:
-        self._solver = Glucose4()
+        # MiniSat looks at its budget often; Glucose only at restarts, which can be seconds apart.
+        self._solver = Minisat22()
         super().__init__(self._solver.add_clause)
 
     def prepare(self) -> None:
@@ -44,8 +45,7 @@ class Solver(Clauses):
         self.deadline = deadline
         cubes = list(map(self.cube, goals))
         self.prepare()
-        # A literal that is assumed twice would take a decision level that Glucose has no room for.
-        if search(self._solver, list(dict.fromkeys(chain(*cubes))), deadline):
+        if search(self._solver, list(chain(*cubes)), deadline):
             return Model(self._solver.get_model(), self.variables)
         if len(goals) == 1:
             return Unsat(goals)
@@ -53,7 +53,7 @@ class Solver(Clauses):
         return Unsat({goal for goal, cube in zip(goals, cubes, strict=True) if core & set(cube)})
 
 
-def search(solver: Glucose4, assumed: list[int], deadline: Deadline) -> bool:
+def search(solver: Minisat22 | Glucose4, assumed: list[int], deadline: Deadline) -> bool:
     """Whether there is a model with these literals."""
     while True:
         solver.prop_budget(_SLICE)

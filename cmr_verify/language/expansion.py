@@ -6,7 +6,7 @@ leaf. A leaf is computed once for each value of the variables that it uses.
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import chain, compress, tee
+from itertools import chain, compress, islice, tee
 from math import prod
 from operator import attrgetter
 from typing import NamedTuple, cast
@@ -70,9 +70,10 @@ def expand_instances(
         binders.append(expansion.binder(body))
         body = body.body
     family = expansion.template(body)
+    terms = family([]).template.size
     values: list[Binding] = [()]
     for binder in binders:
-        values = expansion.bind(binder, values)
+        values = expansion.bind(binder, values, terms if binder is binders[-1] else 1)
     formulas = family(values)
     expansion.check_words()
     if not values:
@@ -231,12 +232,13 @@ class _Expansion(Sets):
         outside, before = len(self.reach), self._certain
         binder = self.binder(node)
         family = self.template(node.body)
+        terms = family([]).template.size
         del self.reach[outside:]
         each = 1 if node.condition else max(1, self._certain - before)
         fixed = not any(values.slots for values in binder.sets)
         self._certain = before + (prod(binder.fixed_sizes) * each if fixed else 0)
         join = conjunction if node.kind == "forall" else disjunction
-        return lambda binding: join(family(self.bind(binder, [binding])))
+        return lambda binding: join(family(self.bind(binder, [binding], terms)))
 
     def binder(self, node: Quantifier) -> _Binder:
         """Compile a quantifier's head, and bring its variables into reach."""
@@ -252,8 +254,11 @@ class _Expansion(Sets):
         condition = self.memo(self.condition, node.condition) if node.condition else None
         return _Binder(variables, sets, condition, [1 if s.slots else size(s(())) for s in sets])
 
-    def bind(self, binder: _Binder, outer: list[Binding]) -> list[Binding]:
-        """Extend each binding in every way that the quantifier's head allows, in order."""
+    def bind(self, binder: _Binder, outer: list[Binding], terms: int = 1) -> list[Binding]:
+        """Extend each binding in every way that the quantifier's head allows, in order.
+
+        Each is known to bring at least so many `terms`.
+        """
         bindings: Iterable[Binding] = outer
         for level, (variable, values) in enumerate(zip(binder.variables, binder.sets, strict=True)):
             prefixes, sets, count = list(bindings), [], 0
@@ -265,12 +270,15 @@ class _Expansion(Sets):
                 sets.append(members)
             bindings = _extended(prefixes, sets)
         self._bindings += count
-        if binder.condition is None:
-            return list(bindings)
-        if len(binder.condition.slots) == binder.condition.width:  # No two share a value.
-            return list(filter(binder.condition.compute, bindings))
-        candidates, tested = tee(bindings)
-        return list(compress(candidates, binder.condition.over(tested)))
+        condition = binder.condition
+        if condition is not None and len(condition.slots) == condition.width:
+            bindings = filter(condition.compute, bindings)  # No two could share a value.
+        elif condition is not None:
+            candidates, tested = tee(bindings)
+            bindings = compress(candidates, condition.over(tested))
+        kept = list(islice(bindings, MOST // terms + 1))
+        self._limit(len(kept) * terms, "expanded terms")
+        return kept
 
     def _limit(self, count: int, what: str) -> None:
         if count > MOST:

@@ -70,6 +70,7 @@ class PropertyFile:
     origins: list[Origin] = field(default_factory=list)
     assumptions: list[Statement] = field(default_factory=list)
     checks: list[Statement] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
 
 def load_properties(path: PathLike, rulebook: Rulebook, needs_checks: bool = True) -> PropertyFile:
@@ -139,11 +140,13 @@ class _Reader:
             else:
                 self._statement(source, declaration, _description(source, end, declaration.at))
             end = declaration.end
+        self.file.warnings += source.warnings
         return source
 
     def finish(self, source: Source) -> PropertyFile:
         if not self.file.checks:
             hint = "add a property or a cover; assume and let check nothing"
+            hint += ", and each file or -e is checked apart" * bool(self.file.assumptions)
             raise source.error(0, "this file has nothing to check", hint)
         return self.file
 
@@ -181,8 +184,9 @@ class _Reader:
         instances = expand_instances(body, source, self.vocabulary, may_relate=kind == "property")
         start = clause.at if clause else body.at
         statement = Statement(kind, name, description, instances, source, at, end, start, given)
-        if word and (first := self.named.setdefault(name, statement)) is not statement:
-            raise _repeated(source, word, first)
+        first = self.named.setdefault(name, statement)
+        if first is not statement and (word or first.source is source):
+            raise _repeated(source, word.at if word else at, first)
         (self.file.assumptions if kind == "assume" else self.file.checks).append(statement)
 
 
@@ -193,9 +197,9 @@ def _text(source: Source, word: Word) -> str:
     return word.plain
 
 
-def _repeated(source: Source, word: Word, first: Statement) -> PropertyError:
+def _repeated(source: Source, at: int, first: Statement) -> PropertyError:
     return source.error(
-        word.at,
+        at,
         f"the statement name {format_name(first.name)} is repeated",
         f"it is first used at {first.source.name}:{first.line}",
     )

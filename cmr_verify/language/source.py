@@ -18,6 +18,7 @@ class Source:
         # Whatever an editor may show as a line break ends a comment here too.
         self.lines = unicodedata.normalize("NFC", text).splitlines() or [""]
         self.text = "\n".join(self.lines)
+        self.warnings: list[str] = []  # About text that is valid, but likely a slip.
 
     @cached_property
     def _starts(self) -> list[int]:

@@ -104,8 +104,19 @@ def split_statements(source: Source) -> Iterator[list[Token]]:
             ):
                 yield statement
                 statement, depth, indent = [], 0, here
+            elif here <= indent and depth <= 0 and token.kind not in _CONTINUES:
+                _warn_if_swallowed(source, statement[-1], token)
         if token.kind in _DEPTH:
             depth += _DEPTH[token.kind]
         statement.append(token)
     if statement:
         yield statement
+
+
+def _warn_if_swallowed(source: Source, operator: Token, after: Token) -> None:
+    """An operand that was commented out leaves its operator to take the next statement."""
+    if "#" in source.text[source.text.index("\n", operator.at) : after.at]:
+        source.warnings.append(
+            f"{source.name}:{source.line(after.at)} continues the '{operator.text}' of line "
+            f"{source.line(operator.at)}, across a comment; if that is meant, indent it"
+        )

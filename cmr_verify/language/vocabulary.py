@@ -84,6 +84,8 @@ class Vocabulary:
             cuts = [c for c in self.rulebook.concepts if c.startswith(match[1] + ">=")]
             if cuts:
                 return f"the model's cuts of {match[1]} are {some_of(map(format_name, cuts), 50)}"
+        if any(group.name == name for group in self.rulebook.groups):
+            return f"that is a group; its concepts are group({format_name(name)})"
         nearest = did_you_mean(name, [*self.rulebook.position, *map(str, self.known)])
         return nearest or "cmr-verify show RULEBOOK --full lists the concepts and tasks"
 

@@ -1,13 +1,22 @@
 """What a repair gives back."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 from cmr_verify.checking.results import Report
 from cmr_verify.logic.printing import format_name
-from cmr_verify.rulebook.model import Rulebook
+from cmr_verify.rulebook.model import Rule, Rulebook
 
 Role = Literal["positive", "negative", "irrelevant"]
+ROLES: tuple[Role, ...] = get_args(Role)
+
+
+def role_of(concept: str, rule: Rule) -> Role:
+    """The part that a concept plays in a rule."""
+    positive, negative = rule.literal_sets
+    return (
+        "positive" if concept in positive else "negative" if concept in negative else "irrelevant"
+    )
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,10 @@ from cmr_verify.deadline import Deadline
 from cmr_verify.errors import InternalError, NoRepairError, UnknownError, some_of
 from cmr_verify.language.properties import PropertyFile
 from cmr_verify.repairing.demands import Demands
-from cmr_verify.repairing.results import Edit, Repair, Role
+from cmr_verify.repairing.results import Edit, Repair, Role, role_of
 from cmr_verify.repairing.rows import Rows
-from cmr_verify.repairing.sketch import Sketch
-from cmr_verify.rulebook.model import Rule, Rulebook
+from cmr_verify.repairing.sketch import Allowed, Sketch
+from cmr_verify.rulebook.model import Rulebook
 from cmr_verify.traces import Trace
 
 # These tie a rulebook to weights, which an edited one no longer describes.
@@ -28,13 +28,18 @@ def find_repair(
     trace: Trace | None,
     allow_dropping: bool,
     timeout: float | None,
+    allowed: Allowed | None = None,
 ) -> Repair:
     """Raises `NoRepairError` when there is none, and `UnknownError` when time runs out."""
     deadline, options = Deadline(timeout), Options(timeout=timeout)
     before = run_check(rulebook, files, options)
     if before.ok:
         return Repair(rulebook, (), None if trace is None else 0, before)
-    demands = Demands(Sketch(rulebook, allow_dropping, deadline), files, deadline)
+    demands = Demands(
+        Sketch(rulebook, allow_dropping, allowed or _as_trained(rulebook), deadline),
+        files,
+        deadline,
+    )
     rows = None if trace is None else Rows(trace, demands)
     while (candidate := demands.sketch.cheapest()) is not None:
         if demands.met_by(candidate) and (rows is None or rows.priced_in(candidate)):
@@ -44,7 +49,7 @@ def find_repair(
         failing = some_of(result.name for result in before.results if result.verdict != "holds")
         raise NoRepairError(
             f"no repair exists: no edits of roles make {failing} hold and keep all else",
-            "the statements may contradict each other, or need more rules"
+            "the statements may clash, or need more rules, a frozen rule or a hidden concept"
             + ("" if allow_dropping else "; dropping rules was not allowed"),
         )
     metadata = {key: value for key, value in rulebook.metadata.items() if key not in _TIES}
@@ -67,12 +72,18 @@ def _edits(old: Rulebook, new: Rulebook) -> Iterator[Edit]:
             if now.never and not rule.never:
                 yield Edit(task.name, rule.id)
             elif now != rule:
-                roles = ((c, _role(rule, c), _role(now, c)) for c in old.concepts)
+                roles = ((c, role_of(c, rule), role_of(c, now)) for c in old.concepts)
                 yield from (Edit(task.name, rule.id, *each) for each in roles if each[1] != each[2])
 
 
-def _role(rule: Rule, concept: str) -> Role:
-    positive, negative = rule.literal_sets
-    return (
-        "positive" if concept in positive else "negative" if concept in negative else "irrelevant"
-    )
+def _as_trained(rulebook: Rulebook) -> Allowed:
+    """Frozen rules stay as they are, and what training hid from the model stays out of its rules."""
+    inputs = rulebook.selector.inputs if rulebook.selector else None
+    trained = "weights_sha256" in rulebook.metadata and isinstance(inputs, tuple)
+    hidden = set(rulebook.concepts).difference(inputs or ()) if trained else set()
+
+    def allowed(task: str, rule_id: int, concept: str, role: Role) -> bool:
+        frozen = rulebook.task_by_name[task].rule_by_id[rule_id].metadata.get("frozen")
+        return not frozen and (role == "irrelevant" or concept not in hidden)
+
+    return allowed

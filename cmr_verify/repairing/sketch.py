@@ -27,8 +27,10 @@ from cmr_verify.logic.formula import (
 )
 from cmr_verify.logic.pairs import Copy
 from cmr_verify.logic.scope import Scope
+from cmr_verify.repairing.results import ROLES, Role, role_of
 from cmr_verify.rulebook.model import Decision, Rule, Rulebook, Task
 
+Allowed = Callable[[str, int, str, Role], bool]  # May this task's rule give a concept this role?
 Values = Callable[[str], Formula]  # The value of each concept: a constant, or an unknown.
 
 
@@ -44,11 +46,14 @@ def _unknown(*key: object) -> Formula:
 class Sketch:
     """Each edit costs 1. Only the tasks that some constraint mentions have unknowns."""
 
-    def __init__(self, rulebook: Rulebook, allow_dropping: bool, deadline: Deadline) -> None:
+    def __init__(
+        self, rulebook: Rulebook, allow_dropping: bool, allowed: Allowed, deadline: Deadline
+    ) -> None:
         self.rulebook = rulebook
         self._allow_dropping = allow_dropping
+        self._allowed = allowed
         self._deadline = deadline
-        self._solver = RC2(WCNF(), solver="g4")
+        self._solver = RC2(WCNF(), solver="m22")
         self._clauses = Clauses(self._solver.add_clause)
         self._clauses.deadline = deadline
         self._roles: dict[tuple[str, int], dict[str, tuple[Formula, Formula]]] = {}
@@ -137,18 +142,25 @@ class Sketch:
         """For each concept, the unknowns that say it is positive, and negative, in the rule."""
         if (task, rule.id) not in self._roles:
             roles = self._roles[task, rule.id] = {}
-            was_positive, was_negative = rule.literal_sets
+            editable = False
             for concept in self.rulebook.concepts:
-                positive, negative = (_unknown(sign, task, rule.id, concept) for sign in "+-")
-                roles[concept] = positive, negative
-                self._clauses.add([-self._clauses.literal(role) for role in roles[concept]])
-                if concept in was_positive or concept in was_negative:
-                    self.prefer(positive if concept in was_positive else negative)
-                else:  # At most one of the two can be given up.
-                    self.prefer(~positive)
-                    self.prefer(~negative)
+                roles[concept] = (
+                    _unknown("+", task, rule.id, concept),
+                    _unknown("-", task, rule.id, concept),
+                )
+                plus, minus = map(self._clauses.literal, roles[concept])
+                self._clauses.add([-plus, -minus])
+                not_as = {"positive": [-plus], "negative": [-minus], "irrelevant": [plus, minus]}
+                was = role_of(concept, rule)
+                for literal in not_as[was]:  # Of the two for "irrelevant", one at most is given up.
+                    self._solver.add_clause([-literal], weight=1)
+                for role in (role for role in ROLES if role != was):
+                    if self._allowed(task, rule.id, concept, role):
+                        editable = True
+                    else:
+                        self._clauses.add(not_as[role])
             if self._allow_dropping:
-                self.prefer(~self.dropped(task, rule.id))
+                (self.prefer if editable else self.require)(~self.dropped(task, rule.id))
         return self._roles[task, rule.id]
 
     def _read(self, task: Task, model: AbstractSet[int]) -> Task:

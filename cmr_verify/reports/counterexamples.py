@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator
 
 from cmr_verify.checking.results import Counterexample, Report, Witness
+from cmr_verify.language.rules import shown_literals
+from cmr_verify.logic.blame import blame
 from cmr_verify.logic.formula import Formula
 from cmr_verify.logic.pairs import operands
 from cmr_verify.logic.scope import Scope
@@ -55,11 +57,30 @@ def _single(witness: Witness, instance: Formula, theory: Rulebook) -> Iterator[F
         yield "input", [f"{facts}  (no other concept matters)" if facts else "any"]
     mentioned = Scope([instance], theory).tasks
     tasks = sorted((t for t in witness.tasks if t in mentioned), key=lambda t: not witness.tasks[t])
+    if witness.essential is not None and not _tells_all(witness, instance, tasks, theory):
+        yield "such as", [input_text(witness.concepts, theory.concepts, theory)]
     for name in tasks[:_MOST_TASKS]:
         yield "selected", selection_text(theory.task(name), decision, theory)
     if more := tasks[_MOST_TASKS:]:
         yield "", [f"and {counted(len(more), 'more task')}: see the JSON"]
     yield "because", [why_false(instance, theory, decision)]
+
+
+def _tells_all(witness: Witness, instance: Formula, tasks: list[str], theory: Rulebook) -> bool:
+    """Whether the essential part is plainly enough for what the lines after it say."""
+    known = set(witness.essential or ())
+    for concept in known.intersection(witness.concepts):
+        if (group := theory.group_of.get(concept)) and group.kind != "ordered":
+            known.update(group.concepts)
+    premises, part, _ = blame(instance, theory, witness.decision)
+    needed = Scope([*premises, part], theory).direct
+    for task in tasks:
+        literals = shown_literals(
+            theory.task(task).rule_by_id[witness.selected[task]], theory.groups
+        )
+        unmet = [concept for concept, value in literals if (concept in witness.concepts) != value]
+        needed.update(unmet[:1] or (concept for concept, _ in literals))
+    return needed <= known
 
 
 def _pair(one: Witness, other: Witness, relation: Formula, theory: Rulebook) -> Iterator[Field]:

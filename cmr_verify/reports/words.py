@@ -100,6 +100,7 @@ def why_false(instance: Formula, rulebook: Rulebook, decision: Decision) -> str:
             f"{len(true)} of the {len(part.args)} counted {'is' if len(true) == 1 else 'are'} true"
         )
         fact += f": {some_of(true, 8)}" if true else ""
+        fact += f"; ^ is {_truth(values[part])} for that many" if part.op == "xor" else ""
     elif part.op == "iff":
         fact = " and ".join(f"{brief(arg)} is {_truth(values[arg])}" for arg in part.args)
     else:

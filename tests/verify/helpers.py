@@ -1,9 +1,10 @@
 """Rulebooks to test with, and a brute-force oracle that shares nothing with the engines."""
 
+from dataclasses import replace
 from itertools import compress, product
 from pathlib import Path
 
-from cmr_verify import Rulebook, check
+from cmr_verify import Rulebook, Task, check
 from cmr_verify.language.rules import parse_rulebook
 from cmr_verify.logic.evaluate import evaluate
 from cmr_verify.rulebook.model import Decision
@@ -61,3 +62,14 @@ def pigeonhole(holes):
         f"property hard: (forall i in 0..{holes}: exists j in 0..{holes - 1}: p{{i}}_{{j}}) -> "
         f"exists j in 0..{holes - 1}, i in 0..{holes}, k in 0..i - 1: p{{i}}_{{j}} & p{{k}}_{{j}}"
     )
+
+
+def holds(formula, rulebook, assumptions=()):
+    """Whether a formula is true in every model."""
+    return all(evaluate(formula, rulebook, model) for model in decisions(rulebook, assumptions))
+
+
+def with_rules(rulebook, change):
+    """The rulebook with `change(task name, rule)` in place of each rule."""
+    tasks = [Task(t.name, [change(t.name, rule) for rule in t.rules]) for t in rulebook.tasks]
+    return replace(rulebook, tasks=tasks)

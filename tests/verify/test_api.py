@@ -98,3 +98,11 @@ def test_a_check_imports_nothing_heavy():
         "print({'torch', 'z3', 'numpy', 'rich', 'sympy', 'cmr_model'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
+
+
+def test_assumptions_as_a_mapping():
+    theory = Theory(FRUIT)
+    assert not entails(theory, "apple -> green", assume={"green": False})
+    assert entails(theory, "apple -> red", assume={"green": False, "round": True})
+    with pytest.raises(InputError, match="True or False"):
+        entails(theory, "red", assume={"red": "no"})

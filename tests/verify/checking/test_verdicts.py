@@ -65,6 +65,7 @@ def test_assumptions_that_cannot_be_checked_prove_nothing():
     ("text", "cause"),
     [
         ("red & round -> apple", "selector"),
+        ("selected(apple, 2) & red -> !round", "selector"),
         ("round -> apple", "rules"),
         ("red -> apple", "rules"),
         ("apple -> red", "rules"),
@@ -90,3 +91,20 @@ def test_a_witness_covers_the_tasks_of_the_assumptions():
 def test_a_violation_outranks_an_unknown(monkeypatch):
     monkeypatch.setattr(SatEngine, "first", lambda *_: Unknown("tired"))
     assert check(PLAIN, text="a\ncover false").exit_status == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "warning"),
+    [
+        ("a ->\n#    b\nz -> x_0", "<text>:3 continues the '->' of line 1, across a comment"),
+        ("assume a |\n\n  # b\nc\na | c", "<text>:4 continues the '|' of line 1"),
+        ("a ->\n#    b\n  a", None),
+        ("a ->  # b\na", None),
+        ("(a ->\n# b\na)", None),
+        ("a\n# b\n-> a", None),
+        ("at_most(1, [])", "mentions no concept and no task"),
+        ("(forall i in 1..3 where i > 5: a)", "mentions no concept and no task"),
+    ],
+)
+def test_likely_slips_are_pointed_out(text, warning):
+    assert [warning in each for each in result(text).warnings] == [True] * bool(warning)

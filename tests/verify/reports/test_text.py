@@ -36,6 +36,8 @@ def test_a_counterexample_has_all_that_is_needed_to_act():
         ("at_most(1, tasks)", "2 of the 2 counted are true: apple, for_sale"),
         ("apple -> round & !green", "apple holds, yet green is true"),
         ("red -> (red <-> green)", "red is true and green is false"),
+        ("apple <-> !apple", "such as   "),
+        ("red ^ red", "^ is false for that many"),
         ("cover apple", "the rules allow it"),
         ("cover apple & yellow", "no input and no choice of rules"),
         ("red & green -> apple", "PASSED: 1 holds (1 vacuous)"),

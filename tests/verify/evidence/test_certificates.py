@@ -1,0 +1,208 @@
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
+from pysat.solvers import Minisat22
+
+from cmr_verify import Rulebook
+from cmr_verify.checking.questions import Question
+from cmr_verify.checking.runner import Options, run_check
+from cmr_verify.evidence.certificate import refutation
+from cmr_verify.evidence.certifying import certify
+from cmr_verify.evidence.validating import validate
+from cmr_verify.language.properties import load_properties, parse_properties
+from cmr_verify.logic.family import Family
+from tests.verify.helpers import FRUIT, ROOT, decisions, holds
+from tests.verify.strategies import formulas, rulebooks
+
+# A certificate of format version 1. It must validate in every later release: never rewrite it.
+STORED = Path(__file__).parent / "version_1"
+
+
+@pytest.fixture
+def certified(tmp_path, cli):
+    """A new certificate of the stored inputs."""
+    shutil.copytree(STORED, tmp_path, dirs_exist_ok=True, ignore=shutil.ignore_patterns("cert*"))
+    folder, inputs = tmp_path / "certificate", [tmp_path / "rulebook.json", tmp_path / "main.prop"]
+    assert cli("check", *inputs, "--certificate", folder).status == 0
+
+    def edit(change):
+        manifest = json.loads((folder / "certificate.json").read_text())
+        change(manifest)
+        (folder / "certificate.json").write_text(json.dumps(manifest))
+
+    def run(*flags):
+        return cli("validate", folder, *inputs, *flags)
+
+    assert run().status == 0
+    return SimpleNamespace(root=tmp_path, folder=folder, inputs=inputs, validate=run, edit=edit)
+
+
+def change(path, old, new):
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new))
+
+
+def test_a_stored_certificate_validates_with_no_solver():
+    script = (
+        "import sys; sys.modules.update(pysat=None, pysolvers=None, z3=None, torch=None)\n"
+        "from cmr_verify.cli import main; main()"
+    )
+    arguments = ["validate", "certificate", "rulebook.json", "main.prop", "--strict"]
+    shown = subprocess.check_output(
+        [sys.executable, "-c", script, *arguments], cwd=STORED, text=True
+    )
+    assert "VALID: 8 statements certified" in shown
+
+
+@pytest.mark.parametrize("name", ["rulebook.json", "main.prop", "world.prop"])
+def test_a_changed_input(certified, name):
+    with (certified.root / name).open("a") as file:
+        file.write("\n")
+    ran = certified.validate()
+    assert ran.status == 1 and f"{name} is not the" in ran.out
+
+
+@pytest.mark.parametrize("flags", [["--no-groups"], ["--strict"], ["-e", "red"]])
+def test_a_changed_option(certified, flags):
+    ran = certified.validate(*flags)
+    assert ran.status == 1 and "CHANGED" in ran.out
+
+
+@pytest.mark.parametrize("forge_clauses", [False, True])
+def test_a_changed_rulebook_with_forged_hashes(certified, forge_clauses):
+    change(certified.inputs[0], '"green", "round"]', '"green"]')
+    book = Rulebook.load(certified.inputs[0])
+    certified.edit(lambda manifest: manifest.update(rulebook=book.origin.sha256))
+    if forge_clauses:
+        file = load_properties(certified.inputs[1], book)
+        assumed = [assumption.formula for assumption in file.assumptions]
+        cnf = refutation(Question(book, assumed, file.checks[0].instances.formulas))
+        (certified.folder / "1-1-1.cnf").write_text(cnf.dimacs())
+    ran = certified.validate()
+    assert ran.status == 1
+    assert "UNCERTIFIED  round_apples" in ran.out
+    assert ("1-1-1.drat" if forge_clauses else "1-1-1.cnf") in ran.out
+
+
+@pytest.mark.parametrize(
+    ("damage", "fault"),
+    [
+        (lambda text: text[: text.index("\n", len(text) // 2)], "cut short"),
+        (lambda text: "", "cut short"),
+        (lambda text: "0\n", "is no proof"),
+        (lambda text: "-1 0\n0\n", "is no proof"),
+        (lambda text: "one 0\n" + text, "cannot be read"),
+        (lambda text: "99999999999 0\n" + text, "uses a variable"),
+    ],
+)
+def test_a_damaged_proof(certified, damage, fault):
+    proof = certified.folder / "1-3-1.drat"
+    proof.write_text(damage(proof.read_text()))
+    ran = certified.validate()
+    assert ran.status == 1 and fault in ran.out and ran.out.count("UNCERTIFIED") == 1
+
+
+def test_a_missing_proof(certified):
+    (certified.folder / "1-1-1.drat").unlink()
+    assert "UNCERTIFIED  round_apples" in certified.validate().out
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda statements: statements.pop(),
+        lambda statements: statements[-1]["witnesses"][0].pop(),
+        lambda statements: statements[-1]["witnesses"][0][0].update(concepts=["red"]),
+        lambda statements: statements[-1]["witnesses"][0][0]["concepts"].append("yellow"),
+        lambda statements: statements[-1]["witnesses"][0][0].update(selected={}),
+        lambda statements: statements[0]["witnesses"][0][0].update(
+            concepts=["green", "round", "bruised"]
+        ),
+        lambda statements: statements[0]["witnesses"][0][0].update(concepts=["red"]),
+        lambda statements: statements[0].update(witnesses="none"),
+    ],
+)
+def test_damaged_witnesses(certified, damage):
+    certified.edit(lambda manifest: damage(manifest["statements"]))
+    assert certified.validate().status == 1
+
+
+@pytest.mark.parametrize("changes", [{"version": 2}, {"encoding": 2}, {"format": 0}, {"files": 0}])
+def test_a_manifest_that_cannot_be_read(certified, changes):
+    certified.edit(lambda manifest: manifest.update(changes))
+    assert certified.validate().status == 2
+
+
+def test_what_does_not_hold_is_listed_and_no_old_proof_stays(certified, cli):
+    certified.inputs[1].write_text(
+        "property wrong: apple -> red\ncover never: apple & yellow\ntrue"
+    )
+    assert cli("check", *certified.inputs, "--certificate", certified.folder).status == 1
+    ran = certified.validate()
+    assert (ran.status, ran.out.count("it has no certificate")) == (1, 2)
+    assert sorted(path.stem for path in certified.folder.iterdir()) == [
+        "1-3-1",
+        "1-3-1",
+        "certificate",
+    ]
+
+
+def test_strict_needs_a_premise_that_can_be_met(certified, cli):
+    certified.inputs[1].write_text("red & green -> apple")
+    cli("check", *certified.inputs, "--certificate", certified.folder, "--strict")
+    assert "it is vacuous" in certified.validate("--strict").out
+
+
+def test_other_files_are_not_written_over(certified, cli):
+    ran = cli("check", *certified.inputs, "--certificate", certified.root)
+    assert ran.status == 2 and "other than a certificate" in ran.err
+
+
+def test_running_out_of_time_for_a_proof_is_said(tmp_path):
+    files = [parse_properties("apple -> round", FRUIT)]
+    report = certify(tmp_path, run_check(FRUIT, files, Options()), files, timeout=0)
+    assert "no certificate was written" in report.results[0].warnings[0]
+    assert not validate(tmp_path, FRUIT, files, groups=True, strict=False).ok
+
+
+@settings(max_examples=150)
+@given(st.data())
+def test_the_plain_encoding_agrees_with_brute_force(data):
+    book = data.draw(rulebooks(most_concepts=4, most_tasks=2))
+    assumed = data.draw(st.lists(formulas(book, 1), max_size=1))
+    claim = data.draw(formulas(book))
+    for claims in ([claim], [~claim], [claim | ~claim, claim]):
+        cnf = refutation(Question(book, assumed, Family.of(claims)))
+        with Minisat22(bootstrap_with=cnf.clauses) as solver:
+            assert solver.solve() is not holds(claims[-1], book, assumed)
+
+
+@settings(max_examples=40)
+@given(st.data())
+def test_exactly_what_holds_is_certified(tmp_path_factory, data):
+    book = data.draw(rulebooks(most_concepts=4, most_tasks=2))
+    assumed, claim = data.draw(formulas(book, 1)), data.draw(formulas(book, 2))
+    assume(any(decisions(book, [assumed])))
+    files = [parse_properties(f"assume {assumed}\n{claim}\n!({claim})\ncover {claim}", book)]
+    folder = tmp_path_factory.getbasetemp() / "generated"
+    report = certify(folder, run_check(book, files, Options()), files, None)
+    faults = validate(folder, book, files, groups=True, strict=False).statements
+    assert [fault is None for _, fault in faults] == [r.verdict == "holds" for r in report.results]
+
+
+@pytest.mark.slow
+def test_mnist_addition_is_certified(cli, tmp_path):
+    inputs = (
+        ROOT / "examples/mnist_add/rulebook.json",
+        ROOT / "properties/mnist_add.prop",
+        "--strict",
+    )
+    assert cli("check", *inputs, "--certificate", tmp_path).status == 0
+    assert cli("validate", tmp_path, *inputs).status == 0

@@ -1,0 +1,171 @@
+from dataclasses import replace
+from itertools import product
+
+import pytest
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
+
+from cmr_verify import Edit, NoRepairError, Rulebook, Selector, atom, check, repair
+from cmr_verify.language.rules import parse_rulebook
+from cmr_verify.logic.evaluate import evaluate
+from cmr_verify.traces import write_trace
+from tests.verify.helpers import CASES, FRUIT, FRUIT_JSON, FRUIT_PROP, decisions, inputs, with_rules
+from tests.verify.strategies import formulas, rulebooks
+
+
+def edits(rules, text, **options):
+    found = repair(parse_rulebook(rules), text=text, **options)
+    return [(edit.rule, edit.concept, edit.new) for edit in found.edits]
+
+
+def test_the_papers_celeba_claim_needs_one_edit(cli, tmp_path):
+    old, claim, new = (
+        CASES / "celeba12/rulebook.json",
+        CASES / "celeba12/bare.prop",
+        tmp_path / "new.json",
+    )
+    assert repair(old, claim).edits == (Edit("Wavy_Hair", 1, "Bald", "positive", "negative"),)
+    ran = cli("repair", old, claim, "--output", new)
+    assert (
+        ran.status == 0 and "rule 1 of Wavy_Hair: Bald was positive, and is now negative" in ran.out
+    )
+    assert not check(old, claim) and check(new, claim, strict=True)
+
+
+def test_statuses(cli, tmp_path):
+    new = tmp_path / "new.json"
+    none = cli("repair", FRUIT_JSON, "-e", "red -> round", "--output", new)
+    assert none.status == 1 and "no repair exists" in none.out
+    assert cli("repair", FRUIT_JSON, FRUIT_PROP, "--output", new, "--timeout=0").status == 3
+    assert not new.exists()
+    assert cli("repair", FRUIT_JSON, FRUIT_PROP, "--output", FRUIT_JSON).status == 2
+    assert cli("repair", FRUIT_JSON, "-e", "apple -> round", "--output", new).status == 0
+    assert Rulebook.load(new) == FRUIT
+
+
+def test_a_repaired_rulebook_is_no_longer_tied_to_the_weights():
+    tied = replace(FRUIT, metadata={"weights_sha256": "w", "selector_sha256": "s", "note": 1})
+    metadata = repair(tied, FRUIT_PROP).rulebook.metadata
+    assert metadata == {"note": 1, "repaired_from": tied.origin.sha256}
+
+
+def test_a_rule_that_could_fire_still_can():
+    rules = "group g: exactly_one [a, b]\ny <- a & c\ny <- b & !c"
+    text = "y -> b & !c"
+    assert len(edits(rules, text)) == 2
+    assert len(edits(rules, text, allow_dropping=True)) == 1
+    # One edit would do, were the rule allowed to hide behind the assumption.
+    assert (
+        len(edits("concepts: [a, b, c]\ny <- b\ny <- a & !b & !c", "assume !(a & c)\ny -> b | c"))
+        == 1
+    )
+    with pytest.raises(NoRepairError):
+        edits("concepts: [a]\ny <- true", "assume a\n!y")
+    assert edits("concepts: [a]\ny <- true", "!y", allow_dropping=True) == [(1, None, None)]
+
+
+def test_nothing_becomes_vacuous_and_covers_stay():
+    rules = "concepts: [a, b, c]\ny <- true"
+    assert len(edits(rules, "y & a -> b & c")) == 2
+    assert len(edits(rules, "!(y & a) | b & c")) == 1
+    assert len(edits(rules, "!(y & a) | b & c\ncover y & a")) == 2
+
+
+def test_assumptions_admit_the_same_inputs():
+    rules = "concepts: [a, b]\ny <- true"
+    assert edits(rules, "y -> a") == [(1, "a", "positive")]
+    with pytest.raises(NoRepairError):
+        edits(rules, "assume y\na")
+
+
+def test_frozen_rules_and_hidden_concepts_are_left_alone():
+    with pytest.raises(NoRepairError):
+        edits('concepts: [a]\ny <- true  #: {"frozen": true}', "y -> a", allow_dropping=True)
+    rules = 'version 1  #: {"weights_sha256": "w"}\nconcepts: [a, b]\nselector: [b]\ny <- true'
+    assert edits(rules, "y -> a | b") == [(1, "b", "positive")]
+    with pytest.raises(NoRepairError):
+        edits(rules, "y -> a")
+
+
+def test_properties_of_two_inputs():
+    book = parse_rulebook("group race: exactly_one [r, s]\ny <- job & r\ny <- savings")
+    found = repair(replace(book, selector=Selector(["job"])), text="independent(y, group(race))")
+    assert found.edits == (Edit("y", 1, "r", "positive", "irrelevant"),)
+
+
+def test_data_picks_the_edit_that_loses_least(cli, write, tmp_path):
+    book = write("book.json", parse_rulebook("concepts: [a, b, c]\ny <- c").dumps())
+    for rows, kept in (("1,0,1\n" * 3 + "0,1,1\n", "a"), ("1,0,1\n" + "0,1,1\n" * 3, "b")):
+        trace = write("rows.csv", "a,b,c\n" + rows)
+        ran = cli(
+            "repair", book, "-e", "y -> a | b", "--data", trace, "--output", tmp_path / "n.json"
+        )
+        assert f"{kept} was irrelevant, and is now positive" in ran.out
+        assert "That loses 1 of 4 rows." in ran.out
+
+
+def variants(book):
+    """Every rulebook with these rules' roles changed in any way, and how many are."""
+    places = [(r.id, c) for r in book.tasks[0].rules if not r.never for c in book.concepts]
+
+    def role(rule, concept):
+        return "P" if concept in rule.positive else "N" if concept in rule.negative else "I"
+
+    old = {(i, c): role(book.tasks[0].rule_by_id[i], c) for i, c in places}
+    for roles in product("PNI", repeat=len(places)):
+        new = dict(zip(places, roles, strict=True))
+
+        def changed(_, rule, new=new):
+            sides = ([c for c in book.concepts if new.get((rule.id, c)) == r] for r in "PN")
+            return replace(rule, positive=next(sides), negative=next(sides))
+
+        yield sum(old[place] != new[place] for place in places), with_rules(book, changed)
+
+
+@pytest.mark.parametrize("priced", [False, True])
+@settings(max_examples=60)
+@given(st.data())
+def test_repairs_are_the_cheapest_that_do_not_cheat(tmp_path_factory, priced, data):
+    book = data.draw(rulebooks(most_concepts=3, most_tasks=1))
+    most = 4 // len(book.concepts) + (len(book.concepts) == 3)
+    book = replace(book, tasks=[replace(book.tasks[0], rules=book.tasks[0].rules[:most])])
+    y, small = atom("y0"), formulas(book, 1)
+    supposed, concluded = data.draw(st.permutations([y, data.draw(small)]))
+    assumed = data.draw(st.lists(small, max_size=1))
+    covered = data.draw(st.lists(small, max_size=1))
+    models = list(decisions(book, assumed))
+    assume(any(decisions(book, [*assumed, supposed, ~concluded])))
+    lines = [f"assume {a}" for a in assumed] + [f"cover {c}" for c in covered]
+    text = "\n".join([*lines, f"({supposed}) -> all({concluded})"])
+    rows = data.draw(st.lists(st.sampled_from(models), min_size=1, max_size=6)) if priced else []
+
+    def firing(book, among):
+        return {rule.id for rule in book.tasks[0].rules for true in among if rule.fires(true)}
+
+    def valid(new):
+        now = list(decisions(new, assumed))
+        admitted = {model.concepts for model in now}
+        return (
+            admitted == {model.concepts for model in models}
+            and all(evaluate(supposed.implies(concluded), new, model) for model in now)
+            and all(
+                any(evaluate(goal, new, model) for model in now) for goal in (supposed, *covered)
+            )
+            and all(firing(book, s) <= firing(new, s) for s in (admitted, list(inputs(book))))
+        )
+
+    def lost(new):
+        fired = [(row, *(bool(firing(b, [row.concepts])) for b in (book, new))) for row in rows]
+        return sum(row.tasks["y0"] == before != after for row, before, after in fired)
+
+    costs = [(lost(new), count) for count, new in variants(book) if valid(new)]
+    trace = tmp_path_factory.getbasetemp() / "rows.csv" if priced else None
+    if priced:
+        write_trace(trace, book, rows)
+    if not costs:
+        with pytest.raises(NoRepairError):
+            repair(book, text=text, data=trace)
+        return
+    found = repair(book, text=text, data=trace)
+    assert valid(found.rulebook)
+    assert (found.lost_rows or 0, len(found.edits)) == min(costs)
