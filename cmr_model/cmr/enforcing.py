@@ -29,6 +29,7 @@ from cmr_verify.checking.runner import Options, run_check
 from cmr_verify.errors import some_of
 from cmr_verify.files import PathLike
 from cmr_verify.language.properties import load_properties
+from cmr_verify.logic.pairs import operands
 from cmr_verify.repairing.search import find_repair
 
 _ROUNDS = 3
@@ -62,6 +63,18 @@ def require_readable(model: CMR, paths: Sequence[PathLike]) -> None:
     outline = model.vocabulary.outline(rules=int(model.slots.ids.max()) + 3)
     for path in paths:
         load_properties(path, outline)
+
+
+def _require_repairable(report: Report) -> None:
+    """A free selector may pick apart for two inputs, so all rules would have to be made alike."""
+    for result in report.results:
+        relation = result.instance
+        if relation is not None and relation.op in ("independent", "increasing", "decreasing"):
+            task, _ = operands(relation)
+            if len(report.rulebook.task(task).rules) > 1:
+                fact = f"{result.name} depends on the selector, which no repair of rules can steer"
+                hint = "train with --hide for those concepts, or enforce rules_ignore"
+                raise RequirementError(fact, hint, report)
 
 
 @dataclass
@@ -129,6 +142,7 @@ class Enforcer:
             return (), []
         if all(result.verdict != "violated" for result in report.results):
             raise RequirementError.unproved(report)
+        _require_repairable(report)
         _log.info("searching for a repair")
         repair = self._cheapest(report)
         with seeded(self.model.settings.seed, self.model.slots.capacity):

@@ -1,0 +1,66 @@
+"""From a table to a deployed model, on the command line."""
+
+# ruff: noqa: F811
+
+import json
+
+import pytest
+
+from cmr_model import load
+from cmr_verify import check, repair
+from tests.model.test_commands import APPLE, command, run, table  # noqa: F401
+from tests.model.toys import rules_of
+
+FIRM = 'property firm: "kind=apple" -> !soft'
+REPAIRED = {"kind=apple": {(f"colour={c}", "round", "!soft") for c in ("red", "green")}}
+
+
+def test_apply_takes_a_repair(command, run, table, prop, tmp_path):
+    path, new, out = prop(FIRM), tmp_path / "new.json", tmp_path / "out"
+    repair(run / "rulebook.json", path).rulebook.save(new)
+    assert "not fine-tuned" in command("apply", run, new, "--out", tmp_path / "quick").err
+    output = command("apply", run, new, "--data", table, "--epochs", 2, "--out", out)
+    assert "rules changed        1" in output.out and "accuracy before      100.00%" in output.out
+    assert rules_of(load(out, require=path, selector="exact")) == REPAIRED
+    assert "need --data" in command("apply", run, new, "--epochs", 2, "--out", out, status=2).err
+
+
+def test_enforce_saves_only_what_passes_within_the_limit(command, table, prop, tmp_path):
+    path, out = prop(FIRM), tmp_path / "out"
+    train = ["train", table, *APPLE, "--enforce", path, "--out", out]
+    assert "the limit is 1" in command(*train, "--max-accuracy-loss", 0.01, status=1).err
+    assert not (out / "rulebook.json").exists()
+    output = command(*train, "--max-accuracy-loss", 0.2, "--resume").out
+    assert "soft was irrelevant, and is now negative" in output and "(100.00% to " in output
+    assert check(out / "rulebook.json", path).ok and rules_of(load(out)) == REPAIRED
+
+
+def test_a_mistake_in_the_specification_is_found_before_training(command, table, prop, tmp_path):
+    train = ["train", table, *APPLE, "--out", tmp_path / "out"]
+    error = command(*train, "--enforce", prop("sofft"), status=2).err
+    assert 'did you mean "soft"' in error and "epoch" not in error
+    assert "go with --enforce" in command(*train, "--max-accuracy-loss", 0, status=2).err
+
+
+def test_predict_flags_the_rows_outside_the_proof(command, run, table, prop):
+    predict = ["predict", run, table, "--require", prop(f"assume ripe: !soft\n{FIRM}")]
+    output = command(*predict, "--format", "json")
+    result = json.loads(output.out)
+    assert result["proof"]["ok"] and result["proof"]["scope"]["selector"] == "free"
+    soft = ["soft" in decision["concepts"] for decision in result["decisions"]]
+    assert [not decision["proved"] for decision in result["decisions"]] == soft
+    assert result["decisions"][soft.index(True)]["failed_assumptions"][0]["name"] == "ripe"
+    assert f"{sum(soft)} of 400" in output.err
+    assert command(*predict).out.count("NOT PROVED: the assumption ripe") == sum(soft)
+
+
+@pytest.mark.parametrize(
+    ("options", "status"), [([], 1), (["--selector", "exact"], 0), (["--timeout", 0], 3)]
+)
+def test_predict_decides_nothing_without_its_proof(command, run, table, prop, options, status):
+    path = prop('"colour=red" & round -> "kind=apple"')
+    trace = path.with_name("trace.csv")
+    arguments = ["--require", path, "--trace", trace, *options]
+    output = command("predict", run, table, *arguments, status=status)
+    assert bool(output.out) == trace.exists() == (status == 0)
+    assert ("VIOLATED" in output.err) == (status == 1)
