@@ -60,7 +60,7 @@ def compas(data: Path, runs: Path) -> Jobs:
         model, figures = trained(problem, folder, seed, penalty=penalty)
         return figures | {"logistic": logistic(model, problem)} | twins(model, problem)
 
-    for recipe, penalty in product(("compas", "compas-unfiltered"), (0.1, 0)):
+    for recipe, penalty in product(("compas", "compas-unfiltered"), (0.01, 0)):
         yield f"{recipe} {penalty:g}", partial(job, recipe, penalty)
 
 
@@ -131,7 +131,7 @@ def twins(model: SelfExplainer, problem: Problem) -> Figures:
         "largest change": float(changes.max()),
         "decisions changed": 100 * float((said[0].tasks != said[1].tasks).mean()),
         "names": names,
-        "first pair": {"inputs": pair[:, 0].tolist(), "relevances": relevances[:, 0].tolist()},
+        "worst pair": relevances[:, changes.argmax()].tolist(),
     }
 
 

@@ -35,18 +35,18 @@ def mnist(rows: Rows) -> None:
             axes.plot(penalties, values, "o", color="#0072b2", markersize=4)
             axes.set(title=title, xlabel="λ")
             if key == "relevances continuous":
-                axes.set_yscale("symlog", linthresh=1e-3)
+                axes.set_yscale("symlog", linthresh=0.01)
                 axes.yaxis.set_major_formatter("{x:g}")
             if key != "accuracy":
-                axes.set_ylim(0, 1.5 * values.max())
+                axes.set_ylim(0, (3 if "relevances" in key else 1.1) * values.max())
 
 
 def compas(rows: Rows) -> None:
     with drawing(IMAGES / "senn-compas.png", 10, 3.6) as figure:
-        for axes, penalty in zip(figure.subplots(1, 2, sharex=True), ("0", "0.1"), strict=True):
+        for axes, penalty in zip(figure.subplots(1, 2, sharex=True), ("0", "0.01"), strict=True):
             run = rows[f"compas {penalty}"][0]
             sides = ("African_American = 0", "African_American = 1")
-            bars(axes, torch.tensor(run["first pair"]["relevances"]), run["names"], sides)
+            bars(axes, torch.tensor(run["worst pair"]), run["names"], sides)
             axes.set(title=f"λ = {penalty}", xlabel="relevance")
 
 

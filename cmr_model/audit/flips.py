@@ -120,7 +120,7 @@ class FlipSearch:
         before, after = (self._outcome(scaled[None])[0] for scaled in (start, other))
         names, ids = self.subject.vocabulary, self.cmr.slots.ids
         return tuple(
-            f"{names.tasks[i]} selects rule {ids[i, after[i]]}, not {ids[i, before[i]]}"
+            f"{names.tasks[i]} goes from rule {ids[i, before[i]]} to {ids[i, after[i]]}"
             if self.kind == "rule"
             else f"{(names.concepts if self.kind == 'concept' else names.tasks)[i]} becomes "
             + ("true" if after[i] else "false")

@@ -80,7 +80,9 @@ class Tracker:
 def ascend(explain: Explain, ball: Ball, calls: int) -> Found | None:
     """Gradient ascent on the Lagrangian log ratio − μ (‖step‖ − 1), with μ following the excess."""
     track, rounds = Tracker(explain, ball), calls // _RESTARTS - 1
-    steps = _unit(torch.randn(_RESTARTS, ball.centre.numel()).to(ball.centre))
+    # In opposite pairs, since an ascent cannot cross the centre to a better side.
+    steps = _unit(torch.randn(_RESTARTS // 2, ball.centre.numel()).to(ball.centre))
+    steps = torch.cat([steps, -steps])
     steps *= torch.linspace(0.2, 0.99, _RESTARTS).to(steps)[:, None]
     multiplier, heading = steps.new_zeros(_RESTARTS), torch.zeros_like(steps)
     for done in range(rounds):

@@ -51,7 +51,7 @@ def _compas(data_dir: Path, seed: int, filtered: bool) -> Problem:
     problem = load_problem(path, Choices(targets=("score_factor",), positive="1"))
     rest, test = split(consistent(problem.train) if filtered else problem.train, TEST, seed)
     train, validation = split(rest, VALIDATION, seed)
-    settings = {**problem.settings, "scaling": "range", "batch_size": 128}
+    settings = {"scaling": "range", "penalty": 0.01, "epochs": 60, "learning_rate": 0.02}
     return replace(problem, train=train, validation=validation, test=test, settings=settings)
 
 
