@@ -77,7 +77,7 @@ def _edits(old: Rulebook, new: Rulebook) -> Iterator[Edit]:
 
 
 def _as_trained(rulebook: Rulebook) -> Allowed:
-    """Frozen rules stay as they are, and what training hid from the model stays out of its rules."""
+    """Frozen rules stay as they are, and concepts that training hid stay out of the rules."""
     inputs = rulebook.selector.inputs if rulebook.selector else None
     trained = "weights_sha256" in rulebook.metadata and isinstance(inputs, tuple)
     hidden = set(rulebook.concepts).difference(inputs or ()) if trained else set()
