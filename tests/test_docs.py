@@ -33,8 +33,10 @@ def checkout(tmp_path):
 
 
 @pytest.mark.parametrize("runs", list(sessions()))
-def test_console_sessions_print_what_is_shown(runs, checkout):
+def test_console_sessions_print_what_is_shown(runs, checkout, require):
     for run in runs:
+        if run.startswith("cmr-verify simplify"):
+            require("pyeda", module=True)
         command, shown = run.split("\n", 1)
         printed = subprocess.run(
             [sys.executable, "-m", "cmr_verify", *shlex.split(command)[1:]],
