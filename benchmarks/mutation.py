@@ -17,9 +17,38 @@ import coverage
 import hypothesis
 import pytest
 
-CORE = ["rulebook/model.py", "rulebook/reading.py", "rulebook/validation.py", "language/tokens.py", "language/parser.py", "language/terms.py", "language/sets.py", "language/expansion.py", "language/properties.py", "logic/formula.py", "logic/family.py", "encoding/theory.py", "logic/evaluate.py", "checking/verdicts.py", "checking/questions.py"]
+CORE = [
+    "rulebook/model.py",
+    "rulebook/reading.py",
+    "rulebook/validation.py",
+    "language/tokens.py",
+    "language/parser.py",
+    "language/terms.py",
+    "language/sets.py",
+    "language/expansion.py",
+    "language/properties.py",
+    "logic/formula.py",
+    "logic/family.py",
+    "encoding/theory.py",
+    "logic/evaluate.py",
+    "checking/verdicts.py",
+    "checking/questions.py",
+]
 # The quickest first. The slow engines add nothing to what these say about the core.
-TESTS = ["rulebook/test_format.py", "language/test_errors.py", "language/test_meaning.py", "logic/test_formula.py", "checking/test_verdicts.py", "test_cases.py", "test_api.py", "cli/test_check.py", "checking/test_two_inputs.py", "language/test_rules.py", "engines/test_engines.py", "test_differential.py"]
+TESTS = [
+    "rulebook/test_format.py",
+    "language/test_errors.py",
+    "language/test_meaning.py",
+    "logic/test_formula.py",
+    "checking/test_verdicts.py",
+    "test_cases.py",
+    "test_api.py",
+    "cli/test_check.py",
+    "checking/test_two_inputs.py",
+    "language/test_rules.py",
+    "engines/test_engines.py",
+    "test_differential.py",
+]
 LEFT_OUT = "not smt and not ctrl_c and not brute_force and not (test_case and naive)"
 CPU_SECONDS = 40
 

@@ -8,6 +8,10 @@ from hypothesis import HealthCheck, settings
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
+# Under GitHub Actions, commands would print annotations that the tests do not expect.
+for variable in ("GITHUB_ACTIONS", "GITHUB_WORKSPACE"):
+    os.environ.pop(variable, None)
+
 settings.register_profile(
     "seeded",
     derandomize=True,

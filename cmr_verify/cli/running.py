@@ -51,5 +51,7 @@ def status_of(command: click.Command, arguments: list[str] | None = None) -> int
 
 
 def _fail(message: str, status: int) -> int:
-    click.echo(harmless(message), err=True)
+    from cmr_verify.reports.github import inert
+
+    click.echo(inert(harmless(message)), err=True)
     return status

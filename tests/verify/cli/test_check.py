@@ -104,3 +104,11 @@ def test_show(cli):
     assert "[2] apple <- green & round\n" in cli("show", FRUIT_JSON).out
     assert "[2] apple <- green & round & !red & !yellow\n" in cli("show", FRUIT_JSON, "--full").out
     assert cli("show", FRUIT_PROP).status == 2
+
+
+@pytest.mark.parametrize("name", ["", "rulebook.json", "manifest.json"])
+def test_a_senn_model_is_sent_to_the_audit(cli, write, name):
+    run = write("run/manifest.json", '{"format": "cmr-run", "model": "senn"}').parent
+    for arguments in (["check", run / name, "-e", "true"], ["show", run / name]):
+        ran = cli(*arguments)
+        assert ran.status == 2 and "has no rulebook" in ran.err and "cmr-model audit" in ran.err

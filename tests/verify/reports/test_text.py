@@ -76,3 +76,7 @@ def test_thresholds_read_as_ranges(values, words):
 def test_below_every_threshold_may_mean_missing():
     book = parse_rulebook('group t: ordered ["t>=-1.5"]\ny <- "t=missing"')
     assert facts_text({"t>=-1.5": False}, book) == "t < -1.5 or missing"
+
+
+def test_vacuous_is_not_shown_as_a_pass_when_strict():
+    assert report("red & green -> apple", strict=True).startswith("VACUOUS ")
