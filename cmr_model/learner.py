@@ -33,8 +33,22 @@ class Learner(ABC):
     def __init__(self) -> None:
         self.preprocessing: Mapping[str, Any] = {}
         self.provenance: dict[str, Any] = {}  # JSON, kept in the manifest and any rulebook
-        self.source: dict[str, Any] = {}  # JSON: which data the command line trained on
         self.history: list[Epoch] = []
+        self.source = {}
+
+    @property
+    def source(self) -> dict[str, Any]:
+        """JSON: which data the command line trained on.
+
+        Any training after it was set may have seen the held-out rows, so they are then forgotten.
+        """
+        if len(self.history) > self._epochs_described and "test_rows" in self._source:
+            self.source = {**self._source, "test_rows": ""}
+        return self._source
+
+    @source.setter
+    def source(self, description: dict[str, Any]) -> None:
+        self._source, self._epochs_described = description, len(self.history)
 
     @property
     @abstractmethod
@@ -114,8 +128,8 @@ class Learner(ABC):
     def _restore(self, manifest: Mapping[str, Any]) -> None:
         self.preprocessing = dict(manifest["preprocessing"])
         self.provenance = dict(manifest["provenance"])
-        self.source = dict(manifest["source"])
         self.history = [Epoch(**epoch) for epoch in manifest["history"]]
+        self.source = dict(manifest["source"])
 
     @classmethod
     @contextmanager

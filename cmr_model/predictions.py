@@ -1,7 +1,7 @@
 """A model's decisions on some inputs, each with the concepts and the rule behind it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from itertools import compress
 
 import numpy as np
@@ -25,6 +25,7 @@ class Predictions:
     tasks: NDArray[np.bool_]  # the decisions: the selected rule fires
     rules_only: NDArray[np.bool_]  # some rule fires
     scores: NDArray[np.float32]  # the paper's eq. 9, for ranking; no proof covers it
+    _: KW_ONLY
     # If a proof was required of the model: for each row, those of its assumptions that are false.
     failed_assumptions: Sequence[tuple[Assumption, ...]] | None = None
 

@@ -1,6 +1,5 @@
 """The Python API: a CMR that can be fitted, asked, edited, saved and loaded."""
 
-import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, replace
 from functools import partial
@@ -8,7 +7,6 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-import torch
 from safetensors.torch import save
 from torch import Tensor, nn
 from torch.utils.data import Dataset
@@ -19,11 +17,12 @@ from cmr_model.cmr.checks import require_inputs, require_labels
 from cmr_model.cmr.enforcing import Enforcement, Enforcer
 from cmr_model.cmr.export import export, export_selector, require_same
 from cmr_model.cmr.model import CMR, Objective
+from cmr_model.cmr.overriding import overrides
 from cmr_model.cmr.slots import Role
 from cmr_model.cmr.tuning import tune_selector
 from cmr_model.data.files import load_examples
 from cmr_model.data.table import Layout
-from cmr_model.examples import Examples, as_tensor
+from cmr_model.examples import Examples
 from cmr_model.learner import Learner
 from cmr_model.predictions import Predictions
 from cmr_model.problem import EncoderSpec, Problem, prepare_recipe
@@ -154,7 +153,7 @@ class Reasoner(Learner):
         if not isinstance(inputs, Examples):
             examples = Examples.unlabelled(inputs, self.vocabulary)
         require_inputs(model, examples, self._input_shape)
-        given = replace(examples, concepts=self._known(set_concepts, examples))
+        given = replace(examples, concepts=overrides(model, set_concepts, examples))
         parts = []
         for batch in in_order(given, model.settings, model.device):
             out = model(batch.inputs, batch.concepts)
@@ -349,18 +348,3 @@ class Reasoner(Learner):
         require_inputs(self.module, data, self._input_shape)
         require_labels(self.module, data)
         return data
-
-    def _known(self, values: Any, examples: Examples) -> Tensor:
-        shape = (len(examples), len(self.vocabulary.concepts))
-        known = torch.full(shape, math.nan)
-        if isinstance(values, Mapping):
-            for name, value in values.items():
-                if value not in (0, 1):
-                    raise InputError(f'"{name}" can be set to True or False, not {value!r}')
-                known[:, self.vocabulary.concept(name)] = float(value)
-        elif values is not None:
-            known = as_tensor("concepts set", values).float().cpu()
-            if known.shape != shape:
-                raise InputError(f"set_concepts has shape {list(known.shape)}, not {list(shape)}")
-        self.module.concepts.require_possible(known, "the concepts set", examples.rows)
-        return known

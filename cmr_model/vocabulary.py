@@ -1,10 +1,12 @@
 """The names a model speaks in: its concepts, their groups and its tasks."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 from cmr_verify import Group, InputError, Rule, Rulebook, Task
-from cmr_verify.errors import did_you_mean
+from cmr_verify.errors import did_you_mean, some_of
 from cmr_verify.rulebook.model import normal
 
 
@@ -40,20 +42,34 @@ class Vocabulary:
         """The column of a task."""
         return _position("task", name, self.tasks)
 
-    def expand(self, name: str) -> list[int]:
-        """The column of a concept, or the columns of a group."""
+    def expand(self, name: str, *, with_missing: bool = False) -> list[int]:
+        """The columns of a concept, of a group, or of several with commas between them.
+
+        `with_missing` adds a table's `NAME=missing`, which stands outside a group of thresholds.
+        """
         name = normal(name)
         groups = {group.name: group.concepts for group in self.groups}
-        members = [name] if name in self.concepts else groups.get(name, [name])
+        if "," in name and name not in (*groups, *self.concepts):
+            parts = (
+                self.expand(part.strip(), with_missing=with_missing) for part in name.split(",")
+            )
+            return list(chain.from_iterable(parts))
+        members = [name] if name in self.concepts else [*groups.get(name, [name])]
+        if with_missing and f"{name}=missing" in self.concepts:
+            members.append(f"{name}=missing")
         return [self.concept(member) for member in members]
 
+    def missing_flags(self) -> dict[int, list[int]]:
+        """The column of each `NAME=missing` that stands beside a group, and those of the group."""
+        return {
+            self.concept(flag): [self.concept(member) for member in group.concepts]
+            for group in self.groups
+            if (flag := f"{group.name}=missing") in self.concepts and flag not in group.concepts
+        }
+
     def hidden(self, names: Iterable[str]) -> set[int]:
-        """The columns to hide for these concepts and groups, with a table's `NAME=missing`."""
-        columns = set()
-        for name in map(normal, names):
-            columns.update(self.expand(name))
-            if (missing := f"{name}=missing") in self.concepts:
-                columns.add(self.concept(missing))
+        """The columns to hide for these concepts and groups."""
+        columns = {column for name in names for column in self.expand(name, with_missing=True)}
         for group in self.groups:
             if len({self.concept(member) in columns for member in group.concepts}) > 1:
                 raise InputError(
@@ -68,5 +84,8 @@ class Vocabulary:
 def _position(kind: str, name: str, names: Sequence[str]) -> int:
     name = normal(name)
     if name not in names:
-        raise InputError(f'the model has no {kind} "{name}"', did_you_mean(name, names))
+        quantity = re.split("[<>=]", name)[0].strip()
+        cuts = some_of((each for each in names if each.startswith(f"{quantity}>=")), 50)
+        hint = f"the model's cuts of {quantity} are {cuts}" if cuts else did_you_mean(name, names)
+        raise InputError(f'the model has no {kind} "{name}"', hint)
     return names.index(name)

@@ -40,7 +40,8 @@ def apply(
     before = test and reasoner.evaluate(test).accuracy
     changed = reasoner.apply(edited)
     if examples is not None:
-        running.fit(reasoner.tune_selector, examples, validation, destination, settings)
+        with running.still_held_out(reasoner, test):
+            running.fit(reasoner.tune_selector, examples, validation, destination, settings)
     elif changed:
         warn("the selector is not fine-tuned to the new rules: pass --data")
     say(f"{'rules changed':<21}{len(changed):,}")

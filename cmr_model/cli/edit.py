@@ -39,7 +39,8 @@ def edit(
     examples, validation, test = sources.read_splits(reasoner, data, layout)
     interventions.apply(reasoner, edits, examples)
     if examples is not None:
-        running.fit(reasoner.fit, examples, validation, destination, settings)
+        with running.still_held_out(reasoner, test):
+            running.fit(reasoner.fit, examples, validation, destination, settings)
     elif reasoner.module.settings.selector == "embedding" and edits.keys() & {"add", "add_from"}:
         warn("this selector reads no concepts: it picks an added rule only after training (--data)")
     running.finish(reasoner, test, destination)

@@ -18,7 +18,7 @@ from cmr_verify.language.rules import format_rule
 from cmr_verify.reports.document import report_document
 from cmr_verify.reports.words import facts_text
 from cmr_verify.rulebook.model import Decision
-from cmr_verify.traces import write_trace
+from cmr_verify.traces import VERSION_COLUMN, write_trace
 
 if TYPE_CHECKING:
     from cmr_model import Predictions
@@ -44,9 +44,8 @@ def predict(
     """Decide on each row of INPUT with the run in DIR, and give the rule or the relevances."""
     from cmr_model import SelfExplainer
 
-    for source in (data, *requirement.get("require", ())):
-        if trace and trace.exists() and source.exists() and trace.samefile(source):
-            raise InputError(f"--trace would overwrite the input, {source}")
+    if trace:
+        _require_replaceable(trace, data)
     reasoner, examples, known = sources.prepare_decisions(
         run, data, layout, deciding, **requirement
     )
@@ -66,6 +65,21 @@ def predict(
         if outside := int((~predictions.proved).sum()):
             share = f"{outside:,} of {len(predictions):,}"
             warn(f"an assumption fails on {share} decisions, and the proof says nothing of those")
+
+
+def _require_replaceable(trace: Path, data: Path) -> None:
+    """A trace replaces an earlier trace, and no other file."""
+    if not trace.is_file() or not trace.stat().st_size:
+        return
+    if data.exists() and trace.samefile(data):
+        raise InputError(f"--trace would overwrite the input, {data}")
+    try:
+        with trace.open("rb") as file:
+            start = file.read(len(VERSION_COLUMN))
+    except OSError as error:
+        raise InputError(f"cannot read {trace}: {error.strerror}") from None
+    if start != VERSION_COLUMN.encode():
+        raise InputError(f"--trace would overwrite {trace}, which is no trace", "name a new file")
 
 
 def _show_text(predictions: Predictions, rulebook: Rulebook) -> None:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -18,6 +19,11 @@ from cmr_verify.errors import some_of
 
 if TYPE_CHECKING:
     from cmr_model import Examples, Reasoner, SelfExplainer
+
+_TOO_NOISY = (
+    "If the data are too few or too noisy to support one, "
+    "--label-noise 0 covers every positive example all the same"
+)
 
 
 def claim(destination: Options) -> None:
@@ -52,6 +58,17 @@ def fit(
         learn(examples, validation, checkpoint_dir=out, on_step=on_step, **settings)
 
 
+@contextmanager
+def still_held_out(reasoner: Reasoner, test: Examples | None) -> Iterator[None]:
+    """Around further training: the record of held-out rows stands only if they were left out."""
+    source = reasoner.source
+    yield
+    if test is not None:
+        reasoner.source = source
+    elif source.get("test_rows"):
+        warn("this is not the training file, and may hold its test rows: none are held out now")
+
+
 def finish(reasoner: Reasoner | SelfExplainer, test: Examples | None, destination: Options) -> None:
     """Save the run with the command that made it, and score it on the held-out examples."""
     from cmr_model import SelfExplainer
@@ -71,13 +88,12 @@ def finish(reasoner: Reasoner | SelfExplainer, test: Examples | None, destinatio
             say(f"{'prototypes':<21}{destination['out'] / 'prototypes.png'}")
         return
     model = reasoner.module
-    if mute := list(compress(reasoner.vocabulary.tasks, ~model.slots.live.any(1))):
-        warn(
-            f"no rule can fire for {some_of(mute)}. If the data are too few or too noisy to "
-            "support one, --label-noise 0 covers every positive example all the same"
-        )
+    able = model.can_fire()
+    if mute := list(compress(reasoner.vocabulary.tasks, ~able.any(1))):
+        advice = "Add one with `cmr-model edit --add`" if commands else _TOO_NOISY
+        warn(f"no rule can fire for {some_of(mute)}. {advice}")
     say(
-        f"{'rules that can fire':<21}{int(model.slots.live.sum()):,}",
+        f"{'rules that can fire':<21}{int(able.sum()):,}",
         f"{'beta':<21}{model.objective.beta:g}",
         f"{'rulebook':<21}{destination['out'] / 'rulebook.json'}",
     )

@@ -85,13 +85,13 @@ def train(
     warn(*problem.notes)
 
     reasoner = kind.for_problem(problem, **settings)
-    reasoner.source = origin
     if isinstance(reasoner, Reasoner):
         interventions.apply(reasoner, edits, problem.train)
         enforcing.require_sound(reasoner, specification)
     running.fit(reasoner.fit, problem.train, problem.validation, destination, {})
     if isinstance(reasoner, Reasoner) and specification:
         enforcing.enforce(reasoner, problem, specification)
+    reasoner.source = origin
     running.finish(reasoner, problem.test, destination)
 
 

@@ -83,6 +83,13 @@ class ConceptDecoder(nn.Module):
             loss = loss + everything.logsumexp(1) - labelled.logsumexp(1)
         return loss
 
+    def possible(self, known: Tensor) -> Tensor:
+        """For each row, whether every group has an outcome that agrees with it."""
+        possible = torch.ones(len(known), dtype=torch.bool, device=known.device)
+        for group in self._groups():
+            possible &= group.possible(known).any(1)
+        return possible
+
     def require_possible(self, known: Tensor, what: str, rows: Tensor | None = None) -> None:
         """Refuse values that no outcome of their group agrees with."""
         for group in self._groups():

@@ -1,13 +1,14 @@
 """Rule interventions (the paper's section 4.2). Each checks first, then edits the slots."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from numbers import Integral
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from cmr_model.cmr.model import CMR
-from cmr_model.cmr.slots import FREE, Role
+from cmr_model.cmr.slots import FREE, Role, demanded
 from cmr_verify import InputError, Rule
 from cmr_verify.errors import some_of
 
@@ -18,6 +19,7 @@ def add_rule(model: CMR, task_name: str, rule: Rule, frozen: bool = True) -> int
     The rule gets the task's next id, which is returned.
     """
     task, roles = model.vocabulary.task(task_name), roles_of(model, task_name, rule)
+    model.concepts.require_possible(demanded(roles)[None], "the rule cannot fire: its literals")
     slot = model.open_slot(task, rule.never)
     model.slots.expert[task, slot] = True
     model.write(task, slot, roles)
@@ -75,8 +77,10 @@ def forbid(
     """
     slots = model.slots
     unwanted = torch.zeros_like(slots.banned[0])
+    names, roles = model.vocabulary, set(roles)
+    altogether = roles >= {Role.POSITIVE, Role.NEGATIVE}
     for role in roles:
-        unwanted[model.vocabulary.expand(name), role] = True
+        unwanted[names.expand(name, with_missing=altogether), role] = True
     forbidden, banned = slots.forbidden.clone(), slots.banned.clone()
     if rule_id is not None:
         if task_name is None:
@@ -131,8 +135,10 @@ def _rewrite(model: CMR, task: int, slot: int, roles: Tensor) -> None:
         model.selector.aim(task, slot, roles)
 
 
-def _locate(model: CMR, task_name: str, rule_id: int) -> tuple[int, int]:
+def _locate(model: CMR, task_name: str, rule_id: object) -> tuple[int, int]:
     task = model.vocabulary.task(task_name)
+    if not isinstance(rule_id, Integral):
+        raise InputError(f"a rule's id is a whole number, not {rule_id!r}")
     ids = model.slots.ids[task]
     present = ids[model.slots.active[task]].tolist()
     if rule_id not in present:

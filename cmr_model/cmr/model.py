@@ -13,7 +13,7 @@ from cmr_model.cmr.concepts import ConceptDecoder
 from cmr_model.cmr.likelihood import expected_firing, log_likelihood, sum_over_concepts
 from cmr_model.cmr.memory import RuleMemory
 from cmr_model.cmr.selector import Selector
-from cmr_model.cmr.slots import Role, Slots
+from cmr_model.cmr.slots import Role, Slots, demanded
 from cmr_model.examples import Batch
 from cmr_model.settings import Settings
 from cmr_model.vocabulary import Vocabulary
@@ -144,6 +144,11 @@ class CMR(nn.Module):
         """`[B, T, R]`: whether each rule with these `roles` is true of the hard concepts."""
         positive, negative = (roles == Role.POSITIVE).float(), (roles == Role.NEGATIVE).float()
         return (sum_over_concepts(concepts, negative, positive) == 0) & self.slots.live
+
+    def can_fire(self) -> Tensor:
+        """`[T, R]`: the rules that are true of some input which meets the groups."""
+        live = self.slots.live
+        return self.concepts.possible(demanded(self.roles()).flatten(0, 1)).view_as(live) & live
 
     def encode(self, inputs: Any) -> tuple[Tensor, Tensor | None]:
         """Concept logits and any embedding, in float32."""

@@ -35,6 +35,11 @@ class Role(IntEnum):
         return cls[name.upper()]
 
 
+def demanded(roles: Tensor) -> Tensor:
+    """The value that each role asks of its concept: 1, 0, or NaN for either."""
+    return torch.tensor([1.0, 0.0, math.nan], device=roles.device)[roles]
+
+
 class Slots(nn.Module):
     """For each task and slot: is there a rule, can it be selected, and which roles may it have."""
 

@@ -191,7 +191,7 @@ def test_arrays_train_and_true_concepts_can_be_substituted(command, tmp_path):
     ("arguments", "message"),
     [
         ("train mnist-add --out {new}", "needs --data-dir"),
-        ("train mnist --data-dir {new} --out {new}", "the recipes: "),
+        ("train mnist-sum --data-dir {new} --out {new}", "the recipes: "),
         ("train mnist-add --data-dir {new} --target x --out {new}", "options are for files"),
         ("train {table} --target kind --out {table}", "is a file"),
         ("train {table} --target kind --beta -1 --out {new}", "beta must be"),

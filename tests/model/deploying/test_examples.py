@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 import torch
@@ -10,7 +11,8 @@ import torch
 from benchmarks.deploy.noisy import write_noisy_mushrooms
 from cmr_model import Reasoner, RequirementError, Vocabulary, load
 from cmr_model.cli import cli
-from cmr_model.cli.sources import read_parts
+from cmr_model.cli.sources import read_parts, read_splits
+from cmr_model.cmr import enforcing
 from cmr_model.examples import Examples
 from cmr_verify import Rulebook, check
 from cmr_verify.cli.running import status_of
@@ -73,12 +75,17 @@ def test_torch_reproduces_the_counterexample_of_a_spoiled_weight(tmp_path):
         load(tmp_path / "spoiled", require=right_sum, selector="exact")
 
 
-@pytest.mark.slow
-def test_compas_depends_on_race_unless_it_is_hidden(shared, tmp_path):
-    table, race = tmp_path / "compas.csv", COMPAS / "race.prop"
+@pytest.fixture
+def compas(shared, tmp_path):
     source = shared / "data/compas/compas-scores-two-years-reduced.csv"
+    table = tmp_path / "compas.csv"
     subprocess.run([sys.executable, COMPAS / "prepare.py", source, table], check=True)
+    return table
 
+
+@pytest.mark.slow
+def test_compas_depends_on_race_unless_it_is_hidden(compas, tmp_path):
+    table, race = compas, COMPAS / "race.prop"
     free = train(table, "--target", "high_risk", out=tmp_path / "free")
     result = check(tmp_path / "free/rulebook.json", race, selector="exact").results[0]
     assert result.verdict == "violated"
@@ -105,6 +112,20 @@ def test_noisy_mushrooms_are_never_edible_if_foul(shared, tmp_path):
     assert check(tmp_path / "enforced/rulebook.json", foul, strict=True).ok
     test = free.read(clean)
     assert enforced.evaluate(test).accuracy >= free.evaluate(test).accuracy - 0.01 > 0.97
+
+
+@pytest.mark.slow
+def test_training_on_wins_back_some_of_what_a_repair_costs(compas, prop, tmp_path):
+    model = train(compas, "--target", "high_risk", out=tmp_path / "free")
+    examples, validation, _ = read_splits(model, compas, {})
+    path = prop('rules_ignore("high_risk=1", group(race))')
+    costs = []
+    for rounds in (1, enforcing._ROUNDS):
+        with patch.object(enforcing, "_ROUNDS", rounds):
+            model = load(tmp_path / "free")
+            costs.append(model.enforce(path, examples, validation).accuracy_loss)
+        assert check(model.rulebook, path).ok
+    assert costs[1] < costs[0]
 
 
 def test_the_python_in_the_manual_runs(tmp_path, monkeypatch, capsys):

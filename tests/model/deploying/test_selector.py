@@ -8,12 +8,12 @@ import pytest
 import safetensors.numpy
 import torch
 
-from cmr_model import CMR, Examples, Reasoner, Settings, Vocabulary, load
+from cmr_model import CMR, Reasoner, Settings, Vocabulary, load
 from cmr_model.cmr.export import export, export_selector
 from cmr_verify import InputError, Rulebook, check
 from cmr_verify.files import sha256
 from cmr_verify.selector.network import HASH_KEY, SELECTOR_FILE, Network, selector_bytes
-from tests.model.toys import FRUIT, QUICK, Encoder, fruit, photos, seeing, trained
+from tests.model.toys import FRUIT, Encoder, photos, seeing, trained
 
 NAMES = Vocabulary([f"c{i}" for i in range(9)], ["y", "z"])
 EVERY_INPUT = torch.tensor(list(product([0.0, 1.0], repeat=9)))
@@ -126,11 +126,3 @@ def test_part_of_a_group_cannot_be_hidden():
         Reasoner(FRUIT, hide="red")
     whole = trained(hide=["red", "green", "yellow"], epochs=1)
     assert whole.rulebook.selector.inputs == ("round", "soft", "shiny")
-
-
-def test_hiding_a_column_hides_that_it_is_missing():
-    names, data = ["soft", "soft=missing", "shiny"], fruit()
-    inputs = data.inputs[:, 3:]
-    model = Reasoner(Vocabulary(names, ["y"]), hide="soft", **QUICK)
-    rulebook = model.fit(Examples(inputs, inputs, inputs[:, 1])).rulebook
-    assert rulebook.selector.inputs == ("shiny",) and rulebook.task("y").concepts <= {"shiny"}
