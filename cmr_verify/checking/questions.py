@@ -8,7 +8,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from cmr_verify.checking.assumptions import assumes_behaviour
 from cmr_verify.encoding.theory import group_constraint, groups_of, rule_body
+from cmr_verify.errors import PropertyError
 from cmr_verify.language.properties import Statement
 from cmr_verify.logic.family import Family
 from cmr_verify.logic.formula import (
@@ -22,6 +24,7 @@ from cmr_verify.logic.formula import (
     substitute,
 )
 from cmr_verify.logic.pairs import Copy, operands
+from cmr_verify.logic.printing import format_name
 from cmr_verify.rulebook.model import Rulebook, Task
 
 
@@ -42,8 +45,27 @@ def questions(
     if not statement.relates_two_inputs:
         yield Question(theory, assumed, statement.instances.formulas)
         return
+    for assumption in (*assumptions, *statement.given):
+        if assumes_behaviour(assumption.formula, theory):
+            raise statement.source.error(
+                statement.at,
+                f"a property of two inputs cannot rest on {assumption.name} "
+                f"({assumption.source.name}:{assumption.line}), which is about tasks or selectors",
+                "move the property to a file whose assumptions are about concepts alone",
+            )
     for relation in statement.instances.formulas:
+        items = set(operands(relation)[1])
+        for group in theory.groups:
+            if group.kind == "exactly_one" and len(items.intersection(group.concepts)) == 1:
+                hint = f"one member cannot change alone: write group({format_name(group.name)})"
+                raise nothing_to_compare(statement, relation, hint)
         yield _about_a_pair(relation, assumed, theory)
+
+
+def nothing_to_compare(statement: Statement, relation: Formula, hint: str) -> PropertyError:
+    """The refusal of a property of two inputs that would hold for want of a pair."""
+    message = f"no two valid inputs differ in the way that {relation} asks"
+    return statement.source.error(statement.at, message, hint)
 
 
 def _about_a_pair(relation: Formula, assumed: Sequence[Formula], theory: Rulebook) -> Question:

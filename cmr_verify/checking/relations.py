@@ -3,16 +3,15 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from cmr_verify.checking.assumptions import EngineMaker, assumes_behaviour
-from cmr_verify.checking.questions import Question, questions
+from cmr_verify.checking.assumptions import EngineMaker
+from cmr_verify.checking.questions import Question, nothing_to_compare, questions
 from cmr_verify.checking.results import Cause, Result, Witness
 from cmr_verify.checking.witnesses import near_tie, replay
 from cmr_verify.deadline import Deadline
-from cmr_verify.errors import InternalError, PropertyError, UnknownError, some_of
+from cmr_verify.errors import InternalError, UnknownError, some_of
 from cmr_verify.language.properties import Statement
 from cmr_verify.logic.evaluate import conforms, evaluate
 from cmr_verify.logic.formula import TRUE, Formula, atom, disjunction
-from cmr_verify.logic.pairs import operands
 from cmr_verify.logic.printing import format_name
 from cmr_verify.rulebook.model import Decision, Rulebook
 
@@ -30,44 +29,20 @@ def require_comparable(
 
     Returns warnings about items that only the assumptions keep from differing.
     """
-    for assumption in (*assumptions, *statement.given):
-        if assumes_behaviour(assumption.formula, theory):
-            raise statement.source.error(
-                statement.at,
-                f"a property of two inputs cannot rest on {assumption.name} "
-                f"({assumption.source.name}:{assumption.line}), which is about tasks or selectors",
-                "move the property to a file whose assumptions are about concepts alone",
-            )
     asked = zip(
         statement.instances.formulas, questions(statement, assumptions, theory), strict=True
     )
     fixed: dict[str, None] = {}
     for relation, question in asked:
-        _require_room_in_groups(statement, relation, theory)
         engine = make.free(question.rulebook, question.assumptions)
         if (pair := engine.model([], deadline)) is None:
             hint = "the assumptions fix these concepts, or tie them to others: list those too"
-            raise _nothing_to_compare(statement, relation, hint)
+            raise nothing_to_compare(statement, relation, hint)
         replay(engine, TRUE, pair)
         for name, differs in _ways_to_differ(question, theory):
             if engine.model([differs], deadline) is None:
                 fixed[name] = None
     return [f"under the assumptions, no two inputs differ in {some_of(fixed)}"] if fixed else []
-
-
-def _require_room_in_groups(statement: Statement, relation: Formula, theory: Rulebook) -> None:
-    _, items = operands(relation)
-    for group in theory.groups:
-        if group.kind == "exactly_one" and len(set(group.concepts).intersection(items)) == 1:
-            hint = (
-                f"one member of a group cannot change alone: write group({format_name(group.name)})"
-            )
-            raise _nothing_to_compare(statement, relation, hint)
-
-
-def _nothing_to_compare(statement: Statement, relation: Formula, hint: str) -> PropertyError:
-    message = f"no two valid inputs differ in the way that {relation} asks"
-    return statement.source.error(statement.at, message, hint)
 
 
 def _ways_to_differ(question: Question, theory: Rulebook) -> Iterator[tuple[str, Formula]]:
