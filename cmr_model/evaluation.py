@@ -42,16 +42,17 @@ class TaskScore:
 
 @dataclass(frozen=True)
 class Scores:
-    """Figures over the examples that have a task label. Missing labels count for nothing."""
+    """Figures over the examples that have a task label."""
 
     examples: int
+    unlabelled: int  # examples that lack some or all task labels, and so are not scored in full
     accuracy: float  # every task of the example is right
     auc: float | None  # of the scores, averaged over tasks
     tasks: tuple[TaskScore, ...]
 
     def warnings(self) -> list[str]:
         """Reasons not to take the accuracy at face value."""
-        found = []
+        found = [self._unscored] if self.unlabelled else []
         if silent := [task.name for task in self.tasks if task.recall == 0]:
             found.append(
                 f"no positive example of {some_of(silent)} is recognised, "
@@ -59,11 +60,25 @@ class Scores:
             )
         return found
 
+    @property
+    def _unscored(self) -> str:
+        return f"task labels are missing in {self.unlabelled:,} of the rows, and are not scored"
+
     def shortfalls(
-        self, min_accuracy: float | None = None, min_recall: float | None = None
+        self,
+        min_accuracy: float | None = None,
+        min_recall: float | None = None,
+        *,
+        allow_missing_labels: bool = False,
     ) -> list[str]:
-        """The gates that fail. Every task must reach `min_recall`, so each needs a positive."""
+        """The gates that fail. Every task must reach `min_recall`, so each needs a positive.
+
+        A decision with no label may be wrong, so by default no gate passes with one.
+        """
         failed = []
+        gated = min_accuracy is not None or min_recall is not None
+        if gated and self.unlabelled and not allow_missing_labels:
+            failed.append(f"{self._unscored}; --allow-missing-labels judges by the rest")
         if min_accuracy is not None and not self.accuracy >= min_accuracy:
             failed.append(f"accuracy {self.accuracy:.6g} is below {min_accuracy:g}")
         for task in self.tasks if min_recall is not None else ():
@@ -101,12 +116,14 @@ def score(
     decisions: NDArray[np.bool_],
     scores: NDArray[np.float32],
     examples: Examples,
+    exclusive: bool = False,
 ) -> Scores:
     """Score the decisions of any model. The arrays have a column for each name."""
-    labels, right = examples.tasks.numpy(), accuracy(decisions, examples)
+    labels, right = examples.tasks.numpy(), accuracy(decisions, examples, exclusive)
     tasks = tuple(map(_score_task, names, decisions.T, scores.T, labels.T))
     auc = _mean(np.array([task.auc for task in tasks if task.auc is not None]))
-    return Scores(int((~np.isnan(labels).all(1)).sum()), right, auc, tasks)
+    missing = np.isnan(labels)
+    return Scores(int((~missing.all(1)).sum()), int(missing.any(1).sum()), right, auc, tasks)
 
 
 def evaluate(
@@ -114,18 +131,19 @@ def evaluate(
 ) -> Evaluation:
     """Score predictions. With `given_concepts` the model predicts none, so they are not scored."""
     labels, concepts = examples.tasks.numpy(), examples.concepts.numpy()
-    plain = score(predictions.vocabulary.tasks, predictions.tasks, predictions.scores, examples)
+    names, exclusive = predictions.vocabulary.tasks, predictions.vocabulary.exclusive
+    plain = score(names, predictions.tasks, predictions.scores, examples, exclusive)
     tasks = tuple(
         replace(scored, rules=_score_rules(task, column, predictions, labels[:, column]))
         for column, (task, scored) in enumerate(zip(rulebook.tasks, plain.tasks, strict=True))
     )
     right_concepts = (predictions.concepts == concepts)[~np.isnan(concepts)]
     true_tasks = predictions.tasks[~np.isnan(labels).all(1)].sum(1)
-    exclusive = predictions.vocabulary.exclusive
     return Evaluation(
         examples=plain.examples,
+        unlabelled=plain.unlabelled,
         accuracy=plain.accuracy,
-        rules_only_accuracy=accuracy(predictions.rules_only, examples),
+        rules_only_accuracy=accuracy(predictions.rules_only, examples, exclusive),
         auc=plain.auc,
         concept_accuracy=None if given_concepts else _mean(right_concepts),
         no_class=int((true_tasks == 0).sum()) if exclusive else None,
@@ -134,13 +152,19 @@ def evaluate(
     )
 
 
-def accuracy(decisions: NDArray[np.bool_], examples: Examples) -> float:
-    """Of the examples with a task label, the share on which every labelled task is right."""
+def accuracy(decisions: NDArray[np.bool_], examples: Examples, exclusive: bool = False) -> float:
+    """Of the examples with a task label, the share on which every labelled task is right.
+
+    Among `exclusive` tasks an abstention is wrong, even on an example of none of the classes.
+    """
     labels = examples.tasks.numpy()
     missing = np.isnan(labels)
     if missing.all():
         raise InputError("there are no task labels to evaluate against")
-    return float(((decisions == labels) | missing).all(1)[~missing.all(1)].mean())
+    right = ((decisions == labels) | missing).all(1)
+    if exclusive:
+        right &= decisions.sum(1) == 1
+    return float(right[~missing.all(1)].mean())
 
 
 def _score_rules(

@@ -1,7 +1,7 @@
 """`cmr-model evaluate`."""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import click
@@ -18,6 +18,7 @@ _SHARE = click.FloatRange(0, 1)
 @click.argument("data", type=PATH)
 @click.option("--min-accuracy", type=_SHARE, help="Exit with status 1 below this accuracy.")
 @click.option("--min-recall", type=_SHARE, help="Exit with status 1 if any task's is below this.")
+@click.option("--allow-missing-labels", is_flag=True, help="Gates judge by the labels there are.")
 @options.output_format
 @options.deciding
 @options.layout
@@ -26,6 +27,7 @@ def evaluate(
     data: Path,
     min_accuracy: float | None,
     min_recall: float | None,
+    allow_missing_labels: bool,
     output_format: str,
     deciding: Options,
     layout: Options,
@@ -33,11 +35,17 @@ def evaluate(
     """Score the run in DIR on DATA: a labelled file, or its recipe's folder for the test set."""
     from cmr_model import Reasoner
 
-    model, examples, known = sources.prepare_decisions(run, data, layout, deciding)
+    model = sources.load_model(run, deciding)
+    examples, left_out = sources.to_score(model, data, layout, deciding["held_out"])
+    known = sources.known_concepts(examples, data, deciding)
     evaluation = (
         model.evaluate(examples, known) if isinstance(model, Reasoner) else model.evaluate(examples)
     )
-    warnings, failed = evaluation.warnings(), evaluation.shortfalls(min_accuracy, min_recall)
+    evaluation = replace(evaluation, unlabelled=evaluation.unlabelled + left_out)
+    warnings = evaluation.warnings()
+    failed = evaluation.shortfalls(
+        min_accuracy, min_recall, allow_missing_labels=allow_missing_labels
+    )
     if sources.is_training_file(model, data) and not deciding["held_out"]:
         warnings.append("the model was trained on rows of this file; --held-out leaves them out")
     if output_format == "json":

@@ -23,10 +23,10 @@ def describe_file(path: Path, test: Examples | None) -> dict[str, Any]:
 
 
 def read_parts(model: Learner, path: Path, layout: Options) -> tuple[Examples, Examples | None]:
-    """The examples of a file, and apart from them any that the model's training held out."""
+    """The labelled examples of a file, and apart from them any that training held out."""
     import torch
 
-    examples = read_file(model, path, layout)
+    examples, _ = read_file(model, path, layout, labelled=True)
     if not is_training_file(model, path):
         return examples, None
     test_rows = torch.tensor([int(row) for row in model.source["test_rows"].split()])
@@ -35,15 +35,25 @@ def read_parts(model: Learner, path: Path, layout: Options) -> tuple[Examples, E
     return rest, test or None
 
 
-def read_file(model: Learner, path: Path, layout: Options) -> Examples:
-    """A table or an `.npz` file, read as in training."""
+def read_file(model: Learner, path: Path, layout: Options, labelled: bool) -> tuple[Examples, int]:
+    """A table or an `.npz` file, read as in training, and the number of rows left out.
+
+    If `labelled`, a table's rows with no target are left out; if not, its targets are not read.
+    """
+    from cmr_model.data.files import holds_arrays, load_to_decide, load_to_score
     from cmr_model.data.table import Layout
 
     if path.is_dir():
         raise InputError(f"{path} is a folder, and the model was not trained by a recipe")
-    examples, notes = model._read(path, Layout(**layout))
+    if holds_arrays(path):
+        return model.read(path), 0
+    reading, left_out = (path, model.preprocessing, model.vocabulary, Layout(**layout)), 0
+    if labelled:
+        examples, notes, left_out = load_to_score(*reading)
+    else:
+        examples, notes = load_to_decide(*reading)
     warn(*notes)
-    return examples
+    return examples, left_out
 
 
 def read_recipe(model: Learner, data_dir: Path) -> Any:
@@ -79,13 +89,22 @@ def read_splits(
 
 def chosen(model: Learner, path: Path, layout: Options, held_out: bool) -> Examples:
     """A recipe's test set, a file's rows, or those of them that training held out."""
+    if held_out or is_recipe_data(model, path):
+        return _test_set(model, path, layout)
+    return read_file(model, path, layout, labelled=False)[0]
+
+
+def to_score(model: Learner, path: Path, layout: Options, held_out: bool) -> tuple[Examples, int]:
+    """As `chosen`, with task labels, and the number of rows left out for having none."""
+    if held_out or is_recipe_data(model, path):
+        return _test_set(model, path, layout), 0
+    return read_file(model, path, layout, labelled=True)
+
+
+def _test_set(model: Learner, path: Path, layout: Options) -> Examples:
+    recipe = is_recipe_data(model, path)
     examples: Examples | None
-    if is_recipe_data(model, path):
-        examples = read_recipe(model, path).test
-    else:
-        examples = (
-            read_parts(model, path, layout)[1] if held_out else read_file(model, path, layout)
-        )
+    examples = read_recipe(model, path).test if recipe else read_parts(model, path, layout)[1]
     if examples is None:
         raise InputError(f"--held-out: the model's training held out no rows of {path}")
     return examples
@@ -94,23 +113,34 @@ def chosen(model: Learner, path: Path, layout: Options, held_out: bool) -> Examp
 def prepare_decisions(
     run: Path, path: Path, layout: Options, deciding: Options, **requirement: Any
 ) -> tuple[Reasoner | SelfExplainer, Examples, Any]:
-    """The model, its inputs and the concepts to set, for `evaluate` and `predict`."""
+    """The model, its inputs and the concepts to set."""
+    model = load_model(run, deciding, **requirement)
+    examples = chosen(model, path, layout, deciding["held_out"])
+    return model, examples, known_concepts(examples, path, deciding)
+
+
+def load_model(run: Path, deciding: Options, **requirement: Any) -> Reasoner | SelfExplainer:
+    """The model, if it can decide as the options ask."""
     from cmr_model import load
 
-    reasoner = load(run, device=deciding.get("device", "cpu"), **requirement)
-    if reasoner.kind == "senn":
+    model = load(run, device=deciding.get("device", "cpu"), **requirement)
+    if model.kind == "senn":
         refuse_for_senn(set=deciding.get("set"), true_concepts=deciding["true_concepts"])
-    examples = chosen(reasoner, path, layout, deciding["held_out"])
+    return model
+
+
+def known_concepts(examples: Examples, path: Path, deciding: Options) -> Any:
+    """What `--set` or `--true-concepts` puts in place of the predicted concepts."""
     settings = deciding.get("set", ())
     if len(set(settings)) > len(dict(settings)):
         raise InputError("--set makes a concept both true and false")
     if not deciding["true_concepts"]:
-        return reasoner, examples, dict(settings)
+        return dict(settings)
     if settings:
         raise InputError("--set and --true-concepts cannot be combined")
     if examples.concepts.isnan().all():
         raise InputError(f"--true-concepts: {path} has no concept labels")
-    return reasoner, examples, examples.concepts
+    return examples.concepts
 
 
 def _sha256(path: Path) -> str | None:

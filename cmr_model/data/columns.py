@@ -6,13 +6,14 @@ also has `input` columns; a `target` column gives tasks.
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import ClassVar, Literal
 
 import pandas as pd
 
 from cmr_model.data.table import Table
-from cmr_model.data.values import identity, plain, truth
+from cmr_model.data.values import identity, plain, spelling, truth
 from cmr_model.encoders.backbones import Medium
 from cmr_model.encoders.pretrained import BadImage, Pretrained
 from cmr_verify import Group, InputError
@@ -123,9 +124,20 @@ class Categorical(Valued):
     def match(self, table: Table) -> "pd.Series[str]":
         """Each present cell as one of `values`, or NaN where it is none of them."""
         cells = table.cells(self.name)
-        alike = {identity(value): value for value in self.values}
-        exact = set(self.values)
-        return cells.map({c: c if c in exact else alike.get(identity(c)) for c in cells.unique()})
+        return cells.map({cell: self.value_of(cell) for cell in cells.unique()})
+
+    def value_of(self, cell: str) -> str | None:
+        """The value that is spelt as this cell is, or else the only one that is spelt like it."""
+        alike = self._by_identity.get(identity(cell), [])
+        same = (value for value in (cell, spelling(cell)) if value in alike)
+        return next(same, alike[0] if len(alike) == 1 else None)
+
+    @cached_property
+    def _by_identity(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for value in self.values:
+            found.setdefault(identity(value), []).append(value)
+        return found
 
     @property
     def _named(self) -> tuple[str, ...]:

@@ -10,6 +10,7 @@ import torch
 from cmr_model.data.columns import Boolean, Categorical, Column, Image, Numeric, Text, Valued
 from cmr_model.data.schema import Schema
 from cmr_model.data.table import Table
+from cmr_model.data.values import spelling
 from cmr_model.examples import Examples
 from cmr_model.vocabulary import Vocabulary
 from cmr_verify import InputError
@@ -17,13 +18,13 @@ from cmr_verify.errors import some_of
 
 
 def encode(table: Table, schema: Schema, vocabulary: Vocabulary) -> tuple[Examples, list[str]]:
-    """The examples, and notes on unseen categories. Labels that the table lacks are NaN.
+    """The examples, and notes on unseen spellings. Labels that the table lacks are NaN.
 
     Every column that the model decides on must be there. A concept or task that the schema does
     not describe takes its labels from a column of its own name.
     """
-    _refuse_shared_columns(table, schema)
-    reader = _Reader(replace(table, missing=schema.missing_values + tuple(table.layout.missing)))
+    _refuse_ambiguous_headers(table, schema)
+    reader = _Reader(with_missing(table, schema))
     tasks = reader.labels(schema.labels("target"), vocabulary.tasks)
     if schema.having("input"):
         concepts = reader.labels(schema.labels("concept"), vocabulary.concepts)
@@ -34,14 +35,25 @@ def encode(table: Table, schema: Schema, vocabulary: Vocabulary) -> tuple[Exampl
     return Examples(*map(torch.from_numpy, (inputs, concepts, tasks, rows))), reader.notes
 
 
-def _refuse_shared_columns(table: Table, schema: Schema) -> None:
-    """Headers match loosely, but one may not stand in for both `x` and `X`."""
+def with_missing(table: Table, schema: Schema) -> Table:
+    """The table, with absence spelt as the schema and the file's own options say."""
+    return replace(table, missing=schema.missing_values + tuple(table.layout.missing))
+
+
+def _refuse_ambiguous_headers(table: Table, schema: Schema) -> None:
+    """Headers match loosely, so one may not stand in for `x` and `X`, nor both of those for one."""
     owners: dict[str, str] = {}
+    listed = {column.name for column in schema.columns}
     for column in schema.columns:
-        found = table.find(column.name)
+        found, alike = table.find(column.name), table.alike(column.name)
         if found and owners.setdefault(found, column.name) != column.name:
             both = f'"{owners[found]}" or "{column.name}"'
             raise InputError(f'{table.path}: column "{found}" may be {both}', "give both columns")
+        if column.role != "ignore" and len(alike) > 1 and not listed.issuperset(alike):
+            raise InputError(
+                f'{table.path}: the column "{column.name}" may be any of {some_of(alike)}',
+                "in the header, rename the one that is not meant",
+            )
 
 
 class _Reader:
@@ -54,16 +66,16 @@ class _Reader:
         if isinstance(column, Text | Image):
             return column.read(self.table).to_numpy()
         assert isinstance(column, Valued)
-        if unseen := self._unseen(column, "none of its concepts is true"):
-            self._refuse_if_closed(column, unseen[0])
+        self._unseen(column, "none of its concepts is true", decides=True)
         frame = self._frame(column)
         absent = frame.iloc[:, 0].isna()
         if absent.any() and not column.missing:
             raise self.table.fault(
-                frame.index[absent][0],
+                row := frame.index[absent][0],
                 column.name,
                 "the value is missing, and the schema has no concept for that",
-                'fill it in, or set "missing": true for this column in the schema and retrain',
+                f"fill it in, pass --skip-row {row} if the row is not data, "
+                'or set "missing": true for this column in the schema and retrain',
             )
         fill = column.fill if isinstance(column, Numeric) and column.role == "input" else 0
         frame = frame.fillna(fill)
@@ -81,34 +93,42 @@ class _Reader:
             if column.missing and column.role == "concept":
                 labels[column.missing_names[0]] = frame.iloc[:, 0].isna()
                 frame = frame.fillna(0)
-            if column.role == "target":
-                self._unseen(column, "none of its tasks is true")
-            else:
-                frame.loc[self._unseen(column, "the label counts as missing")] = np.nan
+            frame.loc[self._unseen(column, "the label counts as missing")] = np.nan
             labels[list(column.names)] = frame.to_numpy()
         return labels.to_numpy(np.float32, copy=True)
 
     def _frame(self, column: Valued) -> pd.DataFrame:
         return column.read(self.table).astype(float).reindex(self.table.frame.index)
 
-    def _unseen(self, column: Valued, effect: str) -> list[int]:
-        """The rows whose category the schema does not list."""
+    def _unseen(self, column: Valued, effect: str, decides: bool = False) -> list[int]:
+        """The rows whose category the schema does not list, where those can be read at all."""
         if not isinstance(column, Categorical):
             return []
-        cells = self.table.cells(column.name)[column.match(self.table).isna()]
-        if len(cells):
-            values, rows = some_of(cells.unique(), 5), rows_in_words(cells.index.tolist())
-            self.notes.append(
-                f'column "{column.name}" has values not seen in training ({values}), '
-                f"in {rows}: {effect}"
+        cells, values = self.table.cells(column.name), column.match(self.table)
+        pairs = dict(zip(cells[values.notna()].tolist(), values.dropna().tolist(), strict=True))
+        if loose := [f"{c} as {v}" for c, v in pairs.items() if v not in (c, spelling(c))]:
+            self.notes.append(f'column "{column.name}" reads the spelling {some_of(loose, 3)}')
+        cells = cells[values.isna()]
+        if not len(cells):
+            return []
+        rows = cells.index.tolist()
+        cell, known = cells[rows[0]][:60], some_of(column.values)
+        if column.role == "target":  # It may be a new class, or a known one that is spelt anew.
+            raise self.table.fault(
+                rows[0],
+                column.name,
+                f'"{cell}" is not among the classes of this target: {known}',
+                f'correct it, pass --missing "{cell}" if it is no label, or if it is a new class, '
+                'add it to "values" in the schema and retrain',
             )
-        return cells.index.tolist()
-
-    def _refuse_if_closed(self, column: Valued, row: int) -> None:
-        if isinstance(column, Categorical) and column.closed:
-            cell = self.table.cells(column.name)[row]
-            cause = f'"{cell[:60]}" is not a value of this closed column'
-            raise self.table.fault(row, column.name, cause, f"it has {some_of(column.values)}")
+        if decides and column.closed:
+            cause = f'"{cell}" is not a value of this closed column'
+            raise self.table.fault(rows[0], column.name, cause, f"it has {known}")
+        self.notes.append(
+            f'column "{column.name}" has values not seen in training '
+            f"({some_of(cells.unique(), 5)}), in {rows_in_words(rows)}: {effect}"
+        )
+        return rows
 
 
 def rows_in_words(rows: list[int]) -> str:

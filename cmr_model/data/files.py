@@ -9,7 +9,7 @@ from torch import Tensor
 
 from cmr_model.data.arrays import Arrays
 from cmr_model.data.columns import Column, Embedded
-from cmr_model.data.encoding import encode, rows_in_words
+from cmr_model.data.encoding import encode, rows_in_words, with_missing
 from cmr_model.data.guess import Choices, expand_names, guess_schema, revise_schema
 from cmr_model.data.schema import Schema
 from cmr_model.data.screening import screen
@@ -49,12 +49,37 @@ def load_examples(
     """A file read as a model's training data was, and notes. Absent labels are NaN."""
     if holds_arrays(path):
         return Arrays(Path(path)).examples(vocabulary), ()
+    schema = _stored_schema(path, preprocessing)
+    examples, notes = encode(read_table(path, layout), schema, vocabulary)
+    return examples, tuple(notes)
+
+
+def load_to_decide(
+    path: PathLike, preprocessing: Mapping[str, Any], vocabulary: Vocabulary, layout: Layout
+) -> tuple[Examples, list[str]]:
+    """Every row of a table, whatever its target columns hold."""
+    schema = _stored_schema(path, preprocessing)
+    columns = (Column(c.name, "ignore") if c.role == "target" else c for c in schema.columns)
+    return encode(read_table(path, layout), replace(schema, columns=tuple(columns)), vocabulary)
+
+
+def load_to_score(
+    path: PathLike, preprocessing: Mapping[str, Any], vocabulary: Vocabulary, layout: Layout
+) -> tuple[Examples, list[str], int]:
+    """The rows of a table that training would take, notes, and the number of other rows."""
+    schema = _stored_schema(path, preprocessing)
+    table = with_missing(read_table(path, layout), schema)
+    targets = [column.name for column in schema.having("target") if table.find(column.name)]
+    kept, dropped = with_targets(table, targets)
+    examples, notes = encode(kept, schema, vocabulary)
+    return examples, dropped + notes, len(table) - len(kept)
+
+
+def _stored_schema(path: PathLike, preprocessing: Mapping[str, Any]) -> Schema:
     if "schema" not in preprocessing:
         hint = 'save the inputs as the array "inputs" of an .npz file'
         raise InputError(f"this model was not trained on a table, so it cannot read {path}", hint)
-    schema = Schema.from_json(preprocessing["schema"])
-    examples, notes = encode(read_table(path, layout), schema, vocabulary)
-    return examples, tuple(notes)
+    return Schema.from_json(preprocessing["schema"])
 
 
 def schema_text(preprocessing: Mapping[str, Any]) -> str | None:
@@ -67,7 +92,10 @@ def holds_arrays(path: PathLike) -> bool:
     return Path(path).suffix.lower() == ".npz"
 
 
-def _table_problem(table: Table, choices: Choices, path: PathLike | None) -> Problem:
+def table_schema(
+    table: Table, choices: Choices, path: PathLike | None
+) -> tuple[Table, Schema, list[str]]:
+    """The rows to train on, their schema (guessed, or from the file at `path`), and notes."""
     if path is None:
         table, dropped = with_targets(table, expand_names(table, choices.targets))
         schema, guessed = guess_schema(table, choices)
@@ -75,12 +103,17 @@ def _table_problem(table: Table, choices: Choices, path: PathLike | None) -> Pro
         schema, guessed = revise_schema(Schema.load(path), table, choices)
         table = replace(table, missing=schema.missing_values)
         table, dropped = with_targets(table, [column.name for column in schema.having("target")])
+    return table, schema, dropped + guessed
+
+
+def _table_problem(table: Table, choices: Choices, path: PathLike | None) -> Problem:
+    table, schema, guessed = table_schema(table, choices, path)
     for column in schema.having("concept"):
         table.require(column.name)
     vocabulary = schema.vocabulary()
     schema = replace(schema, columns=tuple(map(_pinned, schema.columns)))
     examples, unseen = encode(table, schema, vocabulary)
-    notes = (*dropped, *guessed, *unseen, *screen(table, schema))
+    notes = (*guessed, *unseen, *screen(table, schema))
     problem = Problem(vocabulary, examples, preprocessing={"schema": schema.to_json()}, notes=notes)
     return _with_encoder(problem) if schema.having("input") else problem
 

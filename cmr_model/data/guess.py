@@ -95,7 +95,9 @@ class _Guesser:
     def __init__(self, table: Table, choices: Choices) -> None:
         self.table, self.choices = table, choices
         self.notes: list[str] = []
-        self.cuts = dict(_parse_cut(table, text) for text in choices.cuts)
+        self.cuts: dict[str, tuple[float, ...]] = {}
+        for name, cuts in (_parse_cut(table, text) for text in choices.cuts):
+            self.cuts[name] = self.cuts.get(name, ()) + cuts
         self.named = {
             "--target": expand_names(table, choices.targets),
             "--ignore": expand_names(table, choices.ignore),
@@ -178,7 +180,8 @@ class _Guesser:
             return None
         constant = distinct <= FEW_VALUES and len(set(map(identity, cells.unique()))) == 1
         if constant and len(cells) == len(self.table):
-            return "it has one value throughout"
+            spelt = f", spelt {some_of(cells.unique())}; --categorical keeps those apart"
+            return f"it has one value throughout{spelt * (distinct > 1)}"
         if cells.str.fullmatch(_DATE).all():
             return "it holds dates; derive a number from them, such as an age in days"
         if len(cells) < 20 or distinct < 0.9 * len(cells):
@@ -236,14 +239,18 @@ class _Guesser:
             return Categorical(name, "target", values=values)
         # The task is named as the user typed it, however the file spells that class.
         positive = spelling(positive.strip())
-        values = tuple(positive if identity(v) == identity(positive) else v for v in values)
-        if positive not in values:
+        meant = Categorical(name, "target", values=values).value_of(positive)
+        if meant is None:
             hint = f"its values are {some_of(values)}"
             raise InputError(f'the target "{name}" never has the value "{positive}"', hint)
+        values = tuple(positive if value == meant else value for value in values)
         return Categorical(name, "target", values=values, positive=positive)
 
     def _categories(self, name: str, cells: "pd.Series[str]") -> tuple[str, ...]:
-        """Each category in its most common spelling, numbers first and in their own order."""
+        """Each category in its most common spelling, numbers first and in their own order.
+
+        In a column that `--categorical` names, each spelling is a category.
+        """
         spellings: dict[str, Counter[str]] = {}
         for cell, count in sorted(Counter(cells.tolist()).items()):
             spellings.setdefault(identity(cell), Counter())[spelling(cell)] += count
@@ -253,9 +260,11 @@ class _Guesser:
                 f"than the limit of {MAX_CATEGORIES}",
                 f'pass --ignore "{name}", or --categorical "{name}" to keep them all',
             )
-        if merged := [" = ".join(counts) for counts in spellings.values() if len(counts) > 1]:
-            self.notes.append(f'column "{name}" has spellings read as one: {some_of(merged, 3)}')
-        values = (counts.most_common(1)[0][0] for counts in spellings.values())
+        values = [counts.most_common(1)[0][0] for counts in spellings.values()]
+        if name in self.named["--categorical"]:
+            values = [value for counts in spellings.values() for value in counts]
+            if alike := [" and ".join(counts) for counts in spellings.values() if len(counts) > 1]:
+                self.notes.append(f'--categorical "{name}" keeps apart {some_of(alike, 3)}')
         return tuple(sorted(values, key=lambda v: (readings(v).get(".", np.inf), identity(v))))
 
 

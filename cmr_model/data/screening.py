@@ -9,7 +9,6 @@ from sklearn.tree import DecisionTreeClassifier
 from cmr_model.data.columns import Categorical, Numeric, Valued
 from cmr_model.data.schema import Schema
 from cmr_model.data.table import Table
-from cmr_model.data.values import identity
 from cmr_verify.errors import some_of
 
 # A column gives a target away if it ends this share of the errors of guessing the commonest class.
@@ -41,8 +40,10 @@ def _errors_alone(table: Table, column: Valued, classes: "pd.Series[int]") -> in
         ranks = table.numbers(column.name).rank().reindex(classes.index, fill_value=0).to_frame()
         tree = DecisionTreeClassifier(max_leaf_nodes=classes.nunique() + 1, random_state=0)
         return int(np.sum(tree.fit(ranks, classes).predict(ranks) != classes))
-    cells = table.cells(column.name)
-    values = cells.map({cell: identity(cell) for cell in cells.unique()})
+    if isinstance(column, Categorical):
+        values = column.match(table).fillna("")
+    else:
+        values = column.read(table)[column.name].astype(str)
     counts = classes.groupby([values.reindex(classes.index, fill_value=""), classes]).size()
     best = counts.groupby(level=0).max()
     return len(classes) - int(best[best > 1].sum())  # A value seen once predicts nothing.

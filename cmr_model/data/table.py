@@ -9,9 +9,8 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from io import StringIO
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from unicodedata import normalize
 
@@ -56,6 +55,7 @@ class Table:
     layout: Layout
     missing: tuple[str, ...]
     _numbers: dict[str, "pd.Series[float]"] = field(default_factory=dict, init=False)
+    _marks: dict[str, tuple[str, str]] = field(default_factory=dict, init=False)
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -64,8 +64,12 @@ class Table:
         """The header's spelling of a column's name, but for letter case, spaces, `_` and `-`."""
         if (name := column_name(name)) in self.frame:
             return name
-        alike = [known for known in self.frame.columns if _folded(known) == _folded(name)]
+        alike = self.alike(name)
         return alike[0] if len(alike) == 1 else None
+
+    def alike(self, name: str) -> list[str]:
+        """Every header that could be a spelling of this name."""
+        return [known for known in self.frame.columns if _folded(known) == _folded(name)]
 
     def require(self, name: str) -> str:
         """As `find`, for a column that must be there."""
@@ -94,7 +98,7 @@ class Table:
         if name not in self._numbers:
             cells = self.cells(name)
             codes, distinct = pd.factorize(cells)
-            numbers = np.array([self._number(name, cell) for cell in distinct.tolist()])
+            numbers = np.array(self._read_numbers(name, distinct.tolist()))
             self._numbers[name] = pd.Series(numbers[codes], cells.index, float)
         return self._numbers[name]
 
@@ -106,34 +110,59 @@ class Table:
         """Where a value first stands in a column."""
         return int(self.frame.index[self.frame[self.require(name)] == cell][0])
 
-    def _number(self, name: str, cell: str) -> float:
+    def _read_numbers(self, name: str, cells: list[str]) -> list[float]:
+        """A cell with two readings takes the decimal mark that the rest of its own column shows.
+
+        Between commas, a point is taken for the mark too, unless some number that is read has a
+        decimal comma. So another column can get a cell refused, and never changes its value.
+        """
+        found = {cell: self._readings(name, cell) for cell in cells}
+        shown = {mark: cell for cell, ways in found.items() if len(ways) == 1 for mark in ways}
+        if "," in shown and self.layout.decimal is None:
+            self._marks.setdefault(",", (name, shown[","]))
+        absent = {number for marker in self.missing for number in readings(marker).values()}
+        numbers = []
+        for cell, ways in found.items():
+            marks = set(ways)
+            if len(set(ways.values())) > 1:
+                marks = set(shown)
+                if self.layout.delimiter == "," and "." in cell and "." not in marks:
+                    marks.add(".")
+                    self._marks.setdefault(".", (name, cell))
+                if len(marks) != 1:
+                    raise self._two_readings(name, cell)
+            numbers.append(ways[marks.pop()])
+            if numbers[-1] in absent:
+                cause = f'"{cell}" equals a number that stands for no value'
+                hint = f'pass --missing "{cell}" too'
+                raise self.fault(self.first_row(name, cell), name, cause, hint)
+        if len(self._marks) > 1:
+            raise self._two_readings(*self._marks["."])
+        return numbers
+
+    def _readings(self, name: str, cell: str) -> dict[str, float]:
         found = readings(cell)
         if (mark := self.layout.decimal) is not None:
             found = {mark: found[mark]} if mark in found else {}
-        if len(set(found.values())) == 1:
-            return found.popitem()[1]
-        if found and self._decimal:
-            return found[self._decimal]
-        if found and self.layout.delimiter == "," and "," not in cell:
-            return found["."]
-        row = self.first_row(name, cell)
         if found:
-            cause = f'"{cell}" may be {found["."]:g} or {found[","]:g}'
-            raise self.fault(row, name, cause, "pass --decimal . or --decimal ,")
+            return found
+        row, marked = self.first_row(name, cell), f" with --decimal {mark}" if mark else ""
         raise self.fault(
             row,
             name,
-            f'"{cell[:60]}" is not a finite number, and this column is one of numbers',
+            f'"{cell[:60]}" is not a finite number{marked}, and this column is one of numbers',
             f'correct it, or pass --missing "{cell[:60]}" if it stands for no value, --skip-row '
             f'{row} if the row is not data, or in training --categorical "{name}"',
         )
 
-    @cached_property
-    def _decimal(self) -> str | None:
-        """The decimal mark, if the cells that can be read in only one way agree on it."""
-        cells = chain.from_iterable(set(self.frame[name].tolist()) for name in self.frame)
-        marks = {mark for found in map(readings, cells) if len(found) == 1 for mark in found}
-        return marks.pop() if len(marks) == 1 else None
+    def _two_readings(self, name: str, cell: str) -> InputError:
+        ways = readings(cell)
+        cause = f'"{cell}" may be {ways["."]:g} or {ways[","]:g}'
+        if "," in self._marks:
+            other, example = self._marks[","]
+            cause += f', and "{example}" in column "{other}" has a decimal comma'
+        hint = "pass --decimal . or --decimal ,"
+        return self.fault(self.first_row(name, cell), name, cause, hint)
 
 
 def column_name(text: str) -> str:

@@ -2,6 +2,7 @@
 
 import math
 import re
+from itertools import pairwise
 from unicodedata import normalize
 
 import numpy as np
@@ -19,6 +20,7 @@ _NUMBERS = {  # By decimal mark. The other mark, a space or an apostrophe may se
     for mark, other in (".,", ",.")
 }
 _POINT_ONLY = re.compile(r"-?\d{1,99}\.(\d\d?|\d{4,})")  # Most of a large table, so read first.
+_WHOLE = re.compile(r"(-?(?:0|[1-9]\d*))[.,](?!000$)0+")  # 2.0, but 2.000 may be two thousand.
 
 
 def readings(cell: str) -> dict[str, float]:
@@ -40,21 +42,21 @@ def plain(number: float) -> str:
 
 
 def spelling(cell: str) -> str:
-    """A category as it stands in a concept's name: on one line, and `2` for `2.0`."""
-    numbers = set(readings(cell).values())
-    if len(numbers) == 1 and not cell.isdigit():  # Bare digits may be a code, such as 007.
-        return plain(*numbers)
-    return " ".join(cell.split())
+    """A category as it stands in a concept's name: on one line, and `2` for `2.0`.
+
+    Programs add that `.0` unasked. Any other digit may be part of a code, as in `007` or `1.10`.
+    """
+    whole = _WHOLE.fullmatch(cell)
+    return whole[1] if whole else " ".join(cell.split())
 
 
 def identity(cell: str) -> str:
-    """Equal for two spellings of one category. Single letters are codes, so their case counts."""
+    """Equal for two spellings of one category. Case counts in a single letter, and as in `mW`."""
     text = normalize("NFKC", spelling(cell)).removesuffix(".")
-    if text.isdigit():
-        return text.lstrip("0") or "0"
     if text.casefold() in _TRUTHS:
         return str(int(_TRUTHS[text.casefold()]))
-    return text.casefold() if len(text) > 1 else text
+    code = len(text) == 1 or any(a.islower() and b.isupper() for a, b in pairwise(text))
+    return text if code else text.casefold()
 
 
 def truth(cell: str) -> bool | None:

@@ -8,7 +8,7 @@ import torch
 from cmr_model import Reasoner
 from cmr_model.data.files import load_examples, load_problem, schema_text
 from cmr_model.data.guess import Choices
-from cmr_verify import Group, InputError
+from cmr_verify import Group, InputError, Rule, Rulebook, Task, check
 
 LOANS = """\
 age,job,owner,loan
@@ -74,6 +74,9 @@ def test_other_spellings_give_the_same_problem(write, loans):
         ("3 1 2.0 2", ["x>=2", "x>=3"]),
         ("0.00005 0", ["x>=0.00005"]),
         ("007 12 007", ["x=007", "x=12"]),
+        ("01 1 001", ["x=001", "x=01", "x=1"]),
+        ("mW MW", ["x=mW", "x=MW"]),
+        ("1.0 0.0", ["x"]),
         ("None some", ["x=None", "x=some"]),
         ("x ?", ["x=x", "x=missing"]),
     ],
@@ -82,6 +85,43 @@ def test_the_kind_of_a_column_is_guessed(write, values, concepts):
     cells = values.split()
     path = write(table(x=cells, y=[i % 2 for i in range(len(cells))]))
     assert list(load_problem(path, Choices(("y",))).vocabulary.concepts) == concepts
+
+
+def test_an_ignored_column_does_not_change_the_numbers(write):
+    path = write(table(x=["1.000", "2.000", "3.000"], tags=['"1,2"'] * 3, y="aba"))
+    problem = load_problem(path, Choices(("y",), ignore=("tags",)))
+    assert problem.vocabulary.concepts == ("x>=2", "x>=3")
+
+
+@pytest.mark.parametrize("codes", [("1.1", "1.10"), ("MB", "Mb"), ("1", "yes")])
+def test_categorical_keeps_every_spelling_apart(write, codes):
+    problem = load_problem(write(table(x=codes, y="ab")), Choices(("y",), categorical=("x",)))
+    names = true_names(problem.vocabulary.concepts, problem.train.inputs)
+    assert names == [{f"x={code}"} for code in codes]
+
+
+@pytest.mark.parametrize("cell", ["7", "7e0", "7.0", "mb"])
+def test_a_cell_that_only_resembles_a_code_is_unseen(write, cell):
+    path = write(table(x=["007", "008", "MB", "Mb"], y="abab"))
+    problem = load_problem(path, Choices(("y",), categorical=("x",)))
+    examples, (note,) = load_examples(
+        write(f"x,z\n{cell},0\n"), problem.preprocessing, problem.vocabulary
+    )
+    assert not examples.inputs.any() and f"not seen in training ({cell})" in note
+
+
+def test_repeated_cuts_add_up(write):
+    problem = load_problem(write(LOANS), Choices(("loan",), cuts=("age=40", "Age=25,40")))
+    assert problem.vocabulary.groups[0].concepts == ("age>=25", "age>=40")
+
+
+def test_one_assumption_tells_the_verifier_that_a_missing_number_reaches_no_cut(write, loans):
+    names, task = loans.vocabulary, Task("loan=yes", [Rule(1, positive=("age>=45",))])
+    rulebook = Rulebook(names.concepts, [task], names.groups)
+    claim = 'property: "age=missing" -> !"loan=yes"\n'
+    assert not check(rulebook, write(claim, "bare.prop")).ok
+    assumed = 'assume: "age=missing" -> !"age>=25"\n' + claim
+    assert check(rulebook, write(assumed, "assumed.prop")).ok
 
 
 def test_cuts_are_round_quantiles_that_do_not_depend_on_the_target(write):
@@ -172,7 +212,8 @@ def test_new_rows_need_no_target_and_may_be_arranged_otherwise(read, loans):
     examples, notes = read("Owner,extra,JOB,Age\nyes,?,PAID,45\n")
     expected = {"age>=25", "age>=45", "job=paid", "owner"}
     assert true_names(loans.vocabulary.concepts, examples.inputs) == [expected]
-    assert examples.tasks.isnan().all() and notes == ()
+    assert examples.tasks.isnan().all()
+    assert notes == ('column "job" reads the spelling PAID as paid',)
 
 
 def test_an_unseen_category_keeps_its_group_and_is_reported(read, loans):
@@ -190,6 +231,9 @@ def test_an_unseen_category_keeps_its_group_and_is_reported(read, loans):
         ("age,job,owner\n20,none,\n", 'row 2, column "owner": the value is missing'),
         ("age,job,owner\n20,none,2\n", 'row 2, column "owner": "2" is neither true nor false'),
         ("age,job\n20,none\n", 'no column "owner"'),
+        ("age,Age,job,owner\n20,50,none,0\n", '"age" may be any of age, Age'),
+        ("age,job,owner,LOAN,Loan\n20,none,0,no,yes\n", '"loan" may be any of LOAN, Loan'),
+        ("age,job,owner,loan\n20,none,0,yes (manual)\n", 'row 2, column "loan".*not among'),
     ],
 )
 def test_new_rows_never_get_a_silent_zero(read, text, message):

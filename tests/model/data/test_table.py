@@ -107,20 +107,42 @@ def test_unnamed_row_labels_get_a_name(write):
         ("x,y\n1.234,a\n", [1.234]),
         ('x,y\n"9,349.42",a\n"1,234",b\n', [9349.42, 1234]),
         ("x;y\n12,5;a\n1.234;b\n9.349,42;c\n", [12.5, 1234, 9349.42]),
-        ("x;y\n1,234;0,5\n", [1.234]),
+        ('x,y\n18.500,"1,2"\n', [18.5]),
         ("x;y\n9\xa0349,42;a\n\u22123;b\n\uff11\uff12;c\n", [9349.42, -3, 12]),
     ],
 )
-def test_numbers_are_read_by_the_decimal_mark_that_the_file_shows(write, text, numbers):
+def test_numbers_are_read_by_the_decimal_mark_that_their_column_shows(write, text, numbers):
     assert read_table(write(text)).numbers("x").tolist() == numbers
 
 
-@pytest.mark.parametrize("text", ["x;y\n7;a\n1,234;b\n", 'x,y\n7,a\n"1,234",b\n'])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "x;y\n7;a\n1,234;b\n",
+        'x,y\n7,a\n"1,234",b\n',
+        "x;y\n7;0,5\n1,234;b\n",
+        "x;y\n7;0.5\n1,234;b\n",
+    ],
+)
 def test_a_number_with_two_readings_needs_the_decimal_mark(write, text):
     with pytest.raises(InputError, match=r'(?s)row 3, column "x".*1234 or 1.234.*--decimal'):
         read_table(write(text)).numbers("x")
     assert read_table(write(text), Layout(decimal=".")).numbers("x").tolist() == [7, 1234]
     assert read_table(write(text), Layout(decimal=",")).numbers("x").tolist() == [7, 1.234]
+
+
+@pytest.mark.parametrize("order", ["xy", "yx"])
+@pytest.mark.parametrize("row", ['3,"900,5"', '"900,5",3'])
+def test_a_decimal_comma_among_the_numbers_read_makes_a_point_ambiguous(write, row, order):
+    path = write(f"x,y\n18.500,900\n{row}\n")
+    with pytest.raises(InputError, match=r'(?s)row 2, column "x".*18.5 or 18500.*900,5.*--decimal'):
+        list(map(read_table(path).numbers, order))
+    assert read_table(path, Layout(decimal=",")).numbers("x")[2] == 18500
+
+
+def test_a_code_for_missing_is_never_read_as_a_number(write):
+    with pytest.raises(InputError, match=r'(?s)row 3, column "x".*--missing "-999.000"'):
+        read_table(write("x,y\n1.5,a\n-999.000,b\n"), Layout(missing=("-999",))).numbers("x")
 
 
 @pytest.mark.parametrize("cell", ["inf", "1e999", "#DIV/0!", "about 3", "1_000", "1.2.3", "-"])
@@ -137,9 +159,10 @@ def test_a_numeric_code_for_missing_matches_any_spelling_of_that_number_and_no_w
 
 
 def test_spellings_of_one_category_are_equal_and_codes_are_not():
-    for alike in (["2", "2.0", "02"], ["yes", "TRUE", "1"], ["Self  made", "self made."]):
+    for alike in (["2", "2.0", "2,00"], ["yes", "TRUE", "1"], ["Self  made", "self made."]):
         assert len(set(map(identity, alike))) == 1
-    assert len(set(map(identity, ["a", "A", "y", "1", "10", "none"]))) == 6
+    codes = ["a", "A", "y", "1", "10", "01", "1e0", "1.000", "1.1", "1.10", "mW", "MW", "none"]
+    assert len(set(map(identity, codes))) == len(codes)
 
 
 @given(st.floats(allow_nan=False, allow_infinity=False))
