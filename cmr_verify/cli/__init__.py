@@ -8,20 +8,11 @@ import click
 from cmr_verify._version import __version__
 from cmr_verify.cli.running import run
 
-COMMANDS = {
-    name: name
-    for name in (
-        "check",
-        "validate",
-        "conform",
-        "export",
-        "show",
-        "lint",
-        "diff",
-        "simplify",
-        "repair",
-    )
-} | {"import": "importing"}
+COMMANDS = (
+    "check", "init", "demo", "show", "lint", "diff", "simplify", "repair",
+    "validate", "conform", "export", "import", "schema", "completion",
+)  # fmt: skip
+_MODULES = {"import": "importing"}  # Where the name is a keyword.
 
 
 class _Commands(click.Group):
@@ -31,7 +22,8 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        command: click.Command = import_module(f"{__name__}.{COMMANDS[cmd_name]}").command
+        module = import_module(f"{__name__}.{_MODULES.get(cmd_name, cmd_name)}")
+        command: click.Command = module.command
         return command
 
 

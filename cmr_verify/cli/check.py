@@ -1,20 +1,39 @@
 """cmr-verify check"""
 
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
-from cmr_verify.checking.runner import Options, run_check
-from cmr_verify.cli import common
+from cmr_verify.checking.results import Report
+from cmr_verify.checking.runner import run_check
+from cmr_verify.cli import common, outputs
+from cmr_verify.cli.config import Check, Loaded, find_config, read_config
 from cmr_verify.engines import ENGINES
-from cmr_verify.reports.document import json_report
-from cmr_verify.reports.text import text_report
-from cmr_verify.selector import SELECTORS, real_selector
-from cmr_verify.traces import read_trace
+from cmr_verify.reports.formats import FORMATS
+from cmr_verify.reports.outline import exit_status
+from cmr_verify.selector import SELECTORS
 
 
-@click.command("check")
-@common.rulebook_argument
+class _Gate(click.Command):
+    """A command whose report files are voided even by a mistake in its options."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, list(args))
+        except click.UsageError as error:
+            lenient = click.Context(self, resilient_parsing=True, ignore_unknown_options=True)
+            super().parse_args(lenient, args)
+            named = [lenient.params.get(name) for name in ("form", "output", "extra")]
+            outputs.record_failure(_outputs(*named), error)
+            raise
+
+
+@click.command("check", cls=_Gate)
+@click.argument("rulebook", required=False, type=common.PATH)
 @common.properties_argument
 @common.formula_option
 @click.option(
@@ -31,8 +50,16 @@ from cmr_verify.traces import read_trace
     show_default=True,
     help="With exact, the network beside the rulebook picks the rules.",
 )
-@common.format_option
+@click.option("--format", "form", type=click.Choice(FORMATS), default="text", show_default=True)
 @common.output_option
+@click.option(
+    "--report",
+    "extra",
+    metavar="FORMAT=FILE",
+    multiple=True,
+    callback=outputs.parse_reports,
+    help="Write this report too.",
+)
 @common.timeout_option
 @common.groups_option
 @common.strict_option
@@ -48,41 +75,74 @@ from cmr_verify.traces import read_trace
     "--data", metavar="TRACE", type=common.PATH, help="Count the rows that violations touch."
 )
 @click.option("--certificate", metavar="DIR", type=common.PATH, help="Write proofs for validate.")
+@click.option("--config", metavar="FILE", type=common.PATH, help="In place of pyproject.toml.")
 def command(
-    rulebook_path: str,
-    properties: tuple[str, ...],
-    formulas: tuple[str, ...],
-    selector: str,
     form: str,
     output: str | None,
-    data: str | None,
+    extra: list[outputs.Output],
     certificate: str | None,
-    **settings: Any,
+    **request: Any,
 ) -> int:
     """Check property files against a rulebook.
+
+    Without RULEBOOK, run the checks that [tool.cmr-verify] names in pyproject.toml.
 
     Exit status: 0 everything holds, 1 something is violated, 2 bad input, 3 something is
     unknown, 4 an internal fault.
     """
-    rulebook = common.load_rulebook(rulebook_path)
-    files = common.read_properties(rulebook, properties, formulas, required=True)
-    common.protect(output, filter(None, [rulebook_path, data, *common.paths_of(files)]))
-    trace = None if data is None else read_trace(data, rulebook)
-    if certificate is not None:
-        from cmr_verify.evidence.certifying import certify, check_folder
+    wanted = _outputs(form, output, extra)
+    try:
+        outputs.withdraw(wanted)
+        checks, sources = _checks(**request)
+        loaded = [check.load() for check in checks]
+        outputs.require_apart(wanted, sources + [path for each in loaded for path in each.paths])
+        reports = [*map(_run, loaded)] if certificate is None else _certified(loaded, certificate)
+        outputs.publish(wanted, reports)
+    except BaseException as error:
+        outputs.record_failure(wanted, error)
+        raise
+    return exit_status(reports)
 
-        if selector != "free":
-            raise click.UsageError("Certificates are for the free selector only.")
-        check_folder(certificate)
+
+def _outputs(
+    form: str | None, output: str | None, extra: list[outputs.Output] | None
+) -> list[outputs.Output]:
+    main = outputs.Output(form or "text", outputs.STANDARD_OUTPUT if output is None else output)
+    return [main, *(extra or ())]
+
+
+def _checks(
+    rulebook: str | None,
+    properties: tuple[str, ...],
+    formulas: tuple[str, ...],
+    config: str | None,
+    **settings: Any,
+) -> tuple[list[Check], list[str]]:
+    """What to check, and the file that says so, if one does. Typed options override its own."""
+    source = click.get_current_context().get_parameter_source
+    typed = {k: value for k, value in settings.items() if source(k) is not ParameterSource.DEFAULT}
+    if rulebook is not None:
+        if config is not None:
+            raise click.UsageError("Give RULEBOOK or --config, not both.")
+        return [Check(rulebook, properties, typed, formulas)], []
+    if formulas:
+        raise click.UsageError("With -e, give RULEBOOK too.")
+    path = find_config() if config is None else Path(config)
+    return [replace(c, settings={**c.settings, **typed}) for c in read_config(path)], [str(path)]
+
+
+def _run(loaded: Loaded) -> Report:
     with common.progress_line() as progress:
-        options = Options(
-            network=real_selector(rulebook, selector), data=trace, progress=progress, **settings
-        )
-        report = run_check(rulebook, files, options)
-    if certificate is not None:
-        report = certify(certificate, report, files, options.timeout)
-    if form == "json":
-        common.emit(json_report(report), output)
-    else:
-        common.emit(text_report(report) if output else text_report(report, common.paint), output)
-    return report.exit_status
+        return run_check(loaded.rulebook, loaded.files, replace(loaded.options, progress=progress))
+
+
+def _certified(loaded: Sequence[Loaded], folder: str) -> list[Report]:
+    from cmr_verify.evidence.certifying import certify, check_folder
+
+    only, *others = loaded
+    if others:
+        raise click.UsageError("A certificate is about one rulebook: give it, and its properties.")
+    if only.options.network:
+        raise click.UsageError("Certificates are for the free selector only.")
+    check_folder(folder)
+    return [certify(folder, _run(only), only.files, only.options.timeout)]

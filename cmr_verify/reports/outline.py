@@ -1,0 +1,118 @@
+"""What every report that is meant to be read says, apart from how it is laid out."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+from cmr_verify.checking.results import Assumption, Report, Result
+from cmr_verify.files import Origin
+from cmr_verify.reports.counterexamples import Field
+from cmr_verify.reports.words import counted, explanation_text, impact_text
+
+HEADLINES = {0: "PASSED", 1: "FAILED", 3: "UNDECIDED"}  # By exit status.
+STOPPED = "STOPPED"
+NO_VERDICT = "There is no verdict. This file replaces any earlier report."
+
+_URGENCY = ("violated", "unknown", "vacuous", "holds")
+_SELECTORS = {
+    "free": "The selector is free: a property holds only if it holds whichever rule is picked.",
+    "exact": "The selector is the network with the weights that are hashed here.",
+}
+
+
+def exit_status(reports: Iterable[Report]) -> int:
+    """The status of several checks together: a failure outweighs an unknown."""
+    return min({report.exit_status for report in reports} - {0}, default=0)
+
+
+def standing(result: Result) -> str:
+    """The verdict, or `vacuous`."""
+    return "vacuous" if result.vacuous else result.verdict
+
+
+def passes(result: Result, report: Report) -> bool:
+    """Whether this result lets the gate pass."""
+    return result.verdict == "holds" and not (result.vacuous and report.strict)
+
+
+def by_urgency(report: Report) -> list[Result]:
+    """The results, with those that need attention first."""
+    return sorted(report.results, key=lambda r: (_URGENCY.index(standing(r)), not r.warnings))
+
+
+def totals(reports: Sequence[Report]) -> str:
+    """`3 hold (1 vacuous), 2 violated`."""
+    count = Counter(result.verdict for report in reports for result in report.results)
+    said = f"{count['holds']} {'holds' if count['holds'] == 1 else 'hold'}"
+    vacuous = [report.strict for report in reports for result in report.results if result.vacuous]
+    if vacuous:
+        said += f" ({len(vacuous)} vacuous{', which --strict fails' if any(vacuous) else ''})"
+    return said + "".join(f", {count[v]} {v}" for v in ("violated", "unknown") if count[v])
+
+
+def notes(result: Result) -> list[str]:
+    """What to say beside a result's name."""
+    said = [counted(result.instances, "instance")] if result.instances > 1 else []
+    if result.kind == "cover":
+        said.append("cover: the rules allow it" if result.verdict == "holds" else "cover")
+    return said
+
+
+def remarks(result: Result) -> Iterator[Field]:
+    """All that follows a result's counterexamples."""
+    if result.impact:
+        yield "data", impact_text(result.impact)
+    if result.explanation:
+        yield "needs", explanation_text(result.explanation)
+    if result.reason:
+        yield "reason", [result.reason]
+    for warning in result.warnings:
+        yield "warning", [warning]
+
+
+def origins(report: Report) -> list[tuple[str, Origin]]:
+    """Each file that the verdicts rest on, after what it is."""
+    files = dict.fromkeys(Origin(file.path, file.sha256) for file in report.files)
+    listed = [
+        ("rulebook", report.rulebook.origin),
+        ("selector weights", report.network),
+        *(("properties", origin) for origin in files),
+        ("data", report.data),
+    ]
+    return [(label, origin) for label, origin in listed if origin]
+
+
+def assumptions(report: Report) -> list[tuple[Assumption, str]]:
+    """Each assumption, and a clause to add if it was found to be unneeded."""
+    stated = dict.fromkeys(each for file in report.files for each in file.assumptions)
+    return [(a, ", which no property that holds needs" * (a in report.unneeded)) for a in stated]
+
+
+def conditions(report: Report) -> Iterator[str]:
+    """How the check was run. These sentences, like `limits`, hold no text of the user's."""
+    yield _SELECTORS[report.selector]
+    if not report.groups:
+        yield "The rulebook's groups were ignored."
+    elif groups := report.rulebook.groups:
+        yield f"The model is taken to enforce the rulebook's {counted(len(groups), 'group')}."
+    vacuity = "fails" if report.strict else "is only a warning"
+    yield f"The engine was {report.engine}. A vacuous property {vacuity}."
+
+
+def limits(report: Report) -> Iterator[str]:
+    """What the verdicts do not show."""
+    if report.rulebook.caveat:
+        yield report.rulebook.caveat
+    yield "Verdicts are about the step from concepts to decisions, not the prediction of concepts."
+    if any(result.kind == "cover" for result in report.results):
+        yield "A cover shows what the rules allow, not that the network ever does it."
+
+
+def distinct(names: Iterable[str]) -> Iterator[str]:
+    """Names with a number after each repeat, for readers that keep one test of each name."""
+    taken: set[str] = set()
+    for name in names:
+        unique, number = name, 1
+        while unique in taken:
+            unique = f"{name} ({(number := number + 1)})"
+        taken.add(unique)
+        yield unique
