@@ -14,11 +14,11 @@ from cmr_verify.reports.text import Paint, text_report
 FORMATS = ("text", "json", "junit", "sarif", "markdown", "html")
 
 _OPENINGS = (
-    rb"(holds   |VIOLATED|UNKNOWN )  \S|STOPPED: ",
+    rb"(holds   |VIOLATED|UNKNOWN |VACUOUS )  \S|STOPPED: ",
     rb'\{\s*"format": "cmr-(report|reports|error)"',
     rb'<\?xml[^>]*>\s*<testsuites name="cmr-verify"',
     rb'\{\s*"\$schema"[^]]*"name": "cmr-verify"',
-    rb"## cmr-verify: [A-Z]+\s",
+    rb"## cmr-verify: (PASSED|FAILED|UNDECIDED|STOPPED)\s",
     rb'<!doctype html>.*<meta name="generator" content="cmr-verify ',
 )
 
