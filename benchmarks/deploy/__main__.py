@@ -23,6 +23,7 @@ from cmr_verify import check
 from cmr_verify.cli.running import status_of
 
 SEEDS = (1, 2, 3)
+HIGH_RISK = ("--target", "high_risk", "--positive", 1)
 
 
 def train(out: Path, *arguments: object) -> Reasoner:
@@ -52,7 +53,7 @@ def compas(data: Path, scratch: Path) -> None:
     subprocess.run([sys.executable, "examples/compas/prepare.py", source, table], check=True)
     for seed in SEEDS:
         for name, options in (("free", []), ("hidden", ["--hide", "race"])):
-            model = train(scratch, table, "--target", "high_risk", "--seed", seed, *options)
+            model = train(scratch, table, *HIGH_RISK, "--seed", seed, *options)
             report = check(scratch / "rulebook.json", "examples/compas/race.prop", selector="exact")
             test = read_parts(model, table, {})[1]
             said = model.predict(test)

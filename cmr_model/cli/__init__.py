@@ -1,5 +1,6 @@
 """The `cmr-model` command. Its modules import torch only once a command runs."""
 
+from collections import Counter
 from typing import Any, NoReturn
 
 import click
@@ -13,12 +14,26 @@ from cmr_model.cli.reporting import say, show_log
 from cmr_model.cli.train import train
 from cmr_model.errors import RequirementError
 from cmr_model.extra import require_train_extra
-from cmr_verify import __version__
+from cmr_verify import InputError, __version__
 from cmr_verify.cli.running import run
 from cmr_verify.reports.text import text_report
 
 
 class _Commands(click.Group):
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        """Refuse a second value for an option that takes one: click would drop the first."""
+        name, command, rest = super().resolve_command(ctx, args)
+        if command is not None:
+            parser = command.make_parser(click.Context(command, resilient_parsing=True))
+            for option, times in Counter(parser.parse_args(list(rest))[2]).items():
+                if times > 1 and not option.multiple and not getattr(option, "is_flag", False):
+                    raise InputError(
+                        f"{option.opts[0]} takes one value, and is given {times} times"
+                    )
+        return name, command, rest
+
     def invoke(self, ctx: click.Context) -> Any:
         """A requirement that is not met is a verdict, with the status that a check would have."""
         try:

@@ -179,4 +179,4 @@ class Enforcer:
         return run_check(rulebook, files, Options(strict=True, timeout=self.timeout))
 
     def _accuracy(self, examples: Examples) -> float:
-        return accuracy(self.predict(examples).tasks, examples)
+        return accuracy(self.predict(examples).tasks, examples, self.model.vocabulary.exclusive)

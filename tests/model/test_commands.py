@@ -111,10 +111,7 @@ def test_the_gates_catch_a_model_that_says_no(command, run, table):
     command(*gate, "--set", "round", "false")
     failed = command(*gate, "--set", "round", "false", "--min-recall", 0.5, status=1)
     assert "failed: recall 0 of kind=apple is below 0.5" in failed.err
-    assert (
-        "failed: accuracy"
-        in command(*gate, "--set", "round", "no", "--min-accuracy", 0.9, status=1).err
-    )
+    assert "failed: accuracy" in command(*gate[:-1], 0.9, "--set", "round", "no", status=1).err
 
 
 def test_recall_that_cannot_be_measured_fails_its_gate(command, run, tmp_path):
@@ -202,6 +199,7 @@ def test_arrays_train_and_true_concepts_can_be_substituted(command, tmp_path):
         ("edit {run} --forbid soft --out {run}", "already holds a run"),
         ("predict {new} {table}", "holds no manifest.json"),
         ("predict {run} {run}", "is a folder"),
+        ("train {table} --target kind --positive a --positive b --out {new}", "given 2 times"),
         ("predict {run} {table} --trace {table}", "would overwrite the input"),
         ("predict {run} {table} --set soft yes --set soft no", "both true and false"),
         ("predict {run} {table} --set colour=red yes --set colour=green yes", "break the"),

@@ -21,6 +21,7 @@ from tests.test_docs import blocks
 
 ROOT = Path(__file__).resolve().parents[3]
 MNIST, COMPAS = ROOT / "examples/mnist_add", ROOT / "examples/compas"
+HIGH_RISK = ("--target", "high_risk", "--positive", 1)
 
 
 def train(*arguments, out):
@@ -86,14 +87,14 @@ def compas(shared, tmp_path):
 @pytest.mark.slow
 def test_compas_depends_on_race_unless_it_is_hidden(compas, tmp_path):
     table, race = compas, COMPAS / "race.prop"
-    free = train(table, "--target", "high_risk", out=tmp_path / "free")
+    free = train(table, *HIGH_RISK, out=tmp_path / "free")
     result = check(tmp_path / "free/rulebook.json", race, selector="exact").results[0]
     assert result.verdict == "violated"
     one, other = (decide(free, each) for each in (result.witness, result.witness.other))
     assert one.tasks == result.witness.tasks != other.tasks
     assert all(concept.startswith("race=") for concept in one.concepts ^ other.concepts)
 
-    train(table, "--target", "high_risk", "--hide", "race", out=tmp_path / "blind")
+    train(table, *HIGH_RISK, "--hide", "race", out=tmp_path / "blind")
     blind = load(tmp_path / "blind", require=race)
     test = read_parts(blind, table, {})[1]
     assert len(test) == 1234 and blind.predict(test).proved.all()
@@ -116,9 +117,9 @@ def test_noisy_mushrooms_are_never_edible_if_foul(shared, tmp_path):
 
 @pytest.mark.slow
 def test_training_on_wins_back_some_of_what_a_repair_costs(compas, prop, tmp_path):
-    model = train(compas, "--target", "high_risk", out=tmp_path / "free")
+    model = train(compas, *HIGH_RISK, out=tmp_path / "free")
     examples, validation, _ = read_splits(model, compas, {})
-    path = prop('rules_ignore("high_risk=1", group(race))')
+    path = prop('"sex=Female" & !"priors_count>=4" -> !"high_risk=1"')
     costs = []
     for rounds in (1, enforcing._ROUNDS):
         with patch.object(enforcing, "_ROUNDS", rounds):
