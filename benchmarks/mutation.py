@@ -121,11 +121,14 @@ def passes(tests: list[str], recorder: coverage.Coverage | None = None) -> bool:
         for stream in (1, 2):
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
     options = ["-xq", "--tb=no", "--assert=plain", "--hypothesis-profile=mutation", "-k", LEFT_OUT]
-    status = pytest.main([*options, *tests], [Plugin()])
-    if recorder:
-        recorder.stop()
-        recorder.save()
-    os._exit(status)
+    status = 1
+    try:
+        status = pytest.main([*options, *tests], [Plugin()])
+        if recorder:
+            recorder.stop()
+            recorder.save()
+    finally:
+        os._exit(status)
 
 
 def main(files: list[str]) -> None:

@@ -135,7 +135,11 @@ def _columns(titles: list[str], rulebook: Rulebook, place: str) -> dict[_Column,
         if title.strip().startswith("cmr-trace-v") and title.strip() != VERSION_COLUMN:
             raise InputError(f"{place}: this release cannot read {title}", "upgrade cmr-verify")
         column = _column(title, rulebook) or _column(title.strip(), rulebook)
-        if column is None and (parts := title.strip().split(":", 1))[1:] and parts[0] in _KINDS:
+        if (
+            column is None
+            and (parts := title.strip().split(":", 1))[1:]
+            and parts[0].strip().lower() in _KINDS
+        ):
             raise InputError(
                 f"{place}: the column {title!r} matches nothing in the rulebook",
                 did_you_mean(parts[1], rulebook.position) or "is this a trace of another model?",
@@ -151,7 +155,9 @@ def _columns(titles: list[str], rulebook: Rulebook, place: str) -> dict[_Column,
 
 
 def _column(title: str, rulebook: Rulebook) -> _Column | None:
-    kind, _, name = title.partition(":")
+    prefix, _, name = title.partition(":")
+    kind = prefix.strip().lower()
+    name = name if name in rulebook.position else name.strip()
     if kind in ("rule", "task") and name in rulebook.task_by_name:
         return kind, name
     for concept in [name, title] if kind == "concept" else [title]:

@@ -26,6 +26,7 @@ class Difference(NamedTuple):
     concepts: tuple[str, ...] | None = None  # The true concepts of an input that shows it.
     essential: Mapping[str, bool] | None = None  # The part of that input that matters.
     rule: int | None = None  # A rule that gives the decision where it is possible.
+    reads: tuple[str, ...] = ()  # If any: concepts that only one of the selectors can read.
 
 
 def differences(old: Rulebook, new: Rulebook, deadline: Deadline) -> Iterator[Difference]:
@@ -35,6 +36,9 @@ def differences(old: Rulebook, new: Rulebook, deadline: Deadline) -> Iterator[Di
         if found := _input(_valid(allowing), ~_valid(other), order, deadline):
             _confirm(allowing.admits(set(found[0])) and not other.admits(set(found[0])))
             yield Difference(possible, None, None, *found)
+        hidden = _hidden(other).intersection(allowing.concepts) - _hidden(allowing)
+        if hidden:
+            yield Difference(possible, reads=tuple(other.in_order(hidden)))
     both = _valid(old) & _valid(new)
     for name in dict.fromkeys([*old.task_by_name, *new.task_by_name]):
         if name not in old.task_by_name or name not in new.task_by_name:
@@ -51,6 +55,11 @@ def differences(old: Rulebook, new: Rulebook, deadline: Deadline) -> Iterator[Di
                     )
                     _confirm(bool(giving) and not lost and old.admits(true) and new.admits(true))
                     yield Difference(possible, name, value, *found, giving[0])
+
+
+def _hidden(rulebook: Rulebook) -> set[str]:
+    inputs = rulebook.selector.inputs if rulebook.selector else None
+    return set(rulebook.concepts).difference(inputs) if isinstance(inputs, tuple) else set()
 
 
 def _valid(rulebook: Rulebook) -> Formula:

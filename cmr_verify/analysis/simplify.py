@@ -17,6 +17,8 @@ from cmr_verify.rulebook.model import Group, Rule, Rulebook, Task
 
 Cube = dict[str, bool]
 
+_START_SECONDS = 30  # For the process to start, which is not charged to a formula.
+
 
 class Simplified(NamedTuple):
     """Both formulas are proved equivalent to the rules, on the inputs that meet the groups."""
@@ -108,10 +110,10 @@ class _Espresso:
         groups = groups_of(used, rulebook)
         names = rulebook.in_order(used.union(*(group.concepts for group in groups)))
         free = [cube for group in groups for cube in _impossible(group)]
-        if self._pool is None:
-            self._pool = multiprocessing.get_context("spawn").Pool(1)
-            self._pool.apply(_start)
         try:
+            if self._pool is None:
+                self._pool = multiprocessing.get_context("spawn").Pool(1)
+                self._pool.apply_async(_start).get(_START_SECONDS)
             return self._pool.apply_async(_minimise, (names, cubes, free)).get(self.seconds)
         except multiprocessing.TimeoutError:
             self.gave_up = True

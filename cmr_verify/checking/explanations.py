@@ -13,12 +13,14 @@ from cmr_verify.encoding.theory import group_constraint, groups_of, rule_body, s
 from cmr_verify.engines.base import Unsat
 from cmr_verify.engines.batching import batched_goals
 from cmr_verify.engines.solver import Solver
+from cmr_verify.errors import InternalError
 from cmr_verify.language.properties import Statement
 from cmr_verify.logic.formula import FALSE, Formula, fires, literal
 from cmr_verify.logic.scope import Scope
 from cmr_verify.rulebook.model import Rulebook
 
 _Literal = tuple[str, int, str, bool]  # A task, a rule id, a concept and its value.
+_MOST_TRIED = 100  # In a larger core, literals are not tried one by one: nobody would read them.
 
 
 def explain(
@@ -91,7 +93,11 @@ def _needed_literals(
             continue
         tasks = Scope([goal, *context], rulebook).tasks
         candidates = [guard for guard, (task, *_) in guards.items() if task in tasks]
-        for guard in shrink(refute, [goal], candidates, deadline)[0]:
+        answer = refute([goal, *candidates], deadline)
+        if not isinstance(answer, Unsat):
+            raise InternalError("a property that holds has a counterexample")
+        core = [guard for guard in candidates if guard in answer.core]
+        for guard in core if len(core) > _MOST_TRIED else shrink(refute, [goal], core, deadline)[0]:
             solver.require(guard)
             needed.append(guards.pop(guard))
     return needed

@@ -35,9 +35,7 @@ def impact(question: Question, trace: Trace, deadline: Deadline) -> Impact:
     possible = pack(
         ok and can_touch(row) for row, ok in zip(trace.rows, unpack(valid, len(trace)), strict=True)
     )
-    actual = None
-    if trace.records(scope):
-        actual = valid & inputs.evaluate(conjunction([broken, *assumptions]), trace.chosen)
+    actual = breaking_rows(question, trace)
     example = None
     if shown := actual or possible:
         index = lowest_bit(shown)
@@ -46,3 +44,13 @@ def impact(question: Question, trace: Trace, deadline: Deadline) -> Impact:
         example = Row(trace.lines[index], true, decision.selected, decision.tasks)
     did = None if actual is None else actual.bit_count()
     return Impact(len(trace), possible.bit_count(), did, example)
+
+
+def breaking_rows(question: Question, trace: Trace) -> int | None:
+    """The rows whose recorded decision breaks a claim; None if the trace does not record enough."""
+    broken = disjunction(batched_goals(question.claims.negated()))
+    goal = conjunction([broken, *question.assumptions])
+    if not trace.records(Scope([goal], question.rulebook)):
+        return None
+    inputs = trace.inputs(question.rulebook)
+    return inputs.valid() & inputs.evaluate(goal, trace.chosen)

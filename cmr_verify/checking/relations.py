@@ -8,7 +8,7 @@ from cmr_verify.checking.questions import Question, nothing_to_compare, question
 from cmr_verify.checking.results import Cause, Result, Witness
 from cmr_verify.checking.witnesses import near_tie, replay
 from cmr_verify.deadline import Deadline
-from cmr_verify.errors import InternalError, UnknownError, some_of
+from cmr_verify.errors import InternalError, UnknownError
 from cmr_verify.language.properties import Statement
 from cmr_verify.logic.evaluate import conforms, evaluate
 from cmr_verify.logic.formula import TRUE, Formula, atom, disjunction
@@ -27,12 +27,12 @@ def require_comparable(
 ) -> list[str]:
     """Refuse a statement that would hold for want of anything to compare.
 
-    Returns warnings about items that only the assumptions keep from differing.
+    Returns the ways in which it compares less than it seems to. They make it vacuous.
     """
     asked = zip(
         statement.instances.formulas, questions(statement, assumptions, theory), strict=True
     )
-    fixed: dict[str, None] = {}
+    gaps: dict[str, None] = {}
     for relation, question in asked:
         engine = make.free(question.rulebook, question.assumptions)
         if (pair := engine.model([], deadline)) is None:
@@ -41,8 +41,20 @@ def require_comparable(
         replay(engine, TRUE, pair)
         for name, differs in _ways_to_differ(question, theory):
             if engine.model([differs], deadline) is None:
-                fixed[name] = None
-    return [f"under the assumptions, no two inputs differ in {some_of(fixed)}"] if fixed else []
+                gaps[f"under the assumptions, no two inputs differ in {name}"] = None
+        gaps |= dict.fromkeys(_lone_members(relation, theory))
+    return list(gaps)
+
+
+def _lone_members(relation: Formula, theory: Rulebook) -> Iterator[str]:
+    _, items = operands(relation)
+    for group in theory.groups:
+        listed = [concept for concept in group.concepts if concept in items]
+        if group.kind == "at_most_one" and len(listed) == 1 < len(group.concepts):
+            yield (
+                f"{format_name(listed[0])} is compared only with having no value at all; "
+                f"to compare it with the others, write group({format_name(group.name)})"
+            )
 
 
 def _ways_to_differ(question: Question, theory: Rulebook) -> Iterator[tuple[str, Formula]]:

@@ -24,6 +24,8 @@ from cmr_verify.traces import Trace
 if TYPE_CHECKING:
     from cmr_verify.selector.network import Network
 
+_FOREIGN_ROWS = "recorded decisions break this where the rulebook cannot: run cmr-verify conform"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
@@ -51,6 +53,7 @@ class _Job(NamedTuple):
     assumptions: Sequence[Statement]
     engine: Engine | Unknown
     warnings: Sequence[str]
+    gaps: Sequence[str]  # What a property of two inputs fails to compare.
 
 
 def run_check(rulebook: Rulebook, files: Sequence[PropertyFile], options: Options) -> Report:
@@ -98,22 +101,25 @@ def _jobs(
         names = trusted + [g.name for g in statement.given if assumes_behaviour(g.formula, theory)]
         warnings = [f"model behaviour was assumed, not proved: {some_of(names)}"] if names else []
         warnings += file.warnings
+        gaps = []
         if statement.relates_two_inputs:
             try:
-                warnings += require_comparable(statement, file.assumptions, theory, make, deadline)
+                gaps = require_comparable(statement, file.assumptions, theory, make, deadline)
             except UnknownError as error:
                 engine = Unknown(error.message, error.hint)
-        yield _Job(statement, file.assumptions, engine, warnings)
+        yield _Job(statement, file.assumptions, engine, warnings, gaps)
 
 
 def _run(job: _Job, make: EngineMaker, options: Options) -> Result:
-    statement, assumptions, engine, warnings = job
+    statement, assumptions, engine, warnings, gaps = job
     if options.progress:
         options.progress(statement.name)
     deadline = Deadline(options.timeout)
     if statement.relates_two_inputs and isinstance(engine, Engine):
         start = undecided(statement)
         result = judge_relation(start, statement, assumptions, engine.rulebook, make, deadline)
+        if gaps and result.verdict == "holds":
+            result = replace(result, vacuous=True).warned(*(f"vacuous in part: {g}" for g in gaps))
     else:
         result = judge(statement, engine, deadline)
         if isinstance(engine, Engine):
@@ -132,11 +138,8 @@ def _with_evidence(result: Result, job: _Job, engine: Engine, options: Options) 
             assumptions = [*job.assumptions, *statement.given]
             explanation = explain(statement, assumptions, engine.rulebook, Deadline(timeout))
             result = replace(result, explanation=explanation)
-        if options.data is not None and is_property and violated:
-            from cmr_verify.checking.impact import impact
-
-            question = Question(engine.rulebook, engine.assumptions, statement.instances.formulas)
-            result = replace(result, impact=impact(question, options.data, Deadline(timeout)))
+        if options.data is not None and is_property:
+            result = _with_rows(result, statement, engine, options.data, Deadline(timeout))
         if options.counterexamples > 1 and violated:
             more = further_counterexamples(result, statement.instances, engine, Deadline(timeout))
             for each in islice(more, min(options.counterexamples - 1, sys.maxsize)):
@@ -144,6 +147,20 @@ def _with_evidence(result: Result, job: _Job, engine: Engine, options: Options) 
     except UnknownError as error:
         return result.warned(f"the evidence is incomplete: {error.message}")
     return result
+
+
+def _with_rows(
+    result: Result, statement: Statement, engine: Engine, trace: Trace, deadline: Deadline
+) -> Result:
+    from cmr_verify.checking.impact import breaking_rows, impact
+
+    question = Question(engine.rulebook, engine.assumptions, statement.instances.formulas)
+    if result.verdict == "violated":
+        counts = impact(question, trace, deadline)
+        result, impossible = replace(result, impact=counts), (counts.actual or 0) > counts.possible
+    else:
+        impossible = result.verdict == "holds" and bool(breaking_rows(question, trace))
+    return result.warned(_FOREIGN_ROWS) if impossible else result
 
 
 def _needed(file: PropertyFile, results: Sequence[Result]) -> Iterator[Assumption]:

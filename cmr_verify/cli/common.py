@@ -14,6 +14,7 @@ from cmr_verify.files import read_text, write_atomically
 from cmr_verify.language.properties import PropertyFile, load_properties, parse_properties
 from cmr_verify.rulebook.model import Rulebook
 
+_RUN_FILES = ("manifest.json", "rulebook.json", "schema.json")
 PATH = click.Path(readable=False)  # The readers word their own errors.
 
 rulebook_argument = click.argument("rulebook_path", metavar="RULEBOOK", type=PATH)
@@ -76,11 +77,24 @@ def paths_of(files: Iterable[PropertyFile]) -> list[str]:
 
 
 def protect(output: str | None, inputs: Iterable[str]) -> None:
-    """Refuse an output that would replace one of the inputs."""
+    """Refuse an output that would replace one of the inputs, or a part of a trained model."""
     if output is None or not Path(output).is_file():
         return
     if any(Path(path).is_file() and Path(output).samefile(path) for path in inputs):
         raise InputError(f"the output {output} is also an input", "write to another file")
+    target = Path(output).resolve()
+    in_a_run = target.name in _RUN_FILES and _model_kind(target.with_name("manifest.json"))
+    if in_a_run or target.suffix == ".safetensors":
+        raise InputError(f"the output {output} is part of a model", "write to another file")
+
+
+def protect_unless_rulebook(output: str | None) -> None:
+    """A new rulebook may replace an older one, and no other kind of file."""
+    if output is not None and Path(output).is_file() and Path(output).stat().st_size:
+        try:
+            Rulebook.load(output)
+        except InputError:
+            raise InputError(f"{output} exists, and is no rulebook", "name another file") from None
 
 
 def emit(text: str, output: str | None = None) -> None:

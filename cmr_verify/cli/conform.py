@@ -41,6 +41,10 @@ def command(
         if found
         else f"PASSED: {rows} in line with {against}"
     )
+    if unrecorded := [task for task in rulebook.task_by_name if task not in trace.selected]:
+        lines.append(
+            f"With no rule: column, any rule could give the output of {some_of(unrecorded)}."
+        )
     document = {
         "ok": not found,
         "rulebook": asdict(rulebook.origin),

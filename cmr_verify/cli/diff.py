@@ -7,6 +7,7 @@ import click
 from cmr_verify.analysis.diff import Difference, differences
 from cmr_verify.cli import common
 from cmr_verify.deadline import Deadline
+from cmr_verify.errors import some_of
 from cmr_verify.logic.printing import format_name
 from cmr_verify.reports.text import field
 from cmr_verify.reports.words import counted, facts_text, rule_text
@@ -36,9 +37,11 @@ def command(old_path: str, new_path: str, groups: bool, form: str, timeout: floa
 
 
 def _describe(difference: Difference, allowing: Rulebook) -> Iterator[str]:
-    possible, task, value, _, essential, rule_id = difference
+    possible, task, value, _, essential, rule_id, reads = difference
     became = "became possible" if possible else "became impossible"
-    if task is None:
+    if reads:
+        yield f"it {became} for the selector to read {some_of(map(format_name, reads))}"
+    elif task is None:
         yield f"some inputs {became}, by a change of groups"
     elif value is None:
         yield f"{format_name(task)} was {'added' if possible else 'removed'}"

@@ -32,6 +32,7 @@ def command(
     SOURCE is a .npy, .npz or .safetensors file of roles; any other file is read as text.
     """
     common.protect(output, filter(None, [source, concepts, tasks]))
+    common.protect_unless_rulebook(output)
     if Path(source).suffix.lower() not in (".npy", ".npz", ".safetensors"):
         if layout or concepts or tasks or key:
             raise click.UsageError("Roles must be in a .npy, .npz or .safetensors file.")

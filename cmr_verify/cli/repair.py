@@ -2,7 +2,9 @@
 
 import click
 
+from cmr_verify.analysis.lint import lint
 from cmr_verify.cli import common
+from cmr_verify.deadline import NEVER
 from cmr_verify.errors import NoRepairError, harmless
 from cmr_verify.repairing.search import find_repair
 from cmr_verify.reports.words import counted, rule_text
@@ -35,6 +37,7 @@ def command(
     rulebook = common.load_rulebook(rulebook_path)
     files = common.read_properties(rulebook, properties, formulas, required=True)
     common.protect(output, filter(None, [rulebook_path, data, *common.paths_of(files)]))
+    common.protect_unless_rulebook(output)
     trace = None if data is None else read_trace(data, rulebook)
     try:
         repair = find_repair(rulebook, files, trace, allow_dropping, timeout)
@@ -46,6 +49,10 @@ def command(
     lines = [str(edit) for edit in repair.edits]
     for task, rule_id in dict.fromkeys((edit.task, edit.rule) for edit in repair.edits):
         lines.append("    " + rule_text(task, new.task(task).rule_by_id[rule_id], new))
+    before, after = (
+        [f for f in lint(book, NEVER) if f.code == "constant"] for book in (rulebook, new)
+    )
+    lines += [f"warning: now {finding.message}" for finding in after if finding not in before]
     if trace is not None:
         lines.append(f"That loses {repair.lost_rows:,} of {counted(len(trace), 'row')}.")
     edits, held = (

@@ -2,6 +2,7 @@
 
 import click
 
+from cmr_verify.checking.assumptions import assumes_behaviour
 from cmr_verify.cli import common
 from cmr_verify.errors import harmless
 from cmr_verify.evidence.validating import validate
@@ -34,10 +35,17 @@ def command(
     lines = [f"CHANGED      {change}" for change in outcome.changes]
     for statement, fault in outcome.statements:
         place = f"{statement.name}  {statement.source.name}:{statement.line}"
+        place += "  (vacuous: its premise is impossible)" * (statement in outcome.vacuous)
         lines.append(f"UNCERTIFIED  {place}: {fault}" if fault else f"certified    {place}")
     total = counted(len(outcome.statements), "statement")
     lines.append(f"\nVALID: {total} certified" if outcome.ok else "\nINVALID")
-    if outcome.ok and rulebook.caveat:
-        lines.append(rulebook.caveat)
+    if outcome.ok:
+        for file in files:
+            for each in (*file.assumptions, *(g for check in file.checks for g in check.given)):
+                trusted = ", which is about the model's behaviour" * assumes_behaviour(
+                    each.formula, rulebook
+                )
+                lines.append(f"Assuming {each.name} ({each.source.name}:{each.line}){trusted}.")
+        lines += filter(None, [rulebook.caveat])
     click.echo(harmless("\n".join(lines)))
     return 0 if outcome.ok else 1

@@ -17,8 +17,8 @@ from cmr_verify.deadline import Deadline
 from cmr_verify.engines.sat import SatEngine
 from cmr_verify.engines.solver import search
 from cmr_verify.errors import InputError, InternalError, UnknownError
-from cmr_verify.evidence.certificate import MANIFEST, refutation, stem, stored, subject
-from cmr_verify.files import PathLike, write_atomically
+from cmr_verify.evidence.certificate import FORMAT, MANIFEST, refutation, stem, stored, subject
+from cmr_verify.files import PathLike, read_bytes, write_atomically
 from cmr_verify.language.properties import PropertyFile
 from cmr_verify.logic.formula import TRUE, Formula
 
@@ -28,7 +28,9 @@ _OURS = re.compile(rf"\d+-\d+-\d+\.(cnf|drat)|{re.escape(MANIFEST)}")
 def check_folder(folder: PathLike) -> None:
     """Refuse to write over anything but an earlier certificate."""
     path = Path(folder)
-    if path.is_file() or not all(_OURS.fullmatch(f.name) for f in path.glob("[!.]*")):
+    manifest = path / MANIFEST
+    foreign = manifest.exists() and f'"format": "{FORMAT}"'.encode() not in read_bytes(manifest)
+    if foreign or path.is_file() or not all(_OURS.fullmatch(f.name) for f in path.glob("[!.]*")):
         raise InputError(f"{folder} holds something other than a certificate", "name a new folder")
 
 
@@ -44,7 +46,7 @@ def certify(
         for s, statement in enumerate(file.checks):
             result = report.results[len(results)]
             entry: dict[str, Any] = {"name": result.name, "verdict": result.verdict}
-            if result.verdict == "holds":
+            if result.verdict == "holds" and not (result.vacuous and statement.relates_two_inputs):
                 asked = list(questions(statement, file.assumptions, report.theory))
                 deadline = Deadline(timeout)
                 try:

@@ -1,6 +1,8 @@
 """Whether recorded decisions are ones that the theory and the assumptions allow."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import compress
 from typing import NamedTuple
 
 from cmr_verify.errors import InputError, some_of
@@ -50,6 +52,7 @@ def _problems(
         yield problem, inputs.meets(group) ^ inputs.ones
     for task in inputs.rulebook.tasks:
         yield from _task_problems(task, inputs, trace)
+    yield from _selector_problems(inputs, trace)
     for assumption in assumptions:
         met = inputs.evaluate(assumption.formula, trace.chosen)
         place = f"{assumption.source.name}:{assumption.line}"
@@ -74,3 +77,26 @@ def _task_problems(task: Task, inputs: Inputs, trace: Trace) -> Iterator[tuple[s
         wrong = rows & (inputs.fires(task.rule_by_id[rule_id]) ^ true)
         yield f"{name} is true, but its selected rule {rule_id} does not fire", wrong & true
         yield f"{name} is false, but its selected rule {rule_id} fires", wrong & ~true
+
+
+def _selector_problems(inputs: Inputs, trace: Trace) -> Iterator[tuple[str, int]]:
+    """A selector that reads only some concepts makes one choice for rows that agree on them."""
+    rulebook = inputs.rulebook
+    if not rulebook.selector or rulebook.selector.inputs == "embedding":
+        return
+    read = frozenset(rulebook.selector.inputs)
+    seen = [row & read for row in trace.rows]
+    for task in rulebook.tasks:
+        picks, true = trace.selected.get(task.name), pack(trace.outputs[task.name])
+        unexplained = set(seen)
+        for rule in task.rules:
+            if picks is None:
+                misfits = unpack(inputs.fires(rule) ^ true, len(trace))
+            else:
+                misfits = list(map(rule.id.__ne__, picks))
+            unexplained.intersection_update(compress(seen, misfits))
+        shared = {view for view, count in Counter(seen).items() if count > 1} & unexplained
+        problem = (
+            f"rows that look alike to the selector fit no one rule of {format_name(task.name)}"
+        )
+        yield problem, pack(view in shared for view in seen)

@@ -3,7 +3,7 @@ proofs go to an independent checker, and witnesses are replayed.
 """
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -28,6 +28,7 @@ class Validation(NamedTuple):
 
     changes: list[str]
     statements: list[tuple[Statement, str | None]]
+    vacuous: Collection[Statement] = ()  # Certified, but with no witness of a premise.
 
     @property
     def ok(self) -> bool:
@@ -49,24 +50,29 @@ def validate(
     theory = rulebook if groups else rulebook.without_groups()
     entries = iter(manifest["statements"])
     faults: list[tuple[Statement, str | None]] = []
+    vacuous = set()
     for f, file in enumerate(files):
         for s, statement in enumerate(file.checks):
             entry, fault = next(entries, None), None
             try:
                 if not isinstance(entry, dict) or "witnesses" not in entry:
                     raise _Invalid("it has no certificate")
+                if (entry["name"], entry["verdict"]) != (statement.name, "holds"):
+                    raise _Invalid("the manifest gives it another name or verdict")
                 for q, question in enumerate(questions(statement, file.assumptions, theory)):
                     if statement.kind == "cover":
                         _check_cover(question, entry["witnesses"][q])
-                    else:
-                        _check_not_empty(question, entry["witnesses"][q][0], strict)
-                        _check_proof(question, Path(folder, stem(f, s, q)))
+                        continue
+                    if _is_vacuous(question, entry["witnesses"][q][0], strict):
+                        vacuous.add(statement)
+                    _check_proof(question, Path(folder, stem(f, s, q)))
             except (_Invalid, InputError) as error:
                 fault = str(error)
             except (LookupError, TypeError, ValueError):
                 fault = "its witnesses are damaged"
             faults.append((statement, fault))
-    return Validation([], faults)
+    extra = ["the manifest lists statements that the files do not have"] * bool(list(entries))
+    return Validation(extra, faults, vacuous)
 
 
 def _manifest(path: Path, expected: dict[str, Any]) -> dict[str, Any]:
@@ -108,15 +114,18 @@ def _changes(
 
 def _check_cover(question: Question, witnesses: Any) -> None:
     for member, claim in enumerate(question.claims):
+        if witnesses[member]["instance"] != member:
+            raise _Invalid("its witnesses are out of order")
         _replay(question, claim, witnesses[member])
 
 
-def _check_not_empty(question: Question, witness: Any, strict: bool) -> None:
-    """The assumptions can be met; if strict, so can the premise of some instance."""
+def _is_vacuous(question: Question, witness: Any, strict: bool) -> bool:
+    """Replay the witness of the assumptions. Vacuous, unless it meets an instance's premise too."""
     member = witness["instance"]
     if member is None and strict:
         raise _Invalid("it is vacuous")
     _replay(question, TRUE if member is None else premise(question.claims[member]), witness)
+    return member is None
 
 
 def _replay(question: Question, goal: Formula, witness: Any) -> None:

@@ -58,7 +58,7 @@ def from_expression(expression: Any, variable: Callable[[str], Formula]) -> Form
         build = {"sympy": _SYMPY, "pyeda": _PYEDA}.get(library, {}).get(kind)
         if build is None:
             hint = "pass a string, a Formula, or a Boolean expression of sympy or pyeda"
-            raise FormulaError(f"{part!r} is not a formula", hint)
+            raise FormulaError(f"{part!r}, a {kind}, is not a formula", hint)
         if part not in done:
             args = [~part] if kind == "Complement" else getattr(part, "xs", None)
             done[part] = build([convert(arg) for arg in args or getattr(part, "args", ())])

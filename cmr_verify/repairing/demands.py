@@ -122,7 +122,7 @@ class Demands:
         assumed = [assumption.formula for assumption in file.assumptions]
         for rule in edited:
             claims = Family.of([fires(*rule)])
-            for setting in ([], assumed):
+            for setting in ([], assumed, [*assumed, *_missing_values(original)]):
                 before, after = (Question(book, setting, claims) for book in (original, candidate))
                 if not self._possible(claims[0], after) and self._possible(claims[0], before):
                     yield self.sketch.dropped(*rule) | self._somewhere(claims[0], after)
@@ -180,6 +180,13 @@ class Demands:
                 return decision
             goals.append(~_on_concepts(assumed, other, match))
         return None
+
+
+def _missing_values(rulebook: Rulebook) -> Iterator[Formula]:
+    """A number that is missing reaches no threshold. A table's rulebook cannot record that."""
+    for group in rulebook.groups:
+        if group.kind == "ordered" and (missing := f"{group.name}=missing") in rulebook.concepts:
+            yield atom(missing).implies(~atom(group.concepts[0]))
 
 
 def _on_concepts(formula: Formula, rulebook: Rulebook, decision: Decision) -> Formula:

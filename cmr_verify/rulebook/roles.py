@@ -104,6 +104,6 @@ def load_array(path: PathLike, key: str | None) -> NDArray[Any]:
         SafetensorError, zipfile.BadZipFile, zlib.error, tokenize.TokenError,
     ):  # fmt: skip
         raise InputError(
-            f"{path} is damaged, or is not a plain array of numbers",
-            "save the roles with numpy.save, as float32; pickles and checkpoints are not read",
+            f"{path} is damaged, or is not a plain array of a type that numpy has",
+            "save the roles with numpy.save, as float32; bfloat16 and pickles are not read",
         ) from None

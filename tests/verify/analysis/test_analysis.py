@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cmr_verify import InternalError, Task
+from cmr_verify import InternalError, Selector, Task
 from cmr_verify.analysis import simplify as simplifying
 from cmr_verify.analysis.diff import differences
 from cmr_verify.analysis.lint import lint
@@ -167,3 +167,10 @@ def test_simplify_says_how_to_get_pyeda(cli, monkeypatch):
     monkeypatch.setattr(simplifying, "find_spec", lambda _: None)
     ran = cli("simplify", FRUIT_JSON)
     assert ran.status == 2 and 'pip install ".[pyeda]"' in ran.err
+
+
+def test_diff_of_what_the_selector_reads(cli, write):
+    blind = write("blind.json", replace(FRUIT, selector=Selector(FRUIT.concepts[:-1])).dumps())
+    seeing = write("seeing.json", replace(FRUIT, selector=Selector(FRUIT.concepts)).dumps())
+    assert "became possible for the selector to read bruised" in cli("diff", blind, seeing).out
+    assert cli("diff", seeing, FRUIT_JSON).status == 0

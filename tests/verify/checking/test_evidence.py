@@ -148,3 +148,10 @@ def test_data_counts_agree_with_brute_force(tmp_path_factory, data):
     assert impact.actual == sum(row in breaking for row in rows)
     if impact.actual:
         assert not evaluate(claim, book, rows[impact.example.line - 2])
+
+
+def test_rows_that_contradict_a_proof_are_pointed_out(write):
+    for row, warned in (("1,0,0,0,0,1", True), ("1,0,0,1,0,1", False)):
+        trace = write("t.csv", "red,green,yellow,round,bruised,task:apple\n" + row)
+        found = result("apple -> round", FRUIT, data=trace)
+        assert ["conform" in warning for warning in found.warnings] == [True] * warned

@@ -104,7 +104,11 @@ def test_entails_takes_no_pairs():
 
 def test_an_item_that_cannot_differ_is_pointed_out():
     found = result("assume r_a\nindependent(vip, job, group(race))", LOAN)
-    assert found.warnings == ("under the assumptions, no two inputs differ in group(race)",)
+    assert found.vacuous and "no two inputs differ in group(race)" in found.warnings[0]
+    table = parse_rulebook("group race: at_most_one [a, b]\ny <- a")
+    assert not check(table, text="independent(y, b)", strict=True)
+    assert "write group(race)" in result("independent(y, b)", table).warnings[0]
+    assert not result("independent(vip, job)", LOAN).vacuous
     assert result("independent(vip, job)", LOAN, timeout=0).verdict == "unknown"
 
 

@@ -118,6 +118,10 @@ def test_a_missing_proof(certified):
     "damage",
     [
         lambda statements: statements.pop(),
+        lambda statements: statements.append(statements[0]),
+        lambda statements: statements[0].update(name="other"),
+        lambda statements: statements[0].update(verdict="violated"),
+        lambda statements: statements[-1]["witnesses"][0][1].update(instance=-1),
         lambda statements: statements[-1]["witnesses"][0].pop(),
         lambda statements: statements[-1]["witnesses"][0][0].update(concepts=["red"]),
         lambda statements: statements[-1]["witnesses"][0][0]["concepts"].append("yellow"),
@@ -158,6 +162,19 @@ def test_strict_needs_a_premise_that_can_be_met(certified, cli):
     certified.inputs[1].write_text("red & green -> apple")
     cli("check", *certified.inputs, "--certificate", certified.folder, "--strict")
     assert "it is vacuous" in certified.validate("--strict").out
+
+
+def test_what_a_proof_rests_on_is_shown(certified, cli):
+    certified.inputs[1].write_text("assume trust: apple -> red\napple & green -> round")
+    cli("check", *certified.inputs, "--certificate", certified.folder)
+    shown = certified.validate().out
+    assert "(vacuous" in shown and "Assuming trust" in shown and "model's behaviour" in shown
+
+
+def test_another_kind_of_manifest_is_not_written_over(certified, cli, write):
+    mine = write("mine/certificate.json", "{}")
+    assert cli("check", *certified.inputs, "--certificate", mine.parent).status == 2
+    assert mine.read_text() == "{}"
 
 
 def test_other_files_are_not_written_over(certified, cli):

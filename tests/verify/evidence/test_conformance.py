@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from cmr_verify import InputError
 from cmr_verify.evidence.conformance import deviations
+from cmr_verify.language.rules import parse_rulebook
 from cmr_verify.logic.evaluate import conforms
 from cmr_verify.rulebook.model import Decision
 from cmr_verify.traces import read_trace, write_trace
@@ -30,7 +31,9 @@ GOOD = HEAD + "1,0,0,1,0,1,1,1\n0,1,0,1,1,1,0,0\n"
 def test_rows_that_do_not_conform(cli, write, row, problem):
     ran = cli("conform", FRUIT_JSON, write("t.csv", GOOD + row))
     assert ran.status == 1
-    assert ran.out == f"{problem}: 1 row, at line 4\nFAILED: 1 of 3 rows at odds with the theory\n"
+    assert ran.out.startswith(
+        f"{problem}: 1 row, at line 4\nFAILED: 1 of 3 rows at odds with the theory\n"
+    )
 
 
 def test_assumptions(cli, write):
@@ -106,3 +109,14 @@ def test_conformance_agrees_with_the_evaluator(tmp_path_factory, data):
     write_trace(path, book, rows)
     found = {line for each in deviations(book, read_trace(path, book), []) for line in each.lines}
     assert found == {line for line, row in enumerate(rows, 2) if not conforms(book, row)}
+
+
+@pytest.mark.parametrize("rules", [["", "", ""], [",Rule: y", ",1", ",2"]])
+def test_the_selector_cannot_use_what_it_does_not_read(cli, write, rules):
+    text = "concepts: [job, race]\nselector: [{}]\ny <- job\ny <- false"
+    rows = map(str.__add__, ["job,race,task:y", "1,0,1", "1,1,0"], rules)
+    trace = write("t.csv", "\n".join(rows))
+    for reads, status in (("job", 1), ("job, race", 0)):
+        ran = cli("conform", write("b.json", parse_rulebook(text.format(reads)).dumps()), trace)
+        assert (ran.status, "look alike to the selector" in ran.out) == (status, status)
+        assert ("With no rule: column" in ran.out) == (not rules[0])

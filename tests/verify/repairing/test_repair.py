@@ -169,3 +169,28 @@ def test_repairs_are_the_cheapest_that_do_not_cheat(tmp_path_factory, priced, da
     found = repair(book, text=text, data=trace)
     assert valid(found.rulebook)
     assert (found.lost_rows or 0, len(found.edits)) == min(costs)
+
+
+def test_a_missing_number_is_no_place_to_hide_a_rule():
+    rules = 'concepts: ["x>=1", "x=missing", a]\ngroup x: ordered ["x>=1"]\ny <- "x=missing"'
+    assert len(edits(rules, 'y -> "x>=1"')) == 2
+
+
+def test_a_task_that_becomes_constant_is_pointed_out(cli, tmp_path):
+    ran = cli("repair", FRUIT_JSON, "-e", "apple", "--output", tmp_path / "new.json")
+    assert "warning: now apple is always true" in ran.out
+
+
+@pytest.mark.parametrize(
+    "name", ["run/rulebook.json", "run/manifest.json", "m.safetensors", "notes"]
+)
+def test_the_output_replaces_nothing_but_a_loose_rulebook(cli, write, name):
+    write("run/manifest.json", '{"model": "cmr"}')
+    kept = write(name, FRUIT.dumps() if "rulebook" in name else '{"model": "cmr"}')
+    before = kept.read_text()
+    assert cli("repair", FRUIT_JSON, FRUIT_PROP, "--output", kept).status == 2
+    assert kept.read_text() == before
+    assert (
+        cli("repair", FRUIT_JSON, FRUIT_PROP, "--output", write("old.json", FRUIT.dumps())).status
+        == 0
+    )

@@ -167,3 +167,8 @@ def test_firing():
     ]
     assert Rule(1).fires(set())
     assert not Rule(1, never=True).fires(set())
+
+
+def test_selector_inputs_are_normalised_and_only_imports_have_a_caveat():
+    assert Selector(["e\u0301"]).inputs == ("\u00e9",)
+    assert FRUIT.caveat is None and replace(FRUIT, metadata={"imported": "cmr"}).caveat
