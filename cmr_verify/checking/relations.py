@@ -12,6 +12,7 @@ from cmr_verify.errors import InternalError, UnknownError
 from cmr_verify.language.properties import Statement
 from cmr_verify.logic.evaluate import conforms, evaluate
 from cmr_verify.logic.formula import TRUE, Formula, atom, disjunction
+from cmr_verify.logic.pairs import operands
 from cmr_verify.logic.printing import format_name
 from cmr_verify.rulebook.model import Decision, Rulebook
 

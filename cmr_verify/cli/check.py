@@ -96,6 +96,7 @@ def command(
         checks, sources = _checks(**request)
         loaded = [check.load() for check in checks]
         outputs.require_apart(wanted, sources + [path for each in loaded for path in each.paths])
+        outputs.require_outside(wanted, certificate)
         reports = [*map(_run, loaded)] if certificate is None else _certified(loaded, certificate)
         outputs.publish(wanted, reports)
     except BaseException as error:

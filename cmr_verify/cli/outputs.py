@@ -44,6 +44,16 @@ def require_apart(outputs: Sequence[Output], inputs: Sequence[str]) -> None:
         taken.add(real)
 
 
+def require_outside(outputs: Sequence[Output], certificate: str | None) -> None:
+    """Refuse a report in a certificate's folder, where it could replace a part of it."""
+    for _, path in outputs if certificate is not None else ():
+        if (
+            path != STANDARD_OUTPUT
+            and Path(path).resolve().parent == Path(str(certificate)).resolve()
+        ):
+            raise InputError(f"{path} is in the certificate's folder", "write the report elsewhere")
+
+
 def publish(outputs: Sequence[Output], reports: Sequence[Report]) -> None:
     """Write every report, and under GitHub Actions the annotations."""
     printed = [form for form, path in outputs if path == STANDARD_OUTPUT]

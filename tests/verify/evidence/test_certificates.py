@@ -177,6 +177,12 @@ def test_another_kind_of_manifest_is_not_written_over(certified, cli, write):
     assert mine.read_text() == "{}"
 
 
+def test_a_report_cannot_replace_the_manifest(certified, cli):
+    flags = "--certificate", certified.folder, "--output", certified.folder / "certificate.json"
+    assert cli("check", *certified.inputs, *flags).status == 2
+    assert certified.validate().status == 0
+
+
 def test_other_files_are_not_written_over(certified, cli):
     ran = cli("check", *certified.inputs, "--certificate", certified.root)
     assert ran.status == 2 and "other than a certificate" in ran.err
