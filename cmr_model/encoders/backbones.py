@@ -86,7 +86,7 @@ def load_backbone(medium: Medium, name: str) -> nn.Module:
     except ImportError as error:
         raise InputError(
             f"the encoder {name} needs a library that is not installed: {error}",
-            "install this package with its `encoders` extra",
+            'install it from a clone of the project: pip install ".[encoders]"',
         ) from error
     except Exception as error:  # Three libraries and their HTTP clients share no base class.
         cause = shorten(str(error), 240)
