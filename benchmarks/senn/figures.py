@@ -48,7 +48,7 @@ def mnist(data: Path, runs: Path) -> Jobs:
     def job(penalty: float, seed: int) -> Figures:
         problem = recipes.prepare("mnist", data, seed)
         model, figures = trained(problem, runs / f"mnist-{penalty:g}-{seed}", seed, penalty=penalty)
-        return figures | medians(measure_stability(model, problem.test, samples=10))
+        return figures | medians(measure_stability(model, problem.test, samples=5))
 
     return ((f"{penalty:g}", partial(job, penalty)) for penalty in PENALTIES)
 
@@ -60,7 +60,7 @@ def compas(data: Path, runs: Path) -> Jobs:
         model, figures = trained(problem, folder, seed, penalty=penalty)
         return figures | {"logistic": logistic(model, problem)} | twins(model, problem)
 
-    for recipe, penalty in product(("compas", "compas-unfiltered"), (0.01, 0)):
+    for recipe, penalty in product(("compas", "compas-unfiltered"), (0.01, 0, 0.1)):
         yield f"{recipe} {penalty:g}", partial(job, recipe, penalty)
 
 
@@ -73,7 +73,7 @@ def uci(data: Path, runs: Path) -> Jobs:
         model, figures = trained(problem, runs / f"{name}-{seed}", seed)
         # One search and one budget for all, or the comparison would be of the searches.
         methods = ("relevances", "contributions", "lime", "shap")
-        found = measure_stability(model, test, methods=methods, samples=6, calls=40, black_box=True)
+        found = measure_stability(model, test, methods=methods, samples=4, calls=40, black_box=True)
         ratios = {each.method: [pair.ratio for pair in each.continuous] for each in found.methods}
         return figures | medians(found) | {"logistic": logistic(model, problem), "ratios": ratios}
 

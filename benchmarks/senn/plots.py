@@ -43,7 +43,8 @@ def mnist(rows: Rows) -> None:
 
 def compas(rows: Rows) -> None:
     with drawing(IMAGES / "senn-compas.png", 10, 3.6) as figure:
-        for axes, penalty in zip(figure.subplots(1, 2, sharex=True), ("0", "0.01"), strict=True):
+        panels = figure.subplots(1, 3, sharex=True, sharey=True)
+        for axes, penalty in zip(panels, ("0", "0.01", "0.1"), strict=True):
             run = rows[f"compas {penalty}"][0]
             sides = ("African_American = 0", "African_American = 1")
             bars(axes, torch.tensor(run["worst pair"]), run["names"], sides)

@@ -11,8 +11,8 @@ import torch
 from cmr_model.data.arrays import Arrays
 from cmr_model.data.columns import Categorical, Column, Embedded, Numeric, Valued
 from cmr_model.data.encoding import encode
-from cmr_model.data.files import holds_arrays, load_examples, with_targets
-from cmr_model.data.guess import Choices, expand_names, guess_schema, revise_schema
+from cmr_model.data.files import holds_arrays, load_examples, table_schema
+from cmr_model.data.guess import Choices
 from cmr_model.data.schema import Schema
 from cmr_model.data.screening import screen
 from cmr_model.data.table import Layout, Table, read_table
@@ -93,13 +93,7 @@ def _table_problem(table: Table, choices: Choices, path: PathLike | None) -> Pro
             "--concepts, --text, --image and --encoder are not for a SENN",
             "its concepts are the columns themselves; give it images as an .npz file",
         )
-    if path is None:
-        table, dropped = with_targets(table, expand_names(table, choices.targets))
-        schema, guessed = guess_schema(table, choices)
-    else:
-        schema, guessed = revise_schema(Schema.load(path), table, choices)
-        table = replace(table, missing=schema.missing_values)
-        table, dropped = with_targets(table, [column.name for column in schema.having("target")])
+    table, schema, notes = table_schema(table, choices, path)
     schema = replace(schema, columns=tuple(_as_input(table, column) for column in schema.columns))
     if not schema.having("input"):
         raise InputError(f"{table.path} has no column left to learn from")
@@ -113,7 +107,7 @@ def _table_problem(table: Table, choices: Choices, path: PathLike | None) -> Pro
         examples,
         settings=TABLE_SETTINGS,
         preprocessing={"schema": schema.to_json()},
-        notes=(*dropped, *guessed, *unseen, *screen(table, schema)),
+        notes=(*notes, *unseen, *screen(table, schema)),
     )
 
 
