@@ -278,12 +278,10 @@ class Reasoner(Learner):
     def save(self, folder: PathLike, *, overwrite: bool = False) -> None:
         """Write the run folder. Under `torchrun`, process 0 does."""
         model, weights = self.module, self._weights()
-        own = None if model.encoder is None else _OWN_ENCODER
         manifest = {
             "settings": asdict(model.settings),
             "objective": {"beta": model.objective.beta, "label_noise": model.objective.label_noise},
-            "encoder": asdict(self._spec) if self._spec else own,
-            "input_shape": self._input_shape,
+            **self._reading(),
         }
         files: dict[str, str | bytes] = {runs.RULEBOOK: self._export(weights).dumps()}
         if selector := export_selector(model):
@@ -303,6 +301,12 @@ class Reasoner(Learner):
             reasoner.module.load_state_dict(state)
         written = Rulebook.load(Path(folder, runs.RULEBOOK))
         require_same(written, reasoner.module, manifest["weights_sha256"])
+        reading = runs.reading_sha256(manifest)
+        if written.metadata.get(runs.READING_KEY, reading) != reading:
+            raise InputError(
+                f"{Path(folder, runs.MANIFEST)} no longer reads inputs as the rulebook means them",
+                "restore it; to read a table another way, train again with --schema",
+            )
         reasoner.module.to(pick_device(device)).eval()
         return reasoner
 
@@ -329,9 +333,19 @@ class Reasoner(Learner):
         self._require_trained()
         return save(snapshot(self.module))
 
+    def _reading(self) -> dict[str, Any]:
+        own = None if self.module.encoder is None else _OWN_ENCODER
+        return {
+            "encoder": asdict(self._spec) if self._spec else own,
+            "input_shape": self._input_shape,
+            "vocabulary": asdict(self.vocabulary),
+            "preprocessing": self.preprocessing,
+        }
+
     def _export(self, weights: bytes) -> Rulebook:
         files = {"weights_sha256": weights, HASH_KEY: export_selector(self.module)}
         hashes = {key: sha256(content) for key, content in files.items() if content}
+        hashes[runs.READING_KEY] = runs.reading_sha256(self._reading())
         return export(self.module, {**self.provenance, **hashes})
 
     def _training_sets(

@@ -49,7 +49,10 @@ def enforce(reasoner: Reasoner, problem: Problem, specification: Options) -> Non
         with progress() as on_step:
             done = reasoner.enforce(specification["enforce"], *parts, on_step=on_step, **limits)
     except (RequirementError, UnknownError):
-        warn("no model is saved; --resume tries again without repeating the first training")
+        warn(
+            "no model is saved. With another file or limit, --resume reuses the training so far; "
+            "with other settings, such as --hide, pass --overwrite"
+        )
         raise
     which = "held-out" if problem.test else "validation" if problem.validation else "training"
     warn(*dict.fromkeys(note for result in done.report.results for note in result.warnings))

@@ -11,6 +11,7 @@ from cmr_verify import InputError
 
 def require_inputs(model: CMR, examples: Examples, shape: list[int] | None) -> None:
     """Refuse inputs of another `shape`, and given concepts that no decoder could have given."""
+    model.require_float32()
     if not len(examples):
         raise InputError("there are no examples")
     if isinstance(examples.inputs, Tensor) and shape not in (None, list(examples.inputs.shape[1:])):

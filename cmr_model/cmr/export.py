@@ -61,6 +61,7 @@ def _rules(model: CMR) -> list[tuple[str, int]]:
 
 
 def _tensors(model: CMR) -> dict[str, NDArray[np.float32]]:
+    model.require_float32()
     selector, active = model.selector, model.slots.active
     if selector.from_concepts is None or selector.from_embedding is not None:
         return {}

@@ -111,6 +111,7 @@ class CMR(nn.Module):
 
         `known` overrides concepts where it is not NaN. Call `eval()` first, as with any module.
         """
+        self.require_float32()
         if not self.slots.active.any(1).all():
             raise InputError("a task has no rule yet", "train the model first")
         with _strict_float32(self.device):
@@ -132,6 +133,13 @@ class CMR(nn.Module):
         tasks = fires.gather(2, slots[..., None])[..., 0]
         scores = (logits.softmax(-1) * firing).sum(-1)
         return Outputs(concepts.bool(), slots, tasks, scores, fires, logits, soft)
+
+    def require_float32(self) -> None:
+        """Refuse a model that was cast: a proof allows for the rounding of float32 and no other."""
+        for weights in (*self.selector.parameters(), *self.memory.parameters()):
+            if weights.dtype != torch.float32:
+                fact = f"the rules and the selector must be in float32, not {weights.dtype}"
+                raise InputError(fact, "load the run again, and cast no more than the encoder")
 
     def roles(self) -> Tensor:
         """`[T, R, C]`: the crisp `Role` of each concept in each rule."""

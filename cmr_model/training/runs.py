@@ -23,6 +23,14 @@ MANIFEST, WEIGHTS, RULEBOOK, SCHEMA = (
 )
 PROTOTYPES = "prototypes.png"
 CHECKPOINT = "checkpoint.safetensors"
+READING_KEY = "reading_sha256"  # in the rulebook's metadata
+_READING = ("vocabulary", "preprocessing", "encoder", "input_shape")
+
+
+def reading_sha256(manifest: Mapping[str, Any]) -> str:
+    """Stands for how inputs become concepts, and so for what the names in a proof mean."""
+    stored = json.loads(json.dumps({key: manifest[key] for key in _READING}))
+    return sha256(json.dumps(stored, sort_keys=True))
 
 
 def checkpoints(folder: Path) -> list[Path]:

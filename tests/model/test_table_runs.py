@@ -2,6 +2,7 @@
 
 # ruff: noqa: F811
 
+import json
 import shutil
 
 import pytest
@@ -44,6 +45,27 @@ def test_further_training_keeps_held_out_rows_only_if_it_left_them_out(
     model.fit(model.read(table), epochs=1).save(tmp_path / "python")
     error = command("evaluate", tmp_path / "python", table, "--held-out", status=2).err
     assert "held out no rows" in error
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda m: m["preprocessing"]["schema"]["columns"].reverse(),
+        lambda m: m["preprocessing"]["schema"]["columns"][0]["values"].reverse(),
+        lambda m: m["vocabulary"].update(exclusive=True),
+        lambda m: m.update(input_shape=[6]),
+    ],
+)
+def test_a_manifest_that_reads_inputs_another_way_does_not_load(run, tmp_path, change):
+    shutil.copytree(run, tmp_path, dirs_exist_ok=True)
+    path = tmp_path / "manifest.json"
+    manifest = json.loads(path.read_text())
+    path.write_text(json.dumps(manifest, sort_keys=True))
+    assert load(tmp_path).rulebook == Rulebook.load(run / "rulebook.json")
+    change(manifest)
+    path.write_text(json.dumps(manifest))
+    with pytest.raises(InputError, match="no longer reads inputs"):
+        load(tmp_path)
 
 
 def test_a_trace_replaces_only_a_trace(command, run, table, tmp_path):

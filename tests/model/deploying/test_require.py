@@ -1,6 +1,7 @@
 """A model loads only if it is proved, and says on which decisions the proof is silent."""
 
 import pytest
+import torch
 
 from cmr_model import RequirementError, load
 from cmr_verify import InputError
@@ -76,6 +77,15 @@ def test_the_exact_selector_must_read_only_concepts(prop):
     model = seeing(selector="embedding", epochs=1).fit(photos(64))
     with pytest.raises(InputError, match="reads an embedding"):
         model.require(prop("apple -> round"), selector="exact")
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16, torch.float64])
+def test_a_model_that_was_cast_is_refused(fruit_run, prop, tmp_path, dtype):
+    for model in (load(fruit_run), load(fruit_run, require=prop("apple -> round"))):
+        model.module.to(dtype)
+        for call, argument in [("predict", fruit(5)), ("fit", fruit(5)), ("save", tmp_path)]:
+            with pytest.raises(InputError, match="must be in float32"):
+                getattr(model, call)(argument)
 
 
 def test_a_changed_model_is_proved_again_before_it_decides(fruit_run, prop):
