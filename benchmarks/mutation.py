@@ -150,12 +150,12 @@ def main(files: list[str]) -> None:
         source, by_line = path.read_text("utf-8"), reached.contexts_by_lineno(str(path))
         for lines, change, mutated in mutants(source):
             tests = {test for line in lines for test in by_line.get(line, ()) if test}
-            ordered = sorted(tests, key=lambda test: (paths.index(test.partition("::")[0]), test))
+            by_file = ([t for t in sorted(tests) if t.startswith(f"{file}::")] for file in paths)
             for cached in path.parent.glob(f"__pycache__/{path.stem}.*"):
                 cached.unlink()
             path.write_text(mutated, "utf-8")
             total += 1
-            if passes(ordered or paths):
+            if all(map(passes, filter(None, by_file))):
                 survived += 1
                 print(f"{path.parent.name}/{path.name}:{lines[0]}: {change}", flush=True)
         path.write_text(source, "utf-8")

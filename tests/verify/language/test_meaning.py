@@ -121,6 +121,11 @@ def test_files_as_people_save_them(write, saved):
     ]
 
 
+def test_the_words_for_two_inputs_are_still_names():
+    book = parse_rulebook("independent <- increasing")
+    assert result("independent -> increasing", book).verdict == "holds"
+
+
 def test_descriptions():
     text = "## One,\n# not this\n  ## two.\n\na ## nor this\nb\n####\n## Three.\nc"
     assert [r.description for r in check(PLAIN, text=text).results] == ["One, two.", "", "Three."]
