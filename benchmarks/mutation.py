@@ -1,22 +1,28 @@
 """Mutation testing of the trusted core: python benchmarks/mutation.py [FILE...]
 
-Each mutant is one small change to one file, in a scratch copy of the checkout. It is killed if a
-test that reaches its line fails. Prints the survivors. Needs `coverage`, and a system with fork.
+Each mutant is one small change inside one function, made in a forked process. It is killed if a
+test that reaches its line fails. Those tests run quickest first, for a few seconds at most, so a
+survivor may yet fail a slower test. Prints the survivors. Needs `coverage`, and a system with fork.
 """
 
 import ast
+import gc
+import json
 import os
 import resource
-import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
+from types import CodeType, FunctionType
 
 import coverage
 import hypothesis
 import pytest
 
+ROOT = Path(__file__).resolve().parents[1]
 CORE = [
     "rulebook/model.py",
     "rulebook/reading.py",
@@ -34,23 +40,11 @@ CORE = [
     "checking/verdicts.py",
     "checking/questions.py",
 ]
-# The quickest first. The slow engines add nothing to what these say about the core.
-TESTS = [
-    "rulebook/test_format.py",
-    "language/test_errors.py",
-    "language/test_meaning.py",
-    "logic/test_formula.py",
-    "checking/test_verdicts.py",
-    "test_cases.py",
-    "test_api.py",
-    "cli/test_check.py",
-    "checking/test_two_inputs.py",
-    "language/test_rules.py",
-    "engines/test_engines.py",
-    "test_differential.py",
-]
+TESTS = ["language", "logic", "rulebook", "checking", "engines", "cli", "reports"]
+TESTS += ["test_api.py", "test_cases.py", "test_differential.py"]
 LEFT_OUT = "not smt and not ctrl_c and not brute_force and not (test_case and naive)"
-CPU_SECONDS = 40
+TEST_SECONDS = 4
+CPU_SECONDS = 15  # A mutant that takes longer is taken to loop.
 
 SWAPS: dict[type, type] = {
     ast.Eq: ast.NotEq, ast.NotEq: ast.Eq, ast.Lt: ast.LtE, ast.LtE: ast.Lt, ast.Gt: ast.GtE,
@@ -103,35 +97,89 @@ def mutants(source: str) -> Iterator[tuple[range, str, str]]:
             yield range(node.lineno, last + 1), f"{ast.unparse(node)[:70]} => {new[:70]}", mutated
 
 
-def passes(tests: list[str], recorder: coverage.Coverage | None = None) -> bool:
-    """Run tests in a child process, which finds the test libraries already imported."""
-
-    class Plugin:
-        def pytest_runtest_setup(self, item: pytest.Item) -> None:
-            if recorder:
-                recorder.switch_context(item.nodeid.partition("[")[0])
-
+def succeeds(work: Callable[[], bool]) -> bool:
+    """Do some work in a child process."""
     if child := os.fork():
         return os.waitpid(child, 0)[1] == 0
-    if recorder:
-        recorder.start()
-    else:
-        resource.setrlimit(resource.RLIMIT_CPU, (CPU_SECONDS, CPU_SECONDS))
-        resource.setrlimit(resource.RLIMIT_AS, (3 << 30, 3 << 30))
-        for stream in (1, 2):
-            os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
-    options = ["-xq", "--tb=no", "--assert=plain", "--hypothesis-profile=mutation", "-k", LEFT_OUT]
     status = 1
     try:
-        status = pytest.main([*options, *tests], [Plugin()])
-        if recorder:
-            recorder.stop()
-            recorder.save()
+        status = int(not work())
     finally:
         os._exit(status)
 
 
-def main(files: list[str]) -> None:
+def codes(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        yield from codes(constant) if isinstance(constant, CodeType) else ()
+
+
+class Mutation:
+    """A pytest plugin. Tests are collected once, and each mutant forks from there."""
+
+    def __init__(self, files: list[str], scratch: Path) -> None:
+        self.paths = [ROOT / "cmr_verify" / name for name in files]
+        self.reach, self.times = str(scratch / "coverage"), scratch / "times.json"
+
+    def pytest_runtestloop(self, session: pytest.Session) -> bool:
+        items = {item.nodeid: item for item in session.items}
+        if not succeeds(partial(self.record, session)):
+            sys.exit("the tests fail without any mutation")
+        reached, seconds = coverage.CoverageData(self.reach), json.loads(self.times.read_text())
+        reached.read()
+        total = survived = 0
+        for path in self.paths:
+            by_line = reached.contexts_by_lineno(str(path))
+            functions = [f for f in gc.get_objects() if type(f) is FunctionType]
+            functions = [f for f in functions if f.__code__.co_filename == str(path)]
+            for lines, change, source in mutants(path.read_text("utf-8")):
+                tests = {test for line in lines for test in by_line.get(line, ()) if test}
+                ordered = [items[test] for test in sorted(tests, key=seconds.__getitem__)]
+                total += 1
+                if succeeds(
+                    partial(self.survives, functions, compile(source, path, "exec"), ordered)
+                ):
+                    survived += 1
+                    print(f"{path.parent.name}/{path.name}:{lines[0]}: {change}", flush=True)
+        print(f"{total - survived} of {total} mutants killed")
+        return True
+
+    def record(self, session: pytest.Session) -> bool:
+        """Run every test, noting its time and the lines it reaches."""
+        recorder, seconds = coverage.Coverage(self.reach, include=list(map(str, self.paths))), {}
+        recorder.start()
+        for item in session.items:
+            recorder.switch_context(item.nodeid)
+            start = time.process_time()
+            item.ihook.pytest_runtest_protocol(item=item, nextitem=None)
+            seconds[item.nodeid] = time.process_time() - start
+        recorder.stop()
+        recorder.save()
+        self.times.write_text(json.dumps(seconds))
+        return not session.testsfailed
+
+    def survives(
+        self, functions: list[FunctionType], module: CodeType, tests: list[pytest.Item]
+    ) -> bool:
+        resource.setrlimit(resource.RLIMIT_CPU, (CPU_SECONDS, CPU_SECONDS))
+        resource.setrlimit(resource.RLIMIT_AS, (3 << 30, 3 << 30))
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        mutated = {code.co_qualname: code for code in codes(module)}
+        for function in functions:
+            if "<" not in (name := function.__code__.co_qualname):
+                function.__code__ = mutated[name]
+                cached = function.__globals__.get(name)
+                getattr(cached, "cache_clear", lambda: None)()
+        for item in tests:
+            item.ihook.pytest_runtest_protocol(item=item, nextitem=None)
+            if item.session.testsfailed:
+                return False
+            if time.process_time() > TEST_SECONDS:
+                break
+        return True
+
+
+if __name__ == "__main__":
     hypothesis.settings.register_profile(
         "mutation",
         derandomize=True,
@@ -140,31 +188,8 @@ def main(files: list[str]) -> None:
         phases=[hypothesis.Phase.generate],
         suppress_health_check=list(hypothesis.HealthCheck),
     )
-    paths = [f"tests/verify/{name}" for name in TESTS]
-    if not passes(paths, coverage.Coverage(include=["cmr_verify/*"])):
-        sys.exit("the tests fail without any mutation")
-    reached = coverage.CoverageData()
-    reached.read()
-    total = survived = 0
-    for path in (Path("cmr_verify", name).resolve() for name in files):
-        source, by_line = path.read_text("utf-8"), reached.contexts_by_lineno(str(path))
-        for lines, change, mutated in mutants(source):
-            tests = {test for line in lines for test in by_line.get(line, ()) if test}
-            by_file = ([t for t in sorted(tests) if t.startswith(f"{file}::")] for file in paths)
-            for cached in path.parent.glob(f"__pycache__/{path.stem}.*"):
-                cached.unlink()
-            path.write_text(mutated, "utf-8")
-            total += 1
-            if all(map(passes, filter(None, by_file))):
-                survived += 1
-                print(f"{path.parent.name}/{path.name}:{lines[0]}: {change}", flush=True)
-        path.write_text(source, "utf-8")
-    print(f"{total - survived} of {total} mutants killed")
-
-
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        ignored = shutil.ignore_patterns(".*", "runs", "__pycache__")
-        os.chdir(shutil.copytree(Path(__file__).parents[1], Path(scratch, "copy"), ignore=ignored))
-        sys.path.insert(0, str(Path.cwd()))
-        main(sys.argv[1:] or CORE)
+    options = ["-qs", "--tb=no", "--hypothesis-profile=mutation", "-k", LEFT_OUT]
+    with tempfile.TemporaryDirectory() as folder:
+        plugin = Mutation(sys.argv[1:] or CORE, Path(folder))
+        tests = [str(ROOT / "tests/verify" / name) for name in TESTS]
+        sys.exit(pytest.main([*options, f"--basetemp={folder}/tests", *tests], [plugin]))
