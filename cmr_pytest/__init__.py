@@ -1,5 +1,6 @@
 """The pytest plugin. It stands apart so that other projects' test runs import no verifier."""
 
+import re
 import tomllib
 
 import pytest
@@ -12,7 +13,9 @@ def pytest_configure(config: pytest.Config) -> None:
     path = config.rootpath / "pyproject.toml"
     text = path.read_text("utf-8-sig", "replace") if path.is_file() else ""
     try:
-        wanted = "cmr-verify" in text and "cmr-verify" in tomllib.loads(text).get("tool", ())
+        tools = tomllib.loads(text).get("tool", ()) if "cmr" in text.lower() else ()
+        # A misspelt table goes to the reader too, which refuses it.
+        wanted = any(re.match(r"(?i)cmr.?ver", name) for name in tools)
     except tomllib.TOMLDecodeError:
         wanted = True  # The reader of the table words the error.
     if wanted:

@@ -45,9 +45,10 @@ class Properties:
         self, session: pytest.Session, config: pytest.Config, items: list[pytest.Item]
     ) -> None:
         """A run of the whole project has every file, also those outside `testpaths`."""
-        if config.args_source is not pytest.Config.ArgsSource.ARGS and (
-            config.invocation_params.dir == config.rootpath
-        ):
+        here, root = config.invocation_params.dir, config.rootpath.resolve()
+        named = {(here / argument).resolve() for argument in config.args}
+        bare = config.args_source is not pytest.Config.ArgsSource.ARGS
+        if root in named or (bare and here.resolve() == root):
             for path in [path for path in self.checks if path not in self.collected]:
                 file = PropFile.from_parent(session, path=path, checks=self.checks[path])
                 items.extend(session.genitems(file))

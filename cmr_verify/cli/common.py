@@ -15,6 +15,7 @@ from cmr_verify.language.properties import PropertyFile, load_properties, parse_
 from cmr_verify.rulebook.model import Rulebook
 
 _RUN_FILES = ("manifest.json", "rulebook.json", "schema.json")
+_NEVER_WRITTEN = (".safetensors", ".prop", ".toml", ".csv")
 PATH = click.Path(readable=False)  # The readers word their own errors.
 
 rulebook_argument = click.argument("rulebook_path", metavar="RULEBOOK", type=PATH)
@@ -49,6 +50,8 @@ def load_rulebook(path: str) -> Rulebook:
                 f"{run} holds a SENN model, which has no rulebook: nothing can be proved of it",
                 f"measure how stable its explanations are with: cmr-model audit {run} DATA",
             ) from None
+        if path.endswith(".prop") and Path(path).is_file():
+            raise InputError(f"{path} is a property file", "the rulebook comes first") from None
         raise
 
 
@@ -77,15 +80,15 @@ def paths_of(files: Iterable[PropertyFile]) -> list[str]:
 
 
 def protect(output: str | None, inputs: Iterable[str]) -> None:
-    """Refuse an output that would replace one of the inputs, or a part of a trained model."""
+    """Refuse an output that would replace one of the inputs, a part of a model, or its like."""
     if output is None or not Path(output).is_file():
         return
     if any(Path(path).is_file() and Path(output).samefile(path) for path in inputs):
         raise InputError(f"the output {output} is also an input", "write to another file")
     target = Path(output).resolve()
     in_a_run = target.name in _RUN_FILES and _model_kind(target.with_name("manifest.json"))
-    if in_a_run or target.suffix == ".safetensors":
-        raise InputError(f"the output {output} is part of a model", "write to another file")
+    if in_a_run or target.suffix in _NEVER_WRITTEN:
+        raise InputError(f"the output {output} would replace your work", "write to another file")
 
 
 def protect_unless_rulebook(output: str | None) -> None:

@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -127,7 +128,11 @@ def _table(path: Path) -> object:
     except (ValueError, RecursionError) as error:
         hint = "use straight quotes, and separate folders with /"
         raise InputError(f"{path} is not valid TOML: {error}", hint) from None
-    return tools.get("cmr-verify") if isinstance(tools, dict) else None
+    tools = tools if isinstance(tools, dict) else {}
+    for name in tools:
+        if name != "cmr-verify" and re.match(r"(?i)cmr.?ver", name):
+            raise InputError(f"{path}: [tool.{name}] would not be read", f"write {_TABLE}")
+    return tools.get("cmr-verify")
 
 
 def _validate(table: Mapping[str, Any], place: str) -> None:
@@ -154,6 +159,9 @@ def _check(settings: dict[str, Any], folder: Path, place: str) -> Check:
 
 
 def _matches(pattern: str, folder: Path, place: str) -> Iterator[str]:
+    if any("**" in part and part != "**" for part in pattern.split("/")):
+        hint = "write it as a folder of its own, as in specs/**/*.prop"
+        raise InputError(f"{place}: the ** in {pattern!r} would reach no folder", hint)
     starred = "*".join(map(glob.escape, pattern.split("*")))
     found = sorted(glob.glob(starred, root_dir=folder, recursive=True))  # noqa: PTH207
     if not found:

@@ -13,6 +13,7 @@ from cmr_verify.cli import common
 from cmr_verify.errors import CmrError, InputError
 from cmr_verify.files import write_atomically
 from cmr_verify.reports import formats, github
+from cmr_verify.rulebook.model import Rulebook
 
 STANDARD_OUTPUT = "-"
 
@@ -38,6 +39,8 @@ def require_apart(outputs: Sequence[Output], inputs: Sequence[str]) -> None:
     taken = set()
     for _, path in outputs:
         common.protect(path, inputs)
+        if _is_rulebook(path):
+            raise InputError(f"the output {path} is a rulebook", "write to another file")
         if (real := os.path.realpath(path)) in taken:
             where = "standard output" if path == STANDARD_OUTPUT else path
             raise InputError(f"two reports would go to {where}", "give each its own file")
@@ -99,4 +102,10 @@ def _holds_report(path: str) -> bool:
         if Path(path).is_file():
             with Path(path).open("rb") as file:
                 return formats.is_report(file.read(1024))
+    return False
+
+
+def _is_rulebook(path: str) -> bool:
+    with suppress(InputError):
+        return Path(path).is_file() and not _holds_report(path) and bool(Rulebook.load(path))
     return False

@@ -41,11 +41,13 @@ def by_urgency(report: Report) -> list[Result]:
 
 def totals(reports: Sequence[Report]) -> str:
     """`3 hold (1 vacuous), 2 violated`."""
-    count = Counter(result.verdict for report in reports for result in report.results)
+    results = [(result, report) for report in reports for result in report.results]
+    count = Counter("holds" if passes(*each) else standing(each[0]) for each in results)
     said = f"{count['holds']} {'holds' if count['holds'] == 1 else 'hold'}"
-    vacuous = [report.strict for report in reports for result in report.results if result.vacuous]
-    if vacuous:
-        said += f" ({len(vacuous)} vacuous{', which --strict fails' if any(vacuous) else ''})"
+    if tolerated := sum(result.vacuous and not report.strict for result, report in results):
+        said += f" ({tolerated} vacuous)"
+    if count["vacuous"]:
+        said += f", {count['vacuous']} vacuous, which --strict fails"
     return said + "".join(f", {count[v]} {v}" for v in ("violated", "unknown") if count[v])
 
 

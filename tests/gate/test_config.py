@@ -78,3 +78,16 @@ def test_mistakes_are_named(cli, write, table, message):
     ran = cli("check")
     assert (ran.status, ran.out) == (2, "")
     assert message in ran.err and "pyproject.toml" in ran.err
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        ('properties = "good.prop"\n[[tool.cmr_verify.checks]]', "would not be read"),
+        ('properties = "**.prop"', "would reach no folder"),
+    ],
+)
+def test_slips_that_would_weaken_the_gate(cli, write, table, message):
+    write("pyproject.toml", TABLE + table)
+    ran = cli("check")
+    assert ran.status == 2 and message in ran.err

@@ -72,3 +72,13 @@ def test_other_projects_import_nothing_of_the_verifier(run):
     test = "assert [name for name in sys.modules if name.startswith('cmr_')] == ['cmr_pytest']"
     config = '[project]\ndependencies = ["cmr-verify"]'
     assert run(config, test=test)[:2] == (0, [("test_it", "PASSED")])
+
+
+def test_naming_the_root_folder_runs_every_file(run, write):
+    write("build/skipped.prop", "property red: apple -> red")
+    assert ("red", "FAILED") in run(FRUIT + 'properties = "build/skipped.prop"', ".")[1]
+
+
+def test_a_misspelt_table_is_an_error(run):
+    status, _, out = run('[tool.cmr_verify]\nrulebook = "fruit.json"')
+    assert status == 4 and "write [tool.cmr-verify]" in out

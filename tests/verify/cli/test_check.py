@@ -112,3 +112,14 @@ def test_a_senn_model_is_sent_to_the_audit(cli, write, name):
     for arguments in (["check", run / name, "-e", "true"], ["show", run / name]):
         ran = cli(*arguments)
         assert ran.status == 2 and "has no rulebook" in ran.err and "cmr-model audit" in ran.err
+
+
+@pytest.mark.parametrize("name", ["other.prop", "pyproject.toml", "rows.csv", "other.json"])
+def test_a_forgotten_output_name_loses_nothing(cli, write, name):
+    kept = write(name, FRUIT_JSON.read_bytes())
+    assert cli("check", FRUIT_JSON, "--output", kept, FRUIT_PROP).status == 2
+    assert kept.read_bytes() == FRUIT_JSON.read_bytes()
+
+
+def test_a_forgotten_rulebook(cli):
+    assert "the rulebook comes first" in cli("check", FRUIT_PROP).err
