@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
+from compileall import compile_dir
 from pathlib import Path
 from statistics import median
 from time import perf_counter
@@ -85,6 +86,7 @@ def main(cub: str, limit: float, only: tuple[str, ...]) -> None:
             cub,
             limit,
         )
+    compile_dir(ROOT / "cmr_verify", quiet=1)  # As an installation does.
     click.echo(f"The README's check: {duration(median(readme_check() for _ in range(11)))}")
 
 

@@ -3,7 +3,7 @@
 Where a hole stands under no `^` or `<->`, the template is monotone in it. Members that differ in
 that hole alone then have a model among them exactly when the template has one with the disjunction
 of their fillings in the hole (the conjunction, under an odd number of negations). A batch without
-a model is done in one call; one with a model is halved to find its first such member.
+a model is done in one call; one with a model is searched from its front for the first such member.
 """
 
 from collections import defaultdict
@@ -60,11 +60,12 @@ def first_in_batches(engine: Engine, family: Family, deadline: Deadline) -> Sear
         return Found(members[0], answer) if len(members) == 1 else narrow(members)
 
     def narrow(members: Sequence[int]) -> Search:
+        front = 1  # Where one member fails, an early one often does.
         while len(members) > 1:
-            half = len(members) // 2
-            if not isinstance(answer := search(members[:half]), Unsat):
+            cut = min(front, len(members) // 2)
+            if not isinstance(answer := search(members[:cut]), Unsat):
                 return answer
-            members = members[half:]
+            members, front = members[cut:], 4 * front
         return search(members)
 
     best = None

@@ -3,10 +3,11 @@
 Most properties say "this task needs these concepts". Their goals ask for a task to be true, and
 otherwise speak only of concepts. A true task means that one of its rules fires. So if every rule
 contradicts those goals there is no model, whatever else is asked. And the least input that fires a
-remaining rule often is a model, which the plain evaluator then confirms.
+remaining rule and meets those goals often is a model, which the plain evaluator then confirms.
 """
 
 from collections.abc import Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from cmr_verify.engines.base import Engine, Unsat
@@ -45,7 +46,11 @@ def look_ahead(engine: Engine, goals: Sequence[Formula]) -> Decision | Unsat | N
         if rule.never or not (true.isdisjoint(negative) and false.isdisjoint(positive)):
             continue
         if not any(negative.issuperset(c.true) and positive.issuperset(c.false) for c in clauses):
-            return _try(engine, goals, task, rule, true)
+            true |= positive
+            for clause in clauses:
+                if true.isdisjoint(clause.true) and true.issuperset(clause.false):
+                    true.update(islice((name for name in clause.true if name not in negative), 1))
+            return _try(engine, goals, task, rule, frozenset(true))
     return Unsat(goals)
 
 
@@ -61,10 +66,9 @@ def _clause(part: Formula, value: bool) -> _Clause | None:
 
 
 def _try(
-    engine: Engine, goals: Sequence[Formula], task: Task, rule: Rule, true: set[str]
+    engine: Engine, goals: Sequence[Formula], task: Task, rule: Rule, concepts: frozenset[str]
 ) -> Decision | None:
     rulebook, scope = engine.rulebook, engine.scope(goals)
-    concepts = frozenset(true.union(rule.positive))
     if len(scope.tasks) > 1 or not rulebook.admits(concepts) or not rule.fires(concepts):
         return None
     decision = Decision(concepts - {task.name}, {task.name: rule.id}, {task.name: True})
