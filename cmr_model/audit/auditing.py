@@ -4,6 +4,8 @@ import logging
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
+from itertools import count, takewhile
 from typing import Any
 
 import torch
@@ -20,6 +22,7 @@ from cmr_model.reasoner import Reasoner
 from cmr_model.senn.explainer import SelfExplainer
 from cmr_model.training.loop import seeded
 from cmr_verify import InputError
+from cmr_verify.reports.words import counted
 
 _log = logging.getLogger(__name__)
 
@@ -43,10 +46,13 @@ def measure_stability(model: Reasoner | SelfExplainer, inputs: Any, **settings: 
     methods = methods_for(subject, chosen.methods, chosen.seed)
     with seeded(chosen.seed):
         sample = sorted(torch.randperm(len(inputs))[: chosen.samples].tolist())
-    epsilon = chosen.epsilon or 0.1 * math.sqrt(math.prod(subject.shape))
+    usual = 0.1 * math.sqrt(math.prod(subject.shape))
+    epsilon = chosen.epsilon or usual
+    # A search is blind to what is much finer than its radius, so a wide one is made in stages.
+    finer = takewhile(lambda radius: radius < epsilon, (usual * 10**n for n in count()))
     reach = chosen.discrete_epsilon or max(epsilon, _usual_gap(subject, sample))
     rows = {at: int(inputs.rows[at]) for at in sample}
-    auditor = _Auditor(subject, chosen, rows, epsilon, reach)
+    auditor = _Auditor(subject, chosen, rows, (*finer, epsilon), reach)
     return Audit(
         model.kind,
         chosen,
@@ -65,7 +71,7 @@ class _Auditor:
     subject: Subject
     settings: AuditSettings
     rows: dict[int, int]  # by position
-    epsilon: float
+    radii: tuple[float, ...]  # of the continuous searches; the last is ε
     discrete_epsilon: float
 
     def stability(self, method: Method) -> Stability:
@@ -73,25 +79,31 @@ class _Auditor:
         by_gradient = method.differentiable and not self.settings.black_box
         search = lipschitz.ascend if by_gradient else lipschitz.optimise
         how = "gradient ascent" if by_gradient else "Bayesian optimisation"
-        _log.info("%s: %s around %d inputs", method.name, how, len(self.rows))
+        _log.info("%s: %s around %s", method.name, how, counted(len(self.rows), "input"))
         pool = subject.inputs.unique(dim=0) if len(subject.shape) == 1 else subject.inputs
-        pairs: dict[str, list[Pair]] = {name: [] for name in SEARCHES}
+        pairs: dict[str, list[Pair]] = {name: [] for name in (*SEARCHES, "within")}
         correlations = []
         for at, task in self._cases(method):
 
             def explain(scaled: torch.Tensor, task: int = task) -> Any:
                 return method.explain(scaled, task)
 
-            ball, wider = (subject.ball(at, r) for r in (self.epsilon, self.discrete_epsilon))
-            with seeded(self.settings.seed, at, task):  # every method meets the same noise
-                results = {
-                    "noise": lipschitz.shake(explain, ball, self.settings.noise),
-                    "continuous": search(explain, ball, calls),
-                    "discrete": lipschitz.among(explain, wider, pool, calls),
-                }
+            around, searched = partial(subject.ball, at), []
+            for ball in map(around, self.radii):
+                with seeded(self.settings.seed, at, task):  # every method meets the same noise
+                    noisy = lipschitz.shaken(ball, self.settings.noise)
+                    searched.append(search(explain, ball, calls))
+            among = partial(lipschitz.among, explain, calls=calls)
+            results = {
+                "continuous": searched,
+                "discrete": [among(around(self.discrete_epsilon), pool)],
+                "noise": [among(around(math.inf), noisy)],
+                # The worst of the last two may lie beyond ε, and must not hide one within it.
+                "within": [*searched, among(ball, pool), among(ball, noisy)],
+            }
             for name, found in results.items():
-                if found:
-                    pairs[name].append(self._pair(method, at, task, found))
+                if worst := max(filter(None, found), key=lambda one: one.ratio, default=None):
+                    pairs[name].append(self._pair(method, at, task, worst))
             correlations.append(faithfulness(method, subject, ball.centre[None], task))
         return Stability(
             method.name,

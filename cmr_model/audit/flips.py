@@ -101,11 +101,11 @@ class FlipSearch:
                 (gradient,) = torch.autograd.grad(margins.sum(), points)
             points = points.detach()
             if subject.pixels:  # a pixel at the end of its range cannot go further
-                gradient *= ball.clamped(points - gradient.sign()) != points
+                gradient *= ball.possible(points - gradient.sign()) != points
             # Aim ever further past the boundary, which rounding to grey levels can undo.
             aims = margins.detach().clamp_min(0) + 0.02 * (done + 1)
             strides = (aims / lengths(gradient).clamp_min(1e-6) ** 2).masked_fill(flipped, 0)
-            points = ball.clamped(points - strides.view(-1, *[1] * len(subject.shape)) * gradient)
+            points = ball.possible(points - strides.view(-1, *[1] * len(subject.shape)) * gradient)
         return points[self._flipped(at, points)]
 
     def _bisect(self, at: int, far: Tensor) -> Tensor:

@@ -35,20 +35,15 @@ class Found(NamedTuple):
 
 @dataclass(frozen=True)
 class Ball:
-    """The inputs within `radius` of `centre` whose features are all from `low` to `high`."""
+    """The inputs within `radius` of `centre`. `possible` moves points to the nearest real ones."""
 
     centre: Tensor
     radius: float
-    low: Tensor | None = None
-    high: Tensor | None = None
+    possible: Callable[[Tensor], Tensor] = torch.clone
 
     def point(self, steps: Tensor) -> Tensor:
         """The input at each step from the centre. Steps are flat, and in units of the radius."""
-        return self.clamped(self.centre + self.radius * steps.view(-1, *self.centre.shape))
-
-    def clamped(self, points: Tensor) -> Tensor:
-        """The nearest inputs with every feature in range."""
-        return points if self.low is None else points.clamp(self.low, self.high)
+        return self.possible(self.centre + self.radius * steps.view(-1, *self.centre.shape))
 
     def distances(self, points: Tensor) -> Tensor:
         """From the centre."""
@@ -58,8 +53,9 @@ class Ball:
 class Tracker:
     """Gives the ratio at any points, and remembers the best that lay in the ball."""
 
-    def __init__(self, explain: Explain, ball: Ball, closest: float = CLOSEST / 2) -> None:
-        self.explain, self.ball, self.closest = explain, ball, closest * ball.radius
+    def __init__(self, explain: Explain, ball: Ball, closest: float | None = None) -> None:
+        self.explain, self.ball = explain, ball
+        self.closest = CLOSEST / 2 * ball.radius if closest is None else closest
         self.own = [part.detach() for part in explain(ball.centre[None])]
         self.best: Found | None = None
 
@@ -133,7 +129,7 @@ def optimise(explain: Explain, ball: Ball, calls: int) -> Found | None:
 
 
 def among(explain: Explain, ball: Ball, pool: Tensor, calls: int) -> Found | None:
-    """The discrete estimate: over the inputs of `pool` in the ball, at most the `calls` nearest."""
+    """The largest ratio at the inputs of `pool` in the ball: at most the `calls` nearest."""
     distances, order = ball.distances(pool).sort()
     # Rows that differ only by rounding are one input.
     near = order[(distances > 1e-4) & (distances <= ball.radius)][:calls]
@@ -144,12 +140,10 @@ def among(explain: Explain, ball: Ball, pool: Tensor, calls: int) -> Found | Non
     return track.best
 
 
-def shake(explain: Explain, ball: Ball, deviation: float) -> Found | None:
-    """The largest ratio under a few draws of Gaussian noise, however far they go."""
+def shaken(ball: Ball, deviation: float) -> Tensor:
+    """The centre under a few draws of Gaussian noise, which may leave the ball."""
     noise = deviation * torch.randn(_DRAWS, *ball.centre.shape).to(ball.centre)
-    track = Tracker(explain, Ball(ball.centre, 1e30), closest=0)
-    track(ball.clamped(ball.centre + noise))
-    return track.best
+    return ball.possible(ball.centre + noise)
 
 
 def lengths(batch: Tensor) -> Tensor:

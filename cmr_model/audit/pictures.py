@@ -46,7 +46,7 @@ def drawing(path: PathLike, width: float, height: float) -> Iterator[Figure]:
 
 def draw(audit: Audit, path: PathLike) -> None:
     """A band for each method's worst pair within ε, and for each kind of flip's nearest."""
-    pairs = [(each, pair) for each in audit.methods if (pair := each.worst(audit.epsilon))]
+    pairs = [(each, pair) for each in audit.methods if (pair := each.worst)]
     flips = [(kind, flip) for kind, found in audit.flips.items() if (flip := nearest(found))]
     count = max(len(pairs) + len(flips), 1)
     with drawing(path, 10, 0.3 + 3.2 * count) as figure:

@@ -39,13 +39,13 @@ class Stability:
     continuous: tuple[Pair, ...]
     discrete: tuple[Pair, ...]
     noise: tuple[Pair, ...]
+    within: tuple[Pair, ...]  # at most ε apart, from any of the three
     faithfulness: tuple[float, ...]
 
-    def worst(self, within: float) -> Pair | None:
-        """Of the pairs at most that far apart, whichever search found them."""
-        pairs = (*self.continuous, *self.discrete, *self.noise)
-        near = (pair for pair in pairs if pair.distance <= within)
-        return max(near, key=lambda pair: pair.ratio, default=None)
+    @property
+    def worst(self) -> Pair | None:
+        """Of all pairs at most ε apart."""
+        return max(self.within, key=lambda pair: pair.ratio, default=None)
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class Audit:
     def violations(self, max_lipschitz: float) -> dict[str, Pair]:
         """For each method that has one, a pair within ε whose ratio is above the limit."""
         require_limit(max_lipschitz)
-        worst = {each.method: each.worst(self.epsilon) for each in self.methods}
+        worst = {each.method: each.worst for each in self.methods}
         return {name: pair for name, pair in worst.items() if pair and pair.ratio > max_lipschitz}
 
     def verdict(self, max_lipschitz: float) -> Literal["violated", "unknown", "not refuted"]:
@@ -100,7 +100,7 @@ class Audit:
                     "labels": each.labels,
                     **{name: spread(p.ratio for p in getattr(each, name)) for name in SEARCHES},
                     "faithfulness": spread(each.faithfulness),
-                    "worst": _witness(each.worst(self.epsilon)),
+                    "worst": _witness(each.worst),
                 }
                 for each in self.methods
             ],

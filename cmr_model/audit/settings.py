@@ -44,7 +44,7 @@ class AuditSettings:
             if value is None and getattr(AuditSettings, name) is None:
                 continue
             if not (isinstance(value, kind) and low <= float(value) <= high):  # type: ignore[arg-type]
-                number = f"a {'whole ' * (kind is Integral)}number from {low:g} to {high:g}"
+                number = f"a {'whole ' * (kind is Integral)}number from {low:,.10g} to {high:,.10g}"
                 raise InputError(f"{name} must be {number}, not {value!r}")
 
     def calls_of(self, method: str) -> int:

@@ -46,8 +46,14 @@ class Subject(nn.Module):
 
     def ball(self, at: int, radius: float) -> Ball:
         """The possible inputs around one example."""
-        ends = [(end - self.center) / self.scale for end in (0, 255) if self.pixels]
-        return Ball(self.inputs[at], radius, *ends)
+        return Ball(self.inputs[at], radius, self._possible)
+
+    def _possible(self, scaled: Tensor) -> Tensor:
+        """Pixels stay in range. Other numbers are float32, whose steps are coarse far from 0."""
+        if self.pixels:
+            return scaled.clamp(*((end - self.center) / self.scale for end in (0, 255)))
+        stored = (self.raw(scaled).float() - self.center) / self.scale
+        return stored.detach() + (scaled - scaled.detach())  # rounding has no gradient of its own
 
     def groups(self) -> Tensor:
         """For each number of an input, the feature that it is removed with: in images, a patch."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import warnings
 from collections.abc import Iterable, Iterator
+from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,6 +17,7 @@ from cmr_model.cli.options import PATH, Options, bundle, many, one
 from cmr_model.cli.reporting import say, warn
 from cmr_model.extra import require_audit_extra
 from cmr_verify.errors import some_of
+from cmr_verify.reports.words import counted
 
 if TYPE_CHECKING:
     from cmr_model import Audit
@@ -87,7 +89,7 @@ def _in_words(found: Audit, limit: float | None) -> Iterator[str]:
     from cmr_model.audit.report import CAVEAT, SEARCHES, nearest
 
     total = len(found.rows)
-    yield f"Around {total} inputs, with distances in {found.unit}."
+    yield f"Around {counted(total, 'input')}, with distances in {found.unit}."
     for each in found.methods:
         yield f"\n{each.method}: lower bounds on the local Lipschitz constant"
         scopes = (
@@ -101,7 +103,7 @@ def _in_words(found: Audit, limit: float | None) -> Iterator[str]:
             yield f"  {name:<14}{figures:<34}{scope}{_share({p.row for p in pairs}, total)}"
         if each.faithfulness:
             yield f"  {'faithfulness':<14}{_figures(each.faithfulness, 'min'):<34}a correlation"
-        if pair := each.worst(found.epsilon):
+        if pair := each.worst:
             about = f" for {pair.task}" if pair.task else ""
             where = f"row {pair.row} and an input {pair.distance:.3g} from it"
             yield f"  {'worst pair':<14}{pair.ratio:.3g}{about}: {where}"
@@ -113,16 +115,22 @@ def _in_words(found: Audit, limit: float | None) -> Iterator[str]:
         figures = _figures((flip.distance for flip in flips), "min")
         flip = nearest(flips)
         example = f"row {flip.row}: {some_of(flip.changes, 2)}" if flip else ""
+        if flip and not found.methods:  # the inputs are the concepts
+            moved = compress(found.features, flip.inputs[0] != flip.inputs[1])
+            example += f", by changing {some_of(list(moved), 3)}"
         yield f"  {kind:<14}{figures:<34}{example}{_share({f.row for f in flips}, total)}"
     yield f"\n{CAVEAT}"
     if limit is None:
         return
     for method, pair in found.violations(limit).items():
         yield f"VIOLATED  {method}: {pair.ratio:.6g} at row {pair.row} is above {limit:g}"
-    if found.verdict(limit) == "unknown":
+    if not found.methods:
+        yield "unknown   this model's inputs are its concepts, so it has no Lipschitz constant"
+    elif found.verdict(limit) == "unknown":
         yield "unknown   no Lipschitz constant could be estimated around some inputs"
     elif found.verdict(limit) == "not refuted":
-        yield f"not refuted: no pair above {limit:g} was found; one may still exist"
+        sought = f"no pair within {found.epsilon:.3g} and above {limit:g}"
+        yield f"not refuted: {sought} was found; one may still exist"
 
 
 def _figures(values: Iterable[float], end: str) -> str:

@@ -73,7 +73,7 @@ class _Reader:
             raise self.table.fault(
                 row := frame.index[absent][0],
                 column.name,
-                "the value is missing, and the schema has no concept for that",
+                "the value is missing, and the schema does not allow for that",
                 f"fill it in, pass --skip-row {row} if the row is not data, "
                 'or set "missing": true for this column in the schema and retrain',
             )

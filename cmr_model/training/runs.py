@@ -73,7 +73,9 @@ def write_run(
 def read_manifest(folder: Path) -> dict[str, Any]:
     """The manifest of a finished run."""
     if not (folder / MANIFEST).is_file():
-        hint = "its training was interrupted: repeat the command with --resume"
+        hint = (
+            "its training did not finish; if it was interrupted, repeat the command with --resume"
+        )
         raise InputError(f"{folder} holds no {MANIFEST}", hint if checkpoints(folder) else None)
     return read_header(read_text(folder / MANIFEST), folder / MANIFEST, FORMAT, VERSION)
 

@@ -5,8 +5,9 @@ import pytest
 import torch
 from torch import nn
 
-from cmr_model import Examples, Reasoner, Vocabulary, measure_stability
-from cmr_model.audit.methods import faithfulness, methods_for
+from cmr_model import Examples, Reasoner, SelfExplainer, Vocabulary, measure_stability
+from cmr_model.audit import auditing
+from cmr_model.audit.methods import Method, faithfulness, methods_for
 from cmr_model.audit.pictures import draw
 from cmr_model.audit.settings import CAPTUM_METHODS
 from cmr_model.audit.subjects import SennSubject
@@ -62,7 +63,7 @@ def test_on_images_lrp_and_patches_keep_their_sums():
 def test_the_worst_pair_replays_on_the_model_which_is_left_as_it_was():
     model = on_rows(penalty=0)
     found = measure_stability(model, ROWS, methods="relevances", samples=2, calls=40)
-    pair = found.methods[0].worst(found.epsilon)
+    pair = found.methods[0].worst
     assert torch.allclose(pair.inputs[0].float(), ROWS[pair.row - 1])
     said = model.predict(torch.stack(pair.inputs))
     moved, basis = (np.linalg.norm(a - b) for a, b in (said.relevances, said.concepts))
@@ -80,6 +81,42 @@ def test_the_gate_ignores_pairs_beyond_epsilon():
     assert all(pair.distance <= 0.001 for pair in found.violations(0).values())
 
 
+def test_a_wider_search_keeps_what_the_default_one_finds():
+    model = on_rows(penalty=0)
+    default, wide = (
+        measure_stability(model, ROWS, methods="relevances", samples=3, calls=20, epsilon=epsilon)
+        for epsilon in (None, 1e4)
+    )
+    for near, far in zip(default.methods[0].continuous, wide.methods[0].continuous, strict=True):
+        assert far.ratio >= near.ratio > 0
+
+
+@pytest.mark.parametrize("reach", [0.001, None, 9])
+def test_a_real_row_within_epsilon_counts_whatever_the_discrete_radius(reach, monkeypatch):
+    def spikes(x, task):
+        """Flat, so that no search finds the row at 0.5 or the steeper one at 5."""
+        return 0 * x + (x == 0.5) + 100 * (x == 5), x
+
+    monkeypatch.setattr(auditing, "methods_for", lambda *_: [Method("spikes", spikes, None)])
+    rows = torch.tensor([[0.0, 0, 0], [0.5, 0, 0], [5, 0, 0]])
+    found = measure_stability(linear(WEIGHTS), rows, epsilon=1, discrete_epsilon=reach, calls=10)
+    first = next(pair for pair in found.methods[0].within if pair.row == 1)
+    assert (first.ratio, first.distance) == (2, 0.5)
+
+
+def test_a_pair_replays_where_float32_has_coarse_steps():
+    rows, labels = saddle()
+    rows = rows * torch.tensor([300.0, 1, 1]) + torch.tensor([1.7e9, 0, 0])  # steps of 128
+    model = SelfExplainer([3], ["same"], epochs=5, batch_size=50, learning_rate=0.03, penalty=0)
+    model.fit(model.labelled(rows, labels))
+    found = measure_stability(model, rows, methods="relevances", samples=4, calls=40)
+    assert len(found.methods[0].continuous) == 4
+    for pair in found.methods[0].continuous:
+        said = model.predict(torch.stack(pair.inputs))
+        moved, basis = (np.linalg.norm(a - b) for a, b in (said.relevances, said.concepts))
+        assert pair.ratio == pytest.approx(moved / basis, rel=1e-2)
+
+
 def test_flips_of_a_cmr_are_at_their_known_distances():
     model = Reasoner(Vocabulary(["a", "b"], ["yes"]), nn.Linear(2, 2), epochs=1, width=8)
     concepts = torch.tensor([[0.0, 0], [0, 1], [1, 0], [1, 1]]).repeat(30, 1)
@@ -92,7 +129,7 @@ def test_flips_of_a_cmr_are_at_their_known_distances():
     assert 0.3 <= concept.distance <= 0.301 and concept.changes == ("a becomes false",)
     assert 0.8 <= decision.distance <= 0.801 and decision.changes == ("yes becomes false",)
     assert model.predict(torch.stack(decision.inputs)).tasks.tolist() == [[True], [False]]
-    assert 0 < found.methods[0].worst(1).ratio <= 5 / 4
+    assert 0 < found.methods[0].worst.ratio <= 5 / 4
 
 
 @pytest.mark.parametrize("selector", ["concepts", "embedding"])

@@ -34,7 +34,8 @@ def test_the_gate_fails_just_below_the_worst_pair_and_never_says_holds(run, comm
 
 def test_a_gate_with_nothing_to_measure_is_unknown(run, command, tmp_path):
     command("train", run[1], "--target", "ok", "--epochs", 1, "--out", tmp_path)
-    assert "unknown" in command("audit", tmp_path, run[1], "--max-lipschitz", 9, status=3).out
+    said = command("audit", tmp_path, run[1], "--max-lipschitz", 9, status=3).out
+    assert "unknown   this model's inputs are its concepts" in said and ", by changing " in said
 
 
 def test_names_stay_text_in_the_picture(run, command, tmp_path):
@@ -48,6 +49,7 @@ def test_names_stay_text_in_the_picture(run, command, tmp_path):
         (["--max-lipschitz", "nan"], "0 or more"),
         (["--epsilon", "0"], "epsilon must be"),
         (["--samples", "0"], "samples must be"),
+        (["--seed", "-1"], "from 0 to 4,294,967,295,"),
         (["--method", "lim"], 'did you mean "lime"'),
         (["--method", "concepts"], "not for a SENN"),
         (["--picture", "worst.csv"], "cannot draw"),

@@ -5,7 +5,7 @@ import math
 import pytest
 import torch
 
-from cmr_model.audit.lipschitz import Ball, among, ascend, optimise, shake
+from cmr_model.audit.lipschitz import Ball, among, ascend, optimise, shaken
 from cmr_model.training.loop import seeded
 from cmr_verify.errors import UnknownError
 
@@ -49,7 +49,7 @@ def test_the_estimate_is_within_5_percent_and_never_above(search, name, seed):
 
 @pytest.mark.parametrize("search", [ascend, optimise])
 def test_a_search_stays_in_the_range_of_pixels(search):
-    ball = Ball(torch.zeros(2).double(), 1, torch.tensor(0.0), torch.tensor(1.0))
+    ball = Ball(torch.zeros(2).double(), 1, lambda x: x.clamp(0, 1))
     with seeded(1):
         found = search(lambda x: (x - 9 * (-x).relu(), x), ball, 40)
     assert found.ratio == pytest.approx(1)
@@ -64,7 +64,8 @@ def test_the_discrete_estimate_takes_other_rows_in_the_ball():
 
 def test_noise_has_the_deviation_asked_for():
     with seeded(1):
-        found = shake(lambda x: (3 * x, x), Ball(torch.zeros(2500).double(), 1), 0.1)
+        ball = Ball(torch.zeros(2500).double(), math.inf)
+        found = among(lambda x: (3 * x, x), ball, shaken(ball, 0.1), 10)
     assert found.ratio == pytest.approx(3)
     assert found.distance == pytest.approx(0.1 * 50, rel=0.05)
 

@@ -61,5 +61,5 @@ def test_mnist_is_accurate_and_the_penalty_steadies_its_explanations(shared):
         model.fit(problem.train, problem.validation)
         assert model.evaluate(problem.test).accuracy >= least
         found = measure_stability(model, problem.test, methods="relevances", samples=3)
-        worst.append(found.methods[0].worst(found.epsilon).ratio)
+        worst.append(found.methods[0].worst.ratio)
     assert worst[1] < worst[0] / 100
