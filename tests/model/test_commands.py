@@ -242,18 +242,9 @@ def test_after_kill_9_training_resumes_to_the_same_weights(tmp_path):
 @pytest.mark.slow
 def test_two_processes_train_the_same_model_as_one(command, tmp_path):
     data = write_table(tmp_path / "fruit.csv", 403)
-    train = [
-        "train",
-        str(data),
-        *APPLE,
-        "--batch-size",
-        "45",
-        "--start-from",
-        "random",
-        "--device",
-        "cpu",
-    ]
-    train += ["--epochs", "6", "--reset-every", "3"]
+    train = ["train", str(data), "--target", "kind", "--positive", "apple", "--epochs", "6"]
+    train += ["--batch-size", "45", "--start-from", "random", "--reset-every", "3"]
+    train += ["--device", "cpu"]
     command(*train, "--out", tmp_path / "one")
     launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
     local = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
