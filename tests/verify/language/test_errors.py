@@ -52,6 +52,9 @@ def assert_error(marked, fact, hint, rulebook=PLAIN):
         ('property "line 2": a\n@b', "is repeated", "<text>:1"),
         ("@assume a", "nothing to check", "checked apart"),
         ("property p given a @b", "expected ':'", "given FORMULA"),
+        ("property given a @b", "expected ':'", "given FORMULA"),
+        ("any(group(@1))", "unknown group", "the groups are xs"),
+        ("let p = exists v in [a, b] where v == @c: v\np", "not in the set", ""),
         ("forall v in [a]: v | v @b", "expected an operator", "join formulas"),
         ("a & b & c @d e: a", "expected an operator", "property NAME:"),
         ("a @b c d: a", "expected an operator", "join formulas"),
@@ -154,6 +157,7 @@ DOUBLING = "let p0 = a & a\n" + "".join(f"let p{i + 1} = p{i} & p{i}\n" for i in
     [
         ("(" * 200 + "@(a" + ")" * 201, "limit of 200"),
         ("!" * 200 + "@!a", "limit of 200"),
+        ("!a & " * 9 + "!" * 200 + "@!a", "limit of 200"),
         ("any(" * 200 + "any@(a" + ")" * 201, "limit of 200"),
         ("x_{" + "-" * 200 + "@-0}", "limit of 200"),
         ("@forall i in 0..10000000: a", "more bindings"),
@@ -172,7 +176,7 @@ DOUBLING = "let p0 = a & a\n" + "".join(f"let p{i + 1} = p{i} & p{i}\n" for i in
         (f"x_{{@{LONG}9}}", "smaller number"),
         (f"x_{{{LONG} @+ 1}}", "too large"),
     ],
-    ids=range(16),
+    ids=range(17),
 )
 def test_limits(marked, fact):
     assert_error(marked, fact, "")
