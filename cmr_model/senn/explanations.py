@@ -38,7 +38,8 @@ class Explanations:
         """The decisions: the likeliest class, or each task that is likelier than not."""
         if not self.vocabulary.exclusive:
             return self.scores > 0.5
-        return np.eye(len(self.vocabulary.tasks), dtype=np.bool_)[self.scores.argmax(1)]
+        classes = np.eye(len(self.vocabulary.tasks), dtype=np.bool_)
+        return np.asarray(classes[self.scores.argmax(1)])
 
     def classes(self) -> list[str | None]:
         """Each row's one true task, or None where none or several are true."""
