@@ -12,8 +12,9 @@ from itertools import repeat
 
 from cmr_verify.deadline import Deadline
 from cmr_verify.engines.base import Engine, Found, Search, Unknown, Unsat
+from cmr_verify.logic.cnf import conjuncts
 from cmr_verify.logic.family import Family
-from cmr_verify.logic.formula import Formula, conjunction, disjunction
+from cmr_verify.logic.formula import Formula, conjunction, disjunction, substitute
 
 LARGEST_BATCH = 256
 
@@ -25,6 +26,7 @@ class _Batches:
 
     def __init__(self, family: Family) -> None:
         self._family = family
+        self._parts = conjuncts(family.template)
         self._joins = _monotone_holes(family.template) if len(family) > 1 else {}
         self.members: Iterable[Sequence[int]] = ([member] for member in range(len(family)))
         if self._joins:
@@ -35,12 +37,24 @@ class _Batches:
 
     def goal(self, members: Sequence[int]) -> Formula:
         """The disjunction of some members of one batch."""
+        return self._family.fill(self._row(members))
+
+    def goals(self, members: Sequence[int]) -> list[Formula]:
+        """The same in parts that must all be true. Most are bare fillings, and cost no building."""
+        filled = dict(zip(self._family.holes, self._row(members), strict=True))
+        goals = []
+        for part, value in self._parts:
+            goal = filled[part] if part in filled else substitute(part, filled)
+            goals.append(goal if value else ~goal)
+        return goals
+
+    def _row(self, members: Sequence[int]) -> list[Formula]:
         columns = self._family.columns
         row = [column[members[0]] for column in columns]
         if len(members) > 1:
             fillings = map(columns[self._varying].__getitem__, members)
             row[self._varying] = self._joins[self._varying](fillings)
-        return self._family.fill(row)
+        return row
 
 
 def batched_goals(family: Family) -> list[Formula]:
@@ -54,7 +68,7 @@ def first_in_batches(engine: Engine, family: Family, deadline: Deadline) -> Sear
     batches = _Batches(family)
 
     def search(members: Sequence[int]) -> Search:
-        answer = engine.solve([batches.goal(members)], deadline)
+        answer = engine.solve(batches.goals(members), deadline)
         if isinstance(answer, Unsat | Unknown):
             return answer
         return Found(members[0], answer) if len(members) == 1 else narrow(members)

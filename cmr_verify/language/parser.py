@@ -1,7 +1,7 @@
 """Tokens to syntax, by precedence climbing."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from cmr_verify.language.cursor import Cursor
 from cmr_verify.language.syntax import (
@@ -187,13 +187,13 @@ class Parser(Cursor):
         token = self.token
         if token.kind == "[":
             self.descend()
-            items: list[Node] = [*self._plain_words()]
+            words, items = self._plain_words(), []
             while self.token.kind != "]":
                 items.append(self.term())
                 if not self.accept(","):
                     break
             self.close(token)
-            return Listing(token.at, tuple(items))
+            return Listing(token.at, words, tuple(items))
         if token.kind in ("concepts", "tasks") and self.peek().kind != "(":
             self.refuse_declared(token)
             return Call(self.advance().at, token.kind, ())
@@ -203,16 +203,16 @@ class Parser(Cursor):
         low = self.term()
         return Range(low.at, low, self.term()) if self.accept("..") else low
 
-    def _plain_words(self) -> Iterator[Word]:
+    def _plain_words(self) -> list[str]:
         """The leading `word,` pairs of a list, which may be many, without the climb to `term`."""
-        tokens, index = self.tokens, self.index
-        while tokens[index].kind == "word" and tokens[index + 1].kind == ",":
-            _, text, at = tokens[index]
-            if "{" in text:
+        words, tokens, index = [], self.tokens, self.index
+        while (word := tokens[index]).kind == "word" and tokens[index + 1].kind == ",":
+            if "{" in word.text:
                 break
-            yield tuple.__new__(Word, (at, (text,), True))
+            words.append(word.text)
             index += 2
         self.index, self.token = index, tokens[index]
+        return words
 
     # Integers, names and conditions
 

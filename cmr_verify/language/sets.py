@@ -65,11 +65,11 @@ class Sets(Terms):
         return lambda binding: range(low(binding), high(binding) + 1)
 
     def _listing(self, node: Listing) -> Compiled[Sequence[Value]]:
-        words = [word for item in node.items if type(item) is Word and (word := item.plain)]
-        if len(words) == len(node.items) and not any(v.name in words for v in self.reach):
-            return lambda _: words
-        items = [self._listed(item) for item in node.items]
-        return lambda binding: [value for item in items for value in item(binding)]
+        names, others = node.words, node.items
+        if any(variable.name in names for variable in self.reach):
+            names, others = [], (*(Word(node.at, (name,), True) for name in names), *others)
+        items = [self._listed(item) for item in others]
+        return lambda binding: [*names, *(value for item in items for value in item(binding))]
 
     def _listed(self, item: Node) -> Compiled[Sequence[Value]]:
         if is_set(item):

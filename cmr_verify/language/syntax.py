@@ -61,7 +61,10 @@ class Range(NamedTuple):
 
 
 class Listing(NamedTuple):
+    """A list: its leading bare words, which may be many, then its other items."""
+
     at: int
+    words: list[str]
     items: tuple[Node, ...]
 
 

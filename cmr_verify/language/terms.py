@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import Any, Generic, TypeVar
 
 from cmr_verify.errors import did_you_mean, some_of
@@ -42,7 +42,7 @@ class Variable:
 class Memo(dict[Any, T], Generic[T]):
     """A compiled node that is computed once for each value of the variables it uses."""
 
-    known: Mapping[Any, T] | None = None  # Values that need no computing, if there are some.
+    known: Mapping[Any, T] = MappingProxyType({})  # Values that need no computing.
 
     def __init__(self, compute: Compiled[T], slots: Sequence[int], width: int) -> None:
         self.compute = compute
@@ -70,11 +70,9 @@ class Memo(dict[Any, T], Generic[T]):
         return map(self.__getitem__, map(self.key, bindings))
 
     def each(self, bindings: Sequence[Binding]) -> list[T]:
-        """The same as a list, taken from `known` where that has them all."""
-        if self.known:
-            with suppress(KeyError):
-                return list(map(self.known.__getitem__, map(self.key, bindings)))
-        return list(self.over(bindings))
+        """The same as a list, taken from `known` where that has them."""
+        known = self.known
+        return [known[key] if key in known else self[key] for key in map(self.key, bindings)]
 
 
 class Terms:

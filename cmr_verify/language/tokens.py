@@ -1,13 +1,12 @@
 """Text to tokens, and tokens to statements."""
 
 import re
-import unicodedata
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import accumulate, repeat
 from typing import NamedTuple
 
-from cmr_verify.language.source import Source
+from cmr_verify.language.source import Source, is_mark
 from cmr_verify.logic.printing import KEYWORDS
 
 
@@ -43,10 +42,12 @@ _STRAY_HINTS = {
 
 @lru_cache(maxsize=16)
 def _pattern(marks: str) -> re.Pattern[str]:
-    symbols = sorted((text for text in _KINDS if not text.isidentifier()), key=len, reverse=True)
-    word = rf"(?:[\w{marks}]++|\{{[^{{}}\n]*+\}})++"
+    long = (text for text in _KINDS if len(text) > 1 and not text.isidentifier())
+    symbols = "|".join(map(re.escape, sorted(long, key=len, reverse=True)))
+    # The ASCII ranges and the comma add nothing but speed.
+    word = rf"(?:[0-9A-Z_a-z\w{marks}]++|\{{[^{{}}\n]*+\}})++"
     string = r'"(?:[^"\\\n]++|\\.)*+"'
-    return re.compile(rf"(?=\S)({word}|{'|'.join(map(re.escape, symbols))}|{string}|#.*|.)")
+    return re.compile(rf"(?=\S)(,|{word}|{symbols}|{string}|#.*|.)")
 
 
 @lru_cache(maxsize=1 << 14)
@@ -59,15 +60,13 @@ def _kind(text: str) -> str:
         return "number"
     if len(text) > 1:
         return "string" if text[0] == '"' else "word"
-    return "word" if text.isalnum() or text == "_" or _is_mark(text) else "stray"
+    return "word" if text.isalnum() or text == "_" or is_mark(text) else "stray"
 
 
 def tokenize(source: Source, start: int = 0, stop: int | None = None) -> list[Token]:
     """The tokens of the text, or of a stretch of it."""
     text = source.text if stop is None else source.text[start:stop]
-    # Many scripts write their vowels as combining marks, which \w leaves out.
-    marks = "" if text.isascii() else "".join(sorted(filter(_is_mark, set(text))))
-    pieces = _pattern(marks).split(text)  # White space and tokens, in turn.
+    pieces = _pattern(source.marks).split(text)  # White space and tokens, in turn.
     texts, offsets = pieces[1::2], list(accumulate(map(len, pieces), initial=start))[1:-1:2]
     kinds = list(map(_kind, texts))
     tokens = list(map(tuple.__new__, repeat(Token), zip(kinds, texts, offsets, strict=True)))
@@ -78,37 +77,30 @@ def tokenize(source: Source, start: int = 0, stop: int | None = None) -> list[To
     return [token for token in tokens if token.kind != "comment"] if "#" in text else tokens
 
 
-def _is_mark(character: str) -> bool:
-    return unicodedata.category(character).startswith("M")
-
-
 def split_statements(source: Source) -> Iterator[list[Token]]:
     """The tokens of each statement, in order."""
-    text = source.text
     statement: list[Token] = []
-    depth = line_end = indent = 0
-    for token in tokenize(source):
-        if token.at >= line_end:
-            here = len(text[text.rfind("\n", 0, token.at) + 1 : token.at].expandtabs())
-            line_end = text.find("\n", token.at) + 1 or len(text)
-            if not statement:
-                indent = here
-            elif statement[-1].kind in (":", "=") and here <= indent:
-                raise source.error(
-                    statement[-1].at,
-                    f"nothing indented follows this '{statement[-1].text}'",
-                    f"if line {source.line(token.at)} belongs to this statement, indent it",
-                )
-            elif not (
-                depth > 0 or statement[-1].kind in _ASKS_FOR_MORE or token.kind in _CONTINUES
-            ):
-                yield statement
-                statement, depth, indent = [], 0, here
-            elif here <= indent and depth <= 0 and token.kind not in _CONTINUES:
-                _warn_if_swallowed(source, statement[-1], token)
-        if token.kind in _DEPTH:
-            depth += _DEPTH[token.kind]
-        statement.append(token)
+    depth = indent = 0
+    for start, line in zip(source.starts, source.lines, strict=True):
+        if not (tokens := tokenize(source, start, start + len(line))):
+            continue
+        first = tokens[0]
+        here = len(line[: first.at - start].expandtabs())
+        if not statement:
+            indent = here
+        elif statement[-1].kind in (":", "=") and here <= indent:
+            raise source.error(
+                statement[-1].at,
+                f"nothing indented follows this '{statement[-1].text}'",
+                f"if line {source.line(first.at)} belongs to this statement, indent it",
+            )
+        elif not (depth > 0 or statement[-1].kind in _ASKS_FOR_MORE or first.kind in _CONTINUES):
+            yield statement
+            statement, depth, indent = [], 0, here
+        elif here <= indent and depth <= 0 and first.kind not in _CONTINUES:
+            _warn_if_swallowed(source, statement[-1], first)
+        depth += sum([_DEPTH[token.kind] for token in tokens if token.kind in _DEPTH])
+        statement += tokens
     if statement:
         yield statement
 
