@@ -160,14 +160,18 @@ def fold(
     """
     if done is None:
         done = {}
-    stack = [root]
+    stack = [] if root in done else [(root, iter(root.args))]
     while stack:
-        formula = stack[-1]
-        if formula in done:
-            stack.pop()
-        elif waiting := [arg for arg in formula.args if arg not in done]:
-            stack += reversed(waiting)
+        formula, ahead = stack[-1]
+        for arg in ahead:
+            if arg in done:
+                continue
+            if arg.args:
+                stack.append((arg, iter(arg.args)))
+                break
+            done[arg] = visit(arg, [])
         else:
+            stack.pop()
             done[formula] = visit(formula, [done[arg] for arg in formula.args])
     return done[root]
 
