@@ -5,9 +5,11 @@ import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from compileall import compile_dir
+from operator import itemgetter
 from pathlib import Path
 from statistics import median
 from time import perf_counter
+from typing import Any
 
 import click
 
@@ -16,6 +18,8 @@ from workloads import ROOT, WORKLOADS
 
 WITHOUT_CUB = ("mnist", "three-digits", "count-digits")
 SAMPLED = ("mnist", "cub", "cub-x10", "three-digits")  # Where sympy can be scaled from a sample.
+ROUNDS = 3
+REPEATED_BELOW = 15  # Seconds. A slower measurement is made once.
 
 
 def duration(seconds: float) -> str:
@@ -25,32 +29,40 @@ def duration(seconds: float) -> str:
     return "0"
 
 
+def measure(name: str, contender: str, cub: str, limit: float) -> dict[str, Any] | None:
+    command = [sys.executable, str(Path(__file__).with_name("measure.py")), name, contender, cub]
+    try:
+        return dict(json.loads(subprocess.check_output(command, timeout=limit)))
+    except subprocess.TimeoutExpired:
+        return None
+
+
+def quickest(name: str, contenders: Sequence[str], cub: str, limit: float) -> dict[str, Any]:
+    """Each contender's best result. They take turns, so that a slow spell favours none of them."""
+    best = {c: measure(name, c, cub, limit) for c in contenders if c != "sympy" or name in SAMPLED}
+    for contender in [*best] * (ROUNDS - 1):
+        result = best[contender]
+        if result and result["seconds"] < REPEATED_BELOW:
+            again = measure(name, contender, cub, limit) or result
+            best[contender] = min(result, again, key=itemgetter("seconds"))
+    return best
+
+
 def cells(name: str, contenders: Sequence[str], cub: str, limit: float) -> Iterator[str]:
     """A time for each contender, then the first one's memory. All must give the same verdicts."""
-    first = None
+    best, agreed = quickest(name, contenders, cub, limit), None
     for contender in contenders:
-        if contender == "sympy" and name not in SAMPLED:
-            yield "-"
-            continue
-        command = [
-            sys.executable,
-            str(Path(__file__).with_name("measure.py")),
-            name,
-            contender,
-            cub,
-        ]
-        try:
-            result = json.loads(subprocess.check_output(command, timeout=limit))
-        except subprocess.TimeoutExpired:
-            yield f"> {duration(limit)}"
-            continue
-        first = first or result
-        if "unknown" in result.get("verdicts", ()):
+        if not (result := best.get(contender)):
+            yield f"> {duration(limit)}" if contender in best else "-"
+        elif contender == "sympy":
+            yield "~" + duration(result["seconds"])
+        elif "unknown" in result["verdicts"]:
             yield "unknown"
-        elif result.get("verdicts", first["verdicts"]) != first["verdicts"]:
+        elif result["verdicts"] != (agreed := agreed or result["verdicts"]):
             raise click.ClickException(f"{contender} gives other verdicts on {name}")
         else:
-            yield ("~" if contender == "sympy" else "") + duration(result["seconds"])
+            yield duration(result["seconds"])
+    first = best.get(contenders[0])
     yield f"{first['megabytes']:.0f} MB" if first else "-"
 
 
