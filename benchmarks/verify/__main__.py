@@ -99,7 +99,10 @@ def main(cub: str, limit: float, only: tuple[str, ...]) -> None:
             limit,
         )
     compile_dir(ROOT / "cmr_verify", quiet=1)  # As an installation does.
-    click.echo(f"The README's check: {duration(median(readme_check() for _ in range(11)))}")
+    times = [readme_check() for _ in range(51)]
+    click.echo(
+        f"The README's check: least {duration(min(times))}, median {duration(median(times))}"
+    )
 
 
 main()

@@ -41,10 +41,11 @@ def _values(
     direct: Iterable[str], rules: dict[str, Rule], decision: Decision, rulebook: Rulebook
 ) -> dict[str, bool]:
     """All that the violation can depend on: the concepts it names, then those of the rules."""
-    values = dict.fromkeys(rulebook.in_order(direct), False)
+    names = rulebook.in_order(direct)
     for task in rulebook.in_order(rules):
-        values |= dict.fromkeys(rules[task].positive + rules[task].negative, False)
-    values |= {concept: True for concept in decision.concepts if concept in values}
+        names += rules[task].positive + rules[task].negative
+    values = dict.fromkeys(names, False)
+    values |= dict.fromkeys(values.keys() & decision.concepts, True)
     return values
 
 

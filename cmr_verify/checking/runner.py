@@ -13,7 +13,7 @@ from cmr_verify.checking.causes import further_counterexamples
 from cmr_verify.checking.questions import Question
 from cmr_verify.checking.relations import judge_relation, require_comparable
 from cmr_verify.checking.results import Assumption, CheckedFile, Report, Result
-from cmr_verify.checking.verdicts import judge, undecided
+from cmr_verify.checking.verdicts import judge, result_of
 from cmr_verify.deadline import Deadline
 from cmr_verify.engines.base import Engine, Unknown
 from cmr_verify.errors import InputError, UnknownError, some_of
@@ -116,7 +116,7 @@ def _run(job: _Job, make: EngineMaker, options: Options) -> Result:
         options.progress(statement.name)
     deadline = Deadline(options.timeout)
     if statement.relates_two_inputs and isinstance(engine, Engine):
-        start = undecided(statement)
+        start = result_of(statement, "unknown")
         result = judge_relation(start, statement, assumptions, engine.rulebook, make, deadline)
         if gaps and result.verdict == "holds":
             result = replace(result, vacuous=True).warned(*(f"vacuous in part: {g}" for g in gaps))

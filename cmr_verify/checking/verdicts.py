@@ -1,9 +1,9 @@
 """The verdict on one statement."""
 
-from dataclasses import replace
 from itertools import chain
+from typing import Any
 
-from cmr_verify.checking.results import Result
+from cmr_verify.checking.results import Result, Verdict
 from cmr_verify.checking.witnesses import replay, violation
 from cmr_verify.deadline import Deadline
 from cmr_verify.engines.base import Engine, Found, Unknown, Unsat
@@ -17,8 +17,8 @@ _ABOUT_NOTHING = "once expanded, this mentions no concept and no task"
 _NOT_FIRST = "an earlier instance went unanswered, and may fail too"
 
 
-def undecided(statement: Statement) -> Result:
-    """A statement's result before anything is known of it."""
+def result_of(statement: Statement, verdict: Verdict, **findings: Any) -> Result:
+    """A statement's result."""
     return Result(
         name=statement.name,
         kind=statement.kind,
@@ -27,16 +27,16 @@ def undecided(statement: Statement) -> Result:
         text=statement.text,
         description=statement.description,
         instances=len(statement.instances.values),
-        verdict="unknown",
+        verdict=verdict,
+        **findings,
     )
 
 
 def judge(statement: Statement, engine: Engine | Unknown, deadline: Deadline) -> Result:
     """Check a property or a cover, with an engine whose assumptions are consistent."""
-    result = undecided(statement)
     if isinstance(engine, Unknown):
-        return _unknown(result, engine)
-    return (_cover if statement.kind == "cover" else _property)(result, statement, engine, deadline)
+        return _unknown(statement, engine)
+    return (_cover if statement.kind == "cover" else _property)(statement, engine, deadline)
 
 
 def premise(instance: Formula) -> Formula:
@@ -48,17 +48,17 @@ def premise(instance: Formula) -> Formula:
     return conjunction(supposed)
 
 
-def _property(result: Result, statement: Statement, engine: Engine, deadline: Deadline) -> Result:
+def _property(statement: Statement, engine: Engine, deadline: Deadline) -> Result:
     family = statement.instances.formulas
     answer = engine.first(family.negated(), deadline)
     if isinstance(answer, Unknown):
-        return _unknown(result, answer)
+        return _unknown(statement, answer)
     if isinstance(answer, Found):
         instance = family[answer.member]
         witness, cause, warnings = violation(engine, instance, answer.decision, deadline)
-        return replace(
-            result,
-            verdict="violated",
+        return result_of(
+            statement,
+            "violated",
             bindings=statement.instances.bindings(answer.member),
             instance=instance,
             witness=witness,
@@ -67,10 +67,10 @@ def _property(result: Result, statement: Statement, engine: Engine, deadline: De
         )
     vacuous = _vacuous(family, engine, deadline)
     if isinstance(vacuous, Unknown):  # A strict gate must not pass for want of time.
-        return _unknown(result, vacuous, "no counterexample exists, but it may be vacuous: ")
+        return _unknown(statement, vacuous, "no counterexample exists, but it may be vacuous: ")
     about_nothing = not any(part.op in ATOMS for part in parts(chain(*family.columns)))
     warnings = (_VACUOUS,) * vacuous + (_ABOUT_NOTHING,) * about_nothing
-    return replace(result, verdict="holds", vacuous=vacuous, warnings=warnings)
+    return result_of(statement, "holds", vacuous=vacuous, warnings=warnings)
 
 
 def _vacuous(family: Family, engine: Engine, deadline: Deadline) -> bool | Unknown:
@@ -95,14 +95,14 @@ def _vacuous(family: Family, engine: Engine, deadline: Deadline) -> bool | Unkno
     return verdict
 
 
-def _cover(result: Result, statement: Statement, engine: Engine, deadline: Deadline) -> Result:
+def _cover(statement: Statement, engine: Engine, deadline: Deadline) -> Result:
     first, unanswered = None, None
     for member, instance in enumerate(statement.instances.formulas):
         answer = engine.solve([instance], deadline)
         if isinstance(answer, Unsat):
-            return replace(
-                result,
-                verdict="violated",
+            return result_of(
+                statement,
+                "violated",
                 bindings=statement.instances.bindings(member),
                 instance=instance,
                 warnings=(_NOT_FIRST,) * (unanswered is not None),
@@ -115,9 +115,9 @@ def _cover(result: Result, statement: Statement, engine: Engine, deadline: Deadl
         if deadline.passed:
             break
     if unanswered is not None:
-        return _unknown(result, unanswered)
-    return replace(result, verdict="holds", witness=first)
+        return _unknown(statement, unanswered)
+    return result_of(statement, "holds", witness=first)
 
 
-def _unknown(result: Result, answer: Unknown, preface: str = "") -> Result:
-    return replace(result, reason=preface + "; ".join(filter(None, answer)))
+def _unknown(statement: Statement, answer: Unknown, preface: str = "") -> Result:
+    return result_of(statement, "unknown", reason=preface + "; ".join(filter(None, answer)))

@@ -3,7 +3,7 @@
 Most properties say "this task needs these concepts". Their goals ask for a task to be true, and
 otherwise speak only of concepts. A true task means that one of its rules fires. So if every rule
 contradicts those goals there is no model, whatever else is asked. And the least input that fires a
-remaining rule and meets those goals often is a model, which the plain evaluator then confirms.
+remaining rule and meets those goals often is a model, which is then confirmed.
 """
 
 from collections.abc import Sequence
@@ -27,10 +27,11 @@ class _Clause(NamedTuple):
 def look_ahead(engine: Engine, goals: Sequence[Formula]) -> Decision | Unsat | None:
     """The answer, or None where a solver must find it."""
     tasks = engine.rulebook.task_by_name
-    task, true, false, clauses = None, set(), set(), []
+    task, true, false, clauses, compound = None, set(), set(), [], False
     for goal in goals:
         for part, value in conjuncts(goal):
             if part.op != "name":
+                compound = True
                 if clause := _clause(part, value):
                     clauses.append(clause)
             elif not value:
@@ -50,7 +51,12 @@ def look_ahead(engine: Engine, goals: Sequence[Formula]) -> Decision | Unsat | N
             for clause in clauses:
                 if true.isdisjoint(clause.true) and true.issuperset(clause.false):
                     true.update(islice((name for name in clause.true if name not in negative), 1))
-            return _try(engine, goals, task, rule, frozenset(true))
+            named = tasks.keys() & true or tasks.keys() & false
+            if compound or named or engine.assumptions:
+                return _try(engine, goals, task, rule, frozenset(true))
+            if not (true.isdisjoint(false) and engine.rulebook.admits(true)):
+                return None
+            return Decision(frozenset(true), {task.name: rule.id}, {task.name: True})
     return Unsat(goals)
 
 
