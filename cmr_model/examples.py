@@ -1,14 +1,17 @@
 """Labelled examples, as every reader gives them and the training loop takes them."""
 
 import math
+import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, Subset
 
+from cmr_model.precision import rounding_notes
 from cmr_model.vocabulary import Vocabulary
 from cmr_verify import InputError
 
@@ -39,7 +42,12 @@ class Examples:
     def __post_init__(self) -> None:
         size = len(self.inputs)  # type: ignore[arg-type]
         if not isinstance(self.inputs, Dataset):
-            object.__setattr__(self, "inputs", as_tensor("inputs", self.inputs))
+            given = self.inputs
+            object.__setattr__(self, "inputs", as_tensor("inputs", given))
+            if not isinstance(given, Tensor) or given.dtype in (torch.float64, torch.int64):
+                exact = given.detach().cpu().numpy() if isinstance(given, Tensor) else given
+                for note in rounding_notes(np.asarray(exact)):
+                    warnings.warn(note, stacklevel=3)
         for field in ("concepts", "tasks"):
             object.__setattr__(self, field, _as_labels(field, getattr(self, field), size))
         rows = torch.arange(1, size + 1) if self.rows is None else torch.as_tensor(self.rows)

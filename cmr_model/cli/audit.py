@@ -106,7 +106,8 @@ def _in_words(found: Audit, limit: float | None) -> Iterator[str]:
         if pair := each.worst:
             about = f" for {pair.task}" if pair.task else ""
             where = f"row {pair.row} and an input {pair.distance:.3g} from it"
-            yield f"  {'worst pair':<14}{pair.ratio:.3g}{about}: {where}"
+            within = f"of those within {found.epsilon:.3g}"
+            yield f"  {'worst pair':<14}{pair.ratio:.3g}{about}, {within}: {where}"
         if each.method == "relevances" and pair and pair.inputs[0].ndim > 1:
             yield "  An image can change and leave h as it was, so this ratio may have no bound."
     if found.flips:

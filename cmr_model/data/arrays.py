@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from cmr_model.examples import Examples
+from cmr_model.precision import rounding_notes
 from cmr_model.vocabulary import Vocabulary
 from cmr_verify import InputError
 from cmr_verify.errors import some_of
@@ -45,6 +46,7 @@ class Arrays:
             raise InputError(f"cannot read {path}: {error}", hint) from None
         self._keys = list(keys.values())
         self.inputs = self._inputs()
+        self.notes = tuple(rounding_notes(self._arrays["inputs"]))
 
     def vocabulary(self) -> Vocabulary:
         """The names that the file gives, or `concept_0`, … and `task_0`, …"""

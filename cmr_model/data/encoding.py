@@ -12,6 +12,7 @@ from cmr_model.data.schema import Schema
 from cmr_model.data.table import Table
 from cmr_model.data.values import spelling
 from cmr_model.examples import Examples
+from cmr_model.precision import rounding_notes
 from cmr_model.vocabulary import Vocabulary
 from cmr_verify import InputError
 from cmr_verify.errors import some_of
@@ -81,6 +82,7 @@ class _Reader:
         frame = frame.fillna(fill)
         for row in frame.index[frame.abs().max(axis=1) > 1e18][:1]:
             raise self.table.fault(row, column.name, "the number is beyond the limit of 1e18")
+        self.notes += rounding_notes(frame.to_numpy(), column.names)
         return np.column_stack([frame, *[absent] * column.missing]).astype(np.float32)
 
     def labels(self, columns: list[Valued], names: Sequence[str]) -> np.ndarray:

@@ -37,7 +37,7 @@ def load_problem(
         raise InputError(f"{path} has no columns for the table options to apply to", hint)
     arrays = Arrays(Path(path))
     vocabulary = arrays.vocabulary()
-    return _with_encoder(Problem(vocabulary, arrays.examples(vocabulary)))
+    return _with_encoder(Problem(vocabulary, arrays.examples(vocabulary), notes=arrays.notes))
 
 
 def load_examples(
@@ -48,7 +48,8 @@ def load_examples(
 ) -> tuple[Examples, tuple[str, ...]]:
     """A file read as a model's training data was, and notes. Absent labels are NaN."""
     if holds_arrays(path):
-        return Arrays(Path(path)).examples(vocabulary), ()
+        arrays = Arrays(Path(path))
+        return arrays.examples(vocabulary), arrays.notes
     schema = _stored_schema(path, preprocessing)
     examples, notes = encode(read_table(path, layout), schema, vocabulary)
     return examples, tuple(notes)

@@ -54,7 +54,7 @@ def load_problem(
     arrays = _TaskArrays(Path(path))
     targets = arrays.vocabulary()
     settings = TABLE_SETTINGS if arrays.inputs.ndim == 2 else {}
-    return Problem(targets, arrays.examples(targets), settings=settings)
+    return Problem(targets, arrays.examples(targets), settings=settings, notes=arrays.notes)
 
 
 def read_examples(
@@ -62,7 +62,8 @@ def read_examples(
 ) -> tuple[Examples, tuple[str, ...]]:
     """A file read as the training data was, and notes."""
     if holds_arrays(path):
-        return _TaskArrays(path).examples(targets), ()
+        arrays = _TaskArrays(path)
+        return arrays.examples(targets), arrays.notes
     return load_examples(path, preprocessing, targets, layout)
 
 
