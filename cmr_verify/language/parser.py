@@ -51,7 +51,7 @@ class Parser(Cursor):
         body: Node
         if self.token.text.lower() == "version" and self.peek().kind == "number":
             self.advance()
-            kind, body = "version", self.term()
+            kind, body = "version", self._factor()
         elif self.accept("include"):
             path = self.expect("string", 'write include "other.prop"')
             body = Word(path.at, (re.sub(r"\\(.)", r"\1", path.text[1:-1]),), bare=False)

@@ -25,6 +25,7 @@ LOAN = parse_rulebook("""
     vip <- r_a & !"age>=45"
 """)
 BLIND = replace(LOAN, selector=Selector(["job", "savings"]))
+PRIMED = parse_rulebook("""y <- "a'" & !"a''"\nz <- a""")
 
 
 @pytest.mark.parametrize("engine", ENGINES)
@@ -39,6 +40,14 @@ BLIND = replace(LOAN, selector=Selector(["job", "savings"]))
         ),
         ("independent(loan, group(race))", BLIND, "holds"),
         ("rules_ignore(loan, group(race))", LOAN, "holds"),
+        ("rules_ignore(loan, savings)", LOAN, "violated"),
+        ("independent(y, a)", PRIMED, "holds"),
+        ("""independent(y, "a'")""", PRIMED, "violated"),
+        (
+            "assume savings\nindependent(loan, savings, given)",
+            replace(LOAN, selector=Selector(["savings", "given"])),
+            "violated",
+        ),
         ('forall y in tasks: (Independent(y, "r_*"))', BLIND, "violated"),
         ("independent(vip, r_b, r_c)", LOAN, "holds"),
         ('property given "age>=45": independent(vip, group(race))', LOAN, "holds"),

@@ -140,3 +140,10 @@ def test_a_witness_that_does_not_replay_is_never_shown(monkeypatch, text, decisi
     monkeypatch.setattr(SatEngine, "_solve", lambda *_: decision)
     with pytest.raises(InternalError, match="does not replay"):
         result(text)
+
+
+def test_a_premise_is_possible_only_on_a_witness_that_replays(monkeypatch):
+    monkeypatch.setattr(SatEngine, "first", lambda *_: Unsat())
+    monkeypatch.setattr(SatEngine, "_solve", lambda *_: Decision(frozenset(), {}, {}))
+    with pytest.raises(InternalError, match="does not replay"):
+        result("a & !a -> b")

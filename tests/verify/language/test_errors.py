@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cmr_verify import PropertyError, check
+from cmr_verify.language import expansion
 from cmr_verify.language.properties import parse_properties
 from cmr_verify.language.rules import parse_rulebook
 from tests.verify.helpers import LOANS, PLAIN
@@ -120,6 +121,9 @@ def assert_error(marked, fact, hint, rulebook=PLAIN):
         ("@# a\nassume a\nlet p = a", "nothing to check", "add a property"),
         ('include @"absent.prop"', "cannot read absent.prop", "relative"),
         ("include @absent", "expected 'string'", 'include "'),
+        ('property @" ": a', "cannot be a name", "not empty"),
+        ('property @"p*": a', "cannot be a name", "not empty"),
+        ("version 1 @+ 1\na", "expected an operator", ""),
         ("version @2\na", "unknown version 2", "upgrade"),
     ],
     ids=lambda case: case[0],
@@ -180,6 +184,43 @@ DOUBLING = "let p0 = a & a\n" + "".join(f"let p{i + 1} = p{i} & p{i}\n" for i in
 )
 def test_limits(marked, fact):
     assert_error(marked, fact, "")
+
+
+@pytest.mark.parametrize(
+    ("text", "count", "what"),
+    [
+        ("forall i in 1..6, j in 1..7 where i + j == 2: a", 42, "bindings"),
+        ("forall i in 1..6, j in 1..i where i + j == 2: a", 21, "bindings"),
+        ("forall i in 1..6: forall j in 1..7 where i + j == 2: a", 6 + 42, "bindings"),
+        ("forall i in 1..6: exists j in 1..7 where i == j: a", 6 + 42, "bindings"),
+        ("exists i in 1..6: exists j in 1..7 where i == j: a", 6 + 42, "bindings"),
+        (
+            "(exists i in 1..9 where i<2: a) | forall i in 1..2: exists j in 1..9 where i==j: a",
+            9 + 2 + 18,
+            "bindings",
+        ),
+        ("forall i in 1..6: a & b & c", 6 * 4, "expanded terms"),
+        ("forall i in 1..6: forall j in 1..2: a & b & c", 12 * 4, "expanded terms"),
+        ("forall i in 1..6: a & any(a, b, c)", 6 * 6, "expanded terms"),
+        ("forall i in 1..9 where i<3: forall j in 1..i: a&b&c&a&b", 3 * 6, "expanded terms"),
+    ],
+)  # fmt: skip
+def test_a_limit_admits_exactly_its_count(monkeypatch, text, count, what):
+    monkeypatch.setattr(expansion, "MOST", count)
+    assert parse_properties(text, PLAIN).checks
+    monkeypatch.setattr(expansion, "MOST", count - 1)
+    with pytest.raises(PropertyError, match=f"more {what}"):
+        parse_properties(text, PLAIN)
+
+
+def test_includes_count_depth_not_number(write):
+    names = [write(f"{i}.prop", f"property p{i}: a").name for i in range(201)]
+    path = write("all.prop", "\n".join(f'include "{name}"' for name in names))
+    assert len(check(PLAIN, path).results) == 201
+    for i in range(1, 201):
+        write(f"{i}.prop", f'include "{i + 1}.prop"')
+    with pytest.raises(PropertyError, match=r"200\.prop:1:9: includes nested deeper"):
+        check(PLAIN, path)
 
 
 def test_a_property_file_past_its_limit_is_refused(write, cli):

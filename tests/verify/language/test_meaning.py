@@ -131,6 +131,7 @@ def test_the_words_for_two_inputs_are_still_names():
 def test_descriptions():
     text = "## One,\n# not this\n  ## two.\n\na ## nor this\nb\n####\n## Three.\nc"
     assert [r.description for r in check(PLAIN, text=text).results] == ["One, two.", "", "Three."]
+    assert [r.description for r in check(PLAIN, text="a\n## Next.\nb").results] == ["", "Next."]
 
 
 def test_names_in_any_script_and_either_normal_form():
