@@ -14,7 +14,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from types import CodeType, FunctionType
 
@@ -147,8 +147,12 @@ class Mutation:
     def record(self, session: pytest.Session) -> bool:
         """Run every test, noting its time and the lines it reaches."""
         recorder, seconds = coverage.Coverage(self.reach, include=list(map(str, self.paths))), {}
+        caches = [o for o in gc.get_objects() if type(o) is type(cache(int))]
         recorder.start()
         for item in session.items:
+            for cached in caches:  # Or only the first test would reach a cached function's lines.
+                if cached.__module__.startswith("cmr_verify"):
+                    cached.cache_clear()
             recorder.switch_context(item.nodeid)
             start = time.process_time()
             item.ihook.pytest_runtest_protocol(item=item, nextitem=None)
