@@ -9,6 +9,8 @@ from cmr_verify import (
     CmrError,
     ContradictionError,
     InputError,
+    Rule,
+    Task,
     Theory,
     UnknownError,
     atom,
@@ -106,3 +108,8 @@ def test_assumptions_as_a_mapping():
     assert entails(theory, "apple -> red", assume={"green": False, "round": True})
     with pytest.raises(InputError, match="True or False"):
         entails(theory, "red", assume={"red": "no"})
+
+
+def test_a_task_built_in_python_is_normalised_as_a_file_is():
+    task = Task("cafe\u0301", [Rule(1, ["a"], [])])
+    assert task == Task("caf\u00e9", (Rule(1, ("a",), ()),))

@@ -25,6 +25,7 @@ LOAN = parse_rulebook("""
     vip <- r_a & !"age>=45"
 """)
 BLIND = replace(LOAN, selector=Selector(["job", "savings"]))
+THREE = replace(parse_rulebook("y <- a\ny <- b\ny <- !b\nz <- c"), selector=Selector(["a"]))
 PRIMED = parse_rulebook("""y <- "a'" & !"a''"\nz <- a""")
 
 
@@ -41,6 +42,7 @@ PRIMED = parse_rulebook("""y <- "a'" & !"a''"\nz <- a""")
         ("independent(loan, group(race))", BLIND, "holds"),
         ("rules_ignore(loan, group(race))", LOAN, "holds"),
         ("rules_ignore(loan, savings)", LOAN, "violated"),
+        ("independent(y, c)", THREE, "holds"),
         ("independent(y, a)", PRIMED, "holds"),
         ("""independent(y, "a'")""", PRIMED, "violated"),
         (

@@ -41,7 +41,7 @@ def statements(text):
         ('forall a in [b, c]: a | "a"', "(b | a) & (c | a)"),
         ("forall v in [a, b]: exists v in [v, c]: v", "(a | c) & (b | c)"),
         ("forall i in 0..1: exists j in i + 1..1: x_{j}", "any(x_1) & false"),
-        ("forall i in 0..1: any([a, x_{i}, b])", "(a | x_0 | b) & (a | x_1 | b)"),
+        ("forall i in 0..1: any([x_{i}, a, b])", "(x_0 | a | b) & (x_1 | a | b)"),
         ("forall i in 0..0: x_{i}", "all(x_0)"),
         ("forall u in [a], v in [b], w in [v, c]: u | w", "(a | b) & (a | c)"),
         ("forall k in 1..2: exactly(k - 1, a, x_{k})", "exactly(0, a, x_1) & exactly(1, a, x_2)"),
