@@ -32,12 +32,17 @@ def load_problem(
     choices = choices or Choices()
     if not holds_arrays(path):
         return _table_problem(read_table(path, layout), choices, schema)
-    if schema is not None or choices != Choices():
-        hint = "an .npz file names its own inputs, concepts and tasks"
-        raise InputError(f"{path} has no columns for the table options to apply to", hint)
+    refuse_table_options(path, choices, schema)
     arrays = Arrays(Path(path))
     vocabulary = arrays.vocabulary()
     return _with_encoder(Problem(vocabulary, arrays.examples(vocabulary), notes=arrays.notes))
+
+
+def refuse_table_options(path: PathLike, choices: Choices, schema: PathLike | None) -> None:
+    """An `.npz` file takes none."""
+    if schema is not None or choices != Choices():
+        hint = "an .npz file names its own inputs and labels"
+        raise InputError(f"{path} has no columns for the table options to apply to", hint)
 
 
 def load_examples(

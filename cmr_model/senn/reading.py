@@ -11,7 +11,7 @@ import torch
 from cmr_model.data.arrays import Arrays
 from cmr_model.data.columns import Categorical, Column, Embedded, Numeric, Valued
 from cmr_model.data.encoding import encode
-from cmr_model.data.files import holds_arrays, load_examples, table_schema
+from cmr_model.data.files import holds_arrays, load_examples, refuse_table_options, table_schema
 from cmr_model.data.guess import Choices
 from cmr_model.data.schema import Schema
 from cmr_model.data.screening import screen
@@ -48,9 +48,7 @@ def load_problem(
     choices = choices or Choices()
     if not holds_arrays(path):
         return _table_problem(read_table(path, layout), choices, schema)
-    if schema is not None or choices != Choices():
-        hint = "an .npz file names its own inputs and tasks"
-        raise InputError(f"{path} has no columns for the table options to apply to", hint)
+    refuse_table_options(path, choices, schema)
     arrays = _TaskArrays(Path(path))
     targets = arrays.vocabulary()
     settings = TABLE_SETTINGS if arrays.inputs.ndim == 2 else {}
