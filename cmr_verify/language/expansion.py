@@ -6,6 +6,7 @@ leaf. A leaf is computed once for each value of the variables that it uses.
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import chain, compress, islice, tee
 from math import prod
 from operator import attrgetter
@@ -289,5 +290,13 @@ class _Expansion(Sets):
             )
 
 
+@lru_cache(maxsize=1 << 14)
+def _alone(value: Value) -> Binding:
+    """Statements share these. A tuple for each instance would keep the garbage collector busy."""
+    return (value,)
+
+
 def _extended(prefixes: list[Binding], sets: list[Sequence[Value]]) -> Iterable[Binding]:
+    if prefixes == [()]:
+        return map(_alone, sets[0])
     return ((*prefix, v) for prefix, values in zip(prefixes, sets, strict=True) for v in values)
