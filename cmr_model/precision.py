@@ -16,7 +16,7 @@ def rounding_notes(rows: np.ndarray, names: Sequence[str] = ()) -> list[str]:
     with np.errstate(all="ignore"):  # What is not finite is refused elsewhere.
         lost = np.abs(rows - rows.astype(np.float32)).max(0) > _NOTICEABLE * rows.std(0)
     lost &= (rows != rows[0]).any(0)
-    blurred = [names[at] if names else str(at) for at in np.flatnonzero(lost)]
+    blurred = [names[at] if names else str(at) for at in np.flatnonzero(lost).tolist()]
     if not blurred:
         return []
     return [
