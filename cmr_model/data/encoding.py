@@ -78,11 +78,12 @@ class _Reader:
                 f"fill it in, pass --skip-row {row} if the row is not data, "
                 'or set "missing": true for this column in the schema and retrain',
             )
-        fill = column.fill if isinstance(column, Numeric) and column.role == "input" else 0
-        frame = frame.fillna(fill)
+        uncut = column if isinstance(column, Numeric) and column.role == "input" else None
+        frame = frame.fillna(uncut.fill if uncut else 0)
         for row in frame.index[frame.abs().max(axis=1) > 1e18][:1]:
             raise self.table.fault(row, column.name, "the number is beyond the limit of 1e18")
-        self.notes += rounding_notes(frame.to_numpy(), column.names)
+        if uncut:
+            self.notes += rounding_notes(frame.to_numpy(), column.names)
         return np.column_stack([frame, *[absent] * column.missing]).astype(np.float32)
 
     def labels(self, columns: list[Valued], names: Sequence[str]) -> np.ndarray:
