@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def blocks(page, language):
@@ -50,7 +50,7 @@ def test_console_sessions_print_what_is_shown(runs, checkout, require):
         assert re.fullmatch(pattern, printed, re.S), f"{command} printed:\n{printed}"
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/reference/python.md"])
 def test_python_examples_run(page, checkout):
     code = "\n".join(blocks(ROOT / page, "python"))
     assert "assert" in code

@@ -1,4 +1,4 @@
-"""The figures of docs/deploying.md. From the root of the project:
+"""The figures on deploying in docs/figures.md. From the root of the project:
 
 python -m benchmarks.deploy exact
 python -m benchmarks.deploy compas --data-dir DIR      # DIR/compas/compas-scores-two-years*.csv

@@ -1,4 +1,4 @@
-"""Every figure of docs/senn.md and docs/audit.md.
+"""Every figure on SENN in docs/figures.md.
 
     python benchmarks/senn/figures.py --data-dir DATA --runs SCRATCH [mnist compas uci cifar10]
 

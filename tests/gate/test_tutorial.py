@@ -1,4 +1,4 @@
-"""The tutorial is followed from top to bottom, in an empty folder."""
+"""The guide to tables is followed from top to bottom, in an empty folder."""
 
 import os
 import re
@@ -10,6 +10,7 @@ import pytest
 
 from tests.verify.helpers import ROOT
 
+PAGE = ROOT / "docs/guide/your-table.md"
 # A block that follows "`NAME`:" is the content of that file.
 BLOCK = re.compile(r"(?:`([\w.]+)`:\n\n)?^```(\w+)\n(.*?)^```", re.M | re.S)
 
@@ -25,7 +26,7 @@ def test_the_tutorial(project, monkeypatch):
     (project / "empty").mkdir()
     monkeypatch.chdir("empty")
     statuses = []
-    for file, language, text in BLOCK.findall((ROOT / "docs/tutorial.md").read_text("utf-8")):
+    for file, language, text in BLOCK.findall(PAGE.read_text("utf-8")):
         if file:
             Path(file).write_text(text, "utf-8")
         elif language == "python":

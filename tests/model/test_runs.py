@@ -171,7 +171,7 @@ def test_a_run_whose_files_disagree_does_not_load(run, name, change, message):
 
 
 def test_the_python_in_the_manual_runs(tmp_path, monkeypatch, capsys):
-    page = (Path(__file__).parents[2] / "docs/model-python.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/reference/model-python.md").read_text()
     monkeypatch.chdir(tmp_path)
     torch.manual_seed(0)
     exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), {})
