@@ -3,21 +3,23 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from cmr_model import _moved
+
 if TYPE_CHECKING:
+    from cmr_model.api import load
     from cmr_model.audit.auditing import measure_stability
     from cmr_model.audit.report import Audit
     from cmr_model.cmr.enforcing import Enforcement
     from cmr_model.cmr.model import CMR
-    from cmr_model.errors import RequirementError
-    from cmr_model.evaluation import Evaluation, Scores
-    from cmr_model.examples import Batch, Examples
-    from cmr_model.loading import load
-    from cmr_model.predictions import Predictions
-    from cmr_model.reasoner import Reasoner
+    from cmr_model.cmr.reasoner import Reasoner
+    from cmr_model.core.errors import RequirementError
+    from cmr_model.core.evaluation import Evaluation, Scores
+    from cmr_model.core.predictions import Predictions
+    from cmr_model.core.settings import Settings
+    from cmr_model.core.vocabulary import Vocabulary
     from cmr_model.senn.explainer import SelfExplainer
     from cmr_model.senn.explanations import Explanations
-    from cmr_model.settings import Settings
-    from cmr_model.vocabulary import Vocabulary
+    from cmr_model.training.examples import Batch, Examples
 
 __all__ = [
     "CMR",
@@ -41,28 +43,30 @@ __all__ = [
 # Imported on first use, so that the command can start, and say what is missing, without torch.
 _HOMES = {
     "Audit": "audit.report",
-    "Batch": "examples",
+    "Batch": "training.examples",
     "CMR": "cmr.model",
     "Enforcement": "cmr.enforcing",
-    "Evaluation": "evaluation",
-    "Examples": "examples",
+    "Evaluation": "core.evaluation",
+    "Examples": "training.examples",
     "Explanations": "senn.explanations",
-    "Predictions": "predictions",
-    "Reasoner": "reasoner",
-    "RequirementError": "errors",
-    "Scores": "evaluation",
+    "Predictions": "core.predictions",
+    "Reasoner": "cmr.reasoner",
+    "RequirementError": "core.errors",
+    "Scores": "core.evaluation",
     "SelfExplainer": "senn.explainer",
-    "Settings": "settings",
-    "Vocabulary": "vocabulary",
-    "load": "loading",
+    "Settings": "core.settings",
+    "Vocabulary": "core.vocabulary",
+    "load": "api",
     "measure_stability": "audit.auditing",
 }
+
+_moved.install()
 
 
 def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from cmr_model.extra import require_train_extra
+    from cmr_model.core.extra import require_train_extra
 
     require_train_extra()
     return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -13,7 +13,7 @@ from competitors import Bottleneck, accuracy, best_tree, fitted
 from matplotlib.axes import Axes
 
 from cmr_model import Reasoner
-from cmr_model.problem import EncoderSpec, Problem, prepare_recipe
+from cmr_model.core.problem import EncoderSpec, Problem, prepare_recipe
 from cmr_model.recipes._subsets import keep
 
 TASK = "negative"

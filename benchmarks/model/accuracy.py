@@ -7,7 +7,7 @@ from typing import Any
 from common import ROOT, Figures, Results, bodies, parser
 
 from cmr_model import Reasoner
-from cmr_model.problem import Problem, prepare_recipe, recipes
+from cmr_model.core.problem import Problem, prepare_recipe, recipes
 from cmr_verify import check
 
 _DIGITS = frozenset("0123456789")

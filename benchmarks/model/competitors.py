@@ -20,9 +20,9 @@ from torch_explain.nn.semantics import ProductTNorm
 from xgboost import XGBClassifier
 
 from cmr_model.cmr.concepts import ConceptDecoder
-from cmr_model.examples import Batch, Examples
-from cmr_model.problem import Problem
-from cmr_model.settings import Schedule
+from cmr_model.core.problem import Problem
+from cmr_model.core.settings import Schedule
+from cmr_model.training.examples import Batch, Examples
 from cmr_model.training.loop import seeded, train
 
 _WIDTH = 100

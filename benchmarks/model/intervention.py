@@ -10,7 +10,7 @@ from itertools import product
 from common import Figures, Results, bodies, parser
 
 from cmr_model import Reasoner
-from cmr_model.problem import Problem, prepare_recipe
+from cmr_model.core.problem import Problem, prepare_recipe
 from cmr_verify import Rule
 from cmr_verify.language.rules import format_rule
 

@@ -17,9 +17,9 @@ from common import Figures, Results
 from torch import Tensor
 
 from cmr_model.cmr.model import CMR
-from cmr_model.examples import Batch
-from cmr_model.settings import Settings
-from cmr_model.vocabulary import Vocabulary
+from cmr_model.core.settings import Settings
+from cmr_model.core.vocabulary import Vocabulary
+from cmr_model.training.examples import Batch
 
 
 class Size(NamedTuple):

@@ -22,11 +22,12 @@ from sklearn.linear_model import LogisticRegression
 
 from cmr_model import Audit, SelfExplainer, measure_stability
 from cmr_model.audit.report import SEARCHES
-from cmr_model.data.guess import Choices
-from cmr_model.problem import Problem
+from cmr_model.core.problem import Problem
+from cmr_model.core.splits import split
 from cmr_model.senn import recipes
-from cmr_model.senn.reading import load_problem
-from cmr_model.training.splits import split
+from cmr_model.tables.features import load_problem
+from cmr_model.tables.guess import Choices
+from cmr_model.training.examples import Examples
 from cmr_verify.files import write_atomically
 
 RESULTS = Path(__file__).with_name("results")
@@ -66,7 +67,7 @@ def compas(data: Path, runs: Path) -> Jobs:
 
 def uci(data: Path, runs: Path) -> Jobs:
     def job(name: str, seed: int) -> Figures:
-        problem = load_problem(data / "uci" / f"{name}.csv", UCI[name])
+        problem = load_problem(data / "uci" / f"{name}.csv", UCI[name]).map(Examples.of)
         rest, test = split(problem.train, recipes.TEST, seed)
         train, validation = split(rest, recipes.VALIDATION, seed)
         problem = replace(problem, train=train, validation=validation, test=test)

@@ -16,13 +16,13 @@ from cmr_model.audit.methods import Method, faithfulness, methods_for
 from cmr_model.audit.report import SEARCHES, Audit, Pair, Stability
 from cmr_model.audit.settings import AuditSettings
 from cmr_model.audit.subjects import CmrSubject, SennSubject, Subject
-from cmr_model.examples import Examples
-from cmr_model.extra import require_audit_extra
-from cmr_model.reasoner import Reasoner
+from cmr_model.cmr.reasoner import Reasoner
+from cmr_model.core.extra import require_audit_extra
 from cmr_model.senn.explainer import SelfExplainer
+from cmr_model.training.examples import Examples
 from cmr_model.training.loop import seeded
 from cmr_verify import InputError
-from cmr_verify.reports.words import counted
+from cmr_verify.toolkit import counted
 
 _log = logging.getLogger(__name__)
 

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from cmr_verify.errors import UnknownError
+from cmr_verify import UnknownError
 
 Explain = Callable[[Tensor], tuple[Tensor, Tensor]]  # from a batch of inputs to e and h
 

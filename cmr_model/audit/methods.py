@@ -9,7 +9,7 @@ from torch import Tensor
 
 from cmr_model.audit.settings import CAPTUM_METHODS, OWN_METHODS
 from cmr_model.audit.subjects import CmrSubject, SennSubject, Subject
-from cmr_model.extra import require_audit_extra
+from cmr_model.core.extra import require_audit_extra
 from cmr_verify import InputError
 
 

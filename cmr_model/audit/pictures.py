@@ -15,8 +15,7 @@ from torch import Tensor
 from cmr_model.audit.flips import Flip
 from cmr_model.audit.report import Audit, Pair, nearest
 from cmr_verify import InputError
-from cmr_verify.errors import harmless, some_of
-from cmr_verify.files import PathLike, write_atomically
+from cmr_verify.toolkit import PathLike, harmless, some_of, write_atomically
 
 FORMATS = (".png", ".svg", ".pdf")
 _MOST_BARS = 14

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 
 from cmr_verify import InputError
-from cmr_verify.errors import did_you_mean
+from cmr_verify.toolkit import did_you_mean
 
 OWN_METHODS = {"senn": ("relevances", "contributions"), "cmr": ("concepts",)}
 CAPTUM_METHODS = (

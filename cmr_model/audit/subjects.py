@@ -10,13 +10,13 @@ from cmr_model.audit.lipschitz import Ball
 from cmr_model.cmr.checks import require_inputs
 from cmr_model.cmr.likelihood import expected_firing
 from cmr_model.cmr.model import Outputs
+from cmr_model.cmr.reasoner import Reasoner
 from cmr_model.cmr.slots import Role
+from cmr_model.core.vocabulary import Vocabulary
 from cmr_model.encoders.mlp import MLP
-from cmr_model.examples import Examples
-from cmr_model.reasoner import Reasoner
 from cmr_model.senn.explainer import SelfExplainer
-from cmr_model.senn.reading import feature_names
-from cmr_model.vocabulary import Vocabulary
+from cmr_model.tables.features import feature_names
+from cmr_model.training.examples import Examples
 from cmr_verify import InputError
 
 _GREY_LEVELS = 64  # to a unit, for a CMR: about the standard deviation of a pixel

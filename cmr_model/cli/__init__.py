@@ -12,11 +12,10 @@ from cmr_model.cli.evaluate import evaluate
 from cmr_model.cli.predict import predict
 from cmr_model.cli.reporting import say, show_log
 from cmr_model.cli.train import train
-from cmr_model.errors import RequirementError
-from cmr_model.extra import require_train_extra
+from cmr_model.core.errors import RequirementError
+from cmr_model.core.extra import require_train_extra
 from cmr_verify import InputError, __version__
-from cmr_verify.cli.running import run
-from cmr_verify.reports.text import text_report
+from cmr_verify.cli.toolkit import run, text_report
 
 
 class _Commands(click.Group):

@@ -15,9 +15,8 @@ from cmr_model.audit.settings import METHODS, AuditSettings, require_limit
 from cmr_model.cli import options, sources
 from cmr_model.cli.options import PATH, Options, bundle, many, one
 from cmr_model.cli.reporting import say, warn
-from cmr_model.extra import require_audit_extra
-from cmr_verify.errors import some_of
-from cmr_verify.reports.words import counted
+from cmr_model.core.extra import require_audit_extra
+from cmr_verify.toolkit import counted, some_of
 
 if TYPE_CHECKING:
     from cmr_model import Audit

@@ -9,11 +9,12 @@ import click
 from cmr_model.cli.options import PATH, Options, bundle, many, one
 from cmr_model.cli.reporting import progress, say, warn
 from cmr_verify import InputError, UnknownError
-from cmr_verify.reports.words import counted
+from cmr_verify.toolkit import counted
 
 if TYPE_CHECKING:
     from cmr_model import Reasoner
-    from cmr_model.problem import Problem
+    from cmr_model.core.problem import Problem
+    from cmr_model.training.examples import Examples
 
 specification = bundle(
     "specification",
@@ -39,9 +40,9 @@ def require_sound(reasoner: Reasoner, specification: Options) -> None:
     require_readable(reasoner.module, specification.get("enforce", ()))
 
 
-def enforce(reasoner: Reasoner, problem: Problem, specification: Options) -> None:
+def enforce(reasoner: Reasoner, problem: Problem[Examples], specification: Options) -> None:
     """Bring the trained model to pass, and say what that took."""
-    from cmr_model.errors import RequirementError
+    from cmr_model.core.errors import RequirementError
 
     limits = {name: value for name, value in specification.items() if name != "enforce"}
     parts = problem.train, problem.validation, problem.test

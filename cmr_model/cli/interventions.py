@@ -8,8 +8,7 @@ import click
 
 from cmr_model.cli.options import PATH, Options, bundle, many, one
 from cmr_verify import InputError
-from cmr_verify.files import read_text
-from cmr_verify.language.rules import format_rule, parse_rulebook
+from cmr_verify.toolkit import format_rule, parse_rulebook, read_text
 
 if TYPE_CHECKING:
     from cmr_model import Examples, Reasoner

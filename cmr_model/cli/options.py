@@ -8,8 +8,8 @@ from typing import Any, Literal, get_args, get_origin
 
 import click
 
-from cmr_model.settings import Settings
-from cmr_verify.selector import SELECTORS
+from cmr_model.core.settings import Settings
+from cmr_verify.toolkit import SELECTORS
 
 Command = Callable[..., Any]
 Options = dict[str, Any]

@@ -14,11 +14,8 @@ from cmr_model.cli import options, senn, sources
 from cmr_model.cli.options import PATH, Options
 from cmr_model.cli.reporting import say, warn
 from cmr_verify import InputError, Report, Rulebook
-from cmr_verify.language.rules import format_rule
-from cmr_verify.reports.document import report_document
-from cmr_verify.reports.words import facts_text
-from cmr_verify.rulebook.model import Decision
-from cmr_verify.traces import VERSION_COLUMN, write_trace
+from cmr_verify.cli.toolkit import facts_text, report_document
+from cmr_verify.toolkit import VERSION_COLUMN, Decision, format_rule, write_trace
 
 if TYPE_CHECKING:
     from cmr_model import Predictions

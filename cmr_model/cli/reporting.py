@@ -11,12 +11,11 @@ from typing import TYPE_CHECKING
 import click
 
 from cmr_verify import Rulebook
-from cmr_verify.errors import harmless
-from cmr_verify.language.rules import format_rule
+from cmr_verify.toolkit import format_rule, harmless
 
 if TYPE_CHECKING:
     from cmr_model import Scores
-    from cmr_model.training.loop import Step
+    from cmr_model.core.progress import Step
 
 
 def is_main_process() -> bool:

@@ -14,8 +14,7 @@ from click.core import ParameterSource
 
 from cmr_model.cli.options import Options
 from cmr_model.cli.reporting import is_main_process, progress, say, summary, warn
-from cmr_verify import InputError
-from cmr_verify.errors import some_of
+from cmr_verify.toolkit import some_of
 
 if TYPE_CHECKING:
     from cmr_model import Examples, Reasoner, SelfExplainer
@@ -28,16 +27,10 @@ _TOO_NOISY = (
 
 def claim(destination: Options) -> None:
     """Refuse a folder that holds a run, finished or not, unless the flags say what to do."""
-    from cmr_model.training.runs import MANIFEST, checkpoints, require_vacant
+    from cmr_model.runtime.runs import claimed
 
-    out, resume = destination["out"], destination["resume"]
-    unfinished = checkpoints(out)
-    if unfinished and resume and not (out / MANIFEST).exists():
-        destination["overwrite"] = True  # it may have been killed while it was being saved
-    require_vacant(out, destination["overwrite"])
-    if unfinished and not (resume or destination["overwrite"]):
-        hint = "go on with it by adding --resume, or discard it with --overwrite"
-        raise InputError(f"{out} holds an interrupted run", hint)
+    held = claimed(destination["out"], destination["overwrite"], destination["resume"])
+    destination["overwrite"] = click.get_current_context().with_resource(held)
 
 
 def fit(
@@ -48,7 +41,7 @@ def fit(
     settings: Options,
 ) -> None:
     """Call a model's `fit`, or the like, with checkpoints and a progress display."""
-    from cmr_model.training.runs import checkpoints
+    from cmr_model.runtime.runs import checkpoints
 
     out = destination["out"]
     if not destination["resume"] and is_main_process():

@@ -13,7 +13,7 @@ from cmr_model.cli.options import Options, bundle, one
 from cmr_model.cli.reporting import say
 from cmr_model.senn.settings import SennSettings
 from cmr_verify import InputError
-from cmr_verify.errors import some_of
+from cmr_verify.toolkit import some_of
 
 if TYPE_CHECKING:
     from cmr_model import Explanations, SelfExplainer

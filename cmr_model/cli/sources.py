@@ -13,7 +13,7 @@ from cmr_verify import InputError
 
 if TYPE_CHECKING:
     from cmr_model import Examples, Reasoner, SelfExplainer
-    from cmr_model.learner import Learner
+    from cmr_model.training.learner import Learner
 
 
 def describe_file(path: Path, test: Examples | None) -> dict[str, Any]:
@@ -40,8 +40,8 @@ def read_file(model: Learner, path: Path, layout: Options, labelled: bool) -> tu
 
     If `labelled`, a table's rows with no target are left out; if not, its targets are not read.
     """
-    from cmr_model.data.files import holds_arrays, load_to_decide, load_to_score
-    from cmr_model.data.table import Layout
+    from cmr_model.tables.files import holds_arrays, load_to_decide, load_to_score
+    from cmr_model.tables.table import Layout
 
     if path.is_dir():
         raise InputError(f"{path} is a folder, and the model was not trained by a recipe")
@@ -53,7 +53,9 @@ def read_file(model: Learner, path: Path, layout: Options, labelled: bool) -> tu
     else:
         examples, notes = load_to_decide(*reading)
     warn(*notes)
-    return examples, left_out
+    from cmr_model import Examples
+
+    return Examples.of(examples), left_out
 
 
 def read_recipe(model: Learner, data_dir: Path) -> Any:
@@ -76,7 +78,7 @@ def read_splits(
     model: Reasoner, path: Path | None, layout: Options
 ) -> tuple[Examples | None, Examples | None, Examples | None]:
     """Examples to train on further, to validate on, and those that stay held out."""
-    from cmr_model.training.splits import split
+    from cmr_model.core.splits import split
 
     if path is None:
         return None, None, None

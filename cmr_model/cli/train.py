@@ -12,12 +12,13 @@ from cmr_model.cli import enforcing, interventions, options, running, senn
 from cmr_model.cli.options import PATH, Options, bundle, one
 from cmr_model.cli.reporting import warn
 from cmr_model.cli.sources import describe_file
+from cmr_model.core.settings import Settings
 from cmr_model.senn.settings import SennSettings
-from cmr_model.settings import Settings
 from cmr_verify import InputError
 
 if TYPE_CHECKING:
-    from cmr_model.problem import Problem
+    from cmr_model.core.problem import Problem
+    from cmr_model.training.examples import Examples
 
 
 @click.command()
@@ -63,7 +64,7 @@ def train(
     seed = (Settings if model == "cmr" else SennSettings).of(settings).seed
 
     from cmr_model import Reasoner, SelfExplainer
-    from cmr_model.problem import recipes
+    from cmr_model.core.problem import recipes
     from cmr_model.senn.recipes import RECIPES
 
     kind: type[Reasoner | SelfExplainer] = Reasoner if model == "cmr" else SelfExplainer
@@ -97,16 +98,18 @@ def train(
 
 def _read(
     model: str, path: Path, columns: Options, table: Options, layout: Options, seed: int
-) -> Problem:
-    from cmr_model.data.files import load_problem
-    from cmr_model.data.guess import Choices
-    from cmr_model.data.table import Layout
-    from cmr_model.senn import reading, recipes
-    from cmr_model.training.splits import split
+) -> Problem[Examples]:
+    from cmr_model.core.splits import split
+    from cmr_model.senn import recipes
+    from cmr_model.tables import features
+    from cmr_model.tables.files import load_problem
+    from cmr_model.tables.guess import Choices
+    from cmr_model.tables.table import Layout
+    from cmr_model.training.examples import Examples
 
-    load = load_problem if model == "cmr" else reading.load_problem
+    load = load_problem if model == "cmr" else features.load_problem
     shares = (0.2, 0.1) if model == "cmr" else (recipes.TEST, recipes.VALIDATION)
-    problem = load(path, Choices(**columns), Layout(**layout), table.get("schema"))
+    problem = load(path, Choices(**columns), Layout(**layout), table.get("schema")).map(Examples.of)
     rest, test = split(problem.train, table.get("test_fraction", shares[0]), seed)
     rest, validation = split(rest, table.get("validation_fraction", shares[1]), seed)
     return replace(problem, train=rest, validation=validation, test=test)

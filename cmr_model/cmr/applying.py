@@ -8,7 +8,7 @@ from cmr_model.cmr.export import export
 from cmr_model.cmr.model import CMR
 from cmr_model.cmr.slots import Role
 from cmr_verify import InputError, Rule, Rulebook
-from cmr_verify.errors import some_of
+from cmr_verify.toolkit import some_of
 
 _MOST_NEW_SLOTS = 1000  # a task: an id is a position in the memory
 

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from cmr_model.cmr.model import CMR
-from cmr_model.examples import Examples
+from cmr_model.training.examples import Examples
 from cmr_model.training.loop import in_order
 from cmr_verify import InputError
 

@@ -15,7 +15,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from cmr_model.vocabulary import Vocabulary
+from cmr_model.core.vocabulary import Vocabulary
 from cmr_verify import InputError
 
 

@@ -10,7 +10,7 @@ from torch import Tensor
 from cmr_model.cmr.model import CMR
 from cmr_model.cmr.slots import FREE, Role, demanded
 from cmr_verify import InputError, Rule
-from cmr_verify.errors import some_of
+from cmr_verify.toolkit import some_of
 
 
 def add_rule(model: CMR, task_name: str, rule: Rule, frozen: bool = True) -> int:

@@ -18,19 +18,22 @@ from cmr_model.cmr.export import export
 from cmr_model.cmr.model import CMR
 from cmr_model.cmr.slots import Role
 from cmr_model.cmr.tuning import tune_selector
-from cmr_model.errors import RequirementError
-from cmr_model.evaluation import accuracy
-from cmr_model.examples import Examples
-from cmr_model.predictions import Predictions
-from cmr_model.training.checkpoint import Epoch
-from cmr_model.training.loop import Step, seeded
+from cmr_model.core.errors import RequirementError
+from cmr_model.core.evaluation import accuracy
+from cmr_model.core.predictions import Predictions
+from cmr_model.core.progress import Epoch, Step
+from cmr_model.training.examples import Examples
+from cmr_model.training.loop import seeded
 from cmr_verify import Edit, InputError, NoRepairError, Repair, Report, UnknownError
-from cmr_verify.checking.runner import Options, run_check
-from cmr_verify.errors import some_of
-from cmr_verify.files import PathLike
-from cmr_verify.language.properties import load_properties
-from cmr_verify.logic.pairs import operands
-from cmr_verify.repairing.search import find_repair
+from cmr_verify.toolkit import (
+    Options,
+    PathLike,
+    find_repair,
+    load_properties,
+    operands,
+    run_check,
+    some_of,
+)
 
 _ROUNDS = 3
 _log = logging.getLogger(__name__)

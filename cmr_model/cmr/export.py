@@ -14,8 +14,7 @@ from cmr_model.cmr.model import CMR
 from cmr_model.cmr.slots import Role
 from cmr_model.training.storage import snapshot
 from cmr_verify import InputError, Rule, Rulebook, Selector, Task
-from cmr_verify.files import sha256
-from cmr_verify.selector.network import HASH_KEY, Network, selector_bytes
+from cmr_verify.toolkit import HASH_KEY, Network, selector_bytes, sha256
 
 
 def export(model: CMR, metadata: Mapping[str, Any] | None = None) -> Rulebook:

@@ -14,9 +14,10 @@ from cmr_model.cmr.edits import allow_no
 from cmr_model.cmr.model import CMR
 from cmr_model.cmr.pruning import prune
 from cmr_model.cmr.seeding import reseed, seed
-from cmr_model.examples import Batch, Examples
-from cmr_model.training.checkpoint import Checkpoint, Epoch
-from cmr_model.training.loop import Step, in_order, seeded, start_accelerator, train
+from cmr_model.core.progress import Epoch, Step
+from cmr_model.training.checkpoint import Checkpoint
+from cmr_model.training.examples import Batch, Examples
+from cmr_model.training.loop import in_order, seeded, start_accelerator, train
 
 
 def fit(

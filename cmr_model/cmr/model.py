@@ -1,8 +1,6 @@
 """The Concept-based Memory Reasoner (Debot et al., NeurIPS 2024) as a plain module."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -14,9 +12,10 @@ from cmr_model.cmr.likelihood import expected_firing, log_likelihood, sum_over_c
 from cmr_model.cmr.memory import RuleMemory
 from cmr_model.cmr.selector import Selector
 from cmr_model.cmr.slots import Role, Slots, demanded
-from cmr_model.examples import Batch
-from cmr_model.settings import Settings
-from cmr_model.vocabulary import Vocabulary
+from cmr_model.core.settings import Settings
+from cmr_model.core.vocabulary import Vocabulary
+from cmr_model.training.examples import Batch
+from cmr_model.training.float32 import strict_float32
 from cmr_verify import InputError
 
 _CERTAIN = 40.0  # the logit of a concept that is given rather than predicted
@@ -114,7 +113,7 @@ class CMR(nn.Module):
         self.require_float32()
         if not self.slots.active.any(1).all():
             raise InputError("a task has no rule yet", "train the model first")
-        with _strict_float32(self.device):
+        with strict_float32(self.device):
             concept_logits, embedding = self.encode(inputs)
             concepts = self.concepts(concept_logits, known)
             logits = self.selector.decide(concepts, embedding)
@@ -250,19 +249,3 @@ class CMR(nn.Module):
         """Make a slot decode to these roles, just firmly enough that the likelihood is near 1."""
         margin = 2 + math.log(max(self.objective.beta, 1) * len(roles))
         self.memory.steer(task, slot, margin * nn.functional.one_hot(roles.long(), 3))
-
-
-@contextmanager
-def _strict_float32(device: torch.device) -> Iterator[None]:
-    """Neither autocast nor TF32, whatever the caller has switched on."""
-    backends = torch.backends
-    switches: list[Any] = [backends.cuda.matmul, backends.cudnn.conv, backends.mkldnn.matmul]  # type: ignore[attr-defined]
-    before = [switch.fp32_precision for switch in switches]
-    try:
-        for switch in switches:
-            switch.fp32_precision = "ieee"
-        with torch.autocast(device.type, enabled=False):
-            yield
-    finally:
-        for switch, precision in zip(switches, before, strict=True):
-            switch.fp32_precision = precision

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from cmr_model.cmr.model import CMR
-from cmr_model.examples import Examples, as_tensor
+from cmr_model.training.examples import Examples, as_tensor
 from cmr_verify import InputError
 
 

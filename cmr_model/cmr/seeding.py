@@ -10,10 +10,10 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from cmr_model.cmr.covering import Conjunction, Rows, cover, shared_literals
 from cmr_model.cmr.model import CMR, Objective
 from cmr_model.cmr.slots import Role
-from cmr_model.vocabulary import Vocabulary
+from cmr_model.core.vocabulary import Vocabulary
+from cmr_model.rules.covering import Conjunction, Rows, cover, shared_literals
 
 _MOST_RULES = 30  # a task, unless the user sets a number
 _LARGEST_BETA = 1000.0

@@ -11,9 +11,10 @@ from torch import Tensor, nn
 from cmr_model.cmr.model import CMR
 from cmr_model.cmr.pruning import tally
 from cmr_model.cmr.seeding import weigh
-from cmr_model.examples import Batch, Examples
-from cmr_model.training.checkpoint import Checkpoint, Epoch
-from cmr_model.training.loop import Step, in_order, start_accelerator, train
+from cmr_model.core.progress import Epoch, Step
+from cmr_model.training.checkpoint import Checkpoint
+from cmr_model.training.examples import Batch, Examples
+from cmr_model.training.loop import in_order, start_accelerator, train
 
 
 def tune_selector(

@@ -6,21 +6,16 @@ No code from a model's repository is ever run.
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from textwrap import shorten
-from typing import Any, Literal
+from typing import Any
 
 import torch
 from PIL.Image import Image
 from torch import Tensor, nn
 
-from cmr_model.data.cache import cache_folder
+from cmr_model.core.embedding import DEFAULTS, Medium
+from cmr_model.encoders.cache import cache_folder
 from cmr_verify import InputError
 
-Medium = Literal["text", "image"]
-
-DEFAULTS: dict[Medium, str] = {
-    "text": "sentence-transformers/all-MiniLM-L6-v2",
-    "image": "timm/resnet18.a1_in1k",
-}
 MAX_TOKENS = 512
 _NO_CODE = {"trust_remote_code": False}
 

@@ -12,10 +12,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from cmr_model.data.cache import cache_folder
 from cmr_model.encoders.backbones import TextBackbone, load_backbone
+from cmr_model.encoders.cache import cache_folder
 from cmr_verify import InputError
-from cmr_verify.files import sha256
+from cmr_verify.toolkit import sha256
 
 _log = logging.getLogger(__name__)
 

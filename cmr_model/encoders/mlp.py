@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from cmr_model.problem import EncoderSpec
 from cmr_verify import InputError
 
 
@@ -37,15 +36,3 @@ class MLP(nn.Module):
 
 
 build = MLP
-
-
-def mlp_for(inputs: Tensor, concepts: int) -> EncoderSpec:
-    """An encoder scaled to these inputs."""
-    scale, center = torch.std_mean(inputs.flatten(1).double(), dim=0, correction=0)
-    scale = torch.where(scale > 1e-6 * center.abs(), scale, 1)  # A constant column stays small.
-    options = {"center": _short(center), "scale": _short(scale), "concepts": concepts}
-    return EncoderSpec("mlp", options)
-
-
-def _short(values: Tensor) -> list[float]:
-    return [float(f"{value:.7g}") for value in values.tolist()]

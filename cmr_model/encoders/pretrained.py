@@ -12,20 +12,13 @@ import numpy as np
 import torch
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from cmr_model.data.cache import Vectors, cached_vectors
-from cmr_model.encoders.backbones import Medium, load_backbone
+from cmr_model.core.embedding import BadImage, Medium
+from cmr_model.encoders.backbones import load_backbone
+from cmr_model.encoders.cache import Vectors, cached_vectors
 from cmr_verify import InputError
-from cmr_verify.files import read_bytes, sha256
+from cmr_verify.toolkit import read_bytes, sha256
 
 _log = logging.getLogger(__name__)
-
-
-class BadImage(InputError):
-    """An image file that cannot be used."""
-
-    def __init__(self, path: Path, message: str, hint: str | None = None) -> None:
-        super().__init__(message, hint)
-        self.path = path
 
 
 class Pretrained:

@@ -1,1 +1,1 @@
-"""The paper's experiments: each module has `prepare(data_dir, seed) -> Problem`."""
+"""The paper's experiments: each module has `prepare(data_dir, seed) -> Problem[Examples]`."""

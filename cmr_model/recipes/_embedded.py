@@ -7,12 +7,11 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from cmr_model.data.columns import Embedded, Image
-from cmr_model.data.schema import Schema
-from cmr_model.encoders.mlp import mlp_for
-from cmr_model.examples import Examples
-from cmr_model.problem import Problem
-from cmr_model.vocabulary import Vocabulary
+from cmr_model.core.problem import Problem, mlp_for
+from cmr_model.core.vocabulary import Vocabulary
+from cmr_model.tables.columns import Embedded, Image
+from cmr_model.tables.schema import Schema
+from cmr_model.training.examples import Examples
 
 RESNET_18 = Image("image", "input", "timm/resnet18.a1_in1k")
 
@@ -31,7 +30,7 @@ class Part(NamedTuple):
 
 def embedded_problem(
     vocabulary: Vocabulary, column: Embedded, parts: Sequence[Part], settings: Mapping[str, Any]
-) -> Problem:
+) -> Problem[Examples]:
     """Embed the training, validation and test parts. The model reads tables with that column."""
     encoder = column.load()
     inputs = [torch.from_numpy(encoder.embed(part.items)) for part in parts]

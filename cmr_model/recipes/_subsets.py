@@ -3,12 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from cmr_model.problem import Problem
-from cmr_model.vocabulary import Vocabulary
+from cmr_model.core.problem import Problem
+from cmr_model.core.vocabulary import Vocabulary
+from cmr_model.training.examples import Examples
 from cmr_verify import Group
 
 
-def keep(problem: Problem, concepts: Sequence[str], tasks: Sequence[str]) -> Problem:
+def keep(
+    problem: Problem[Examples], concepts: Sequence[str], tasks: Sequence[str]
+) -> Problem[Examples]:
     """Only these labels. The caller supplies an encoder with as many concept logits."""
     whole = problem.vocabulary
     groups = []

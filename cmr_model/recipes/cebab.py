@@ -4,12 +4,13 @@ from pathlib import Path
 
 import torch
 
-from cmr_model.data.cebab import ASPECTS, OPINIONS, load_cebab
-from cmr_model.data.columns import Text
+from cmr_model.core.problem import Problem
+from cmr_model.core.vocabulary import Vocabulary
 from cmr_model.encoders.finetuning import Tuning, fine_tune
-from cmr_model.problem import Problem
 from cmr_model.recipes._embedded import Part, embedded_problem, hold_out_a_fifth
-from cmr_model.vocabulary import Vocabulary
+from cmr_model.recipes.readers.cebab import ASPECTS, OPINIONS, load_cebab
+from cmr_model.tables.columns import Text
+from cmr_model.training.examples import Examples
 from cmr_verify import Group
 
 TUNING = Tuning("google-bert/bert-base-uncased")
@@ -35,7 +36,7 @@ _SETTINGS = {
 }
 
 
-def prepare(data_dir: Path, seed: int) -> Problem:
+def prepare(data_dir: Path, seed: int) -> Problem[Examples]:
     """`train_exclusive`, of which a fifth validates, and the test split.
 
     BERT is fine-tuned once, on the other four fifths, and serves every seed.

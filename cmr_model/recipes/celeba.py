@@ -4,11 +4,12 @@ from pathlib import Path
 
 import torch
 
-from cmr_model.data.celeba import load_celeba
-from cmr_model.data.listings import damaged
-from cmr_model.problem import Problem
+from cmr_model.core.problem import Problem
+from cmr_model.core.vocabulary import Vocabulary
 from cmr_model.recipes._embedded import RESNET_18, Part, embedded_problem
-from cmr_model.vocabulary import Vocabulary
+from cmr_model.recipes.readers.celeba import load_celeba
+from cmr_model.recipes.readers.listings import damaged
+from cmr_model.training.examples import Examples
 
 _TASKS = ["Black_Hair", "Male", "Wavy_Hair"]
 _SETTINGS = {
@@ -21,7 +22,7 @@ _SETTINGS = {
 }
 
 
-def prepare(data_dir: Path, seed: int) -> Problem:
+def prepare(data_dir: Path, seed: int) -> Problem[Examples]:
     """The official parts in `data_dir/celeba`, through ResNet-18."""
     faces = load_celeba(data_dir / "celeba")
     concepts = [name for name in faces[0].attributes.columns if name not in _TASKS]

@@ -5,11 +5,11 @@ from pathlib import Path
 import torch
 from torch.nn.functional import one_hot
 
-from cmr_model.data.mnist import Digits, load_mnist
-from cmr_model.examples import Examples
-from cmr_model.problem import EncoderSpec, Problem
-from cmr_model.training.splits import split
-from cmr_model.vocabulary import Vocabulary
+from cmr_model.core.problem import EncoderSpec, Problem
+from cmr_model.core.splits import split
+from cmr_model.core.vocabulary import Vocabulary
+from cmr_model.recipes.readers.mnist import Digits, load_mnist
+from cmr_model.training.examples import Examples
 from cmr_verify import Group
 
 _GROUPS = [
@@ -24,7 +24,7 @@ _VOCABULARY = Vocabulary(
 )
 
 
-def prepare(data_dir: Path, seed: int) -> Problem:
+def prepare(data_dir: Path, seed: int) -> Problem[Examples]:
     """60,000 training digits, of which a tenth validate, and 10,000 test digits, in RGB."""
     generator = torch.Generator().manual_seed(seed)
     digits, test = (_examples(part, generator) for part in load_mnist(data_dir))

@@ -4,12 +4,12 @@ from pathlib import Path
 
 from torch.nn.functional import one_hot
 
-from cmr_model.data.cub import Birds, load_birds, load_photographs
-from cmr_model.examples import Examples
-from cmr_model.problem import Problem
+from cmr_model.core.problem import Problem
+from cmr_model.core.splits import split
+from cmr_model.core.vocabulary import Vocabulary
 from cmr_model.recipes._embedded import RESNET_18, Part, embedded_problem, hold_out_a_fifth
-from cmr_model.training.splits import split
-from cmr_model.vocabulary import Vocabulary
+from cmr_model.recipes.readers.cub import Birds, load_birds, load_photographs
+from cmr_model.training.examples import Examples
 from cmr_verify import InputError
 
 _SPECIES = 10  # the tasks of the paper; the other species are negative examples
@@ -23,7 +23,7 @@ _SETTINGS = {
 }
 
 
-def prepare(data_dir: Path, seed: int) -> Problem:
+def prepare(data_dir: Path, seed: int) -> Problem[Examples]:
     """The photographs in `data_dir/CUB_200_2011`, or else the labels alone in `data_dir/cub`."""
     if (folder := data_dir / "CUB_200_2011").is_dir():
         return _from_photographs(folder, seed)
@@ -32,7 +32,7 @@ def prepare(data_dir: Path, seed: int) -> Problem:
     raise InputError(f"there is no {folder}", f"unpack CUB_200_2011.tgz into {data_dir}")
 
 
-def _from_photographs(folder: Path, seed: int) -> Problem:
+def _from_photographs(folder: Path, seed: int) -> Problem[Examples]:
     birds, (paths, is_training) = load_birds(folder), load_photographs(folder)
     tasks = one_hot(birds.species, len(birds.species_names))[:, :_SPECIES]
     everything = Part(paths, birds.attributes[birds.species], tasks)
@@ -42,7 +42,7 @@ def _from_photographs(folder: Path, seed: int) -> Problem:
     return embedded_problem(vocabulary, RESNET_18, parts, _SETTINGS)
 
 
-def _from_attributes(birds: Birds, seed: int) -> Problem:
+def _from_attributes(birds: Birds, seed: int) -> Problem[Examples]:
     concepts = birds.attributes[birds.species].float()
     examples = Examples(concepts, concepts, one_hot(birds.species, len(birds.species_names)))
     rest, test = split(examples, 0.2, seed)

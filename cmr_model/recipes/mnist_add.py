@@ -4,11 +4,11 @@ from pathlib import Path
 
 from torch.nn.functional import one_hot
 
-from cmr_model.data.mnist import Digits, digit_pairs, load_mnist
-from cmr_model.examples import Examples
-from cmr_model.problem import EncoderSpec, Problem
-from cmr_model.training.splits import split
-from cmr_model.vocabulary import Vocabulary
+from cmr_model.core.problem import EncoderSpec, Problem
+from cmr_model.core.splits import split
+from cmr_model.core.vocabulary import Vocabulary
+from cmr_model.recipes.readers.mnist import Digits, digit_pairs, load_mnist
+from cmr_model.training.examples import Examples
 from cmr_verify import Group
 
 _GROUPS = [Group(d, "exactly_one", tuple(f"{d}_{i}" for i in range(10))) for d in ("d0", "d1")]
@@ -20,7 +20,7 @@ _VOCABULARY = Vocabulary(
 )
 
 
-def prepare(data_dir: Path, seed: int) -> Problem:
+def prepare(data_dir: Path, seed: int) -> Problem[Examples]:
     """30,000 training pairs, of which a tenth validate, and 5,000 test pairs."""
     pairs, test = (_examples(digit_pairs(digits, seed)) for digits in load_mnist(data_dir))
     train, validation = split(pairs, 0.1, seed)

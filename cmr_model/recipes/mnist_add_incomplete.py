@@ -3,12 +3,13 @@
 from dataclasses import replace
 from pathlib import Path
 
-from cmr_model.problem import EncoderSpec, Problem
+from cmr_model.core.problem import EncoderSpec, Problem
 from cmr_model.recipes import mnist_add
 from cmr_model.recipes._subsets import keep
+from cmr_model.training.examples import Examples
 
 
-def prepare(data_dir: Path, seed: int) -> Problem:
+def prepare(data_dir: Path, seed: int) -> Problem[Examples]:
     """The pairs of MNIST+. Only the embedding tells a 0 from a 1, so the selector reads it too."""
     whole = mnist_add.prepare(data_dir, seed)
     concepts = [f"d{image}_{digit}" for image in range(2) for digit in range(2, 10)]

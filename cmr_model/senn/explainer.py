@@ -10,20 +10,23 @@ import torch
 from safetensors.torch import save
 from torch import Tensor
 
-from cmr_model.data.table import Layout
-from cmr_model.evaluation import Scores, score
-from cmr_model.examples import Batch, Examples, as_tensor
-from cmr_model.learner import Learner
-from cmr_model.problem import Problem
-from cmr_model.senn import reading, recipes
+from cmr_model.core.evaluation import Scores, score
+from cmr_model.core.problem import Problem
+from cmr_model.core.progress import Step
+from cmr_model.core.vocabulary import Targets, Vocabulary
+from cmr_model.runtime import runs
+from cmr_model.senn import recipes
 from cmr_model.senn.explanations import PROTOTYPES, Explanations, Prototypes
 from cmr_model.senn.model import SENN, Outputs
 from cmr_model.senn.settings import SennSettings
-from cmr_model.training import loop, runs
+from cmr_model.tables.features import feature_names, read_examples
+from cmr_model.tables.table import Layout
+from cmr_model.training import loop
+from cmr_model.training.examples import Batch, Examples, as_tensor
+from cmr_model.training.learner import Learner
 from cmr_model.training.storage import snapshot
-from cmr_model.vocabulary import Vocabulary
 from cmr_verify import InputError
-from cmr_verify.files import PathLike
+from cmr_verify.toolkit import PathLike
 
 
 class SelfExplainer(Learner):
@@ -49,20 +52,20 @@ class SelfExplainer(Learner):
         chosen = SennSettings.of(settings)
         if features is not None and [len(features)] != list(shape):
             raise InputError(f"{len(features)} features cannot name inputs of shape {list(shape)}")
-        self._targets = reading.Targets((), tasks, exclusive=exclusive)
+        self._targets = Targets((), tasks, exclusive=exclusive)
         self._features = None if features is None else list(features)
         self.prototypes: Prototypes | None = None
         with loop.seeded(chosen.seed):
             self.module = SENN(shape, len(tasks), exclusive, chosen)
 
     @classmethod
-    def for_problem(cls, problem: Problem, **settings: Any) -> Self:
+    def for_problem(cls, problem: Problem[Examples], **settings: Any) -> Self:
         """An untrained model for a recipe or a file. Keywords override the problem's settings."""
         model = cls(
             as_tensor("inputs", problem.train.inputs).shape[1:],
             problem.vocabulary.tasks,
             exclusive=problem.vocabulary.exclusive,
-            features=reading.feature_names(problem.preprocessing),
+            features=feature_names(problem.preprocessing),
             **{**problem.settings, **settings},
         )
         model.preprocessing = problem.preprocessing
@@ -91,7 +94,7 @@ class SelfExplainer(Learner):
         validation: Examples | None = None,
         *,
         checkpoint_dir: PathLike | None = None,
-        on_step: Callable[[loop.Step], None] | None = None,
+        on_step: Callable[[Step], None] | None = None,
     ) -> Self:
         """Train, or go on training. With `checkpoint_dir`, an interrupted call can be repeated."""
         for part in filter(None, (train, validation)):
@@ -175,7 +178,8 @@ class SelfExplainer(Learner):
         return model
 
     def _read(self, path: Path, layout: Layout | None) -> tuple[Examples, Iterable[str]]:
-        return reading.read_examples(path, self.preprocessing, self.vocabulary, layout)
+        samples, notes = read_examples(path, self.preprocessing, self.vocabulary, layout)
+        return Examples.of(samples), notes
 
     @torch.no_grad()
     def _outputs(self, examples: Examples) -> Outputs:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torchvision.utils import save_image
 
-from cmr_model.vocabulary import Vocabulary
+from cmr_model.core.vocabulary import Vocabulary
 
 PROTOTYPES = 8  # for each end of each concept
 

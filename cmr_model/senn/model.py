@@ -15,10 +15,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, mse_loss
 
-from cmr_model.examples import Batch
 from cmr_model.senn.inputs import Scaler, augmented
 from cmr_model.senn.networks import Centred, Sum, image_networks, table_networks
 from cmr_model.senn.settings import SennSettings
+from cmr_model.training.examples import Batch
 
 _PENALISED = 0.25  # of a batch of images, which is a random sample: the mean stays unbiased
 

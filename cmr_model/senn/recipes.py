@@ -10,20 +10,21 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from cmr_model.data.cifar10 import Photos, load_cifar10, load_cifar10_subset
-from cmr_model.data.guess import Choices
-from cmr_model.data.mnist import load_mnist
-from cmr_model.examples import Examples, as_tensor
-from cmr_model.problem import Problem
-from cmr_model.senn.reading import Targets, load_problem
-from cmr_model.training.splits import split
+from cmr_model.core.problem import Problem
+from cmr_model.core.splits import split
+from cmr_model.core.vocabulary import Targets
+from cmr_model.recipes.readers.cifar10 import Photos, load_cifar10, load_cifar10_subset
+from cmr_model.recipes.readers.mnist import load_mnist
+from cmr_model.tables.features import load_problem
+from cmr_model.tables.guess import Choices
+from cmr_model.training.examples import Examples, as_tensor
 from cmr_verify import InputError
 
 TEST, VALIDATION = 0.1, 1 / 9  # of all rows, and of the rest: 80%, 10% and 10%
 _MAJORITY = 0.8
 
 
-def prepare(name: str, data_dir: Path, seed: int) -> Problem:
+def prepare(name: str, data_dir: Path, seed: int) -> Problem[Examples]:
     """The named recipe, split by the seed."""
     if name not in RECIPES:
         raise InputError(f'"{name}" is not a recipe for a SENN', f"those are {', '.join(RECIPES)}")
@@ -44,28 +45,30 @@ def consistent(examples: Examples) -> Examples:
     return examples.take((~outvoted).nonzero()[:, 0])
 
 
-def _compas(data_dir: Path, seed: int, filtered: bool) -> Problem:
+def _compas(data_dir: Path, seed: int, filtered: bool) -> Problem[Examples]:
     path = data_dir / "compas" / "propublica_data_for_fairml.csv"
     if not path.is_file():
         raise InputError(f"there is no {path}", "it is ProPublica's COMPAS data, as FairML has it")
-    problem = load_problem(path, Choices(targets=("score_factor",), positive="1"))
+    problem = load_problem(path, Choices(targets=("score_factor",), positive="1")).map(Examples.of)
     rest, test = split(consistent(problem.train) if filtered else problem.train, TEST, seed)
     train, validation = split(rest, VALIDATION, seed)
     settings = {"scaling": "range", "penalty": 0.01, "epochs": 60, "learning_rate": 0.02}
     return replace(problem, train=train, validation=validation, test=test, settings=settings)
 
 
-def _mnist(data_dir: Path, seed: int) -> Problem:
+def _mnist(data_dir: Path, seed: int) -> Problem[Examples]:
     digits = [str(digit) for digit in range(10)]
     return _images(load_mnist(data_dir), digits, seed, epochs=5, shift=2)
 
 
-def _cifar10(parts: Sequence[Photos], seed: int, **settings: Any) -> Problem:
+def _cifar10(parts: Sequence[Photos], seed: int, **settings: Any) -> Problem[Examples]:
     shared = {"network": "vgg", "learning_rate": 1e-3, "mirror": True}
     return _images(parts, parts[0].classes, seed, **shared, **settings)
 
 
-def _images(parts: Sequence[Any], classes: Sequence[str], seed: int, **settings: Any) -> Problem:
+def _images(
+    parts: Sequence[Any], classes: Sequence[str], seed: int, **settings: Any
+) -> Problem[Examples]:
     rest, test = (
         Examples(part.images, torch.empty(len(part.labels), 0), one_hot(part.labels, len(classes)))
         for part in parts
@@ -74,7 +77,7 @@ def _images(parts: Sequence[Any], classes: Sequence[str], seed: int, **settings:
     return Problem(Targets((), classes, exclusive=True), train, validation, test, settings=settings)
 
 
-RECIPES: dict[str, Callable[[Path, int], Problem]] = {
+RECIPES: dict[str, Callable[[Path, int], Problem[Examples]]] = {
     "mnist": _mnist,
     "compas": partial(_compas, filtered=True),
     "compas-unfiltered": partial(_compas, filtered=False),

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from cmr_model.settings import Schedule
+from cmr_model.core.settings import Schedule
 
 
 @dataclass(frozen=True, kw_only=True)

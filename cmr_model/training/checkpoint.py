@@ -4,26 +4,20 @@ import json
 from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
 
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from cmr_model.training.storage import read_header, snapshot
+from cmr_model.core.progress import Epoch
+from cmr_model.runtime.runs import read_header
+from cmr_model.training.storage import snapshot
 from cmr_verify import InputError
-from cmr_verify.files import write_atomically
+from cmr_verify.toolkit import write_atomically
 
 FORMAT, VERSION = "cmr-checkpoint", 1
 _AFRESH = "repeat the interrupted run exactly, or delete the file (--overwrite) to start again"
-
-
-class Epoch(NamedTuple):
-    """The mean losses of one finished epoch."""
-
-    loss: float
-    validation_loss: float | None
 
 
 @dataclass

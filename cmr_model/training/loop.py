@@ -8,7 +8,6 @@ weights and optimiser moments for a resumed run to end exactly as an unbroken on
 import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -18,22 +17,14 @@ from accelerate.state import AcceleratorState
 from accelerate.utils import DistributedDataParallelKwargs, broadcast, send_to_device
 from torch import Tensor, nn
 
-from cmr_model.examples import Batch, Examples
-from cmr_model.settings import Schedule
-from cmr_model.training.checkpoint import Checkpoint, Epoch, Progress
+from cmr_model.core.progress import Epoch, Step
+from cmr_model.core.settings import Schedule
+from cmr_model.training.checkpoint import Checkpoint, Progress
+from cmr_model.training.examples import Batch, Examples
 from cmr_model.training.storage import snapshot
 from cmr_verify import InputError
 
 _WARM_UP = 0.15  # of the steps
-
-
-@dataclass(frozen=True)
-class Step:
-    """How far training has come, for a progress display."""
-
-    done: int
-    total: int
-    finished: tuple[int, Epoch] | None = None  # at the end of an epoch: its number, from 1
 
 
 class _Loss(nn.Module):

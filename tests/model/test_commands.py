@@ -10,8 +10,9 @@ import numpy as np
 import pytest
 import torch
 
-from cmr_model import extra, load
+from cmr_model import load
 from cmr_model.cli import cli
+from cmr_model.core import extra
 from cmr_verify import Rulebook
 from cmr_verify.cli.running import status_of
 from tests.model.toys import fruit, photos, rules_of

@@ -6,9 +6,8 @@ import pytest
 import torch
 
 from cmr_model import SelfExplainer
-from cmr_model.data import files
-from cmr_model.data.guess import Choices
-from cmr_model.senn import reading
+from cmr_model.tables import features, files
+from cmr_model.tables.guess import Choices
 
 SECONDS = np.arange(120) % 60
 LATE = (SECONDS >= 30).astype(int)
@@ -28,14 +27,14 @@ def test_in_a_table(tmp_path, offset, blurred):
     path = tmp_path / "times.csv"
     pd.DataFrame({"t": SECONDS + offset, "c": LATE, "y": LATE}).to_csv(path, index=False)
     targets = ("y",)
-    assert count(reading.load_problem(path, Choices(targets=targets)).notes, "t") == blurred
+    assert count(features.load_problem(path, Choices(targets=targets)).notes, "t") == blurred
     as_input = Choices(targets=targets, concepts=("c",))
     assert count(files.load_problem(path, as_input).notes, "t") == blurred
     assert count(files.load_problem(path, Choices(targets=targets)).notes, "t") == 0  # It is cut.
 
 
 @OFFSETS
-@pytest.mark.parametrize("reader", [files, reading])
+@pytest.mark.parametrize("reader", [files, features])
 def test_in_an_npz_file(tmp_path, reader, offset, blurred):
     np.savez(tmp_path / "times.npz", inputs=rows(offset), concepts=LATE, tasks=LATE)
     notes = reader.load_problem(tmp_path / "times.npz").notes

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
+import cmr_model
 from cmr_model import load
 from cmr_model.cli import cli
 from cmr_verify import Rulebook
@@ -64,3 +65,11 @@ def test_a_stored_checkpoint_resumes(tmp_path):
     model, examples = fit_fruit(tmp_path, on_step=steps.append)
     assert [step.finished[0] for step in steps if step.finished] == [3, 4]
     assert np.array_equal(model.predict(examples).tasks, examples.tasks)
+
+
+def test_the_released_paths_of_public_names_still_import():
+    from cmr_model.examples import Examples
+    from cmr_model.loading import load as load_as_released
+    from cmr_model.settings import Settings
+
+    assert (Examples, Settings, load_as_released) == (cmr_model.Examples, cmr_model.Settings, load)

@@ -10,7 +10,7 @@ import pytest
 import torch
 
 from cmr_model import load
-from cmr_model.problem import EncoderSpec
+from cmr_model.core.problem import EncoderSpec
 from cmr_verify import InputError, Rulebook
 from cmr_verify.files import sha256
 from tests.model.toys import Encoder, fruit, obeys_its_theory, photos, seeing, trained

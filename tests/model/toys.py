@@ -80,3 +80,15 @@ def obeys_its_theory(reasoner, examples, set_concepts=None):
     rulebook = reasoner.rulebook
     decisions = list(reasoner.predict(examples, set_concepts).decisions())
     return len(decisions) == len(examples) and all(conforms(rulebook, d) for d in decisions)
+
+
+def tensors(read):
+    """A reader of `cmr_model.tables`, made to give `Examples`."""
+
+    def converted(*arguments, **keywords):
+        result = read(*arguments, **keywords)
+        if isinstance(result, tuple):
+            return Examples.of(result[0]), *result[1:]
+        return result.map(Examples.of)
+
+    return converted

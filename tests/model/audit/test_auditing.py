@@ -11,7 +11,7 @@ from cmr_model.audit.methods import Method, faithfulness, methods_for
 from cmr_model.audit.pictures import draw
 from cmr_model.audit.settings import CAPTUM_METHODS
 from cmr_model.audit.subjects import SennSubject
-from cmr_model.problem import EncoderSpec
+from cmr_model.core.problem import EncoderSpec
 from cmr_verify import InputError
 from tests.model import toys
 from tests.model.senn.helpers import linear, on_images, on_rows, saddle, stripes

@@ -3,8 +3,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from cmr_model import extra
 from cmr_model.cli import cli
+from cmr_model.core import extra
 from cmr_verify.cli.running import status_of
 from tests.model.senn.helpers import write_table
 from tests.model.test_commands import command  # noqa: F401

@@ -13,7 +13,7 @@ from cmr_model import Reasoner, RequirementError, Vocabulary, load
 from cmr_model.cli import cli
 from cmr_model.cli.sources import read_parts, read_splits
 from cmr_model.cmr import enforcing
-from cmr_model.examples import Examples
+from cmr_model.training.examples import Examples
 from cmr_verify import Rulebook, check
 from cmr_verify.cli.running import status_of
 from cmr_verify.selector.network import Network

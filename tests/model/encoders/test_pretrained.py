@@ -7,11 +7,14 @@ import torch
 from PIL import Image
 
 from cmr_model import Reasoner
-from cmr_model.data.files import load_examples, load_problem
-from cmr_model.data.guess import Choices
 from cmr_model.encoders.finetuning import Tuning, fine_tune
 from cmr_model.encoders.pretrained import Pretrained
+from cmr_model.tables import files
+from cmr_model.tables.guess import Choices
 from cmr_verify import InputError
+from tests.model.toys import tensors
+
+load_examples, load_problem = tensors(files.load_examples), tensors(files.load_problem)
 
 TEXTS = ["good food and good service", "bad food", "good", "bad food"]
 

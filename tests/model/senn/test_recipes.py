@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from cmr_model import Examples, SelfExplainer, measure_stability
-from cmr_model.data import cifar10
+from cmr_model.recipes.readers import cifar10
 from cmr_model.senn.recipes import consistent, prepare
 from cmr_verify import InputError
 

@@ -1,0 +1,84 @@
+"""A proof that is bound to a model, and the decisions about which it says nothing."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+from cmr_model.cmr.export import export_selector, fingerprint
+from cmr_model.cmr.model import CMR
+from cmr_model.core.errors import RequirementError
+from cmr_model.core.predictions import Predictions
+from cmr_verify import InputError, Report, Rulebook
+from cmr_verify.toolkit import (
+    Assumption,
+    Network,
+    Options,
+    PathLike,
+    PropertyFile,
+    load_properties,
+    real_selector,
+    run_check,
+    unpack,
+)
+
+Paths = PathLike | Iterable[PathLike]
+
+
+def listed(properties: Paths) -> list[PathLike]:
+    """One property file or several. None at all would be a check that cannot fail."""
+    several = isinstance(properties, Iterable) and not isinstance(properties, str)
+    paths = list(properties) if several else [properties]  # type: ignore[arg-type]
+    if not paths or not all(isinstance(path, str | os.PathLike) for path in paths):
+        raise InputError(f"expected one or more property files, not {properties!r}")
+    return paths  # type: ignore[return-value]
+
+
+@dataclass(frozen=True)
+class Proof:
+    """A strict check that a model has passed, and the state of the model that it is about."""
+
+    paths: Sequence[PathLike]
+    timeout: float | None
+    files: Sequence[PropertyFile]
+    report: Report
+    state: str
+
+    @classmethod
+    def of(
+        cls, model: CMR, rulebook: Rulebook, properties: Paths, selector: str, timeout: float | None
+    ) -> Self:
+        """Check the model's `rulebook`. Whatever is violated, vacuous or unknown is a failure."""
+        paths = listed(properties)
+        files = [load_properties(path, rulebook) for path in paths]
+        weights = export_selector(model) if selector == "exact" else None
+        network = Network(weights, rulebook) if weights else real_selector(rulebook, selector)
+        report = run_check(rulebook, files, Options(strict=True, timeout=timeout, network=network))
+        if not report.ok:
+            raise RequirementError.unproved(report)
+        return cls(
+            [Path(path).absolute() for path in paths], timeout, files, report, fingerprint(model)
+        )
+
+    def covers(self, model: CMR) -> bool:
+        """Whether the rules and the selector are still those that were checked."""
+        return self.state == fingerprint(model)
+
+    def renewed(self, model: CMR, rulebook: Rulebook) -> Self:
+        """The same files, read again and proved of a model that has changed."""
+        return self.of(model, rulebook, self.paths, self.report.selector, self.timeout)
+
+    def flag(self, predictions: Predictions) -> Predictions:
+        """The predictions, each with the assumptions that fail on it."""
+        trace = predictions.trace()
+        inputs = trace.inputs(self.report.rulebook)
+        failing = {
+            Assumption(each.name, each.source.name, each.line, each.text): unpack(
+                inputs.evaluate(~each.formula, trace.chosen), len(trace)
+            )
+            for file in self.files
+            for each in file.assumptions
+        }
+        failed = [tuple(a for a in failing if failing[a][row]) for row in range(len(trace))]
+        return replace(predictions, failed_assumptions=failed)

@@ -1,0 +1,363 @@
+"""The Python API: a CMR that can be fitted, asked, edited, saved and loaded."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import asdict, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from safetensors.torch import save
+from torch import Tensor, nn
+from torch.utils.data import Dataset
+
+from cmr_model.cmr import applying, edits, fitting
+from cmr_model.cmr.checks import require_inputs, require_labels
+from cmr_model.cmr.enforcing import Enforcement, Enforcer
+from cmr_model.cmr.export import export, export_selector, require_same
+from cmr_model.cmr.model import CMR, Objective
+from cmr_model.cmr.overriding import overrides
+from cmr_model.cmr.proofs import Paths, Proof, listed
+from cmr_model.cmr.slots import Role
+from cmr_model.cmr.tuning import tune_selector
+from cmr_model.core import evaluation
+from cmr_model.core.predictions import Predictions
+from cmr_model.core.problem import EncoderSpec, Problem, prepare_recipe
+from cmr_model.core.progress import Epoch, Step
+from cmr_model.core.settings import Settings
+from cmr_model.core.vocabulary import Vocabulary
+from cmr_model.runtime import runs
+from cmr_model.tables.files import load_examples
+from cmr_model.tables.table import Layout
+from cmr_model.training.examples import Examples
+from cmr_model.training.learner import Learner
+from cmr_model.training.loop import in_order, pick_device, seeded
+from cmr_model.training.storage import snapshot
+from cmr_verify import Group, InputError, Report, Rulebook
+from cmr_verify.toolkit import HASH_KEY, SELECTOR_FILE, PathLike, parse_rule, sha256
+
+Labelled = Examples | Dataset[Any]
+_OWN_ENCODER = "user"
+
+
+class Reasoner(Learner):
+    """A Concept-based Memory Reasoner, with all that is needed to deploy it.
+
+    `encoder` maps a batch of inputs to concept logits, or to those and an embedding; without one
+    the inputs are the concepts. Keywords are fields of `Settings`.
+    """
+
+    kind = "cmr"
+    _recipe = staticmethod(prepare_recipe)
+
+    def __init__(
+        self,
+        vocabulary: Vocabulary,
+        encoder: nn.Module | EncoderSpec | None = None,
+        **settings: Any,
+    ) -> None:
+        super().__init__()
+        chosen = Settings.of(settings)
+        self._spec = encoder if isinstance(encoder, EncoderSpec) else None
+        self._input_shape: list[int] | None = None
+        self._proof: Proof | None = None
+        with seeded(chosen.seed):
+            built = encoder.build() if isinstance(encoder, EncoderSpec) else encoder
+            self.module = CMR(vocabulary, built, chosen)
+
+    @classmethod
+    def for_problem(cls, problem: Problem[Examples], **settings: Any) -> Self:
+        """An untrained model for a recipe or a file. Keywords override the problem's settings."""
+        reasoner = cls(problem.vocabulary, problem.encoder, **{**problem.settings, **settings})
+        reasoner.preprocessing = problem.preprocessing
+        return reasoner
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        """The names of the concepts, groups and tasks."""
+        return self.module.vocabulary
+
+    @property
+    def rulebook(self) -> Rulebook:
+        """The rules that the model decides with now, ready for `cmr_verify`."""
+        return self._export(self._weights())
+
+    # Training and use
+
+    def fit(
+        self,
+        train: Labelled,
+        validation: Labelled | None = None,
+        *,
+        checkpoint_dir: PathLike | None = None,
+        on_step: Callable[[Step], None] | None = None,
+        **settings: Any,
+    ) -> Self:
+        """Train, or go on training. A `Dataset` holds items `(input, concepts, tasks)`.
+
+        With `checkpoint_dir`, an interrupted call resumes when it is repeated. Keywords change
+        settings from now on, except those that shape the network.
+        """
+        learn = partial(fitting.fit, first=not self.history, on_step=on_step)
+        return self._train(learn, train, validation, checkpoint_dir, settings)
+
+    def tune_selector(
+        self,
+        train: Labelled,
+        validation: Labelled | None = None,
+        *,
+        checkpoint_dir: PathLike | None = None,
+        on_step: Callable[[Step], None] | None = None,
+        **settings: Any,
+    ) -> Self:
+        """As `fit`, but the encoder and the rules stay exactly as they are."""
+        self._require_trained()
+        learn = partial(tune_selector, on_step=on_step)
+        return self._train(learn, train, validation, checkpoint_dir, settings)
+
+    def _train(
+        self,
+        learn: Callable[..., list[Epoch]],
+        train: Labelled,
+        validation: Labelled | None,
+        checkpoint_dir: PathLike | None,
+        settings: Mapping[str, Any],
+    ) -> Self:
+        model = self.module
+        examples, held_out = parts = self._training_sets(train, validation)
+        with fitting.undone_on_failure(model):
+            model.configure(Settings.of({**asdict(model.settings), **settings}))
+            slots = snapshot(model.slots).values()
+            checkpoint = self._checkpoint(checkpoint_dir, model.settings, parts, slots)
+            self.history += learn(model, examples, held_out, checkpoint=checkpoint)
+        if self._spec and isinstance(examples.inputs, Tensor):
+            self._input_shape = list(examples.inputs.shape[1:])
+        return self
+
+    def predict(self, inputs: Any, set_concepts: Any = None) -> Predictions:
+        """Decide on an array, `Examples`, or a `Dataset` of inputs or tuples that begin with one.
+
+        `set_concepts` overrides predicted concepts: `{name: value}` for all rows, or an array
+        `[rows, concepts]` with NaN where the prediction stands. The rest of a group follows suit.
+        """
+        self._require_trained()
+        proof = self._current_proof()
+        predictions = self._decide(inputs, set_concepts)
+        return proof.flag(predictions) if proof else predictions
+
+    def _decide(self, inputs: Any, set_concepts: Any = None) -> Predictions:
+        model = self.module.eval()
+        examples = inputs
+        if not isinstance(inputs, Examples):
+            examples = Examples.unlabelled(inputs, self.vocabulary)
+        require_inputs(model, examples, self._input_shape)
+        given = replace(examples, concepts=overrides(model, set_concepts, examples))
+        parts = []
+        for batch in in_order(given, model.settings, model.device):
+            out = model(batch.inputs, batch.concepts)
+            ids = model.slots.ids.gather(1, out.slots.T).T
+            columns = (out.concepts, ids, out.tasks, out.fires.any(-1), out.scores)
+            parts.append([column.cpu().numpy() for column in columns])
+        arrays = map(np.concatenate, zip(*parts, strict=True))
+        return Predictions(self.vocabulary, examples.rows.numpy(), *arrays)
+
+    def evaluate(self, examples: Labelled, set_concepts: Any = None) -> evaluation.Evaluation:
+        """Score the decisions on labelled examples."""
+        examples = self._labelled(examples)
+        predictions, given = self.predict(examples, set_concepts), self.module.encoder is None
+        return evaluation.evaluate(predictions, examples, export(self.module), given)
+
+    def _read(self, path: Path, layout: Layout | None) -> tuple[Examples, Iterable[str]]:
+        samples, notes = load_examples(path, self.preprocessing, self.vocabulary, layout)
+        return Examples.of(samples), notes
+
+    # Specifications
+
+    def require(
+        self, properties: Paths, *, selector: str = "free", timeout: float | None = None
+    ) -> Report:
+        """Prove property files of this model, or raise `RequirementError`.
+
+        From then on predictions say where an assumption fails, and if the model is changed it
+        decides nothing until it has passed again. This replaces any earlier requirement.
+        """
+        self._proof = Proof.of(self.module, self.rulebook, properties, selector, timeout)
+        return self._proof.report
+
+    @property
+    def proof(self) -> Report | None:
+        """The check that `require` asked for, of the model as it is now."""
+        proof = self._current_proof()
+        return proof.report if proof else None
+
+    def _current_proof(self) -> Proof | None:
+        if self._proof and not self._proof.covers(self.module):
+            self._proof = self._proof.renewed(self.module, self.rulebook)
+        return self._proof
+
+    def enforce(
+        self,
+        properties: Paths,
+        train: Labelled,
+        validation: Labelled | None = None,
+        test: Labelled | None = None,
+        *,
+        max_accuracy_loss: float | None = None,
+        allow_dropping: bool = False,
+        timeout: float | None = 300,
+        on_step: Callable[[Step], None] | None = None,
+    ) -> Enforcement:
+        """Repair and train a fitted model until it passes, or raise and leave it as it was.
+
+        The cost is measured on `test`, or else on `validation`, or else on `train`.
+        """
+        self._require_trained()
+        examples, held_out = self._training_sets(train, validation)
+        measured = None if test is None else self._labelled(test)
+        paths = listed(properties)
+        enforcer = Enforcer(
+            self.module, self._decide, paths, examples, held_out, allow_dropping, timeout, on_step
+        )
+        with fitting.undone_on_failure(self.module):
+            outcome, epochs = enforcer.run(measured, max_accuracy_loss)
+        self.history += epochs
+        return outcome
+
+    # Interventions
+
+    def apply(self, rulebook: Rulebook | PathLike) -> list[tuple[str, int]]:
+        """Take exactly these rules, and return the task and id of each that changed.
+
+        Follow it with `tune_selector`.
+        """
+        self._require_trained()
+        edited = rulebook if isinstance(rulebook, Rulebook) else Rulebook.load(rulebook)
+        with seeded(self.module.settings.seed, self.module.slots.capacity):
+            return applying.apply(self.module, edited)
+
+    def add_rule(self, text: str, *, frozen: bool = True) -> int:
+        """Add a rule such as `apple <- red & !square`, and return its id."""
+        task, rule = parse_rule(text)
+        with seeded(self.module.settings.seed, self.module.slots.capacity):
+            return edits.add_rule(self.module, task, rule, frozen)
+
+    def add_tree(
+        self, tree: Any, task: str, *, positive: Any = 1, frozen: bool = True
+    ) -> list[int]:
+        """Add a rule for each `positive` leaf of a scikit-learn tree fitted on the concepts."""
+        rules = list(edits.tree_rules(tree, self.vocabulary.concepts, positive))
+        for rule in rules:
+            edits.roles_of(self.module, task, rule)  # refuse the whole tree or none of it
+        with seeded(self.module.settings.seed, self.module.slots.capacity):
+            return [edits.add_rule(self.module, task, rule, frozen) for rule in rules]
+
+    def freeze(self, task: str, rule: int, *, frozen: bool = True) -> None:
+        """Keep a rule as it is through further training, or release it."""
+        edits.freeze(self.module, task, rule, frozen)
+
+    def remove(self, task: str, rule: int) -> None:
+        """Take a rule out of the model. Its id is not used again."""
+        with seeded(self.module.settings.seed, self.module.slots.capacity):
+            edits.remove(self.module, task, rule)
+
+    def forbid(
+        self,
+        concept: str,
+        roles: str | Iterable[str] = ("positive", "negative"),
+        *,
+        task: str | None = None,
+        rule: int | None = None,
+    ) -> None:
+        """Forbid roles to a concept or group: in all rules, those of a `task`, or one `rule`."""
+        names = [roles] if isinstance(roles, str) else roles
+        edits.forbid(self.module, concept, [Role.named(name) for name in names], task, rule)
+
+    # Storage
+
+    def save(self, folder: PathLike, *, overwrite: bool = False) -> None:
+        """Write the run folder. Under `torchrun`, process 0 does."""
+        model, weights = self.module, self._weights()
+        manifest = {
+            "settings": asdict(model.settings),
+            "objective": {"beta": model.objective.beta, "label_noise": model.objective.label_noise},
+            **self._reading(),
+        }
+        files: dict[str, str | bytes] = {runs.RULEBOOK: self._export(weights).dumps()}
+        if selector := export_selector(model):
+            files[SELECTOR_FILE] = selector
+        self._write(folder, overwrite, manifest, weights, files)
+
+    @classmethod
+    def load(cls, folder: PathLike, encoder: nn.Module | None = None, device: str = "cpu") -> Self:
+        """Load a run, if its weights decode to its rulebook and hold its exported selector.
+
+        No code is stored, so a model with your own encoder needs a new instance as `encoder`.
+        """
+        with cls._opened(folder) as (manifest, state):
+            reasoner = cls._described(manifest, encoder)
+            with seeded(0):
+                reasoner.module.reserve(state["slots.ids"].shape[1])
+            reasoner.module.load_state_dict(state)
+        written = Rulebook.load(Path(folder, runs.RULEBOOK))
+        require_same(written, reasoner.module, manifest["weights_sha256"])
+        reading = runs.reading_sha256(manifest)
+        if written.metadata.get(runs.READING_KEY, reading) != reading:
+            raise InputError(
+                f"{Path(folder, runs.MANIFEST)} no longer reads inputs as the rulebook means them",
+                "restore it; to read a table another way, train again with --schema",
+            )
+        reasoner.module.to(pick_device(device)).eval()
+        return reasoner
+
+    @classmethod
+    def _described(cls, manifest: Mapping[str, Any], encoder: nn.Module | None) -> Self:
+        stored = manifest["encoder"]
+        if stored == _OWN_ENCODER and encoder is None:
+            hint = "in Python, pass a new instance of it: load(folder, encoder=MyEncoder())"
+            raise InputError("the model was trained with an encoder of the user's own", hint)
+        if stored != _OWN_ENCODER and encoder is not None:
+            raise InputError("the model was not trained with an encoder of the user's own")
+        names = manifest["vocabulary"]
+        reasoner = cls(
+            Vocabulary(**{**names, "groups": [Group(**group) for group in names["groups"]]}),
+            EncoderSpec(**stored) if isinstance(stored, dict) else encoder,
+            **manifest["settings"],
+        )
+        reasoner.module.objective = Objective(**manifest["objective"])
+        reasoner._input_shape = manifest["input_shape"]
+        reasoner._restore(manifest)
+        return reasoner
+
+    def _weights(self) -> bytes:
+        self._require_trained()
+        return save(snapshot(self.module))
+
+    def _reading(self) -> dict[str, Any]:
+        own = None if self.module.encoder is None else _OWN_ENCODER
+        return {
+            "encoder": asdict(self._spec) if self._spec else own,
+            "input_shape": self._input_shape,
+            "vocabulary": asdict(self.vocabulary),
+            "preprocessing": self.preprocessing,
+        }
+
+    def _export(self, weights: bytes) -> Rulebook:
+        files = {"weights_sha256": weights, HASH_KEY: export_selector(self.module)}
+        hashes = {key: sha256(content) for key, content in files.items() if content}
+        hashes[runs.READING_KEY] = runs.reading_sha256(self._reading())
+        return export(self.module, {**self.provenance, **hashes})
+
+    def _training_sets(
+        self, train: Labelled, validation: Labelled | None
+    ) -> tuple[Examples, Examples | None]:
+        examples = self._labelled(train)
+        if examples.tasks.isnan().all():
+            raise InputError("there are no task labels to train on")
+        return examples, None if validation is None else self._labelled(validation)
+
+    def _labelled(self, data: Labelled) -> Examples:
+        if not isinstance(data, Examples):
+            data = Examples.from_dataset(data)
+        require_inputs(self.module, data, self._input_shape)
+        require_labels(self.module, data)
+        return data

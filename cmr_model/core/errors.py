@@ -1,0 +1,27 @@
+"""The one error that is particular to models. It needs no torch."""
+
+from typing import Self
+
+from cmr_verify import CmrError, Report
+from cmr_verify.toolkit import some_of
+
+
+class RequirementError(CmrError):
+    """A model is not proved to meet what is required of it, or cannot be trained to.
+
+    `report` is the check that failed, where one did.
+    """
+
+    def __init__(self, message: str, hint: str | None = None, report: Report | None = None) -> None:
+        super().__init__(message, hint)
+        self.report = report
+
+    @classmethod
+    def unproved(cls, report: Report) -> Self:
+        """Name the statements that a strict check does not accept."""
+        failures = [
+            f"{result.name} is {'vacuous' if result.vacuous else result.verdict}"
+            for result in report.results
+            if result.vacuous or result.verdict != "holds"
+        ]
+        return cls(f"the model is not proved: {some_of(failures)}", report=report)

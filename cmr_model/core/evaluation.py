@@ -1,0 +1,203 @@
+"""How good a model's decisions are, and whether its rules or its selector make them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.metrics import accuracy_score, precision_score, recall_score, roc_auc_score
+
+from cmr_model.core.predictions import Predictions
+from cmr_model.core.samples import Labelled
+from cmr_verify import InputError, Rulebook, Task
+from cmr_verify.toolkit import some_of
+
+_GAP = 0.02  # between accuracy and rules-only accuracy, from which the user is warned
+_EXAMPLE_ROWS = 3
+
+
+@dataclass(frozen=True)
+class RuleScore:
+    """One rule: how often it was selected, how often it then said yes, and how rightly."""
+
+    id: int
+    selected: int
+    fired: int
+    precision: float | None
+    rows: tuple[int, ...]  # a few on which it said yes
+
+
+@dataclass(frozen=True)
+class TaskScore:
+    """One task. A figure is None where the examples leave it undefined."""
+
+    name: str
+    positives: int
+    accuracy: float | None
+    precision: float | None
+    recall: float | None
+    auc: float | None
+    rules: tuple[RuleScore, ...] = ()
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Figures over the examples that have a task label."""
+
+    examples: int
+    unlabelled: int  # examples that lack some or all task labels, and so are not scored in full
+    accuracy: float  # every task of the example is right
+    auc: float | None  # of the scores, averaged over tasks
+    tasks: tuple[TaskScore, ...]
+
+    def warnings(self) -> list[str]:
+        """Reasons not to take the accuracy at face value."""
+        found = [self._unscored] if self.unlabelled else []
+        if silent := [task.name for task in self.tasks if task.recall == 0]:
+            found.append(
+                f"no positive example of {some_of(silent)} is recognised, "
+                "and a task that always says no passes most properties"
+            )
+        return found
+
+    @property
+    def _unscored(self) -> str:
+        return f"task labels are missing in {self.unlabelled:,} of the rows, and are not scored"
+
+    def shortfalls(
+        self,
+        min_accuracy: float | None = None,
+        min_recall: float | None = None,
+        *,
+        allow_missing_labels: bool = False,
+    ) -> list[str]:
+        """The gates that fail. Every task must reach `min_recall`, so each needs a positive.
+
+        A decision with no label may be wrong, so by default no gate passes with one.
+        """
+        failed = []
+        gated = min_accuracy is not None or min_recall is not None
+        if gated and self.unlabelled and not allow_missing_labels:
+            failed.append(f"{self._unscored}; --allow-missing-labels judges by the rest")
+        if min_accuracy is not None and not self.accuracy >= min_accuracy:
+            failed.append(f"accuracy {self.accuracy:.6g} is below {min_accuracy:g}")
+        for task in self.tasks if min_recall is not None else ():
+            if task.recall is None:
+                failed.append(f"recall of {task.name} is unknown: there is no positive example")
+            elif min_recall is not None and not task.recall >= min_recall:
+                failed.append(f"recall {task.recall:.6g} of {task.name} is below {min_recall:g}")
+        return failed
+
+
+@dataclass(frozen=True)
+class Evaluation(Scores):
+    """With the figures that only a model with rules has."""
+
+    rules_only_accuracy: float  # saying yes wherever any rule fires
+    concept_accuracy: float | None
+    no_class: int | None  # abstentions, where the tasks are classes
+    several_classes: int | None
+
+    def warnings(self) -> list[str]:
+        """Reasons not to take the rules, or a proof about them, at face value."""
+        found = []
+        gap = self.accuracy - self.rules_only_accuracy
+        if abs(gap) > _GAP:
+            cause = ", not the rules, is classifying" if gap > 0 else " passes over right rules"
+            found.append(
+                f"accuracy is {self.accuracy:.1%} but the rules alone reach "
+                f"{self.rules_only_accuracy:.1%}: the selector{cause}"
+            )
+        return found + super().warnings()
+
+
+def score(
+    names: Sequence[str],
+    decisions: NDArray[np.bool_],
+    scores: NDArray[np.float32],
+    examples: Labelled,
+    exclusive: bool = False,
+) -> Scores:
+    """Score the decisions of any model. The arrays have a column for each name."""
+    labels, right = np.asarray(examples.tasks), accuracy(decisions, examples, exclusive)
+    tasks = tuple(map(_score_task, names, decisions.T, scores.T, labels.T))
+    auc = _mean(np.array([task.auc for task in tasks if task.auc is not None]))
+    missing = np.isnan(labels)
+    return Scores(int((~missing.all(1)).sum()), int(missing.any(1).sum()), right, auc, tasks)
+
+
+def evaluate(
+    predictions: Predictions, examples: Labelled, rulebook: Rulebook, given_concepts: bool
+) -> Evaluation:
+    """Score predictions. With `given_concepts` the model predicts none, so they are not scored."""
+    labels, concepts = np.asarray(examples.tasks), np.asarray(examples.concepts)
+    names, exclusive = predictions.vocabulary.tasks, predictions.vocabulary.exclusive
+    plain = score(names, predictions.tasks, predictions.scores, examples, exclusive)
+    tasks = tuple(
+        replace(scored, rules=_score_rules(task, column, predictions, labels[:, column]))
+        for column, (task, scored) in enumerate(zip(rulebook.tasks, plain.tasks, strict=True))
+    )
+    right_concepts = (predictions.concepts == concepts)[~np.isnan(concepts)]
+    true_tasks = predictions.tasks[~np.isnan(labels).all(1)].sum(1)
+    return Evaluation(
+        examples=plain.examples,
+        unlabelled=plain.unlabelled,
+        accuracy=plain.accuracy,
+        rules_only_accuracy=accuracy(predictions.rules_only, examples, exclusive),
+        auc=plain.auc,
+        concept_accuracy=None if given_concepts else _mean(right_concepts),
+        no_class=int((true_tasks == 0).sum()) if exclusive else None,
+        several_classes=int((true_tasks > 1).sum()) if exclusive else None,
+        tasks=tasks,
+    )
+
+
+def accuracy(decisions: NDArray[np.bool_], examples: Labelled, exclusive: bool = False) -> float:
+    """Of the examples with a task label, the share on which every labelled task is right.
+
+    Among `exclusive` tasks an abstention is wrong, even on an example of none of the classes.
+    """
+    labels = np.asarray(examples.tasks)
+    missing = np.isnan(labels)
+    if missing.all():
+        raise InputError("there are no task labels to evaluate against")
+    right = ((decisions == labels) | missing).all(1)
+    if exclusive:
+        right &= decisions.sum(1) == 1
+    return float(right[~missing.all(1)].mean())
+
+
+def _score_rules(
+    task: Task, column: int, predictions: Predictions, labels: NDArray[np.float32]
+) -> tuple[RuleScore, ...]:
+    known = ~np.isnan(labels)
+    truth, said = labels[known] == 1, predictions.tasks[known, column]
+    rules = []
+    for rule in task.rules:
+        selected = predictions.selected[known, column] == rule.id
+        fired = selected & said
+        rows = tuple(predictions.rows[known][fired][:_EXAMPLE_ROWS].tolist())
+        rules.append(
+            RuleScore(rule.id, int(selected.sum()), int(fired.sum()), _mean(truth[fired]), rows)
+        )
+    return tuple(rules)
+
+
+def _score_task(
+    name: str, said: NDArray[np.bool_], scores: NDArray[np.float32], labels: NDArray[np.float32]
+) -> TaskScore:
+    known = ~np.isnan(labels)
+    truth, said = labels[known] == 1, said[known]
+    both = truth.any() and not truth.all()
+    return TaskScore(
+        name,
+        positives=int(truth.sum()),
+        accuracy=float(accuracy_score(truth, said)) if known.any() else None,
+        precision=float(precision_score(truth, said)) if said.any() else None,
+        recall=float(recall_score(truth, said)) if truth.any() else None,
+        auc=float(roc_auc_score(truth, scores[known])) if both else None,
+    )
+
+
+def _mean(values: NDArray[np.generic]) -> float | None:
+    return float(values.astype(float).mean()) if len(values) else None

@@ -1,0 +1,64 @@
+"""A model's decisions on some inputs, each with the concepts and the rule behind it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass
+from itertools import compress
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cmr_model.core.vocabulary import Vocabulary
+from cmr_verify.toolkit import Assumption, Decision, Origin, Trace
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """Arrays with a row for each input, and columns in the order of the vocabulary."""
+
+    vocabulary: Vocabulary
+    rows: NDArray[np.int64]  # each input's number in its source
+    concepts: NDArray[np.bool_]
+    selected: NDArray[np.int64]  # rule ids
+    tasks: NDArray[np.bool_]  # the decisions: the selected rule fires
+    rules_only: NDArray[np.bool_]  # some rule fires
+    scores: NDArray[np.float32]  # the paper's eq. 9, for ranking; no proof covers it
+    _: KW_ONLY
+    # If a proof was required of the model: for each row, those of its assumptions that are false.
+    failed_assumptions: Sequence[tuple[Assumption, ...]] | None = None
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def proved(self) -> NDArray[np.bool_]:
+        """The rows that the model's proof is about. Without one, none."""
+        failed = self.failed_assumptions
+        return np.array([failed is not None and not failed[row] for row in range(len(self))])
+
+    def decisions(self) -> Iterator[Decision]:
+        """Each row by name, as the verifier takes it."""
+        names = self.vocabulary
+        for concepts, selected, tasks in zip(self.concepts, self.selected, self.tasks, strict=True):
+            yield Decision(
+                frozenset(compress(names.concepts, concepts)),
+                dict(zip(names.tasks, selected.tolist(), strict=True)),
+                dict(zip(names.tasks, tasks.tolist(), strict=True)),
+            )
+
+    def trace(self) -> Trace:
+        """The rows in the verifier's form for real data."""
+        names = self.vocabulary
+        titles = (names.concepts, names.tasks, names.tasks)
+        columns = (
+            dict(zip(title, array.T.astype(int).tolist(), strict=True))
+            for title, array in zip(titles, (self.concepts, self.selected, self.tasks), strict=True)
+        )
+        return Trace(Origin(None, ""), self.rows.tolist(), *columns)
+
+    def classes(self) -> list[str | None]:
+        """Each row's one true task, or None where none or several are true.
+
+        There is no falling back on the best score: that decision would be outside the theory.
+        """
+        names = self.vocabulary.tasks
+        return [names[row.argmax()] if row.sum() == 1 else None for row in self.tasks]

@@ -1,0 +1,91 @@
+"""Labelled rows in NumPy, as the readers of files give them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Protocol, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cmr_verify import InputError
+
+
+@dataclass(frozen=True)
+class Raw:
+    """What a table says of each row beyond its concepts, by the name of the column."""
+
+    numbers: Mapping[str, NDArray[np.float64]] = field(default_factory=dict)  # NaN if absent
+    unseen: Mapping[str, NDArray[np.bool_]] = field(default_factory=dict)  # an unknown category
+
+    def take(self, at: NDArray[np.intp]) -> Self:
+        """Of the rows at these positions."""
+        return type(self)(
+            **{key: {name: part[name][at] for name in part} for key, part in vars(self).items()}
+        )
+
+
+class Labelled(Protocol):
+    """`Samples`, or `Examples`, whose labels are tensors that `np.asarray` reads."""
+
+    @property
+    def inputs(self) -> Any: ...
+    @property
+    def concepts(self) -> Any: ...
+    @property
+    def tasks(self) -> Any: ...
+    @property
+    def rows(self) -> Any: ...
+    @property
+    def raw(self) -> Raw: ...
+    def __len__(self) -> int: ...
+    def take(self, indices: Any) -> Self: ...
+
+
+@dataclass(frozen=True)
+class Samples:
+    """The fields of `Examples`, as arrays. `Examples.of` makes tensors of them without a copy."""
+
+    inputs: NDArray[Any]
+    concepts: NDArray[np.float32]  # 0, 1, or NaN where the label is missing
+    tasks: NDArray[np.float32]  # likewise
+    rows: NDArray[np.int64] = None  # type: ignore[assignment]  # by default from 1
+    raw: Raw = field(default_factory=Raw)
+
+    def __post_init__(self) -> None:
+        size = len(self.inputs)
+        for kind in ("concepts", "tasks"):
+            object.__setattr__(self, kind, as_labels(kind, getattr(self, kind), size))
+        rows = np.arange(1, size + 1) if self.rows is None else np.asarray(self.rows)
+        object.__setattr__(self, "rows", rows)
+
+    @classmethod
+    def of(cls, data: Labelled) -> Self:
+        """The same rows as arrays."""
+        if isinstance(data, cls):
+            return data
+        return cls(np.asarray(data.inputs), data.concepts, data.tasks, data.rows, data.raw)
+
+    def __len__(self) -> int:
+        return len(self.tasks)
+
+    def take(self, indices: Any) -> Self:
+        """The rows at these positions."""
+        at = np.asarray(indices, np.intp)
+        labels = self.concepts[at], self.tasks[at]
+        return type(self)(self.inputs[at], *labels, self.rows[at], self.raw.take(at))
+
+
+def as_labels(kind: str, array: Any, size: int) -> NDArray[np.float32]:
+    """`[size, columns]` of 0, 1 or NaN."""
+    labels = np.asarray(array, np.float32)
+    labels = labels[:, None] if labels.ndim == 1 else labels
+    if labels.ndim != 2 or len(labels) != size:
+        raise InputError(f"{size} inputs need {size} rows of {kind}, not {list(labels.shape)}")
+    wrong = ~((labels == 0) | (labels == 1) | np.isnan(labels))
+    if wrong.any():
+        row, column = np.argwhere(wrong)[0].tolist()
+        raise InputError(
+            f"{kind}[{row}, {column}] is {labels[row, column]:g}",
+            "a label is 0, 1, or NaN where it is missing; give each class a column of its own",
+        )
+    return labels

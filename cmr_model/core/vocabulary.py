@@ -1,0 +1,102 @@
+"""The names a model speaks in: its concepts, their groups and its tasks."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import chain
+
+from cmr_verify import Group, InputError, Rule, Rulebook, Task
+from cmr_verify.toolkit import did_you_mean, normal, some_of
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """Concepts and tasks in column order. `exclusive` says the tasks are classes of one label."""
+
+    concepts: Sequence[str]
+    tasks: Sequence[str]
+    groups: Sequence[Group] = ()
+    exclusive: bool = False
+
+    def __post_init__(self) -> None:
+        if not self.concepts or not self.tasks:
+            raise InputError("a model needs at least one concept and one task")
+        # Names that a rulebook would refuse must fail now, not after training.
+        rulebook = self.outline()
+        object.__setattr__(self, "concepts", tuple(rulebook.concepts))
+        object.__setattr__(self, "tasks", tuple(task.name for task in rulebook.tasks))
+        object.__setattr__(self, "groups", tuple(rulebook.groups))
+
+    def outline(self, rules: int = 1) -> Rulebook:
+        """A rulebook with these names, and so many empty rules a task."""
+        empty = tuple(Rule(number + 1) for number in range(rules))
+        tasks = tuple(Task(name, empty) for name in self.tasks)
+        return Rulebook(tuple(self.concepts), tasks, tuple(self.groups))
+
+    def concept(self, name: str) -> int:
+        """The column of a concept."""
+        return _position("concept", name, self.concepts)
+
+    def task(self, name: str) -> int:
+        """The column of a task."""
+        return _position("task", name, self.tasks)
+
+    def expand(self, name: str, *, with_missing: bool = False) -> list[int]:
+        """The columns of a concept, of a group, or of several with commas between them.
+
+        `with_missing` adds a table's `NAME=missing`, which stands outside a group of thresholds.
+        """
+        name = normal(name)
+        groups = {group.name: group.concepts for group in self.groups}
+        if "," in name and name not in (*groups, *self.concepts):
+            parts = (
+                self.expand(part.strip(), with_missing=with_missing) for part in name.split(",")
+            )
+            return list(chain.from_iterable(parts))
+        members = [name] if name in self.concepts else [*groups.get(name, [name])]
+        if with_missing and f"{name}=missing" in self.concepts:
+            members.append(f"{name}=missing")
+        return [self.concept(member) for member in members]
+
+    def missing_flags(self) -> dict[int, list[int]]:
+        """The column of each `NAME=missing` that stands beside a group, and those of the group."""
+        return {
+            self.concept(flag): [self.concept(member) for member in group.concepts]
+            for group in self.groups
+            if (flag := f"{group.name}=missing") in self.concepts and flag not in group.concepts
+        }
+
+    def hidden(self, names: Iterable[str]) -> set[int]:
+        """The columns to hide for these concepts and groups."""
+        columns = {column for name in names for column in self.expand(name, with_missing=True)}
+        for group in self.groups:
+            if len({self.concept(member) in columns for member in group.concepts}) > 1:
+                raise InputError(
+                    f'part of the group "{group.name}" is hidden, and the rest would give it away',
+                    "hide the whole group, by its name",
+                )
+        if len(columns) == len(self.concepts):
+            raise InputError("every concept is hidden, so nothing is left to decide with")
+        return columns
+
+
+@dataclass(frozen=True)
+class Targets(Vocabulary):
+    """A vocabulary of tasks alone: nobody labels the concepts of a SENN."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "tasks", tuple(self.tasks))
+        if not self.tasks or len(set(self.tasks)) < len(self.tasks):
+            raise InputError("a model needs at least one task, and a name of its own for each")
+        if self.exclusive and len(self.tasks) < 2:
+            raise InputError("classes need to be two or more", "one yes/no task is not exclusive")
+
+
+def _position(kind: str, name: str, names: Sequence[str]) -> int:
+    name = normal(name)
+    if name not in names:
+        quantity = re.split("[<>=]", name)[0].strip()
+        cuts = some_of((each for each in names if each.startswith(f"{quantity}>=")), 50)
+        hint = f"the model's cuts of {quantity} are {cuts}" if cuts else did_you_mean(name, names)
+        raise InputError(f'the model has no {kind} "{name}"', hint)
+    return names.index(name)

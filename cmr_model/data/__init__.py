@@ -1,1 +1,0 @@
-"""Readers of tables, arrays and public data sets."""

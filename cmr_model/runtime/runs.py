@@ -1,0 +1,121 @@
+"""The run folder: a manifest, the weights it names by hash, and the files that go with them."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from cmr_verify import InputError, __version__
+from cmr_verify.toolkit import SELECTOR_FILE, PathLike, read_text, sha256, write_atomically
+
+FORMAT, VERSION = "cmr-run", 1
+MANIFEST, WEIGHTS, RULEBOOK, SCHEMA = (
+    "manifest.json",
+    "model.safetensors",
+    "rulebook.json",
+    "schema.json",
+)
+PROTOTYPES = "prototypes.png"
+CHECKPOINT = "checkpoint.safetensors"
+READING_KEY = "reading_sha256"  # in the rulebook's metadata
+_READING = ("vocabulary", "preprocessing", "encoder", "input_shape")
+
+
+def reading_sha256(manifest: Mapping[str, Any]) -> str:
+    """Stands for how inputs become concepts, and so for what the names in a proof mean."""
+    stored = json.loads(json.dumps({key: manifest[key] for key in _READING}))
+    return sha256(json.dumps(stored, sort_keys=True))
+
+
+def checkpoints(folder: Path) -> list[Path]:
+    """What an unfinished run has left in the folder, half-written drafts included."""
+    names = (CHECKPOINT, Path(CHECKPOINT).with_suffix(".concepts").name)
+    return [
+        path for name in names for form in (name, f".{name}.*.tmp") for path in folder.glob(form)
+    ]
+
+
+def require_vacant(folder: Path, overwrite: bool = False) -> None:
+    """Refuse a folder that cannot hold a run or, unless asked to overwrite, already holds one."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file, not a folder")
+    for name in (
+        () if overwrite else (MANIFEST, WEIGHTS, RULEBOOK, SELECTOR_FILE, SCHEMA, PROTOTYPES)
+    ):
+        if (folder / name).exists():
+            raise InputError(
+                f"{folder} already holds a run ({name})",
+                "name another folder, or pass --overwrite (overwrite=True in Python)",
+            )
+
+
+@contextmanager
+def claimed(folder: Path, overwrite: bool, resume: bool) -> Iterator[bool]:
+    """Around all the work on a new run. Gives whether its save may replace files.
+
+    A folder that holds a run, finished or not, is refused unless the flags say what to do.
+    """
+    unfinished = checkpoints(folder)
+    if unfinished and resume and not (folder / MANIFEST).exists():
+        overwrite = True  # it may have been killed while it was being saved
+    require_vacant(folder, overwrite)
+    if unfinished and not (resume or overwrite):
+        hint = "go on with it by adding --resume, or discard it with --overwrite"
+        raise InputError(f"{folder} holds an interrupted run", hint)
+    yield overwrite
+
+
+def write_run(
+    folder: Path, manifest: Mapping[str, Any], weights: bytes, files: Mapping[str, str | bytes]
+) -> None:
+    """Write the manifest last: a folder without one, or with an older one, does not load."""
+    header = {"format": FORMAT, "version": VERSION, "tool": f"cmr-verify {__version__}"}
+    whole = {**header, "weights_sha256": sha256(weights), **manifest}
+    text = json.dumps(whole, indent=2, ensure_ascii=False) + "\n"
+    contents: dict[str, str | bytes] = {WEIGHTS: weights, **files, MANIFEST: text}
+    for name, content in contents.items():
+        write_atomically(folder / name, content)
+    stale = [folder / name for name in (RULEBOOK, SELECTOR_FILE, PROTOTYPES) if name not in files]
+    for path in stale + checkpoints(folder):  # no rulebook may outlive its model
+        path.unlink(missing_ok=True)
+
+
+def read_manifest(folder: Path) -> dict[str, Any]:
+    """The manifest of a finished run."""
+    if not (folder / MANIFEST).is_file():
+        hint = (
+            "its training did not finish; if it was interrupted, repeat the command with --resume"
+        )
+        raise InputError(f"{folder} holds no {MANIFEST}", hint if checkpoints(folder) else None)
+    return read_header(read_text(folder / MANIFEST), folder / MANIFEST, FORMAT, VERSION)
+
+
+def read_run(folder: Path) -> tuple[dict[str, Any], bytes]:
+    """The manifest, and the weights if they are the ones it names."""
+    manifest = read_manifest(folder)
+    try:
+        weights = (folder / WEIGHTS).read_bytes()
+    except OSError as error:
+        raise InputError(f"cannot read {folder / WEIGHTS}: {error.strerror}") from None
+    if sha256(weights) != manifest.get("weights_sha256"):
+        raise InputError(
+            f"{folder / WEIGHTS} is not the file that {MANIFEST} names: it has changed"
+        )
+    return manifest, weights
+
+
+def read_header(text: str, path: PathLike, name: str, version: int) -> dict[str, Any]:
+    """A JSON object of that format, at that version or an older one."""
+    try:
+        header = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid JSON: {error}") from None
+    if not isinstance(header, dict) or header.get("format") != name:
+        raise InputError(f"{path} is not a {name} file")
+    if header.get("version") not in range(1, version + 1):
+        raise InputError(
+            f"{path} has version {header.get('version')}, and this release reads up to {version}",
+            "upgrade cmr-verify",
+        )
+    return header

@@ -1,0 +1,1 @@
+"""From a file to columns, a schema and arrays. No torch."""
