@@ -16,8 +16,9 @@ from cmr_verify.errors import InputError, some_of
 from cmr_verify.files import MEGABYTE, PathLike, read_bytes
 from cmr_verify.rulebook.model import LARGEST_FILE_MB, Group, Rule, Rulebook, Task
 
-# The axes before the last, which holds positive, negative and irrelevant.
-LAYOUTS = {"cmr": ("tasks", "rules", "concepts"), "pyc": ("batch", "rules", "concepts", "tasks")}
+# The axes before the last, which holds positive, negative and irrelevant. In "pyc", a batch
+# axis may come first.
+LAYOUTS = {"cmr": ("tasks", "rules", "concepts"), "pyc": ("rules", "concepts", "tasks")}
 _POSITIVE, _NEGATIVE = 0, 1
 
 
@@ -28,7 +29,7 @@ def from_roles(
     if layout not in LAYOUTS:
         raise InputError(f"unknown layout {layout!r}", f"the layouts are {some_of(LAYOUTS)}")
     scores = _scores(roles, layout, {"concepts": len(concepts), "tasks": len(tasks)})
-    batch = scores[None] if layout == "cmr" else scores.transpose(0, 3, 1, 2, 4)
+    batch = scores if layout == "cmr" else scores.transpose(0, 3, 1, 2, 4)
 
     def place(found: NDArray[np.bool_]) -> str:
         task, rule, concept = np.argwhere(found)[0][1:]
@@ -70,6 +71,8 @@ def _scores(roles: Any, layout: str, sizes: dict[str, int]) -> NDArray[Any]:
     if scores.dtype.kind not in "biuf":
         raise InputError(f"the roles are of type {scores.dtype}, not numbers")
     axes = LAYOUTS[layout]
+    if layout == "pyc" and scores.ndim == 5:
+        axes = ("batch", *axes)
     fits = scores.ndim == len(axes) + 1 and scores.shape[-1] == 3 and scores.size
     if not fits or any(
         sizes.get(axis, n) != n for axis, n in zip(axes, scores.shape, strict=False)
@@ -79,7 +82,7 @@ def _scores(roles: Any, layout: str, sizes: dict[str, int]) -> NDArray[Any]:
             f"the roles have shape {list(scores.shape)}, not [{wanted}, 3]",
             f"check the names and the layout, {layout}",
         )
-    return scores
+    return scores if "batch" in axes else scores[None]
 
 
 def load_array(path: PathLike, key: str | None) -> NDArray[Any]:

@@ -23,7 +23,7 @@ def from_roles(roles, layout="cmr"):
 @pytest.mark.parametrize(
     ("roles", "layout"),
     [(ROLES, "cmr"), (ROLES * 0.4 + 0.2, "cmr"), (ROLES - 9, "cmr"), (ROLES > 0, "cmr"),
-     (ROLES.tolist(), "cmr"), (BATCHED, "pyc")],
+     (ROLES.tolist(), "cmr"), (BATCHED, "pyc"), (BATCHED[0], "pyc")],
 )  # fmt: skip
 def test_layouts_and_scores(roles, layout):
     assert [task.rules for task in from_roles(roles, layout).tasks] == RULES
@@ -47,6 +47,7 @@ def changed(roles, index, value):
         (changed(ROLES, (1, 0, 0, 0), np.nan), "cmr", "is NaN"),
         (BATCHED, "cmr", r"not \[2 tasks, rules, 3 concepts, 3\]"),
         (ROLES[:1], "cmr", "shape"),
+        (ROLES, "pyc", r"not \[rules, 3 concepts, 2 tasks, 3\]"),
         (BATCHED[:0], "pyc", "shape"),
         (ROLES.astype(str), "cmr", "not numbers"),
         (ROLES, "other", "unknown layout"),
