@@ -28,13 +28,15 @@ runs:
       uses: actions/setup-python@v6
       with:
         python-version: ${{ inputs.python-version }}
-        update-environment: false
+        update-environment: false # The job's later steps keep their own Python.
 
     - name: Install cmr-verify from this action's repository
       shell: bash
       env:
         PYTHON: ${{ steps.python.outputs.python-path }}
       run: |
+        # In a container this Python is not where it was built for, and cannot find libpython.
+        export LD_LIBRARY_PATH="${PYTHON%/bin/*}/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
         "$PYTHON" -m venv "$RUNNER_TEMP/cmr-verify"
         "$RUNNER_TEMP/cmr-verify/bin/pip" install --quiet "$GITHUB_ACTION_PATH"
 
@@ -42,11 +44,13 @@ runs:
       shell: bash
       working-directory: ${{ inputs.working-directory }}
       env:
+        PYTHON: ${{ steps.python.outputs.python-path }}
         RULEBOOK: ${{ inputs.rulebook }}
         PROPERTIES: ${{ inputs.properties }}
         OPTIONS: ${{ inputs.options }}
         REPORTS: ${{ inputs.reports }}
       run: |
+        export LD_LIBRARY_PATH="${PYTHON%/bin/*}/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
         arguments=(--strict)
         read -r -d '' -a options <<< "$OPTIONS" || true
         for option in "${options[@]}"; do arguments+=("$option"); done

@@ -52,7 +52,8 @@ def test_the_action_s_check_step(require, write, project, inputs, status, names)
     write("-my $(file).prop", "apple -> round")
     Path("cmr-verify").symlink_to(sys.prefix)
     step = ACTION["runs"]["steps"][-1]
-    env = {name: ACTION["inputs"][name.lower()]["default"] for name in step["env"]} | inputs
+    env = {name.upper(): each["default"] for name, each in ACTION["inputs"].items()}
+    env = {name: (env | inputs | {"PYTHON": sys.executable})[name] for name in step["env"]}
     env |= {"RUNNER_TEMP": str(project), "GITHUB_STEP_SUMMARY": "summary"}
     ran = subprocess.run(
         [require("bash"), "-eo", "pipefail", "-c", step["run"]], env=os.environ | env
@@ -60,3 +61,17 @@ def test_the_action_s_check_step(require, write, project, inputs, status, names)
     assert ran.returncode == status
     assert [case.name for case in junit_cases(Path("cmr-reports/junit.xml").read_text())] == names
     assert Path("summary").read_text() == Path("cmr-reports/report.md").read_text()
+
+
+def test_the_action_s_python_finds_its_library_in_a_container(require, write, project):
+    """Each program here stands for one that starts only with libpython's folder on the path."""
+    program = f'#!/bin/sh\ntest "$LD_LIBRARY_PATH" = "{project}/tool/lib:/own" && echo started\n'
+    for name in ("tool/bin/python", "cmr-verify/bin/pip", "cmr-verify/bin/cmr-verify"):
+        write(name, program).chmod(0o755)
+    started = ""
+    for step in ACTION["runs"]["steps"][1:]:
+        env = dict.fromkeys(step["env"], f"{project}/tool/bin/python")
+        env |= {"RUNNER_TEMP": str(project), "LD_LIBRARY_PATH": "/own", "GITHUB_STEP_SUMMARY": "s"}
+        command = [require("bash"), "-eo", "pipefail", "-c", step["run"]]
+        started += subprocess.check_output(command, env=os.environ | env, text=True)
+    assert started.split() == ["started"] * 3
