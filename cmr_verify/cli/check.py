@@ -28,7 +28,10 @@ class _Gate(click.Command):
             lenient = click.Context(self, resilient_parsing=True, ignore_unknown_options=True)
             super().parse_args(lenient, args)
             named = [lenient.params.get(name) for name in ("form", "output", "extra")]
-            outputs.record_failure(_outputs(*named), error)
+            rulebook = lenient.params.get("rulebook")
+            outputs.record_failure(
+                _outputs(*named), error, [rulebook] if isinstance(rulebook, str) else []
+            )
             raise
 
 
@@ -91,16 +94,18 @@ def command(
     unknown, 4 an internal fault.
     """
     wanted = _outputs(form, output, extra)
+    rulebooks = [request["rulebook"]] if request["rulebook"] else []
     try:
-        outputs.withdraw(wanted)
+        outputs.withdraw(wanted, rulebooks)
         checks, sources = _checks(**request)
+        rulebooks = [check.rulebook for check in checks]
         loaded = [check.load() for check in checks]
         outputs.require_apart(wanted, sources + [path for each in loaded for path in each.paths])
         outputs.require_outside(wanted, certificate)
         reports = [*map(_run, loaded)] if certificate is None else _certified(loaded, certificate)
         outputs.publish(wanted, reports)
     except BaseException as error:
-        outputs.record_failure(wanted, error)
+        outputs.record_failure(wanted, error, rulebooks)
         raise
     return exit_status(reports)
 

@@ -69,12 +69,15 @@ def publish(outputs: Sequence[Output], reports: Sequence[Report]) -> None:
         click.echo(annotation, err=printed not in ([], ["text"]))
 
 
-def withdraw(outputs: Iterable[Output]) -> None:
+def withdraw(outputs: Iterable[Output], rulebooks: Sequence[str]) -> None:
     """Void earlier reports before a check begins, in case it is killed."""
-    _void([each for each in outputs if _holds_report(each.path)], "the check did not finish")
+    earlier = [each for each in outputs if _holds_report(each.path)]
+    _void(earlier, "the check did not finish", rulebooks)
 
 
-def record_failure(outputs: Iterable[Output], error: BaseException) -> None:
+def record_failure(
+    outputs: Iterable[Output], error: BaseException, rulebooks: Sequence[str]
+) -> None:
     """Say in each file why there is no verdict.
 
     A file that is no report is left alone: it may be an input that was never reached.
@@ -83,18 +86,18 @@ def record_failure(outputs: Iterable[Output], error: BaseException) -> None:
     if isinstance(error, click.ClickException):
         error = InputError(error.format_message())
     if not isinstance(error, CmrError):
-        _void(ours, f"the check did not finish: {error!r}")
+        _void(ours, f"the check did not finish: {error!r}", rulebooks)
         return
-    _void(ours, str(error))
+    _void(ours, error, rulebooks)
     if github.is_running():
         click.echo(github.error_annotation(error), err=True)
 
 
-def _void(outputs: Iterable[Output], reason: str) -> None:
+def _void(outputs: Iterable[Output], reason: str | CmrError, rulebooks: Sequence[str]) -> None:
     for form, path in outputs:
         with suppress(InputError):  # The first error is the one to tell.
             if path != STANDARD_OUTPUT:
-                write_atomically(path, formats.render_error(form, reason))
+                write_atomically(path, formats.render_error(form, reason, rulebooks))
 
 
 def _holds_report(path: str) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from cmr_verify.checking.results import Report
-from cmr_verify.errors import harmless
+from cmr_verify.errors import CmrError, PropertyError, harmless
 from cmr_verify.reports import outline
 from cmr_verify.reports.document import VERSION, json_report, report_document
 from cmr_verify.reports.text import Paint, text_report
@@ -37,13 +37,15 @@ def render(form: str, reports: Sequence[Report], paint: Paint = lambda text, _: 
     return str(import_module(f"{__package__}.{form}").render(reports))
 
 
-def render_error(form: str, error: str) -> str:
+def render_error(form: str, error: str | CmrError, rulebooks: Sequence[str] = ()) -> str:
     """A document for a check that gave no verdict, which no reader takes for a pass."""
+    place = (error.file, error.line) if isinstance(error, PropertyError) else None
+    stop = outline.Stop(harmless(str(error)), list(dict.fromkeys(rulebooks)), place)
     if form == "text":
-        return f"{outline.STOPPED}: {harmless(error)}\n{outline.NO_VERDICT}\n"
+        return f"{outline.STOPPED}: {stop.error}\n{outline.NO_VERDICT}\n"
     if form == "json":
-        return _json("cmr-error", ok=False, error=error)
-    return str(import_module(f"{__package__}.{form}").render_error(harmless(error)))
+        return _json("cmr-error", ok=False, error=str(error))
+    return str(import_module(f"{__package__}.{form}").render_error(stop))
 
 
 def is_report(opening: bytes) -> bool:

@@ -1,7 +1,10 @@
 """One HTML file that needs no network. Its template, style and script are in page/."""
 
+import os
+import time
 from base64 import b64encode
 from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
 from hashlib import sha256
 from importlib.resources import files
 from typing import Any, NamedTuple
@@ -9,19 +12,23 @@ from typing import Any, NamedTuple
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from cmr_verify._version import __version__
-from cmr_verify.checking.results import Counterexample, Report, Witness
+from cmr_verify.checking.results import Counterexample, Report
 from cmr_verify.errors import harmless, some_of
 from cmr_verify.language.rules import shown_literals
 from cmr_verify.logic.printing import format_literal, format_name
 from cmr_verify.logic.scope import Scope
 from cmr_verify.reports import outline
-from cmr_verify.reports.counterexamples import Field, counterexample_fields
+from cmr_verify.reports.counterexamples import Field, counterexample_parts
+from cmr_verify.reports.selections import Step
 from cmr_verify.reports.words import brief, counted, rule_text
 from cmr_verify.rulebook.model import Rule
 
+_MOST_BLAMED = 12
+
 
 class _Literal(NamedTuple):
-    text: str
+    name: str
+    value: bool
     unmet: bool  # By the witness.
     mentioned: bool  # By the instance.
 
@@ -29,13 +36,11 @@ class _Literal(NamedTuple):
 class _Card(NamedTuple):
     """A rule as it stands beside a counterexample."""
 
-    label: str
+    step: Step
     row: int  # In the grid.
-    task: str
-    rule: Rule
     literals: list[_Literal]
     absent: list[str]  # Concepts that the instance mentions and the rule does not.
-    outcome: str
+    columns: list[int]  # To put first in the grid.
 
 
 class _Section:
@@ -43,46 +48,44 @@ class _Section:
 
     def __init__(self, report: Report) -> None:
         self.report = report
-        theory = report.theory
-        self.rows = [(task.name, rule) for task in theory.tasks for rule in task.rules]
-        self.row_of = {rule_text(*row, theory): number for number, row in enumerate(self.rows)}
+        self.rows = [(task.name, rule) for task in report.theory.tasks for rule in task.rules]
+        self.row_of = {(task, rule.id): number for number, (task, rule) in enumerate(self.rows)}
 
     def split(self, example: Counterexample) -> tuple[list[Field], list[_Card]]:
-        """A counterexample's lines, with each rule and the line after it taken out as a card."""
-        fields: list[Field] = []
-        cards = []
-        for label, said in counterexample_fields(example, self.report):
-            lines = list(said)
-            if example.witness and lines[1:] and lines[-2] in self.row_of:
-                *lines, rule, outcome = lines
-                witness = example.witness.other if label == "second" else example.witness
-                cards.append(self._card(label, self.row_of[rule], outcome, example, witness))
-            if lines:
-                fields.append((label, lines))
-        return fields, cards
+        """A counterexample's lines, and apart from them its rules."""
+        parts = list(counterexample_parts(example, self.report))
+        mentioned = Scope([example.instance], self.report.theory).direct
+        cards = [self._card(part, mentioned) for part in parts if isinstance(part, Step)]
+        return [part for part in parts if not isinstance(part, Step)], cards
 
-    def _card(
-        self, label: str, row: int, outcome: str, example: Counterexample, on: Witness | None
-    ) -> _Card:
-        theory, (task, rule) = self.report.theory, self.rows[row]
-        mentioned = Scope([example.instance], theory).direct
-        true = set(on.concepts) if on and label != "because" else None  # That is about both inputs.
+    def _card(self, step: Step, mentioned: set[str]) -> _Card:
+        theory, rule = self.report.theory, step.rule
         literals = [
-            _Literal(format_literal(c, v), true is not None and (c in true) != v, c in mentioned)
-            for c, v in shown_literals(rule, theory.groups)
+            _Literal(name, value, step.values.get(name, value) != value, name in mentioned)
+            for name, value in shown_literals(rule, theory.groups)
         ]
-        literals.sort(key=lambda each: (not each.mentioned, not each.unmet))  # Few are shown.
-        fired = true is not None and rule.fires(true)
-        absent = theory.in_order(mentioned.difference(*rule.literal_sets)) if fired else []
-        return _Card(label, row, task, rule, literals, absent, outcome.strip())
+        literals.sort(key=lambda x: (x.name != step.blamed, not x.mentioned, not x.unmet))
+        fired = step.label != "because" and not (rule.never or step.blamed)
+        unused = mentioned.intersection(theory.concepts).difference(*rule.literal_sets)
+        absent = theory.in_order(unused) if fired else []
+        first = [each.name for each in literals if each.mentioned or each.unmet] + absent
+        columns = [theory.position[name] for name in first[:_MOST_BLAMED]]
+        return _Card(step, self.row_of[step.task, rule.id], literals, absent, columns)
+
+    def listing(self) -> Iterator[str]:
+        """The rules for a reader without scripts."""
+        for task, rule in self.rows:
+            uses = "" if (count := _uses(rule)) is None else f"  ({counted(count, 'use')})"
+            yield rule_text(task, rule, self.report.theory) + uses
 
     def grid(self) -> dict[str, Any]:
-        """The rulebook for the script. Concepts are given by position."""
+        """The rulebook for the script. Concepts and tasks are given by position."""
         theory = self.report.theory
         groups = [theory.group_of.get(concept) for concept in theory.concepts]
         return {
-            "concepts": theory.concepts,
-            "spellings": [format_name(concept) for concept in theory.concepts],
+            "names": list(theory.position),
+            "spellings": list(map(format_name, theory.position)),
+            "concepts": len(theory.concepts),
             "groups": [group and group.name for group in groups],
             "rules": list(self._grid_rules()),
         }
@@ -92,7 +95,7 @@ class _Section:
         for task, rule in self.rows:
             shown = {concept for concept, _ in shown_literals(rule, theory.groups)}
             yield {
-                "task": task,
+                "task": theory.position[task],
                 "id": str(rule.id),
                 "uses": _uses(rule),
                 "never": rule.never,
@@ -104,12 +107,21 @@ class _Section:
 
 def render(reports: Sequence[Report]) -> str:
     headline = outline.HEADLINES[outline.exit_status(reports)]
-    sections = list(map(_Section, reports))
-    return _page(headline=headline, summary=outline.totals(reports), sections=sections, error="")
+    sections = list(map(_Section, sorted(reports, key=outline.urgency)))
+    return _page(headline=headline, summary=outline.totals(reports), sections=sections, stop=None)
 
 
-def render_error(error: str) -> str:
-    return _page(headline=outline.STOPPED, summary=outline.NO_VERDICT, sections=[], error=error)
+def render_error(stop: outline.Stop) -> str:
+    return _page(headline=outline.STOPPED, summary=outline.NO_VERDICT, sections=[], stop=stop)
+
+
+def _date() -> str:
+    """Now, or the time that a reproducible build has fixed."""
+    try:
+        seconds = int(os.environ.get("SOURCE_DATE_EPOCH") or time.time())
+        return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M} UTC"
+    except (ValueError, OverflowError, OSError):
+        return "no date, since SOURCE_DATE_EPOCH is not a time in seconds"
 
 
 def _uses(rule: Rule) -> int | None:
@@ -126,14 +138,16 @@ def _page(**content: object) -> str:
         lstrip_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    environment.filters["name"] = format_name
+    environment.filters.update(name=format_name, literal=format_literal)
     environment.globals.update(
         outline=outline, brief=brief, counted=counted, some_of=some_of, uses=_uses
     )
     folder = files("cmr_verify.reports") / "page"
-    style, script = ((folder / name).read_text("ascii") for name in ("style.css", "script.js"))
+    style = (folder / "style.css").read_text("ascii")
+    script = "\n".join((folder / name).read_text("ascii") for name in ("search.js", "script.js"))
     page = environment.get_template("report.html").render(
         version=__version__,
+        date=_date(),
         style=style,
         script=script,
         script_hash=b64encode(sha256(script.encode()).digest()).decode(),

@@ -25,7 +25,8 @@ def render(reports: Sequence[Report]) -> str:
     return _text(root)
 
 
-def render_error(error: str) -> str:
+def render_error(stop: outline.Stop) -> str:
+    error = stop.error
     root = Element("testsuites", name="cmr-verify")
     suite = SubElement(root, "testsuite", name="cmr-verify")
     case = SubElement(suite, "testcase", name="check", classname="cmr-verify")
@@ -39,7 +40,7 @@ def _fill(case: Element, result: Result, report: Report) -> None:
         outcome = SubElement(case, tag, type=outline.standing(result))
         outcome.set("message", findings.title(result))
         outcome.text = findings.message(result, report)
-    elif said := [*outline.notes(result), *findings.evidence(result, report).splitlines()]:
+    elif said := [*outline.notes(result, report), *findings.evidence(result, report).splitlines()]:
         SubElement(case, "system-out").text = "\n".join(said)
 
 

@@ -12,12 +12,16 @@ from cmr_verify.reports import findings, outline
 def render(reports: Sequence[Report]) -> str:
     headline = outline.HEADLINES[outline.exit_status(reports)]
     blocks = [f"## cmr-verify: {headline}", f"{outline.totals(reports)}."]
-    blocks += [block for report in reports for block in _blocks(report)]
+    blocks += [
+        block for report in sorted(reports, key=outline.urgency) for block in _blocks(report)
+    ]
     return "\n\n".join([*blocks, f"Checked by cmr-verify {__version__}."]) + "\n"
 
 
-def render_error(error: str) -> str:
-    return f"## cmr-verify: {outline.STOPPED}\n\n{outline.NO_VERDICT}\n\n{_fenced(error)}\n"
+def render_error(stop: outline.Stop) -> str:
+    names = [f"Rulebook {_code(path)}" for path in stop.rulebooks]
+    blocks = [f"## cmr-verify: {outline.STOPPED}", outline.NO_VERDICT, *names, _fenced(stop.error)]
+    return "\n\n".join(blocks) + "\n"
 
 
 def _blocks(report: Report) -> Iterator[str]:
@@ -49,7 +53,7 @@ def _row(result: Result, report: Report) -> str:
         verdict if outline.passes(result, report) else f"**{verdict.upper()}**",
         _code(result.name),
         _code(f"{result.file}:{result.line}"),
-        "; ".join(outline.notes(result) + ["**see its warning**"] * bool(result.warnings)),
+        "; ".join(outline.notes(result, report) + ["**see its warning**"] * bool(result.warnings)),
     ]
     return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from cmr_verify.checking.results import Assumption, Report, Result
 from cmr_verify.files import Origin
@@ -17,6 +18,19 @@ _SELECTORS = {
     "free": "The selector is free: a property holds only if it holds whichever rule is picked.",
     "exact": "The selector is the network with the weights that are hashed here.",
 }
+_COVERS = {
+    "free": "A cover shows what the rules allow, not that the network ever does it.",
+    "exact": "A cover shows that the network does it on some concept values, "
+    "not that a real input has them.",
+}
+
+
+class Stop(NamedTuple):
+    """Why a check gave no verdict, on which rulebooks, and the file and line at fault."""
+
+    error: str
+    rulebooks: Sequence[str]
+    place: tuple[str, int] | None
 
 
 def exit_status(reports: Iterable[Report]) -> int:
@@ -39,6 +53,11 @@ def by_urgency(report: Report) -> list[Result]:
     return sorted(report.results, key=lambda r: (_URGENCY.index(standing(r)), not r.warnings))
 
 
+def urgency(report: Report) -> int:
+    """A key that puts failed reports first, and those that pass last."""
+    return (1, 3, 0).index(report.exit_status)
+
+
 def totals(reports: Sequence[Report]) -> str:
     """`3 hold (1 vacuous), 2 violated`."""
     results = [(result, report) for report in reports for result in report.results]
@@ -51,11 +70,12 @@ def totals(reports: Sequence[Report]) -> str:
     return said + "".join(f", {count[v]} {v}" for v in ("violated", "unknown") if count[v])
 
 
-def notes(result: Result) -> list[str]:
+def notes(result: Result, report: Report) -> list[str]:
     """What to say beside a result's name."""
     said = [counted(result.instances, "instance")] if result.instances > 1 else []
     if result.kind == "cover":
-        said.append("cover: the rules allow it" if result.verdict == "holds" else "cover")
+        shown = "the selector does it" if report.network else "the rules allow it"
+        said.append(f"cover: {shown}" if result.verdict == "holds" else "cover")
     return said
 
 
@@ -106,7 +126,7 @@ def limits(report: Report) -> Iterator[str]:
         yield report.rulebook.caveat
     yield "Verdicts are about the step from concepts to decisions, not the prediction of concepts."
     if any(result.kind == "cover" for result in report.results):
-        yield "A cover shows what the rules allow, not that the network ever does it."
+        yield _COVERS[report.selector]
 
 
 def distinct(names: Iterable[str]) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from itertools import starmap
 from typing import Any
 from urllib.parse import quote
 
@@ -17,7 +18,10 @@ _RULES = {
     "unknown": "A statement was neither proved nor refuted",
     "vacuous": "A property holds only because its premise is impossible",
     "qualified": "A statement holds, with a warning",
+    "stopped": "The check gave no verdict",
 }
+# GitHub refuses a result without a location.
+_WHOLE_PROJECT = [{"physicalLocation": {"artifactLocation": {"uri": "."}}}]
 
 
 def render(reports: Sequence[Report]) -> str:
@@ -29,11 +33,14 @@ def render(reports: Sequence[Report]) -> str:
     )
 
 
-def render_error(error: str) -> str:
-    """A run without `results`: an empty list would say that nothing is wrong."""
-    notice = {"level": "error", "message": _message(error)}
+def render_error(stop: outline.Stop) -> str:
+    """One result that says so. GitHub refuses a run without `results`, and none would be a pass."""
+    notice = {"level": "error", "message": _message(f"{outline.NO_VERDICT}\n\n{stop.error}")}
+    places = [*filter(None, [stop.place]), *((path, 1) for path in stop.rulebooks)]
+    found = next(filter(None, starmap(_location, places)), _WHOLE_PROJECT)
     return _log(
-        invocations=[{"executionSuccessful": False, "toolExecutionNotifications": [notice]}]
+        invocations=[{"executionSuccessful": False, "toolExecutionNotifications": [notice]}],
+        results=[{"ruleId": "stopped", **notice, "locations": found}],
     )
 
 
@@ -52,7 +59,7 @@ def _result(level: str, result: Result, report: Report) -> dict[str, Any]:
         "ruleId": "qualified" if standing == "holds" else standing,
         "level": level,
         "message": _message(findings.message(result, report)),
-        "locations": place or rulebook,
+        "locations": place or rulebook or _WHOLE_PROJECT,
         "relatedLocations": rulebook,
         "partialFingerprints": {"statement/v1": sha256(json.dumps([identity, result.name]))},
     }

@@ -18,7 +18,7 @@ def text_report(report: Report, paint: Paint = lambda text, _: text) -> str:
     width = min(40, max(len(result.name) for result in report.results))
     lines = []
     for result in report.results:
-        standing, notes = outline.standing(result), outline.notes(result)
+        standing, notes = outline.standing(result), outline.notes(result, report)
         verdict = "holds" if outline.passes(result, report) else standing.upper()
         colour = _COLOURS.get(standing, "yellow")
         place = f"{result.file}:{result.line}" + (f" ({'; '.join(notes)})" if notes else "")

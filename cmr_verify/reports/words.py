@@ -1,19 +1,18 @@
 """Witnesses in the words of someone who knows the domain and not the solver."""
 
-import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import starmap
 
 from cmr_verify.checking.results import Explanation, Impact
-from cmr_verify.checking.witnesses import missed_rule
 from cmr_verify.errors import some_of
 from cmr_verify.language.rules import shown_literals
 from cmr_verify.logic.blame import blame
 from cmr_verify.logic.formula import COUNTS, Formula
 from cmr_verify.logic.printing import format_formula, format_literal, format_name
-from cmr_verify.rulebook.model import Decision, Group, Rule, Rulebook, Task
+from cmr_verify.reports.ranges import quantities
+from cmr_verify.rulebook.model import Decision, Rule, Rulebook
 
-_THRESHOLD = re.compile(r"(.+)>=(-?[\d.]+(?:e[-+]?\d+)?)")
+LONGEST_INPUT = 200  # Facts.
 _MOST_LITERALS = 24
 
 
@@ -34,36 +33,26 @@ def bindings_text(bindings: Mapping[str, int | str]) -> str:
 
 
 def facts_text(values: Mapping[str, bool], rulebook: Rulebook, most: int = _MOST_LITERALS) -> str:
-    """Concept values, with the thresholds of one quantity as a range: `25 <= age < 45`."""
-    said: dict[object, str] = {}
+    """Concept values, with those of one number as a range: `25 <= age < 45`."""
+    said: dict[str, str] = {}
+    numbers = quantities(rulebook)
     for concept in sorted(values, key=lambda c: (not values[c], rulebook.position.get(c, 0))):
-        group = rulebook.group_of.get(concept)
-        if group and (interval := _interval(group, values, rulebook)):
-            said[group] = interval
+        if (number := numbers.get(concept)) and (text := number.text(values)):
+            said[number.concepts[0]] = text
         else:
             said[concept] = format_literal(concept, values[concept])
     return some_of(said.values(), most)
 
 
-def input_text(true: Collection[str], concepts: Iterable[str], rulebook: Rulebook) -> str:
+def input_text(true: Collection[str], concepts: Sequence[str], rulebook: Rulebook) -> str:
     """The values of these concepts, by naming the true ones and the ranges."""
-    ordered = {c for group in rulebook.groups if group.kind == "ordered" for c in group.concepts}
-    facts = facts_text({c: c in true for c in concepts if c in true or c in ordered}, rulebook, 200)
-    return f"{facts}  (other concepts are false)" if facts else "no concept is true"
-
-
-def _interval(group: Group, values: Mapping[str, bool], rulebook: Rulebook) -> str | None:
-    cuts = [match for concept in group.concepts if (match := _THRESHOLD.fullmatch(concept))]
-    if group.kind != "ordered" or len(cuts) < len(group.concepts) or len({c[1] for c in cuts}) > 1:
-        return None
-    quantity = cuts[0][1]
-    low = [cut[2] for cut in cuts if values.get(cut[0]) is True][-1:]
-    high = [cut[2] for cut in cuts if values.get(cut[0]) is False][:1]
-    if low:
-        return f"{low[0]} <= {quantity} < {high[0]}" if high else f"{quantity} >= {low[0]}"
-    missing = f"{quantity}=missing"  # Then no threshold is reached either.
-    may_be_missing = missing in rulebook.position and values.get(missing) is not False
-    return f"{quantity} < {high[0]}" + (" or missing" if may_be_missing else "")
+    numbers = quantities(rulebook)
+    values = {
+        concept: concept in true for concept in concepts if concept in true or concept in numbers
+    }
+    if values:
+        return f"{facts_text(values, rulebook, LONGEST_INPUT)}  (other concepts are false)"
+    return f"no{' other' * (len(concepts) < len(rulebook.concepts))} concept is true"
 
 
 def rule_text(task: str, rule: Rule, rulebook: Rulebook) -> str:
@@ -72,23 +61,6 @@ def rule_text(task: str, rule: Rule, rulebook: Rulebook) -> str:
     body = " & ".join(literals[:_MOST_LITERALS]) or ("false" if rule.never else "true")
     more = len(literals) - _MOST_LITERALS
     return f"[{rule.id}] {format_name(task)} <- {body}" + (f" & {more} more" if more > 0 else "")
-
-
-def selection_text(task: Task, decision: Decision, rulebook: Rulebook) -> Iterator[str]:
-    """The selected rule, and what comes of it."""
-    rule, name = task.rule_by_id[decision.selected[task.name]], format_name(task.name)
-    yield rule_text(task.name, rule, rulebook)
-    if decision.tasks[task.name]:
-        yield f"    fires, so {name} is true"
-        return
-    unmet = (
-        f" ({format_name(concept)} is {_truth(not value)})"
-        for concept, value in shown_literals(rule)
-        if (concept in decision.concepts) != value
-    )
-    missed = missed_rule(task, decision)
-    others = f"rule {missed} would have fired" if missed else "none of its rules fires"
-    yield f"    does not fire{next(unmet, '')}, so {name} is false; {others}"
 
 
 def why_false(instance: Formula, rulebook: Rulebook, decision: Decision) -> str:
@@ -100,11 +72,11 @@ def why_false(instance: Formula, rulebook: Rulebook, decision: Decision) -> str:
             f"{len(true)} of the {len(part.args)} counted {'is' if len(true) == 1 else 'are'} true"
         )
         fact += f": {some_of(true, 8)}" if true else ""
-        fact += f"; ^ is {_truth(values[part])} for that many" if part.op == "xor" else ""
+        fact += f"; ^ is {truth(values[part])} for that many" if part.op == "xor" else ""
     elif part.op == "iff":
-        fact = " and ".join(f"{brief(arg)} is {_truth(values[arg])}" for arg in part.args)
+        fact = " and ".join(f"{brief(arg)} is {truth(values[arg])}" for arg in part.args)
     else:
-        fact = f"{brief(part)} is {_truth(values[part])}"
+        fact = f"{brief(part)} is {truth(values[part])}"
     supposed = " and ".join(map(brief, premises[:4])) + (" and ..." if premises[4:] else "")
     return f"{supposed} holds, yet {fact}" if premises else fact
 
@@ -141,5 +113,6 @@ def impact_text(impact: Impact) -> Iterator[str]:
         yield f"line {row.line}: {true}" + (f"; decided {some_of(outputs, 6)}" if outputs else "")
 
 
-def _truth(value: bool) -> str:
+def truth(value: bool) -> str:
+    """`true` or `false`."""
     return "true" if value else "false"

@@ -92,6 +92,6 @@ def looks_green(form, text):
         return not any(case.is_failure or case.is_error for case in junit_cases(text))
     if form == "sarif":
         (run,) = json.loads(text)["runs"]
-        return "results" in run and all(result["level"] != "error" for result in run["results"])
+        return all(result["level"] != "error" for result in run["results"])
     said = words(form, text)
     return "PASSED" in said and "FAILED" not in said

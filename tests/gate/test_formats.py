@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -141,6 +142,49 @@ def test_sarif_points_at_the_statement(cli, write, project):
     spaced.write_text("property red: apple -> red")
     moved = run(spaced)["results"][0]
     assert moved["partialFingerprints"] == first["results"][0]["partialFingerprints"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "uri"),
+    [(["fruit.json", "wrong.prop"], "wrong.prop"), (["fruit.json", "absent.prop"], "fruit.json"),
+     (["fruit.json", "--engine=none"], "fruit.json"), ([], ".")],
+)  # fmt: skip
+def test_sarif_of_an_error_has_a_result_with_a_place(cli, write, arguments, uri):
+    write("wrong.prop", "apple ->")
+    assert cli("check", *arguments, "--report", "sarif=out.sarif").status == 2
+    (run,) = json.loads(Path("out.sarif").read_text())["runs"]
+    (result,) = run["results"]
+    assert (result["ruleId"], result["level"]) == ("stopped", "error")
+    assert result["locations"][0]["physicalLocation"]["artifactLocation"]["uri"] == uri
+    assert run["invocations"][0]["executionSuccessful"] is False
+
+
+@pytest.mark.parametrize("form", ["html", "markdown"])
+def test_a_stopped_report_names_its_rulebook(cli, write, form):
+    write("pyproject.toml", '[tool.cmr-verify]\nrulebook="fruit.json"\nproperties="wrong.prop"')
+    write("wrong.prop", "apple ->")
+    for arguments in ([], ["fruit.json", "wrong.prop"]):
+        cli("check", *arguments, "--report", f"{form}=out")
+        said = words(form, Path("out").read_text())
+        assert "STOPPED" in said and "fruit.json" in said
+
+
+@pytest.mark.parametrize("form", ["html", "markdown"])
+def test_the_rulebook_that_fails_comes_first(form):
+    reports = [check("fruit.json", "good.prop"), check("hostile.json", "hostile.prop")]
+    said = words(form, render(form, reports))
+    assert said.index("hostile.json") < said.index("fruit.json")
+    assert said.lower().index("violated </script>") < said.index("holds round")
+
+
+@pytest.mark.parametrize(
+    ("epoch", "date"),
+    [("1700000000", "2023-11-14 22:13 UTC"), ("", r"20\d\d-\d\d-\d\d \d\d:\d\d UTC"),
+     ("today", "no date"), ("9" * 30, "no date")],
+)  # fmt: skip
+def test_the_page_has_its_date(monkeypatch, epoch, date):
+    monkeypatch.setenv("SOURCE_DATE_EPOCH", epoch)
+    assert re.search(date, words("html", render_error("html", "bad input")))
 
 
 def outputs(cli, form):

@@ -1,11 +1,14 @@
 """The HTML report in a browser."""
 
+import io
 import os
 import random
+import re
 
 import pytest
 
 from cmr_verify import Rule, Rulebook, Task
+from cmr_verify.language.rules import parse_rulebook
 from tests.gate.helpers import NAMES, RICH
 from tests.verify.helpers import ROOT
 
@@ -67,8 +70,8 @@ def test_a_counterexample_stands_beside_its_rule_and_leads_to_it_by_keyboard(bro
     assert page.locator(":focus").inner_text() == "rule 2 of for_sale"
     page.keyboard.press("Enter")
     assert page.locator(":focus").inner_text() == "for_sale [2]"
-    assert page.locator("th.role").all_inner_texts() == ["yellow", "round", "bruised"]
-    assert page.locator(".target .role").all_inner_texts() == ["+", "−", ""]
+    assert page.locator("th.role").all_inner_texts() == ["bruised", "yellow", "round"]
+    assert page.locator(".target .role").all_inner_texts() == ["", "+", "−"]
 
 
 def test_searching_and_ordering_the_rules(browse):
@@ -81,6 +84,75 @@ def test_searching_and_ordering_the_rules(browse):
     page.get_by_label("Order").select_option(label="least used first")
     uses = sorted(rule.metadata["uses"] for task in rulebook.tasks for rule in task.rules)
     assert page.locator("td.uses").all_inner_texts() == list(map(str, uses[:40]))
+
+
+def test_a_name_is_found_as_it_is_typed_or_pasted(browse):
+    parse_rulebook(r"""
+        group job: exactly_one ["job=self employed", "job=paid"]
+        "144.Black_Tern" <- "job=self employed" & !"job=paid"
+        "Black Tern chick" <- "job=paid" & !"job=self employed" & "a \"b\" \*"
+        Crow <- "wing::black" & "wing_pattern::solid" & "+1"
+        crow <- !"+1"
+    """).save("names.json")
+    page = browse("names.json", "-e", '!"144.Black_Tern"', "-e", "!Crow")
+    tern, chick, crow, small = rules(page)
+    for typed, wanted in {
+        '"144.Black_Tern"': [tern],
+        '"Black Tern chick" [1]': [chick],
+        '"Black Te': [tern, chick],
+        "Black Tern": [tern, chick],
+        "black  tern chick": [chick],
+        "tern +job=paid": [chick],
+        "+job=self employed": [tern],
+        '+"job=self employed"': [tern],
+        "!job=self employed": [chick],
+        r'"a \"b\" \*"': [chick],
+        'a "b" *': [chick],
+        '[1] Crow <- "wing::black" & "+1"': [crow],
+        "crow": [small],
+        "CROW": [crow, small],
+        "+1": [crow, small],
+        "!+1": [small],
+        "atter": [crow],
+        "Crow [2]": [],
+        "raven": [],
+    }.items():
+        assert search(page, typed) == wanted, typed
+
+
+def in_view(locator):
+    """Whether its middle is on the screen, with nothing over it."""
+    return locator.evaluate("""node => {
+        const { x, y, width, height } = node.getBoundingClientRect();
+        return node.contains(document.elementFromPoint(x + width / 2, y + height / 2));
+    }""")
+
+
+def printed(page):
+    from pypdf import PdfReader
+
+    pages = PdfReader(io.BytesIO(page.pdf())).pages
+    return re.sub(r"\s", "", "".join(each.extract_text() for each in pages))
+
+
+@pytest.mark.parametrize("scripts", [True, False])
+def test_paper_has_every_verdict_unfolded_and_every_rule(browse, write, scripts):
+    concepts = [f"has_attribute_{i}" for i in range(60)]
+    bodies = [concepts[i % 40 : i % 40 + 20] for i in range(50)]
+    tasks = [Task(f"bird_{i}", [Rule(1, b), Rule(2, [], b)]) for i, b in enumerate(bodies)]
+    Rulebook(concepts, tasks).save("birds.json")
+    write("birds.prop", "".join(f"property p{i}: !bird_{i} | false\n" for i in range(30)))
+    page = browse("birds.json", "birds.prop", java_script_enabled=scripts)
+    if scripts:
+        search(page, "bird_7")
+        page.get_by_label("Search the verdicts").fill("p7")
+    text = printed(page)
+    assert text.count("Counterexample") == text.count("noothercon") == 30
+    assert [i for i in range(30) if f"!bird_{i}|false" not in text] == []
+    for i, body in enumerate(bodies):
+        assert f"[1]bird_{i}<-{'&'.join(body)}" in text
+        assert f"[2]bird_{i}<-!{'&!'.join(body)}" in text
+    assert page.locator(".result[open]").count() == 5
 
 
 def test_names_stay_text(browse):
@@ -122,3 +194,36 @@ def test_200_tasks_by_312_concepts(browse, write):
     wanted = [f"{t.name} [{r.id}]" for t in tasks for r in t.rules if concepts[311] in r.positive]
     assert search(page, "+has_attribute_311") == wanted[:40]
     assert page.locator("th.role").first.inner_text() == "has_attribute_311"
+
+
+def test_links_lead_to_the_blamed_concept_and_back(browse, write):
+    concepts = [f"has_attribute_{i}" for i in range(312)]
+    names = [f"{i}.A_bird_with_a_very_long_name_{'that_goes_on_' * 4}" for i in range(20)]
+    Rulebook(concepts, [Task(name, [Rule(1, concepts), Rule(2, concepts)]) for name in names]).save(
+        "b.json"
+    )
+    page = browse(
+        "b.json", write("b.prop", "\n".join(f'has_attribute_300 -> !"{n}"' for n in names))
+    )
+    links = [page.locator("[data-row]").nth(i) for i in (1, 4)]
+    for link in links:
+        link.click()
+        blamed = page.locator("th.role").first
+        assert blamed.inner_text() == "has_attribute_300" and in_view(blamed)
+        (marked,) = page.locator("[aria-current] th div").all()
+        assert in_view(marked)
+        assert "▶" in marked.evaluate("node => getComputedStyle(node, '::before').content")
+    for link in reversed(links):
+        page.go_back()
+        page.wait_for_timeout(200)
+        assert link.evaluate("node => node === document.activeElement") and in_view(link)
+    page.go_forward()
+    page.go_forward()
+    assert page.locator(".target th").inner_text().startswith(names[4])
+    page.get_by_label("As text").check()
+    name = page.locator("tbody th span").first
+    assert in_view(name)
+    page.locator(".grid").evaluate("node => node.scrollTop = 400")
+    assert in_view(name)
+    page.get_by_label("Search the verdicts").fill("19.a bird")
+    assert page.locator(".result:visible").count() == 1

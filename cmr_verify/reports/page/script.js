@@ -1,13 +1,10 @@
-// Searching and paging. A name reaches the page only as a text node or an attribute's value.
-"use strict";
+// Paging, links and printing. A name reaches the page only as a text node or an attribute's value.
 
 const RULES_ON_A_PAGE = 40;
 const COLUMNS_BESIDE_TEXT = 24;
 const VERDICTS_AT_A_TIME = 25;
 const SIGNS = { positive: "+", negative: "\u2212", implied: "\u00b7" };
 
-const folded = (text) => text.normalize("NFC").toLowerCase();
-const words = (text) => folded(text).split(/\s+/).filter(Boolean);
 const counted = (number) => number.toLocaleString("en");
 
 function add(parent, tag, text = "", className = "") {
@@ -21,14 +18,13 @@ function listVerdicts(section) {
   const [controls, search, status, more] =
     [".controls", "input", "output", ".more"].map((name) => section.querySelector(name));
   const results = [...section.querySelectorAll(".result")].map((node) => {
-    const parts = node.querySelectorAll(":scope > :is(summary, p, pre)");
-    return { node, text: folded([...parts].map((part) => part.textContent).join(" ")) };
+    const parts = node.querySelectorAll(":scope > :is(summary, p, pre), dd.fails");
+    return { node, text: spaced([...parts].map((part) => part.textContent).join(" ")) };
   });
   let limit = VERDICTS_AT_A_TIME;
 
   function draw() {
-    const wanted = words(search.value);
-    const found = results.filter(({ text }) => wanted.every((word) => text.includes(word)));
+    const found = searchTexts(search.value, results);
     const shown = new Set(found.slice(0, limit));
     for (const result of results) result.node.hidden = !shown.has(result);
     status.textContent = `${counted(shown.size)} of ${counted(found.length)} shown`;
@@ -46,77 +42,69 @@ function listVerdicts(section) {
   draw();
 }
 
-// Returns a function that brings a rule into view.
+// Returns a function that brings a rule into view, with some columns first.
 function listRules(section) {
-  const { concepts, spellings, groups, rules } = JSON.parse(section.querySelector("script").text);
-  const [viewer, search, status, table, omitted] =
-    [".viewer", "input", "output", "table", ".omitted"].map((name) => section.querySelector(name));
+  const { names, spellings, concepts, groups, rules } = JSON.parse(section.querySelector("script").text);
+  const [viewer, search, status, table, omitted, paper] =
+    [".viewer", "input", "output", "table", ".omitted", ".paper"].map((name) => section.querySelector(name));
   const [order, asText, previous, next] =
     ["order", "text", "previous", "next"].map((name) => section.querySelector(`[name=${name}]`));
-  const names = [...concepts, ...new Set(rules.map((rule) => rule.task))];
+  const termsOf = nameReader(names);
   const mostUses = rules.reduce((most, rule) => Math.max(most, rule.uses ?? -1), -1);
   let found = rules, searched = new Set(), start = 0, target = null;
 
-  // A whole name matches only itself, so that sum_1 does not find sum_10.
-  function term(word) {
-    const exactly = names.filter((name) => folded(name) === word);
-    const role = exactly.length ? null : { "+": "positive", "!": "negative" }[word[0]];
-    const part = role ? word.slice(1) : word;
-    const whole = names.filter((name) => folded(name) === part);
-    return { role, hits: new Set(whole.length ? whole : names.filter((n) => folded(n).includes(part))) };
+  const bodyOf = (rule) =>
+    [...rule.positive.map((c) => spellings[c]), ...rule.negative.map((c) => `!${spellings[c]}`)].join(" & ");
+
+  function matches(rule, { sign, hits, id }) {
+    if (id) return rule.id === id;
+    if (!sign && hits.has(rule.task)) return true;
+    const roles = { "+": ["positive"], "!": ["negative", "implied"] }[sign] ?? ["positive", "negative"];
+    return roles.some((role) => rule[role].some((name) => hits.has(name)));
   }
 
   function filter() {
-    const typed = folded(search.value.trim());
-    const terms = (names.some((name) => folded(name) === typed) ? [typed] : words(typed)).map(term);
-    const matches = (rule, { role, hits }) => {
-      const roles = { positive: ["positive"], negative: ["negative", "implied"] }[role];
-      if (!roles && hits.has(rule.task)) return true;
-      return (roles ?? ["positive", "negative"]).some((r) => rule[r].some((c) => hits.has(concepts[c])));
-    };
-    found = rules.filter((rule) => terms.every((each) => matches(rule, each)));
+    const terms = termsOf(search.value);
+    found = rules.filter((rule) => terms.every((term) => matches(rule, term)));
     found.sort((a, b) => order.value * (a.uses - b.uses));
     searched = new Set(terms.flatMap(({ hits }) => [...hits]));
-    turnTo(0);
+    target = null;
   }
 
-  // The concepts that these rules use, with those that were searched for first.
+  // The names that these rules use, with those that were searched for or blamed first.
   function columnsOf(page) {
     const used = new Set(page.flatMap((rule) => Object.keys(SIGNS).flatMap((role) => rule[role])));
-    return [...used].sort((a, b) => searched.has(concepts[b]) - searched.has(concepts[a]) || a - b);
+    const first = [...searched].filter((name) => target || used.has(name));
+    return [...first, ...[...used].filter((name) => !searched.has(name)).sort((a, b) => a - b)];
   }
 
   function drawHead(columns, edges) {
     const row = table.createTHead().insertRow();
     add(row, "th", "Task and rule");
     if (mostUses >= 0) add(row, "th", "Uses", "uses");
-    columns.forEach((concept, i) => {
-      const name = concepts[concept];
+    columns.forEach((name, i) => {
       const cell = add(row, "th", "", `role${edges[i]}${searched.has(name) ? " found" : ""}`);
-      add(cell, "span", name).title = name;
+      add(cell, "span", names[name]).title = names[name];
     });
     if (columns.length <= COLUMNS_BESIDE_TEXT) add(row, "th", "Fires when", "text");
     for (const cell of row.cells) cell.scope = "col";
   }
 
   function drawRule(row, rule, columns, edges) {
-    const literals = [
-      ...rule.positive.map((concept) => spellings[concept]),
-      ...rule.negative.map((concept) => `!${spellings[concept]}`),
-    ];
-    const head = Object.assign(add(row, "th", rule.task), { scope: "row", title: rule.task });
-    add(head, "span", ` [${rule.id}]${literals.length ? "" : rule.never ? " never fires" : " always fires"}`);
+    const body = bodyOf(rule);
+    const head = add(Object.assign(add(row, "th"), { scope: "row" }), "div", `${names[rule.task]} `);
+    add(head, "span", `[${rule.id}]${body ? "" : rule.never ? " never fires" : " always fires"}`);
     if (mostUses >= 0) {
       const cell = add(row, "td", rule.uses === null ? "" : counted(rule.uses), "uses");
       cell.style.setProperty("--share", `${(100 * rule.uses) / (mostUses || 1)}%`);
     }
     const roles = new Map(Object.keys(SIGNS).flatMap((role) => rule[role].map((c) => [c, role])));
-    columns.forEach((concept, i) => {
-      const role = roles.get(concept);
+    columns.forEach((name, i) => {
+      const role = roles.get(name);
       const cell = add(row, "td", SIGNS[role], `role${edges[i]} ${role ?? ""}`);
-      if (role) cell.title = `${role === "positive" ? "" : "!"}${spellings[concept]}`;
+      if (role) cell.title = `${role === "positive" ? "" : "!"}${spellings[name]}`;
     });
-    if (columns.length <= COLUMNS_BESIDE_TEXT) add(row, "td", literals.join(" & ") || String(!rule.never), "text");
+    if (columns.length <= COLUMNS_BESIDE_TEXT) add(row, "td", body || String(!rule.never), "text");
   }
 
   function turnTo(first) {
@@ -130,13 +118,13 @@ function listRules(section) {
     page.forEach((rule, i) => {
       const row = body.insertRow();
       row.classList.toggle("first", i > 0 && rule.task !== page[i - 1].task);
-      row.classList.toggle("target", rule === target);
+      if (rule === target) Object.assign(row, { ariaCurrent: "true" }).classList.add("target");
       drawRule(row, rule, columns, edges);
     });
     status.textContent = page.length
       ? `${counted(start + 1)}\u2013${counted(start + page.length)} of ${counted(found.length)}`
       : "No rule matches";
-    const unused = asText.checked ? 0 : concepts.length - columns.length;
+    const unused = asText.checked ? 0 : concepts - columns.filter((name) => name < concepts).length;
     omitted.textContent = unused ? `Concepts that none of these rules uses are left out: ${counted(unused)}.` : "";
     previous.ariaDisabled = start === 0;
     next.ariaDisabled = start + page.length >= found.length;
@@ -146,6 +134,7 @@ function listRules(section) {
 
   search.oninput = order.onchange = () => {
     filter();
+    turnTo(0);
     table.parentNode.scrollLeft = 0;
   };
   asText.onchange = () => turnTo(start);
@@ -153,27 +142,63 @@ function listRules(section) {
   next.onclick = () => start + RULES_ON_A_PAGE < found.length && turnTo(start + RULES_ON_A_PAGE);
   order.parentNode.hidden = mostUses < 0;
   viewer.hidden = false;
-  filter();
+  search.oninput();
 
-  return (number) => {
-    target = rules[number];
-    search.value = target.task;
-    search.oninput();
+  addEventListener("beforeprint", () => {
+    paper.replaceChildren();
+    if (rules.some((rule) => rule.implied.length)) add(paper, "p", "Negations that a group implies are left out.");
+    for (const rule of rules) {
+      const line = add(paper, "p");
+      add(line, "b", `[${rule.id}] ${spellings[rule.task]}`);
+      line.append(` <- ${bodyOf(rule) || !rule.never}`, rule.uses === null ? "" : ` (uses: ${counted(rule.uses)})`);
+    }
+  });
+
+  return (number, blamed) => {
+    search.value = spellings[rules[number].task];
+    filter();
+    [target, searched] = [rules[number], new Set(blamed)];
     const place = found.indexOf(target);
     turnTo(place - (place % RULES_ON_A_PAGE));
-    const head = Object.assign(table.querySelector(".target th"), { tabIndex: -1 });
+    table.parentNode.scrollLeft = 0;
     section.scrollIntoView();
-    head.focus();
+    Object.assign(table.querySelector(".target th"), { tabIndex: -1 }).focus();
   };
 }
 
+const reveals = new Map();
 for (const section of document.querySelectorAll(".verdicts")) {
   listVerdicts(section);
   const reveal = listRules(document.getElementById(`rulebook-${section.dataset.book}`));
-  section.addEventListener("click", (event) => {
-    if (event.target.dataset.row === undefined) return;
-    event.preventDefault();
-    location.hash = event.target.hash; // So that Back returns to the counterexample.
-    reveal(Number(event.target.dataset.row));
-  });
+  for (const link of section.querySelectorAll("[data-row]")) {
+    reveals.set(link, () => reveal(Number(link.dataset.row), JSON.parse(link.dataset.columns)));
+  }
 }
+
+// Each link gets two entries in the history, so that Back returns to it and Forward to its rule.
+const links = [...reveals.keys()];
+links.forEach((link, number) => {
+  link.onclick = (event) => {
+    event.preventDefault();
+    history.replaceState({ from: number }, "");
+    history.pushState({ to: number }, "", link.hash);
+    reveals.get(link)();
+  };
+});
+addEventListener("popstate", ({ state }) => {
+  reveals.get(links[state?.to])?.();
+  const link = links[state?.from];
+  if (!link) return;
+  Object.assign(link.closest(".result"), { hidden: false, open: true });
+  setTimeout(() => link.focus()); // After the browser has restored the scroll position.
+});
+
+// For browsers that cannot unfold a <details> by style alone.
+let unfolded = [];
+addEventListener("beforeprint", () => {
+  unfolded = [...unfolded, ...document.querySelectorAll("details:not([open])")];
+  for (const each of unfolded) each.open = true;
+});
+addEventListener("afterprint", () => {
+  for (const each of unfolded.splice(0)) each.open = false;
+});

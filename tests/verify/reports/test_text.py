@@ -1,6 +1,10 @@
+import json
+from dataclasses import replace
+
 import pytest
 
 from cmr_verify import check
+from cmr_verify.files import Origin
 from cmr_verify.language.rules import parse_rulebook
 from cmr_verify.reports.text import text_report
 from cmr_verify.reports.words import facts_text
@@ -76,6 +80,33 @@ def test_thresholds_read_as_ranges(values, words):
 def test_below_every_threshold_may_mean_missing():
     book = parse_rulebook('group t: ordered ["t>=-1.5"]\ny <- "t=missing"')
     assert facts_text({"t>=-1.5": False}, book) == "t < -1.5 or missing"
+
+
+@pytest.mark.parametrize(
+    ("cuts", "values", "words"),
+    [
+        (["t>1", "t>2"], [True, False], "1 < t <= 2"),
+        (["t>=1", "t>1"], [True, True], "t > 1"),
+        (["t>=2", "t>=1"], [True, False], '"t>=2", !"t>=1"'),
+    ],
+)
+def test_strict_cuts_and_cuts_that_do_not_rise(cuts, values, words):
+    book = parse_rulebook(f"group t: ordered {json.dumps(cuts)}\ny <- true")
+    assert facts_text(dict(zip(cuts, values, strict=True)), book) == words
+
+
+def test_each_of_two_inputs_has_its_whole_range():
+    book = parse_rulebook(
+        'group age: ordered ["age>=25", "age>=45", "age>=65"]\nloan <- "age>=45" & !"age>=65"'
+    )
+    shown = report("increasing(loan, group(age))", book)
+    assert "first     45 <= age < 65\n" in shown and "second    age >= 65\n" in shown
+
+
+def test_an_exact_cover_is_worded_as_what_the_network_does():
+    shown = text_report(replace(check(FRUIT, text="cover apple"), network=Origin("w", "ab" * 32)))
+    assert "the selector does it" in shown and "does it on some concept values" in shown
+    assert "allow" not in shown
 
 
 def test_vacuous_is_not_shown_as_a_pass_when_strict():
