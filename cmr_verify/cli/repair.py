@@ -55,6 +55,9 @@ def command(
     lines += [f"warning: now {finding.message}" for finding in after if finding not in before]
     if trace is not None:
         lines.append(f"That loses {repair.lost_rows:,} of {counted(len(trace), 'row')}.")
+    if not repair.cheapest:
+        lines.append("This is the best repair that was found. It is not shown to be the cheapest.")
+    lines += [f"warning: {r.name}: {w}" for r in repair.report.results for w in r.warnings]
     edits, held = (
         counted(len(repair.edits), "edit"),
         counted(len(repair.report.results), "statement"),

@@ -38,9 +38,13 @@ class Edit:
 
 @dataclass(frozen=True)
 class Repair:
-    """A repaired rulebook, how it differs, the rows of a trace that it loses, and its check."""
+    """A repaired rulebook, how it differs, the rows of a trace that it loses, and its check.
+
+    Unless `cheapest`, the search ended before it could show that no repair costs less.
+    """
 
     rulebook: Rulebook
     edits: tuple[Edit, ...]
     lost_rows: int | None
     report: Report
+    cheapest: bool = True

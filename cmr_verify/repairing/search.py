@@ -1,17 +1,21 @@
 """The search: take the cheapest candidate, and learn from each way in which it fails.
 
 The sketch only ever learns what is true of every valid repair. So the first candidate that fails
-in no way is a cheapest one, and when there is no candidate there is no repair.
+in no way is a cheapest one, and when there is no candidate there is no repair. To lose the fewest
+rows is as hard as to learn the best rules, so that search is bounded, and may end without a proof.
 """
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
+from cmr_verify.checking.results import Report
 from cmr_verify.checking.runner import Options, run_check
 from cmr_verify.deadline import Deadline
 from cmr_verify.errors import InternalError, NoRepairError, UnknownError, some_of
 from cmr_verify.language.properties import PropertyFile
 from cmr_verify.repairing.demands import Demands
+from cmr_verify.repairing.polishing import Polisher
 from cmr_verify.repairing.results import Edit, Repair, Role, role_of
 from cmr_verify.repairing.rows import Rows
 from cmr_verify.repairing.sketch import Allowed, Sketch
@@ -20,6 +24,10 @@ from cmr_verify.traces import Trace
 
 # These tie a rulebook to weights, which an edited one no longer describes.
 _TIES = ("weights_sha256", "selector_sha256")
+_UNPROVED = {"repair": "not shown to be the cheapest"}
+# The work that may go into bettering a valid repair.
+_MOST_PROPAGATIONS = 5_000_000
+_MOST_CANDIDATES = 60
 
 
 def find_repair(
@@ -30,7 +38,7 @@ def find_repair(
     timeout: float | None,
     allowed: Allowed | None = None,
 ) -> Repair:
-    """Raises `NoRepairError` when there is none, and `UnknownError` when time runs out."""
+    """Raises `NoRepairError` when there is none, and `UnknownError` when time runs out first."""
     deadline, options = Deadline(timeout), Options(timeout=timeout)
     before = run_check(rulebook, files, options)
     if before.ok:
@@ -40,30 +48,73 @@ def find_repair(
         files,
         deadline,
     )
-    rows = None if trace is None else Rows(trace, demands)
-    while (candidate := demands.sketch.cheapest()) is not None:
-        if demands.met_by(candidate) and (rows is None or rows.priced_in(candidate)):
-            break
+    while (first := demands.sketch.cheapest()) is not None and not demands.met_by(first):
         deadline.check()
-    else:
+    if first is None:
         failing = some_of(result.name for result in before.results if result.verdict != "holds")
         raise NoRepairError(
             f"no repair exists: no edits of roles make {failing} hold and keep all else",
             "the statements may clash, or need more rules, a frozen rule or a hidden concept"
             + ("" if allow_dropping else "; dropping rules was not allowed"),
         )
-    metadata = {key: value for key, value in rulebook.metadata.items() if key not in _TIES}
-    repaired = replace(candidate, metadata=metadata | {"repaired_from": rulebook.origin.sha256})
+    rows = None if trace is None else Rows(trace, demands)
+    best, cheapest = _improved(first, demands, rows)
+    repaired = untied(best, rulebook)
+    if not cheapest:
+        repaired = replace(repaired, metadata={**repaired.metadata, **_UNPROVED})
     after = run_check(repaired, files, options)
     if after.exit_status == 3:
         raise UnknownError("a repair was found, but time ran out while checking it")
-    emptied = any(
-        new.vacuous > old.vacuous for old, new in zip(before.results, after.results, strict=True)
-    )
-    if not after.ok or emptied:
+    if not after.ok or newly_vacuous(files, before, after):
         raise InternalError("the repaired rulebook does not pass its check")
     lost = None if rows is None else rows.lost(repaired).bit_count()
-    return Repair(repaired, tuple(_edits(rulebook, repaired)), lost, after)
+    return Repair(repaired, tuple(_edits(rulebook, repaired)), lost, after, cheapest)
+
+
+def untied(repaired: Rulebook, original: Rulebook) -> Rulebook:
+    """The repaired rulebook, marked with its source in place of the weights that it described."""
+    outdated = (*_TIES, *_UNPROVED)
+    metadata = {key: value for key, value in original.metadata.items() if key not in outdated}
+    return replace(repaired, metadata=metadata | {"repaired_from": original.origin.sha256})
+
+
+def newly_vacuous(files: Sequence[PropertyFile], before: Report, after: Report) -> list[str]:
+    """The statements whose premise a change made impossible. One of two inputs has none."""
+    checks = (statement for file in files for statement in file.checks)
+    return [
+        statement.name
+        for statement, old, new in zip(checks, before.results, after.results, strict=True)
+        if new.vacuous > old.vacuous
+        and old.verdict != "unknown"
+        and not statement.relates_two_inputs
+    ]
+
+
+def _improved(first: Rulebook, demands: Demands, rows: Rows | None) -> tuple[Rulebook, bool]:
+    """The best repair that bounded work finds, and whether none can cost less.
+
+    The first repair has the fewest edits, so without rows only ties are left to settle.
+    """
+    sketch, polisher = demands.sketch, Polisher(first, demands, rows)
+
+    def to_beat() -> int:
+        return polisher.price.edits + (rows.cost(polisher.price.rows) if rows else 0)
+
+    with suppress(UnknownError):
+        polisher.polish(first)
+        sketch.limit_effort(_MOST_PROPAGATIONS)
+        for _ in range(_MOST_CANDIDATES):
+            candidate = sketch.cheapest()
+            if candidate is None or sketch.least_cost > to_beat():
+                break
+            if not demands.met_by(candidate):
+                continue
+            polisher.consider(candidate)
+            if rows is None or rows.priced_in(candidate):
+                # It is a cheapest one, so from here on the sketch need not keep every repair.
+                polisher.polish(candidate)
+                sketch.require(sketch.wider_than(candidate, polisher.shares))
+    return polisher.best, sketch.least_cost >= to_beat()
 
 
 def _edits(old: Rulebook, new: Rulebook) -> Iterator[Edit]:

@@ -1,6 +1,6 @@
 """A rulebook whose roles are unknowns, in a MaxSAT solver that minimises their changes."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from collections.abc import Set as AbstractSet
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -9,11 +9,14 @@ from itertools import count
 
 from pysat.examples.rc2 import RC2
 from pysat.formula import WCNF
+from pysat.solvers import Minisat22
 
 from cmr_verify.checking.questions import Question
 from cmr_verify.deadline import Deadline
 from cmr_verify.encoding.theory import group_constraint, selection
+from cmr_verify.engines.solver import search
 from cmr_verify.engines.worker import result_of
+from cmr_verify.errors import UnknownError
 from cmr_verify.logic.cnf import Clauses
 from cmr_verify.logic.formula import (
     ATOMS,
@@ -21,12 +24,14 @@ from cmr_verify.logic.formula import (
     TRUE,
     Formula,
     conjunction,
+    disjunction,
     node,
     parts,
     substitute,
 )
 from cmr_verify.logic.pairs import Copy
 from cmr_verify.logic.scope import Scope
+from cmr_verify.repairing.cubes import Cube, Shares, cube_of, with_body
 from cmr_verify.repairing.results import ROLES, Role, role_of
 from cmr_verify.rulebook.model import Decision, Rule, Rulebook, Task
 
@@ -54,7 +59,8 @@ class Sketch:
         self._allowed = allowed
         self._deadline = deadline
         self._solver = RC2(WCNF(), solver="m22")
-        self._clauses = Clauses(self._solver.add_clause)
+        self._plain = Minisat22()  # Has what is required, and no costs.
+        self._clauses = Clauses(self._add)
         self._clauses.deadline = deadline
         self._roles: dict[tuple[str, int], dict[str, tuple[Formula, Formula]]] = {}
         self._inputs = count()
@@ -64,7 +70,27 @@ class Sketch:
 
     def prefer(self, formula: Formula, weight: int = 1) -> None:
         """Make it cost this much if the formula is false."""
-        self._solver.add_clause([self._clauses.literal(formula)], weight=weight)
+        wish = self._clauses.fresh()  # The solver loses a weight on a literal that it has given up.
+        self._clauses.add([-wish, self._clauses.literal(formula)])
+        self._solver.add_clause([wish], weight=weight)
+
+    @property
+    def least_cost(self) -> int:
+        """What the search has shown so far: nothing that meets the requirements costs less."""
+        return int(self._solver.cost)
+
+    def limit_effort(self, propagations: int) -> None:
+        """From now on, `cheapest` gives up after this much work in all."""
+        self._solver.oracle.prop_budget(propagations)
+
+    def may_edit(self, task: str, rule: Rule) -> bool:
+        """Whether any role of this rule may change."""
+        return not rule.never and any(
+            self._allowed(task, rule.id, concept, role)
+            for concept in self.rulebook.concepts
+            for role in ROLES
+            if role != role_of(concept, rule)
+        )
 
     def dropped(self, task: str, rule_id: int) -> Formula:
         """The rule has become a `never` rule."""
@@ -122,10 +148,56 @@ class Sketch:
             job = worker.submit(self._solver.compute, expect_interrupt=True)
             model = result_of(job, self._solver.interrupt, self._deadline)
         if model is None:
+            if self._solver.oracle.get_status() is None:
+                raise UnknownError("the search for a cheaper repair was given up")
             return None
         literals = set(model)
         tasks = (self._read(task, literals) for task in self.rulebook.tasks)
         return replace(self.rulebook, tasks=tuple(tasks))
+
+    def objection(self, task: Task, rule: Rule) -> tuple[Cube, Cube] | None:
+        """Why an edited task is known to be in no repair, if it is.
+
+        While its other rules stay, this one cannot have all the first literals and lack the second.
+        """
+        original = self.rulebook.task(task.name).rule_by_id
+        assumed, facts = [], {}
+        for each in (each for each in task.rules if not original[each.id].never):
+            roles, cube = self._roles_of(task.name, original[each.id]), cube_of(each)
+            dropped = self._clauses.literal(self.dropped(task.name, each.id))
+            assumed.append(dropped if each.never else -dropped)
+            for concept in () if each.never else roles:
+                for value, unknown in zip((True, False), roles[concept], strict=True):
+                    variable = self._clauses.literals[unknown]
+                    assumed.append(variable if (concept, value) in cube else -variable)
+                    if each is rule:
+                        facts[variable] = concept, value
+        if search(self._plain, assumed, self._deadline):
+            return None
+        core = self._plain.get_core() or ()
+        present, absent = (
+            frozenset(facts[sign * literal] for literal in core if sign * literal in facts)
+            for sign in (1, -1)
+        )
+        return present, absent
+
+    def wider_than(self, candidate: Rulebook, shares: Shares) -> Formula:
+        """Some rule has shed a literal of the candidate's, and has no stronger one in its place."""
+
+        def ways() -> Iterator[Formula]:
+            for (task, rule_id), roles in self._roles.items():
+                rule, kept = candidate.task(task).rule_by_id[rule_id], ~self.dropped(task, rule_id)
+                if rule.never:
+                    yield kept
+                for fact in sorted(cube_of(rule)):
+                    stronger = (roles[c][not value] for c, value in shares.implying(fact))
+                    yield kept & ~disjunction(stronger)
+
+        return disjunction(ways())
+
+    def _add(self, clause: list[int]) -> None:
+        self._solver.add_clause(clause)
+        self._plain.add_clause(clause)
 
     def _firing(self, question: Question, values: Values) -> Callable[[str, int], Formula]:
         """How each rule of a question fires. A copy has its original's roles."""
@@ -142,7 +214,6 @@ class Sketch:
         """For each concept, the unknowns that say it is positive, and negative, in the rule."""
         if (task, rule.id) not in self._roles:
             roles = self._roles[task, rule.id] = {}
-            editable = False
             for concept in self.rulebook.concepts:
                 roles[concept] = (
                     _unknown("+", task, rule.id, concept),
@@ -155,12 +226,11 @@ class Sketch:
                 for literal in not_as[was]:  # Of the two for "irrelevant", one at most is given up.
                     self._solver.add_clause([-literal], weight=1)
                 for role in (role for role in ROLES if role != was):
-                    if self._allowed(task, rule.id, concept, role):
-                        editable = True
-                    else:
+                    if not self._allowed(task, rule.id, concept, role):
                         self._clauses.add(not_as[role])
             if self._allow_dropping:
-                (self.prefer if editable else self.require)(~self.dropped(task, rule.id))
+                kept = ~self.dropped(task, rule.id)
+                (self.prefer if self.may_edit(task, rule) else self.require)(kept)
         return self._roles[task, rule.id]
 
     def _read(self, task: Task, model: AbstractSet[int]) -> Task:
@@ -173,19 +243,10 @@ class Sketch:
                 return rule
             if self._allow_dropping and true(self.dropped(task.name, rule.id)):
                 return Rule(rule.id, never=True, metadata=rule.metadata)
-            positive, negative = (
-                _in_place(before, [concept for concept in roles if true(roles[concept][side])])
-                for side, before in enumerate((rule.positive, rule.negative))
-            )
-            return replace(rule, positive=positive, negative=negative)
+            facts = [(c, not side) for c in roles for side in (0, 1) if true(roles[c][side])]
+            return with_body(rule, facts, self.rulebook)
 
-        return Task(task.name, tuple(map(edited, task.rules)))
-
-
-def _in_place(before: tuple[str, ...], after: Iterable[str]) -> tuple[str, ...]:
-    """The new literals in the order of the old, so that the rulebook diffs well."""
-    now = dict.fromkeys(after)
-    return tuple(dict.fromkeys([*(concept for concept in before if concept in now), *now]))
+        return replace(task, rules=tuple(map(edited, task.rules)))
 
 
 def _rewritten(formula: Formula, meaning: Callable[[Formula], Formula]) -> Formula:

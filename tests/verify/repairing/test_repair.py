@@ -1,5 +1,7 @@
+import random
 from dataclasses import replace
 from itertools import product
+from pathlib import Path
 
 import pytest
 from hypothesis import assume, given, settings
@@ -8,9 +10,13 @@ from hypothesis import strategies as st
 from cmr_verify import Edit, NoRepairError, Rulebook, Selector, atom, check, repair
 from cmr_verify.language.rules import parse_rulebook
 from cmr_verify.logic.evaluate import evaluate
+from cmr_verify.repairing.polishing import Polisher
+from cmr_verify.rulebook.model import Decision
 from cmr_verify.traces import write_trace
 from tests.verify.helpers import CASES, FRUIT, FRUIT_JSON, FRUIT_PROP, decisions, inputs, with_rules
 from tests.verify.strategies import formulas, rulebooks
+
+FAULTS = Path(__file__).parent / "faults"
 
 
 def edits(rules, text, **options):
@@ -158,7 +164,10 @@ def test_repairs_are_the_cheapest_that_do_not_cheat(tmp_path_factory, priced, da
         fired = [(row, *(bool(firing(b, [row.concepts])) for b in (book, new))) for row in rows]
         return sum(row.tasks["y0"] == before != after for row, before, after in fired)
 
-    costs = [(lost(new), count) for count, new in variants(book) if valid(new)]
+    def admitted(new):
+        return sum(rule.fires(true) for rule in new.tasks[0].rules for true in inputs(book))
+
+    costs = [(lost(new), count, -admitted(new)) for count, new in variants(book) if valid(new)]
     trace = tmp_path_factory.getbasetemp() / "rows.csv" if priced else None
     if priced:
         write_trace(trace, book, rows)
@@ -168,7 +177,8 @@ def test_repairs_are_the_cheapest_that_do_not_cheat(tmp_path_factory, priced, da
         return
     found = repair(book, text=text, data=trace)
     assert valid(found.rulebook)
-    assert (found.lost_rows or 0, len(found.edits)) == min(costs)
+    assert (found.lost_rows or 0, len(found.edits), -admitted(found.rulebook)) == min(costs)
+    assert found.cheapest
 
 
 def test_a_missing_number_is_no_place_to_hide_a_rule():
@@ -194,3 +204,70 @@ def test_the_output_replaces_nothing_but_a_loose_rulebook(cli, write, name):
         cli("repair", FRUIT_JSON, FRUIT_PROP, "--output", write("old.json", FRUIT.dumps())).status
         == 0
     )
+
+
+@pytest.mark.parametrize(
+    ("text", "added"),
+    [
+        ('!"age>=18" -> !ok', [("age>=18", "positive")]),
+        ('!"age>=25" -> !ok', [("age>=25", "positive")]),
+        ('"age>=60" -> !ok', [("age>=60", "negative")]),
+        ('ok -> "age>=25" & !"age>=60"', [("age>=25", "positive"), ("age>=60", "negative")]),
+    ],
+)
+def test_among_equal_repairs_the_one_that_admits_most_inputs(text, added):
+    assert [(e.concept, e.new) for e in repair(FAULTS / "ages.json", text=text).edits] == added
+
+
+def test_a_tie_between_repairs_with_no_edit_in_common():
+    rules = "concepts: [a, b, p, q, r, s, t, u]\ngroup g: exactly_one [p, q, r]\ny <- true\n"
+    rules += "group h: exactly_one [s, t, u]"
+    assert edits(rules, "y -> a & b | !p & !s") == [(1, "p", "negative"), (1, "s", "negative")]
+    assert edits(rules, "y -> a & b | p & s") == [(1, "a", "positive"), (1, "b", "positive")]
+
+
+def test_a_statement_that_compares_little_is_repaired_with_its_warning(cli, tmp_path):
+    claim = 'rules_ignore(loan, "race=b")'
+    ran = cli("repair", FAULTS / "lone-member.json", "-e", claim, "--output", tmp_path / "n.json")
+    assert ran.status == 0 and "is now irrelevant" in ran.out and "group(race)" in ran.out
+
+
+def wide_case(folder, count):
+    """Three rules over 60 concepts, and rows on which the task is true where one fires."""
+    names, chance = [f"c{i}" for i in range(60)], random.Random(0)
+    rules = "y <- c0 & c1\ny <- c2 & !c3\ny <- c4 & c5 & c6"
+    book = parse_rulebook(f"concepts: [{', '.join(names)}]\n{rules}")
+    rows = [frozenset(c for c in names if chance.random() < 0.5) for _ in range(count)]
+    fired = [any(rule.fires(true) for rule in book.tasks[0].rules) for true in rows]
+    made = [Decision(true, {"y": 1}, {"y": y}) for true, y in zip(rows, fired, strict=True)]
+    write_trace(folder / "rows.csv", book, made)
+    return book, [row.concepts for row in made if row.tasks["y"]], folder / "rows.csv"
+
+
+def test_rows_that_no_repair_can_keep_take_no_search(tmp_path):
+    book, approved, trace = wide_case(tmp_path, 3000)
+    found = repair(book, text="c9 -> !y", data=trace, timeout=None)
+    assert found.cheapest and len(found.edits) == 3
+    assert found.lost_rows == sum("c9" in true for true in approved)
+
+
+def test_a_search_too_large_to_finish_ends_with_a_good_repair(tmp_path, monkeypatch):
+    monkeypatch.setattr("cmr_verify.repairing.search._MOST_PROPAGATIONS", 10_000)
+    book, approved, trace = wide_case(tmp_path, 3000)
+    found = repair(book, text="c8 & c9 -> !y", data=trace, timeout=None)
+    assert not found.cheapest and check(found.rulebook, text="c8 & c9 -> !y")
+    assert found.lost_rows <= min(sum(c in true for true in approved) for c in ("c8", "c9"))
+
+
+def test_out_of_time_the_best_valid_repair_is_written_and_marked(cli, write, tmp_path, monkeypatch):
+    def run_out(polisher, valid):
+        polisher._demands.deadline._end = 0
+        polisher._demands.deadline.check()
+
+    monkeypatch.setattr(Polisher, "polish", run_out)
+    book, _, trace = wide_case(tmp_path, 300)
+    old, new, claim = write("old.json", book.dumps()), tmp_path / "new.json", "c8 & c9 -> !y"
+    ran = cli("repair", old, "-e", claim, "--data", trace, "--output", new)
+    assert ran.status == 0 and "not shown to be the cheapest" in ran.out
+    assert check(new, text=claim)
+    assert Rulebook.load(new).metadata["repair"] == "not shown to be the cheapest"
