@@ -17,7 +17,8 @@ from cmr_model.cmr.seeding import reseed, seed
 from cmr_model.core.progress import Epoch, Step
 from cmr_model.training.checkpoint import Checkpoint
 from cmr_model.training.examples import Batch, Examples
-from cmr_model.training.loop import in_order, seeded, start_accelerator, train
+from cmr_model.training.loop import in_order, seeded, train
+from cmr_model.training.processes import join
 
 
 def fit(
@@ -29,8 +30,32 @@ def fit(
     on_step: Callable[[Step], None] | None = None,
 ) -> list[Epoch]:
     """Train the model. Only the `first` time are rules seeded; later, it goes on from its own."""
+    start(model, examples, validation, first, checkpoint, on_step)
+    history = train(
+        model,
+        examples,
+        validation,
+        model.settings,
+        criterion=model.validation_loss,
+        before_epoch=partial(_reset_selector, model),
+        checkpoint=checkpoint,
+        on_step=on_step,
+    )
+    finish(model, examples, validation)
+    return history
+
+
+def start(
+    model: CMR,
+    examples: Examples,
+    validation: Examples | None,
+    first: bool,
+    checkpoint: Checkpoint | None = None,
+    on_step: Callable[[Step], None] | None = None,
+) -> None:
+    """All that comes before a training loop, ours or a user's."""
     settings = model.settings
-    model.to(start_accelerator(settings).device).eval()
+    model.to(join(settings).device).eval()
     with seeded(settings.seed), torch.no_grad():
         logits, embedding = model.encode(next(in_order(examples, settings, model.device)).inputs)
         model.selector(model.concepts(logits), embedding)  # gives lazy layers their sizes
@@ -50,25 +75,18 @@ def fit(
         for task in range(len(model.vocabulary.tasks)):
             allow_no(model, task)
 
-    history = train(
-        model,
-        examples,
-        validation,
-        settings,
-        criterion=model.validation_loss,
-        before_epoch=partial(_reset_selector, model),
-        checkpoint=checkpoint,
-        on_step=on_step,
-    )
+
+def finish(model: CMR, examples: Examples, validation: Examples | None) -> None:
+    """All that comes after the loop."""
+    model.eval()
     seen = [
         (outputs.logits.cpu(), outputs.fires.cpu(), batch.tasks.cpu())
         for part in filter(None, (examples, validation))
-        for batch in in_order(part, settings, model.device)
+        for batch in in_order(part, model.settings, model.device)
         for outputs in [model(batch.inputs, model.taught(batch))]
     ]
     with torch.no_grad():
         prune(model, *map(torch.cat, zip(*seen, strict=True)))
-    return history
 
 
 def saved(model: CMR) -> Callable[[], None]:

@@ -14,6 +14,7 @@ from cmr_model.cmr.selector import Selector
 from cmr_model.cmr.slots import Role, Slots, demanded
 from cmr_model.core.settings import Settings
 from cmr_model.core.vocabulary import Vocabulary
+from cmr_model.training.calling import run_encoder
 from cmr_model.training.examples import Batch
 from cmr_model.training.float32 import strict_float32
 from cmr_verify import InputError
@@ -47,7 +48,7 @@ class CMR(nn.Module):
     """Predicts concepts, selects one rule a task from a memory, and evaluates it on them.
 
     `encoder` maps inputs to concept logits, or to those and an embedding; without one the inputs
-    are the concepts. The memory starts empty: seed it, add rules, or `open_slots` at random.
+    are the concepts. The memory starts empty: see `Reasoner.seed`, or `open_slots` at random.
     """
 
     def __init__(
@@ -159,10 +160,10 @@ class CMR(nn.Module):
 
     def encode(self, inputs: Any) -> tuple[Tensor, Tensor | None]:
         """Concept logits and any embedding, in float32."""
-        encoded = (
-            _CERTAIN * (2 * inputs.float() - 1) if self.encoder is None else self.encoder(inputs)
-        )
-        logits, embedding = (encoded, None) if isinstance(encoded, Tensor) else encoded
+        if self.encoder is None:
+            logits, embedding = _CERTAIN * (2 * inputs.float() - 1), None
+        else:
+            logits, embedding = run_encoder(self.encoder, inputs)
         if logits.shape[1:] != (len(self.vocabulary.concepts),):
             raise InputError(
                 f"the encoder gives logits of shape {list(logits.shape)}, "

@@ -14,7 +14,8 @@ from cmr_model.cmr.seeding import weigh
 from cmr_model.core.progress import Epoch, Step
 from cmr_model.training.checkpoint import Checkpoint
 from cmr_model.training.examples import Batch, Examples
-from cmr_model.training.loop import in_order, start_accelerator, train
+from cmr_model.training.loop import in_order, train
+from cmr_model.training.processes import join
 
 
 def tune_selector(
@@ -26,7 +27,7 @@ def tune_selector(
 ) -> list[Epoch]:
     """Teach the selector to pick a rule whose value is the label."""
     settings = model.settings
-    model.to(start_accelerator(settings).device).eval()
+    model.to(join(settings).device).eval()
     examples, validation = _encoded(model, examples), validation and _encoded(model, validation)
     weigh(model, examples.concepts, examples.tasks)
     choice = _Choice(model)

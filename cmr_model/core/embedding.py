@@ -1,6 +1,8 @@
 """Pretrained encoders as a table sees them. Torch is loaded only when a column needs one."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from importlib import import_module
 from pathlib import Path
 from typing import Literal, Protocol
@@ -17,6 +19,17 @@ DEFAULTS: dict[Medium, str] = {
     "text": "sentence-transformers/all-MiniLM-L6-v2",
     "image": "timm/resnet18.a1_in1k",
 }
+DEVICE = ContextVar("device of pretrained encoders", default="auto")
+
+
+@contextmanager
+def on_device(name: str) -> Iterator[None]:
+    """Where the pretrained encoders run that columns and recipes load meanwhile."""
+    token = DEVICE.set(name)
+    try:
+        yield
+    finally:
+        DEVICE.reset(token)
 
 
 class BadImage(InputError):

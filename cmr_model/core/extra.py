@@ -4,7 +4,7 @@ from importlib.util import find_spec
 
 from cmr_verify import InputError
 
-_NEEDED = ("torch", "torchvision", "accelerate", "sklearn", "pandas", "clevercsv")
+_NEEDED = ("torch", "torchvision", "sklearn", "pandas", "clevercsv")
 
 
 def require_train_extra() -> None:

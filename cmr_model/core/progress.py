@@ -12,6 +12,20 @@ class Epoch(NamedTuple):
 
 
 @dataclass(frozen=True)
+class EpochReport:
+    """The model after an epoch, measured on the validation examples, or else the training ones.
+
+    An encoder that is first trained alone has no rules yet, and so no task loss or accuracy.
+    """
+
+    epoch: int  # from 1 in each stage
+    training_loss: float
+    concept_loss: float
+    task_loss: float | None
+    accuracy: float | None
+
+
+@dataclass(frozen=True)
 class Step:
     """How far training has come, for a progress display."""
 

@@ -3,6 +3,7 @@
 No code from a model's repository is ever run.
 """
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from textwrap import shorten
@@ -12,11 +13,14 @@ import torch
 from PIL.Image import Image
 from torch import Tensor, nn
 
-from cmr_model.core.embedding import DEFAULTS, Medium
+from cmr_model.core.embedding import DEFAULTS, DEVICE, Medium
 from cmr_model.encoders.cache import cache_folder
+from cmr_model.training.loop import manually_seeded
+from cmr_model.training.processes import pick_device
 from cmr_verify import InputError
 
 MAX_TOKENS = 512
+_CLASS_TOKEN = re.compile(r"cls_?token|class_(token|embedding)")
 _NO_CODE = {"trust_remote_code": False}
 
 
@@ -27,7 +31,7 @@ class TextBackbone(nn.Module):
         super().__init__()
         with _transformers() as transformers:
             self.tokenizer = transformers.AutoTokenizer.from_pretrained(name, **_NO_CODE)
-            network = _hugging_face_model(transformers, name)
+            network = _hugging_face_model(transformers, name, "text_model")
         self.network = network.get_encoder() if network.config.is_encoder_decoder else network
         if len(self.tokenizer) <= len(self.tokenizer.all_special_tokens):
             raise ValueError("it has no tokenizer files, so every word would be unknown")
@@ -38,7 +42,7 @@ class TextBackbone(nn.Module):
         limit = min(self.tokenizer.model_max_length, MAX_TOKENS)
         tokens = self.tokenizer(
             list(texts), padding=True, truncation=True, max_length=limit, return_tensors="pt"
-        ).to(self.network.device)
+        ).to(next(self.parameters()).device)
         states: Tensor = self.network(**tokens).last_hidden_state.float()
         present: Tensor = tokens["attention_mask"][..., None]
         return (states * present).sum(1) / present.sum(1).clamp(min=1)
@@ -50,16 +54,20 @@ class ImageBackbone(nn.Module):
     def __init__(self, network: nn.Module, transform: Callable[[Image], Tensor]) -> None:
         super().__init__()
         self.network, self.transform = network, transform
+        # Where there is a class token, the pooler on top of it may be untrained.
+        self.first_token = any(_CLASS_TOKEN.search(name) for name in network.state_dict())
 
     def forward(self, images: Sequence[Image]) -> Tensor:
         pixels = torch.stack([self.transform(image) for image in images])
         output = self.network(pixels.to(next(self.parameters()).device))
-        if not isinstance(output, Tensor):
-            # A transformer's pooler may be untrained, so take its first token.
-            states = output.last_hidden_state
-            output = states[:, 0] if states.ndim == 3 else output.pooler_output
-        embeddings: Tensor = output.flatten(1)
-        return embeddings
+        return (output if isinstance(output, Tensor) else self._pooled(output)).flatten(1)
+
+    def _pooled(self, output: Any) -> Tensor:
+        states: Tensor = output.last_hidden_state  # tokens, or a map of features
+        pooled: Tensor | None = getattr(output, "pooler_output", None)
+        if states.ndim == 3 and self.first_token:
+            return states[:, 0]
+        return states.mean(1 if states.ndim == 3 else (2, 3)) if pooled is None else pooled
 
 
 def load_backbone(medium: Medium, name: str) -> nn.Module:
@@ -67,11 +75,11 @@ def load_backbone(medium: Medium, name: str) -> nn.Module:
     folder = name.removeprefix("cache:")
     source = name if folder == name else str(cache_folder() / folder)
     library, _, model = name.partition("/")
+    device = pick_device(DEVICE.get())
     try:
         # Layers that a checkpoint lacks start at random: the same each time, and at no cost to
         # the caller's random state.
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(0)
+        with manually_seeded(0):
             if medium == "text":
                 backbone: nn.Module = TextBackbone(source)
             elif library == "torchvision":
@@ -89,7 +97,7 @@ def load_backbone(medium: Medium, name: str) -> nn.Module:
             f"cannot load the {medium} encoder {source}: {cause}",
             f"check the network and the name; one that works is {DEFAULTS[medium]}",
         ) from error
-    return backbone.to("cuda" if torch.cuda.is_available() else "cpu").eval()
+    return backbone.to(device).eval()
 
 
 def _torchvision(name: str) -> ImageBackbone:
@@ -113,14 +121,17 @@ def _timm(name: str) -> ImageBackbone:
 def _hugging_face_images(name: str) -> ImageBackbone:
     with _transformers() as transformers:
         processor = transformers.AutoImageProcessor.from_pretrained(name, **_NO_CODE)
-        network = _hugging_face_model(transformers, name)
+        network = _hugging_face_model(transformers, name, "vision_model")
     return ImageBackbone(
         network, lambda image: processor(image, return_tensors="pt")["pixel_values"][0]
     )
 
 
-def _hugging_face_model(transformers: Any, name: str) -> Any:
-    return transformers.AutoModel.from_pretrained(name, weights_only=True, **_NO_CODE).float()
+def _hugging_face_model(transformers: Any, name: str, tower: str) -> Any:
+    """Of a model for both texts and images, such as CLIP, that tower alone."""
+    network = transformers.AutoModel.from_pretrained(name, weights_only=True, **_NO_CODE).float()
+    both = hasattr(network, "text_model") and hasattr(network, "vision_model")
+    return getattr(network, tower) if both else network
 
 
 @contextmanager

@@ -2,18 +2,19 @@
 
 import json
 import logging
+import shutil
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import cast
 
 import torch
+from filelock import FileLock
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from cmr_model.encoders.backbones import TextBackbone, load_backbone
 from cmr_model.encoders.cache import cache_folder
+from cmr_model.training.loop import manually_seeded
 from cmr_verify import InputError
 from cmr_verify.toolkit import sha256
 
@@ -36,13 +37,16 @@ def fine_tune(texts: Sequence[str], labels: Tensor, tuning: Tuning) -> str:
     digest = sha256(json.dumps([asdict(tuning), texts, labels.tolist()]))
     folder = cache_folder() / f"cmr-tuned-v1-{digest[:16]}"
     if not folder.is_dir():
+        draft = folder.with_name(f".{folder.name}.tmp")
         try:
-            folder.parent.mkdir(parents=True, exist_ok=True)
-            with TemporaryDirectory(dir=folder.parent) as scratch, torch.random.fork_rng():
-                backbone, draft = _train(texts, labels, tuning), Path(scratch, "encoder")
-                backbone.network.save_pretrained(draft)
-                backbone.tokenizer.save_pretrained(draft)
-                if not folder.is_dir():  # Another process may have finished first.
+            with FileLock(draft.with_suffix(".lock")):
+                if not folder.is_dir():  # Another process may have been at it.
+                    shutil.rmtree(draft, ignore_errors=True)  # of one that was killed
+                    backbone = cast(TextBackbone, load_backbone("text", tuning.encoder))
+                    with manually_seeded(tuning.seed):
+                        _train(backbone.train(), texts, labels, tuning)
+                    backbone.network.save_pretrained(draft)
+                    backbone.tokenizer.save_pretrained(draft)
                     draft.rename(folder)
         except OSError as error:
             hint = "set CMR_CACHE to a writable folder"
@@ -50,10 +54,8 @@ def fine_tune(texts: Sequence[str], labels: Tensor, tuning: Tuning) -> str:
     return f"cache:{folder.name}"
 
 
-def _train(texts: Sequence[str], labels: Tensor, tuning: Tuning) -> TextBackbone:
-    backbone = cast(TextBackbone, load_backbone("text", tuning.encoder)).train()
-    device = backbone.network.device
-    torch.manual_seed(tuning.seed)
+def _train(backbone: TextBackbone, texts: Sequence[str], labels: Tensor, tuning: Tuning) -> None:
+    device = next(backbone.parameters()).device
     head = nn.Linear(backbone.network.config.hidden_size, labels.shape[1]).to(device)
     layers = next(part for part in backbone.modules() if isinstance(part, nn.ModuleList))
     backbone.requires_grad_(False)
@@ -79,7 +81,6 @@ def _train(texts: Sequence[str], labels: Tensor, tuning: Tuning) -> TextBackbone
             binary_cross_entropy_with_logits(head(embeddings)[known], truth[known]).backward()
             optimizer.step()
             schedule.step()
-    return backbone
 
 
 def _batches(texts: Sequence[str], size: int) -> list[Tensor]:

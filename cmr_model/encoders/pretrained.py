@@ -4,19 +4,19 @@ import hashlib
 import logging
 from collections.abc import Sequence
 from functools import cached_property
-from io import BytesIO
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image
 
-from cmr_model.core.embedding import BadImage, Medium
-from cmr_model.encoders.backbones import load_backbone
+from cmr_model.core.embedding import Medium
+from cmr_model.encoders.backbones import ImageBackbone, load_backbone
 from cmr_model.encoders.cache import Vectors, cached_vectors
+from cmr_model.encoders.images import image_bytes, open_image
 from cmr_verify import InputError
-from cmr_verify.toolkit import read_bytes, sha256
+from cmr_verify.toolkit import sha256
 
 _log = logging.getLogger(__name__)
 
@@ -30,7 +30,7 @@ class Pretrained:
 
     def embed(self, items: Sequence[str] | Sequence[Path]) -> Vectors:
         """A row for each item. Only what the cache has not seen is computed."""
-        contents = (_image_bytes(item) if isinstance(item, Path) else item for item in items)
+        contents = (image_bytes(item) if isinstance(item, Path) else item for item in items)
         keys = [sha256(self._identity + sha256(content)) for content in contents]
         by_key: dict[str, Any] = dict(zip(keys, items, strict=True))
         # Texts of a length, side by side, need little padding.
@@ -38,7 +38,7 @@ class Pretrained:
 
         def compute(batch: list[str]) -> Vectors:
             chosen = [by_key[key] for key in batch]
-            return self._run(chosen if self.medium == "text" else [*map(_open_image, chosen)])
+            return self._run(chosen if self.medium == "text" else [*map(open_image, chosen)])
 
         _log.info("embedding %s %ss with %s", f"{len(items):,}", self.medium, self.name)
         return cached_vectors([keys[i] for i in order], compute)[np.argsort(order)]
@@ -53,12 +53,20 @@ class Pretrained:
 
     def require(self, probe: Sequence[float]) -> None:
         """Refuse to go on if this is not the encoder that gave `probe`, beyond rounding."""
-        tolerance = 0.01 * max(map(abs, probe))
-        if len(probe) != len(self.probe) or not np.allclose(self.probe, probe, atol=tolerance):
+        if not self._gives(probe) and isinstance(self._backbone, ImageBackbone):
+            # The first release read the first token even where it is only a patch.
+            self._backbone.first_token = True
+            del self.probe
+            vars(self).pop("_identity", None)
+        if not self._gives(probe):
             raise InputError(
                 f"the encoder {self.name} no longer gives the embeddings it gave in training",
                 'restore the weights it had then, or delete the schema\'s "probe" and retrain',
             )
+
+    def _gives(self, probe: Sequence[float]) -> bool:
+        tolerance = 0.01 * max(map(abs, probe))
+        return len(probe) == len(self.probe) and np.allclose(self.probe, probe, atol=tolerance)
 
     @cached_property
     def _identity(self) -> str:
@@ -76,24 +84,3 @@ class Pretrained:
                 f"{self.name} cannot embed {self.medium}s: {error}", "choose another --encoder"
             ) from error
         return vectors
-
-
-def _image_bytes(path: Path) -> bytes:
-    try:
-        return read_bytes(path)
-    except InputError as error:
-        raise BadImage(path, error.message, error.hint) from None
-
-
-def _open_image(path: Path) -> Image.Image:
-    """The picture as a viewer shows it: upright, and on white where it is transparent."""
-    try:
-        image = ImageOps.exif_transpose(Image.open(BytesIO(_image_bytes(path))))
-        colours = image.convert("RGBA")
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        cause = "not an image" if isinstance(error, UnidentifiedImageError) else error
-        raise BadImage(path, f"cannot read {path}: {cause}") from None
-    if image.mode.startswith(("I", "F")):
-        hint = "scale it to 8 bits a channel, with the range that suits your data"
-        raise BadImage(path, f"{path} has more than 8 bits a channel", hint)
-    return Image.alpha_composite(Image.new("RGBA", image.size, "white"), colours).convert("RGB")

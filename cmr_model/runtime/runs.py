@@ -1,11 +1,13 @@
 """The run folder: a manifest, the weights it names by hash, and the files that go with them."""
 
 import json
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from cmr_model.runtime.locking import exclusive
 from cmr_verify import InputError, __version__
 from cmr_verify.toolkit import SELECTOR_FILE, PathLike, read_text, sha256, write_atomically
 
@@ -19,6 +21,8 @@ MANIFEST, WEIGHTS, RULEBOOK, SCHEMA = (
 PROTOTYPES = "prototypes.png"
 CHECKPOINT = "checkpoint.safetensors"
 READING_KEY = "reading_sha256"  # in the rulebook's metadata
+_FILES = (MANIFEST, WEIGHTS, RULEBOOK, SELECTOR_FILE, SCHEMA, PROTOTYPES)
+_CHECKPOINTS = (CHECKPOINT, Path(CHECKPOINT).with_suffix(".concepts").name)
 _READING = ("vocabulary", "preprocessing", "encoder", "input_shape")
 
 
@@ -29,20 +33,31 @@ def reading_sha256(manifest: Mapping[str, Any]) -> str:
 
 
 def checkpoints(folder: Path) -> list[Path]:
-    """What an unfinished run has left in the folder, half-written drafts included."""
-    names = (CHECKPOINT, Path(CHECKPOINT).with_suffix(".concepts").name)
-    return [
-        path for name in names for form in (name, f".{name}.*.tmp") for path in folder.glob(form)
-    ]
+    """What an unfinished run has left in the folder."""
+    return [folder / name for name in _CHECKPOINTS if (folder / name).exists()]
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Keep other writers out, and clear away the drafts of any that was killed.
+
+    Of the processes that `torchrun` starts, only the first writes.
+    """
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file, not a folder")
+    if "WORLD_SIZE" in os.environ and os.environ.get("RANK", "0") != "0":
+        yield
+        return
+    with exclusive(folder):
+        for name in (*_FILES, *_CHECKPOINTS):
+            for draft in folder.glob(f".{name}.[0-9]*.tmp"):
+                draft.unlink(missing_ok=True)
+        yield
 
 
 def require_vacant(folder: Path, overwrite: bool = False) -> None:
-    """Refuse a folder that cannot hold a run or, unless asked to overwrite, already holds one."""
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder} is a file, not a folder")
-    for name in (
-        () if overwrite else (MANIFEST, WEIGHTS, RULEBOOK, SELECTOR_FILE, SCHEMA, PROTOTYPES)
-    ):
+    """Refuse a folder that already holds a run, unless asked to overwrite."""
+    for name in () if overwrite else _FILES:
         if (folder / name).exists():
             raise InputError(
                 f"{folder} already holds a run ({name})",
@@ -56,14 +71,15 @@ def claimed(folder: Path, overwrite: bool, resume: bool) -> Iterator[bool]:
 
     A folder that holds a run, finished or not, is refused unless the flags say what to do.
     """
-    unfinished = checkpoints(folder)
-    if unfinished and resume and not (folder / MANIFEST).exists():
-        overwrite = True  # it may have been killed while it was being saved
-    require_vacant(folder, overwrite)
-    if unfinished and not (resume or overwrite):
-        hint = "go on with it by adding --resume, or discard it with --overwrite"
-        raise InputError(f"{folder} holds an interrupted run", hint)
-    yield overwrite
+    with locked(folder):
+        unfinished = checkpoints(folder)
+        if unfinished and resume and not (folder / MANIFEST).exists():
+            overwrite = True  # it may have been killed while it was being saved
+        require_vacant(folder, overwrite)
+        if unfinished and not (resume or overwrite):
+            hint = "go on with it by adding --resume, or discard it with --overwrite"
+            raise InputError(f"{folder} holds an interrupted run", hint)
+        yield overwrite
 
 
 def write_run(

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import load_file, save
+from safetensors.torch import load, save
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
@@ -60,7 +60,8 @@ class Checkpoint:
             header = read_header(text, self.path, FORMAT, VERSION)
             if header["fingerprint"] != self.fingerprint:
                 raise InputError(f"{self.path} was made with other data or settings", _AFRESH)
-            for key, tensor in load_file(self.path).items():
+            # Not `load_file`: its tensors map the file, which Windows then cannot replace.
+            for key, tensor in load(self.path.read_bytes()).items():
                 part, name = key.split("/", 1)
                 parts[part][name] = tensor
             model.load_state_dict(parts.pop("model"))

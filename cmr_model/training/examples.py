@@ -86,6 +86,10 @@ class Examples:
     def __len__(self) -> int:
         return len(self.tasks)
 
+    def __getitem__(self, index: int) -> Batch:
+        """One example, so that a `DataLoader` gives batches."""
+        return Batch(self.inputs[index], self.concepts[index], self.tasks[index])
+
     def take(self, indices: Any) -> Self:
         """The examples at these positions."""
         at = torch.as_tensor(indices, dtype=torch.long)
@@ -94,15 +98,19 @@ class Examples:
         raw = self.raw.take(at.numpy())
         return type(self)(inputs, self.concepts[at], self.tasks[at], self.rows[at], raw)
 
-    def batches(self, indices: Iterable[Tensor], workers: int = 0) -> Iterator[Batch]:
-        """One batch for each tensor of positions."""
+    def batches(
+        self, indices: Iterable[Tensor], workers: int = 0, generator: torch.Generator | None = None
+    ) -> Iterator[Batch]:
+        """One batch for each tensor of positions. The workers' seed is drawn from `generator`."""
         indices = list(indices)
         inputs: Iterable[Any]
         if isinstance(source := self.inputs, Tensor):
             inputs = (source[at] for at in indices)
         else:
             sampler = [at.tolist() for at in indices]
-            inputs = DataLoader(source, batch_sampler=sampler, num_workers=workers)
+            inputs = DataLoader(
+                source, batch_sampler=sampler, num_workers=workers, generator=generator
+            )
         for at, stacked in zip(indices, inputs, strict=True):
             yield Batch(stacked, self.concepts[at], self.tasks[at])
 

@@ -7,28 +7,28 @@ weights and optimiser moments for a resumed run to end exactly as an unbroken on
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import numpy as np
 import torch
-from accelerate import Accelerator
-from accelerate.state import AcceleratorState
-from accelerate.utils import DistributedDataParallelKwargs, broadcast, send_to_device
 from torch import Tensor, nn
 
 from cmr_model.core.progress import Epoch, Step
 from cmr_model.core.settings import Schedule
 from cmr_model.training.checkpoint import Checkpoint, Progress
 from cmr_model.training.examples import Batch, Examples
+from cmr_model.training.processes import join, to_device
+from cmr_model.training.processes import pick_device as pick_device
 from cmr_model.training.storage import snapshot
 from cmr_verify import InputError
 
 _WARM_UP = 0.15  # of the steps
+_MIXED = {"bf16": torch.bfloat16, "fp16": torch.float16}
 
 
 class _Loss(nn.Module):
-    """Data parallelism and autocast wrap `forward`, so the loss has to be one."""
+    """Data parallelism wraps `forward`, so the loss has to be one."""
 
     def __init__(self, model: Any) -> None:
         super().__init__()
@@ -36,26 +36,6 @@ class _Loss(nn.Module):
 
     def forward(self, batch: Batch) -> Any:
         return self.model.loss(batch)
-
-
-def pick_device(name: str) -> torch.device:
-    """The named device; "auto" is CUDA when there is one."""
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-    if name.startswith("cuda") and not torch.cuda.is_available():
-        raise InputError("there is no CUDA device")
-    return torch.device(name)
-
-
-def start_accelerator(schedule: Schedule) -> Accelerator:
-    """Pick the device, and join the other processes under `torchrun`."""
-    cpu = pick_device(schedule.device).type == "cpu"
-    if cpu and schedule.mixed_precision == "fp16":
-        raise InputError("fp16 needs a CUDA device", "on a CPU, use bf16")
-    # Accelerate remembers its first configuration for the life of the process.
-    AcceleratorState._reset_state(reset_partial_state=True)
-    unused = DistributedDataParallelKwargs(find_unused_parameters=True)
-    return Accelerator(cpu=cpu, mixed_precision=schedule.mixed_precision, kwargs_handlers=[unused])
 
 
 def train(
@@ -74,20 +54,22 @@ def train(
     `criterion` scores validation batches in place of the loss. `before_epoch(epoch, epochs)` may
     re-initialise parameters, and returns them. `batch_size` counts the examples of all processes.
     """
-    accelerator = start_accelerator(schedule)
+    process = join(schedule)
+    device, rank, ranks = process.device, process.rank, process.count
     steps = math.ceil(len(examples) / schedule.batch_size)
-    if len(examples) // steps < accelerator.num_processes:
-        raise InputError(f"a batch is too small for {accelerator.num_processes} processes")
+    if len(examples) // steps < ranks:
+        raise InputError(f"a batch is too small for {ranks} processes")
     epochs = schedule.epochs or min(max(math.ceil(1000 / steps), 5), 50)
-    model.to(accelerator.device)
+    model.to(device)
     trainable = [parameter for parameter in model.parameters() if parameter.requires_grad]
     adam = torch.optim.AdamW(trainable, weight_decay=schedule.weight_decay, fused=True)
     progress = checkpoint.restore(model, adam) if checkpoint else Progress()
+    narrow = _MIXED.get(schedule.mixed_precision)
+    scaler = torch.GradScaler(device.type, enabled=narrow == torch.float16)
     if progress.scaler:
-        accelerator.scaler.load_state_dict(progress.scaler)
-    loss_of, optimiser = accelerator.prepare(_Loss(model), adam)
-    rank, ranks = accelerator.process_index, accelerator.num_processes
-    report = on_step if on_step and accelerator.is_main_process else lambda step: None
+        scaler.load_state_dict(progress.scaler)
+    loss_of = process.parallel(_Loss(model))
+    report = on_step if on_step and not rank else lambda step: None
 
     for epoch in range(len(progress.history), epochs):
         with seeded(schedule.seed, epoch):
@@ -103,17 +85,19 @@ def train(
                 rate = schedule.learning_rate * _one_cycle((done + 0.5) / (epochs * steps))
                 adam.param_groups[0]["lr"] = rate
                 share = len(mine[step]) * ranks / len(whole[step])
-                loss = loss_of(send_to_device(batch, accelerator.device)) * share
-                total += _finite(accelerator.reduce(loss.detach(), "mean"), "loss", epoch) / steps
-                optimiser.zero_grad()
-                accelerator.backward(loss)
-                optimiser.step()
+                with torch.autocast(device.type, narrow, enabled=narrow is not None):
+                    loss = loss_of(to_device(batch, device)).float() * share
+                total += _finite(process.mean(loss.detach()), "loss", epoch) / steps
+                adam.zero_grad()
+                scaler.scale(loss).backward()
+                scaler.step(adam)
+                scaler.update()
                 report(Step(done + 1, epochs * steps))
         model.eval()
         held_out = None
         if validation:
-            mean = _mean(criterion or _Loss(model), validation, schedule, accelerator.device)
-            held_out = _finite(broadcast(mean), "validation loss", epoch)
+            mean = _mean(criterion or _Loss(model), validation, schedule, device)
+            held_out = _finite(process.first(mean), "validation loss", epoch)
         losses = [past.validation_loss or 0.0 for past in progress.history]
         if (
             schedule.restore_best
@@ -122,27 +106,35 @@ def train(
         ):
             progress.best = snapshot(model)
         progress.history.append(Epoch(total, held_out))
-        if checkpoint and accelerator.is_main_process:
-            progress.scaler = accelerator.scaler.state_dict() if accelerator.scaler else {}
+        if checkpoint and not rank:
+            progress.scaler = scaler.state_dict()
             checkpoint.save(model, adam, progress)
         report(Step((epoch + 1) * steps, epochs * steps, (epoch + 1, progress.history[-1])))
 
     if progress.best:
         model.load_state_dict(progress.best)
     for buffer in model.buffers() if ranks > 1 else ():
-        buffer.copy_(broadcast(buffer.contiguous()))  # batch statistics differ between processes
+        buffer.copy_(process.first(buffer))  # batch statistics differ between processes
     model.eval().zero_grad()
     return progress.history
 
 
-@contextmanager
-def seeded(*key: int) -> Iterator[None]:
+def seeded(*key: int) -> AbstractContextManager[None]:
     """Draw random numbers that depend on the key alone, and leave the caller's stream as it was."""
+    return manually_seeded(int(np.random.SeedSequence([len(key), *key]).generate_state(1)[0]))
+
+
+@contextmanager
+def manually_seeded(seed: int) -> Iterator[None]:
+    """The same for one of torch's own seeds."""
     devices = [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
     before, torch.backends.cudnn.deterministic = torch.backends.cudnn.deterministic, True
     try:
         with torch.random.fork_rng(devices):
-            torch.manual_seed(int(np.random.SeedSequence([len(key), *key]).generate_state(1)[0]))
+            # `torch.manual_seed` would also seed every device that is not forked.
+            torch.default_generator.manual_seed(seed)
+            if devices:
+                torch.cuda.manual_seed(seed)
             yield
     finally:
         torch.backends.cudnn.deterministic = before
@@ -151,8 +143,8 @@ def seeded(*key: int) -> Iterator[None]:
 def in_order(examples: Examples, schedule: Schedule, device: torch.device) -> Iterator[Batch]:
     """All the examples, in batches on the device."""
     indices = torch.arange(len(examples)).split(2 * schedule.batch_size)
-    for batch in examples.batches(indices, schedule.workers):
-        yield send_to_device(batch, device)
+    for batch in examples.batches(indices, schedule.workers, torch.Generator()):
+        yield to_device(batch, device)
 
 
 @torch.no_grad()

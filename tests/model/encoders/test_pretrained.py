@@ -1,4 +1,6 @@
 import sqlite3
+import struct
+import zlib
 from contextlib import closing
 
 import numpy as np
@@ -7,7 +9,9 @@ import torch
 from PIL import Image
 
 from cmr_model import Reasoner
+from cmr_model.core.embedding import on_device
 from cmr_model.encoders.finetuning import Tuning, fine_tune
+from cmr_model.encoders.images import open_image
 from cmr_model.encoders.pretrained import Pretrained
 from cmr_model.tables import files
 from cmr_model.tables.guess import Choices
@@ -153,6 +157,91 @@ def test_a_bad_image_is_named_by_its_row(tiny_timm, tmp_path, cell, cause):
     choices = Choices(("y",), concepts=("red",), image=("file",), encoder=tiny_timm)
     with pytest.raises(InputError, match=f'row 3, column "file".*{cause}'):
         load_problem(tmp_path / "list.csv", choices)
+
+
+def deep_png(colour_type, channels):
+    def chunk(data):
+        return struct.pack(">I", len(data) - 4) + data + struct.pack(">I", zlib.crc32(data))
+
+    header = b"IHDR" + struct.pack(">IIBBBBB", 1, 1, 16, colour_type, 0, 0, 0)
+    pixels = b"IDAT" + zlib.compress(b"\0" + struct.pack(">H", 4000) * channels)
+    return b"\x89PNG\r\n\x1a\n" + b"".join(map(chunk, (header, pixels, b"IEND")))
+
+
+def deep_tiff():
+    tags = {256: 1, 257: 1, 258: 16, 262: 2, 273: 8, 277: 3, 279: 6}
+    entries = b"".join(struct.pack("<HHII", tag, 3, 1, value) for tag, value in tags.items())
+    return b"II*\0" + struct.pack("<I4H", 14, 4000, 4000, 4000, len(tags)) + entries + bytes(4)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [deep_png(2, 3), deep_png(4, 2), deep_png(6, 4), deep_tiff(), b"P6 1 1 65535 " + bytes(6)],
+    ids=["RGB", "LA", "RGBA", "TIFF", "PPM"],
+)
+def test_deep_colour_is_refused_rather_than_read_nearly_black(tmp_path, content):
+    (tmp_path / "deep").write_bytes(content)
+    with pytest.raises(InputError, match="more than 8 bits"):
+        open_image(tmp_path / "deep")
+
+
+@pytest.mark.parametrize("mode", ["1", "L", "RGB"])
+@pytest.mark.parametrize("suffix", ["png", "tiff", "ppm", "bmp", "gif", "jpg", "webp"])
+def test_ordinary_pictures_are_not(tmp_path, suffix, mode):
+    path = picture(tmp_path / f"white.{suffix}", "white", mode=mode)
+    assert min(open_image(path).getpixel((0, 0))) > 250
+
+
+@pytest.fixture
+def tiny_vision(tmp_path):
+    """Saves a Hugging Face image model of a family, and returns it with its folder."""
+    import transformers
+
+    def save(family):
+        sizes = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1}
+        sizes |= {"num_attention_heads": 1}
+        vision = {**sizes, "image_size": 16, "patch_size": 4}
+        both = {"vision_config": vision, "text_config": sizes}
+        swin = {"image_size": 16, "embed_dim": 8, "depths": [1], "num_heads": [1], "window_size": 2}
+        options = {"ViT": vision, "Swin": swin, "CLIP": both, "Siglip": both}[family]
+        torch.manual_seed(0)
+        config = getattr(transformers, f"{family}Config")(**options)
+        network = transformers.AutoModel.from_config(config).eval()
+        network.save_pretrained(tmp_path / family)
+        processor = transformers.ViTImageProcessor(size={"height": 16, "width": 16})
+        processor.save_pretrained(tmp_path / family)
+        return getattr(network, "vision_model", network), str(tmp_path / family)
+
+    return save
+
+
+@pytest.mark.parametrize("family", ["ViT", "CLIP", "Swin", "Siglip"])
+def test_an_embedding_is_of_the_whole_picture(tiny_vision, tmp_path, family):
+    network, folder = tiny_vision(family)
+    pixels = torch.randint(256, (16, 16, 3), dtype=torch.uint8)
+    Image.fromarray(pixels.numpy()).save(tmp_path / "noise.png")
+    output = network(pixels.permute(2, 0, 1)[None] / 127.5 - 1)
+    whole = output.last_hidden_state[:, 0] if family in ("ViT", "CLIP") else output.pooler_output
+    found = Pretrained("image", folder).embed([tmp_path / "noise.png"])
+    np.testing.assert_allclose(found, whole.detach(), atol=1e-4)
+
+
+def test_a_run_that_was_trained_on_the_first_patch_still_gets_it(tiny_vision):
+    _, folder = tiny_vision("Swin")
+    then, now = Pretrained("image", folder), Pretrained("image", folder)
+    then._backbone.first_token = True
+    assert now.probe != then.probe
+    now.require(then.probe)
+    assert now.probe == then.probe
+
+
+def test_an_encoder_runs_on_the_device_that_is_asked_for(tiny_bert, monkeypatch):
+    folder = tiny_bert()
+    with on_device("meta"):
+        assert next(Pretrained("text", folder)._backbone.parameters()).is_meta
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    with on_device("cuda"), pytest.raises(InputError, match="no CUDA device"):
+        Pretrained("text", folder)
 
 
 def on_the_hub(name):
