@@ -16,9 +16,10 @@ from cmr_verify.errors import (
 )
 from cmr_verify.logic.formula import Formula, atom, fires, selected
 from cmr_verify.repairing.results import Edit, Repair
-from cmr_verify.rulebook.model import Group, Rule, Rulebook, Selector, Task
+from cmr_verify.rulebook.model import ClassSet, Group, Rule, Rulebook, Selector, Task
 
 __all__ = [
+    "ClassSet",
     "CmrError",
     "ContradictionError",
     "Edit",

@@ -74,7 +74,12 @@ def consistent_engine(
 
 def assumes_behaviour(formula: Formula, rulebook: Rulebook) -> bool:
     """Whether an assumption speaks of what the model does, and not only of its input."""
-    return any(
-        part.op == "selected" or (part.op == "name" and part.label in rulebook.task_by_name)
-        for part in parts([formula])
-    )
+    tasks = rulebook.task_by_name
+    for part in parts([formula]):
+        if part.op == "selected" or (part.op == "name" and part.label in tasks):
+            return True
+        if part.op == "fires":
+            rule = tasks[part.label[0]].rule_by_id[part.label[1]]
+            if not tasks.keys().isdisjoint(rule.positive + rule.negative):
+                return True
+    return False

@@ -5,8 +5,10 @@ from collections.abc import Iterable
 
 from cmr_verify.checking.cores import shrink
 from cmr_verify.deadline import Deadline
+from cmr_verify.encoding.guards import allowed
+from cmr_verify.encoding.theory import rule_body
 from cmr_verify.engines.base import Engine, Unsat
-from cmr_verify.logic.formula import Formula, literal, selected
+from cmr_verify.logic.formula import FALSE, TRUE, Formula, atom, conjunction, disjunction, fires, literal, selected, substitute
 from cmr_verify.logic.scope import Scope
 from cmr_verify.logic.tables import Inputs
 from cmr_verify.rulebook.model import Decision, Rule, Rulebook
@@ -17,6 +19,8 @@ def essential_part(
 ) -> tuple[dict[str, bool], bool]:
     """Values that force the violation under the selected rules, and whether none is spare."""
     rulebook = engine.rulebook
+    if not rulebook.guarded.isdisjoint(scope.tasks):
+        return _under_guards(engine, instance, decision, scope, deadline)
     rules = {y: rulebook.task_by_name[y].rule_by_id[decision.selected[y]] for y in scope.outputs}
     values = _values(scope.direct, rules, decision, rulebook)
     undecided = _not_pivotal(engine, instance, decision, scope, rules)
@@ -35,6 +39,33 @@ def essential_part(
     return {
         concept: value for concept, value in values.items() if facts[concept] in needed
     }, irreducible
+
+
+def _under_guards(
+    engine: Engine, instance: Formula, decision: Decision, scope: Scope, deadline: Deadline
+) -> tuple[dict[str, bool], bool]:
+    """Values on which the same rules may be selected, with the same outputs and the violation.
+
+    To take the selections as given would hide the cause: a veto's concepts follow from them.
+    """
+    rulebook = engine.rulebook
+    fixed = {atom(task): TRUE if value else FALSE for task, value in decision.tasks.items()}
+    same = [~instance]
+    for unit in rulebook.units_of(scope.tasks):
+        where = allowed(unit)
+        picks = [(task.name, decision.selected[task.name]) for task in unit]
+        same += [where[pick] for pick in picks if pick in where] or [~disjunction(where.values())]
+        for task, pick in zip(unit, picks, strict=True):
+            for rule in task.rules:
+                fixed[selected(task.name, rule.id)] = TRUE if rule.id == pick[1] else FALSE
+                fixed[fires(task.name, rule.id)] = substitute(rule_body(rule), fixed)
+            if task.name in scope.outputs:
+                same.append(fires(*pick).iff(atom(task.name)))
+    values = {c: c in decision.concepts for c in rulebook.in_order(scope.concepts)}
+    order = sorted(values, key=lambda concept: not values[concept])
+    facts = [literal(concept, values[concept]) for concept in order]
+    kept, irreducible = shrink(engine.solve, [~substitute(conjunction(same), fixed)], facts, deadline)
+    return {c: value for c, value in values.items() if literal(c, value) in kept}, irreducible
 
 
 def _values(

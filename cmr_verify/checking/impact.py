@@ -7,6 +7,7 @@ from cmr_verify.engines.base import Unsat
 from cmr_verify.engines.batching import batched_goals
 from cmr_verify.engines.sat import SlicedSolver
 from cmr_verify.logic.formula import conjunction, disjunction, literal
+from cmr_verify.logic.ranges import somewhere
 from cmr_verify.logic.scope import Scope
 from cmr_verify.logic.tables import lowest_bit, pack, unpack
 from cmr_verify.traces import Trace
@@ -20,7 +21,7 @@ def impact(question: Question, trace: Trace, deadline: Deadline) -> Impact:
     rulebook, assumptions, claims, _ = question
     broken = disjunction(batched_goals(claims.negated()))
     scope, inputs = Scope([broken, *assumptions], rulebook), trace.inputs(rulebook)
-    concepts, valid = rulebook.in_order(scope.concepts), inputs.valid()
+    concepts, valid = rulebook.in_order(scope.concepts - rulebook.added), inputs.valid()
     solver = SlicedSolver(rulebook, [*assumptions, broken], deadline)
     touched: dict[frozenset[str], bool] = {}
 
@@ -47,10 +48,13 @@ def impact(question: Question, trace: Trace, deadline: Deadline) -> Impact:
 
 
 def breaking_rows(question: Question, trace: Trace) -> int | None:
-    """The rows whose recorded decision breaks a claim; None if the trace does not record enough."""
+    """The rows whose recorded decision breaks a claim; None if the trace does not record enough.
+
+    A row counts if any number within its range would break the claim.
+    """
     broken = disjunction(batched_goals(question.claims.negated()))
     goal = conjunction([broken, *question.assumptions])
     if not trace.records(Scope([goal], question.rulebook)):
         return None
     inputs = trace.inputs(question.rulebook)
-    return inputs.valid() & inputs.evaluate(goal, trace.chosen)
+    return inputs.valid() & somewhere(goal, inputs, trace.chosen)

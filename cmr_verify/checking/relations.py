@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from cmr_verify.checking.assumptions import EngineMaker
+from cmr_verify.checking.pairing import concept_part
 from cmr_verify.checking.questions import Question, nothing_to_compare, questions
-from cmr_verify.checking.results import Cause, Result, Witness
+from cmr_verify.checking.results import Result, Witness
 from cmr_verify.checking.witnesses import near_tie, replay
 from cmr_verify.deadline import Deadline
 from cmr_verify.errors import InternalError, UnknownError
@@ -15,6 +16,7 @@ from cmr_verify.logic.formula import TRUE, Formula, atom, disjunction
 from cmr_verify.logic.pairs import operands
 from cmr_verify.logic.printing import format_name
 from cmr_verify.rulebook.model import Decision, Rulebook
+from cmr_verify.rulebook.numbers import column_of, missing_name
 
 _RULES_ONLY = "this is about the rules alone: the selector may still make the decision differ"
 
@@ -40,10 +42,10 @@ def require_comparable(
             hint = "the assumptions fix these concepts, or tie them to others: list those too"
             raise nothing_to_compare(statement, relation, hint)
         replay(engine, TRUE, pair)
-        for name, differs in _ways_to_differ(question, theory):
+        for name, differs in _ways_to_differ(relation, question, theory):
             if engine.model([differs], deadline) is None:
                 gaps[f"under the assumptions, no two inputs differ in {name}"] = None
-        gaps |= dict.fromkeys(_lone_members(relation, theory))
+        gaps |= dict.fromkeys([*_lone_members(relation, theory), *_left_out(relation, theory)])
     return list(gaps)
 
 
@@ -58,14 +60,37 @@ def _lone_members(relation: Formula, theory: Rulebook) -> Iterator[str]:
             )
 
 
-def _ways_to_differ(question: Question, theory: Rulebook) -> Iterator[tuple[str, Formula]]:
+def _left_out(relation: Formula, theory: Rulebook) -> Iterator[str]:
+    """Concepts that the model reads and that tell of a column whose other concepts are all listed."""
+    task, items = operands(relation)
+    if relation.op not in ("independent", "rules_ignore"):
+        return
+    tasks = [theory.task_by_name[name] for name in theory.needed([task])]
+    readers: dict[str, str] = {}
+    inputs = theory.selector.inputs if theory.selector else "embedding"
+    if relation.op == "independent" and inputs != "embedding" and any(t.rules[1:] for t in tasks):
+        readers |= dict.fromkeys(inputs, "the selector reads")
+    readers |= {name: "the rules read" for each in tasks for name in each.concepts}
+    groups = {group.name: group.concepts for group in theory.groups}
+    for concept in (c for c in theory.concepts if c in readers and c not in items):
+        group = theory.group_of.get(concept)
+        column = group.name if group and group.missing == concept else column_of(concept)
+        kin = set(groups.get(column or "", ()))
+        if column and concept == missing_name(column):
+            kin = kin or {c for c in theory.concepts if c != concept and column_of(c) == column}
+        if kin and kin <= {*items, *theory.added}:
+            name = format_name(concept)
+            yield f"{readers[concept]} {name}, in which the two inputs never differ; list it too"
+
+
+def _ways_to_differ(relation: Formula, question: Question, theory: Rulebook) -> Iterator[tuple[str, Formula]]:
     """For each free concept and each group among the items, that the two inputs differ in it."""
-    (copy,) = question.copies.values()
+    renamed = next(iter(question.copies.values())).renamed
     ways: dict[str, list[Formula]] = {}
-    for item, twin in copy.renamed.items():
+    for item in operands(relation)[1]:
         group = theory.group_of.get(item)
         name = f"group({format_name(group.name)})" if group else format_name(item)
-        ways.setdefault(name, []).append(atom(item) ^ atom(twin))
+        ways.setdefault(name, []).append(atom(item) ^ atom(renamed[item]))
     return ((name, disjunction(changes)) for name, changes in ways.items())
 
 
@@ -88,53 +113,57 @@ def judge_relation(
             return replace(result, reason=error.message)
         if decision is not None:
             replay(engine, ~claim, decision)
+            one, other = _inputs(relation, question, decision, theory, assumed)
             result = replace(
                 result,
                 verdict="violated",
                 bindings=statement.instances.bindings(member),
                 instance=relation,
-                witness=_pair(relation, question, decision, theory, assumed),
-                cause=_cause(question, decision),
+                witness=replace(Witness.of(one, theory), other=Witness.of(other, theory)),
+                cause="rules" if _told_apart(one, other, theory) else "selector",
             )
             return result.warned(*near_tie(engine, decision))
     result = replace(result, verdict="holds")
     return result.warned(_RULES_ONLY) if relation.op == "rules_ignore" else result
 
 
-def _pair(
+def _inputs(
     relation: Formula,
     question: Question,
     both: Decision,
     theory: Rulebook,
     assumed: Sequence[Formula],
-) -> Witness:
+) -> tuple[Decision, Decision]:
     """The two inputs, once they are confirmed on the rulebook itself."""
-    ((twin, (task, renamed)),) = question.copies.items()
+    task, renamed = operands(relation)[0], next(iter(question.copies.values())).renamed
     first = both.concepts.difference(renamed.values())
     second = first.difference(renamed).union(c for c in renamed if renamed[c] in both.concepts)
+    twins = {copy.task: twin for twin, copy in question.copies.items()}
     one, other = (
-        Decision(true, {task: both.selected[name]}, {task: both.tasks[name]})
-        for true, name in ((first, task), (second, twin))
+        Decision(
+            true,
+            {name: both.selected[at] for name, at in places.items()},
+            {name: both.tasks[at] for name, at in places.items()},
+        )
+        for true, places in ((first, {name: name for name in twins}), (second, twins))
     )
     before, after = one.tasks[task], other.tasks[task]
     fails = {
         "independent": before != after,
         "increasing": first < second and before > after,
         "decreasing": first < second and before < after,
-        "rules_ignore": any(r.fires(first) != r.fires(second) for r in theory.task(task).rules),
+        "rules_ignore": _told_apart(one, other, theory),
     }[relation.op]
     if not fails or not all(
         conforms(theory, each) and all(evaluate(formula, theory, each) for formula in assumed)
         for each in (one, other)
     ):
         raise InternalError(f"a witness of {relation} does not replay on the rulebook")
-    partner = Witness(tuple(theory.in_order(second)), other.selected, other.tasks)
-    return Witness(tuple(theory.in_order(first)), one.selected, one.tasks, other=partner)
+    return one, other
 
 
-def _cause(question: Question, both: Decision) -> Cause:
-    """The selector is to blame if each rule has the same value on the two inputs."""
-    task, twin = question.rulebook.tasks
-    rules = zip(task.rules, twin.rules, strict=True)
-    changed = any(one.fires(both.concepts) != other.fires(both.concepts) for one, other in rules)
-    return "rules" if changed else "selector"
+def _told_apart(one: Decision, other: Decision, theory: Rulebook) -> bool:
+    """Whether the concepts of some rule or veto are met by one input alone."""
+    tasks = map(theory.task, one.tasks)
+    bodies = (concept_part(rule, theory) for task in tasks for rule in task.rules + task.vetoes)
+    return any(body.fires(one.concepts) != body.fires(other.concepts) for body in bodies)

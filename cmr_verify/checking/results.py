@@ -19,7 +19,9 @@ Cause = Literal["selector", "rules"] | None
 class Witness:
     """An input, with the selected rule and the output of each task that matters.
 
-    `essential` is a part of the input that, with those rules selected, forces the violation.
+    `essential` is a part of the input that, with those rules selected, forces the violation; where
+    there are guards, it also keeps those rules allowed. `thresholds` places the input's numbers
+    among the property's own constants, where those are no cuts of the rulebook.
     """
 
     concepts: tuple[str, ...]
@@ -27,10 +29,22 @@ class Witness:
     tasks: Mapping[str, bool]
     essential: Mapping[str, bool] | None = None
     other: Witness | None = None  # The second input, for a property of two.
+    thresholds: Mapping[str, bool] = field(default_factory=dict)
+
+    @staticmethod
+    def of(
+        decision: Decision, theory: Rulebook, essential: Mapping[str, bool] | None = None
+    ) -> Witness:
+        """A decision in a theory that may have added thresholds."""
+        concepts = tuple(theory.in_order(decision.concepts - theory.added))
+        thresholds = {name: name in decision.concepts for name in theory.in_order(theory.added)}
+        return Witness(concepts, decision.selected, decision.tasks, essential, None, thresholds)
 
     @property
     def decision(self) -> Decision:
-        return Decision(frozenset(self.concepts), self.selected, self.tasks)
+        """The same as a decision in `rulebook.with_thresholds(thresholds)`."""
+        reached = (name for name, value in self.thresholds.items() if value)
+        return Decision(frozenset(self.concepts).union(reached), self.selected, self.tasks)
 
 
 @dataclass(frozen=True)
@@ -53,12 +67,22 @@ class NeededRule:
 
 
 @dataclass(frozen=True)
+class NeededGuard:
+    """A veto that must act, or a rule that must be selected where it fires, for a proof."""
+
+    task: str
+    kind: Literal["veto", "rule"]
+    id: int
+
+
+@dataclass(frozen=True)
 class Explanation:
-    """A property would still hold with all other assumptions, groups and literals deleted."""
+    """A property would still hold with all other assumptions, groups, literals and guards gone."""
 
     assumptions: tuple[str, ...]
     groups: tuple[str, ...]
     rules: tuple[NeededRule, ...]
+    guards: tuple[NeededGuard, ...] = ()
 
 
 @dataclass(frozen=True)

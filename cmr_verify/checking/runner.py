@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from cmr_verify.checking.assumptions import EngineMaker, assumes_behaviour, consistent_engine
 from cmr_verify.checking.causes import further_counterexamples
-from cmr_verify.checking.questions import Question
+from cmr_verify.checking.questions import Question, theory_for
 from cmr_verify.checking.relations import judge_relation, require_comparable
 from cmr_verify.checking.results import Assumption, CheckedFile, Report, Result
 from cmr_verify.checking.verdicts import judge, result_of
@@ -90,14 +90,14 @@ def require_checkable(file: PropertyFile, theory: Rulebook) -> None:
 def _jobs(
     file: PropertyFile, theory: Rulebook, make: EngineMaker, timeout: float | None
 ) -> Iterator[_Job]:
+    theory = theory_for(file.assumptions, theory)
     shared = consistent_engine(make, theory, file.assumptions, Deadline(timeout))
     trusted = [a.name for a in file.assumptions if assumes_behaviour(a.formula, theory)]
     for statement in file.checks:
         engine, deadline = shared, Deadline(timeout)
-        if statement.given:
-            engine = consistent_engine(
-                make, theory, [*file.assumptions, *statement.given], deadline
-            )
+        if statement.given or not statement.thresholds <= theory.added:
+            own = theory_for([statement], theory)
+            engine = consistent_engine(make, own, [*file.assumptions, *statement.given], deadline)
         names = trusted + [g.name for g in statement.given if assumes_behaviour(g.formula, theory)]
         warnings = [f"model behaviour was assumed, not proved: {some_of(names)}"] if names else []
         warnings += file.warnings

@@ -8,8 +8,9 @@ from cmr_verify.deadline import Deadline
 from cmr_verify.engines.base import Engine, Unsat
 from cmr_verify.errors import InternalError
 from cmr_verify.logic.evaluate import conforms, evaluate
-from cmr_verify.logic.formula import Formula, atom, conjunction, disjunction, fires
+from cmr_verify.logic.formula import Formula, atom, conjunction, disjunction, fires, literal
 from cmr_verify.logic.scope import Scope
+from cmr_verify.rulebook.guards import allowed
 from cmr_verify.rulebook.model import Decision, Rulebook, Task
 
 _NOT_IRREDUCIBLE = "time ran out while shrinking the counterexample: fewer concepts may matter"
@@ -35,7 +36,7 @@ def replay(engine: Engine, goal: Formula, decision: Decision) -> Witness:
     for task, rule_id in decision.selected.items():
         if (choices := engine.choices(task, decision)) is not None and rule_id not in choices:
             raise InternalError(f"a witness of {goal!r} does not replay on the selector")
-    return Witness(tuple(rulebook.in_order(decision.concepts)), decision.selected, decision.tasks)
+    return Witness.of(decision, rulebook)
 
 
 def violation(
@@ -49,7 +50,7 @@ def violation(
     rulebook, scope = engine.rulebook, engine.scope([instance])
     witness = replay(engine, ~instance, decision)
     cause: Cause = "rules"
-    if any(missed_rule(rulebook.task_by_name[name], decision) for name in _decided(scope)):
+    if any(missed_rule(task, decision) for task in _decided(scope, rulebook)):
         answer = engine.solve([~instance, picks_well(scope, rulebook)], deadline)
         if isinstance(answer, Decision):
             decision, witness = answer, replay(engine, ~instance, answer)
@@ -58,7 +59,7 @@ def violation(
     if engine.selector_is_real:
         return Violation(witness, cause, near_tie(engine, decision))
     essential, irreducible = essential_part(engine, instance, decision, scope, deadline)
-    witness = Witness(witness.concepts, witness.selected, witness.tasks, essential)
+    witness = Witness.of(decision, rulebook, essential)
     return Violation(witness, cause, () if irreducible else (_NOT_IRREDUCIBLE,))
 
 
@@ -69,21 +70,28 @@ def near_tie(engine: Engine, decision: Decision) -> tuple[str, ...]:
 
 
 def missed_rule(task: Task, decision: Decision) -> int | None:
-    """The id of a rule that fires although the task is false."""
+    """The id of an allowed rule that fires although the task, which is in no class set, is false."""
     if decision.tasks[task.name]:
         return None
-    return next((rule.id for rule in task.rules if rule.fires(decision.concepts)), None)
+    firing = (rule for _, rule in allowed((task,), decision.true) if rule.fires(decision.true))
+    return next((rule.id for rule in firing), None)
 
 
 def picks_well(scope: Scope, rulebook: Rulebook) -> Formula:
-    """Each task whose value or selection is mentioned is true if any of its rules fires."""
-    return conjunction(
-        disjunction(fires(name, rule_id) for rule_id in rulebook.task(name).rule_by_id).implies(
-            atom(name)
+    """Each task whose value or selection matters is true if a rule fires and no veto is true."""
+
+    def well(task: Task) -> Formula:
+        vetoes = (
+            conjunction(literal(name, name in veto.positive) for name in veto.positive + veto.negative)
+            for veto in task.vetoes
         )
-        for name in rulebook.in_order(_decided(scope))
-    )
+        firing = disjunction(fires(task.name, rule_id) for rule_id in task.rule_by_id)
+        return firing.implies(disjunction((atom(task.name), *vetoes)))
+
+    return conjunction(map(well, _decided(scope, rulebook)))
 
 
-def _decided(scope: Scope) -> set[str]:
-    return scope.outputs.union(task for task, _ in scope.selections)
+def _decided(scope: Scope, rulebook: Rulebook) -> list[Task]:
+    """In a class set no selector can pass over the rules that fire, so those are left out."""
+    names = scope.outputs.union(task for task, _ in scope.selections)
+    return [rulebook.task_by_name[y] for y in rulebook.in_order(names) if y not in rulebook.class_of]

@@ -1,4 +1,7 @@
-"""The theory of a rulebook: its groups, and the xor-selector encoding of each task."""
+"""The theory of a rulebook: its groups, and the xor-selector encoding of each task.
+
+A task that has guards needs `guards.guard_constraint` as well.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise, repeat
@@ -29,7 +32,8 @@ def group_constraint(group: Group) -> Formula:
     """What a group says of its concepts."""
     members = tuple(map(atom, group.concepts))
     if group.kind == "ordered":
-        return conjunction(later.implies(earlier) for earlier, later in pairwise(members))
+        chain = (~atom(group.missing), *members) if group.missing else members
+        return conjunction(later.implies(earlier) for earlier, later in pairwise(chain))
     return node("exactly" if group.kind == "exactly_one" else "at_most", members, 1)
 
 

@@ -3,7 +3,8 @@
 Most properties say "this task needs these concepts". Their goals ask for a task to be true, and
 otherwise speak only of concepts. A true task means that one of its rules fires. So if every rule
 contradicts those goals there is no model, whatever else is asked. And the least input that fires a
-remaining rule and meets those goals often is a model, which is then confirmed.
+remaining rule and meets those goals often is a model, which is then confirmed. A task with
+guards is left to the solver.
 """
 
 from collections.abc import Sequence
@@ -40,7 +41,7 @@ def look_ahead(engine: Engine, goals: Sequence[Formula]) -> Decision | Unsat | N
                 task = tasks[part.label]
             else:
                 true.add(part.label)
-    if task is None:
+    if task is None or task.name in engine.rulebook.guarded:
         return None
     for rule in task.rules:
         positive, negative = rule.literal_sets

@@ -2,11 +2,12 @@
 
 Inputs go by in blocks, one to a bit. Selector choices are not enumerated one by one: for each task
 only the outcomes that the question can tell apart are, and only where some input allows them.
+Tasks are decided in an order in which guards find the values of the tasks that they name.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from operator import or_
 from typing import NamedTuple
 
@@ -16,15 +17,17 @@ from cmr_verify.errors import UnknownError
 from cmr_verify.logic.formula import Formula, conjunction
 from cmr_verify.logic.scope import Scope
 from cmr_verify.logic.tables import Inputs, counting_columns, lowest_bit
-from cmr_verify.rulebook.model import Rule, Rulebook, Task
+from cmr_verify.rulebook.model import Rule, Rulebook, Task, Unit
 
 MOST_CONCEPTS = 24
-FEW_TASKS = 4  # With no more tasks than this, any number of outcomes is gone through.
+FEW_TASKS = 4  # With no more tasks and class sets than this, all outcomes are gone through.
 MOST_WORLDS = 1024  # Combinations of outcomes, over all blocks, where there are more tasks.
 _BLOCK_BITS = 20
 _WORK_BITS = 31  # One evaluation touches at most 2^31 bits, which bounds its time and memory.
 _KEPT_SCOPES = _KEPT_WORLDS = 32
 _KEPT_RULES = 128
+
+Tables = Mapping[tuple[str, int], int]  # One for each of some rules, by task and id.
 
 
 class Block(Inputs):
@@ -35,8 +38,12 @@ class Block(Inputs):
         self._fired: dict[int, int] = {}
 
     def selectable(self, task: str, rule: Rule) -> int:
-        """Where the selector may pick a rule."""
+        """Where the selector may pick a rule of a task that has no guards."""
         return self.ones
+
+    def picked(self, allowed: Tables) -> Tables:
+        """Where the selector may pick each of some rules that compete, given where each may be."""
+        return allowed
 
     def fires(self, rule: Rule) -> int:
         table = self._fired.get(id(rule))
@@ -52,6 +59,7 @@ class _Outcome(NamedTuple):
 
     rules: Sequence[Rule]
     value: bool | None
+    gives: Callable[[Rule], int]  # Where one of them can be selected, and then has the value.
     possible: int
 
 
@@ -70,8 +78,8 @@ class _World:
         """The labels of the atoms that are true on the first of the inputs found."""
         index = lowest_bit(found)
         true: set[object] = set(self.inputs.true_in(index))
-        for task, (rules, value, _) in self.outcomes.items():
-            giving = (r for r in rules if _gives(self.inputs, task, r, value) >> index & 1)
+        for task, (rules, value, gives, _) in self.outcomes.items():
+            giving = (rule for rule in rules if gives(rule) >> index & 1)
             true |= {(task, next(giving).id), *([task] if value else [])}
         return true
 
@@ -125,7 +133,7 @@ class NaiveEngine(Engine):
         """Every world that meets the groups and the assumptions."""
         blocks = self._blocks(self.rulebook.in_order(scope.concepts), bits)
         for count, world in enumerate(_all_worlds(blocks, scope, deadline), 1):
-            if count > MOST_WORLDS and len(scope.tasks) > FEW_TASKS:
+            if count == MOST_WORLDS + 1 and len(self.rulebook.units_of(scope.tasks)) > FEW_TASKS:
                 raise _too_large(f"{len(scope.tasks):,} tasks have too many outcomes together")
             if possible := world.where(self._assumption):
                 yield replace(world, possible=possible)
@@ -150,50 +158,74 @@ def search_blocks(
 
 
 def _all_worlds(blocks: Iterable[Block], scope: Scope, deadline: Deadline) -> Iterator[_World]:
+    """One outcome for each task, in every way that some valid input allows."""
     for inputs in blocks:
-        tasks, choices = inputs.rulebook.in_order(scope.tasks), []
-        for task in tasks:
+        tasks = [task for unit in inputs.rulebook.units_of(scope.tasks) for task in unit]
+        outcomes = _Outcomes(inputs, scope)
+        stack = [_World(inputs, {}, valid)] if (valid := inputs.valid()) else []
+        while stack:
             deadline.check()
-            choices.append(list(_outcomes(inputs.rulebook.task(task), scope, inputs)))
-        for outcomes, possible in _combinations(choices, inputs.valid()):
-            deadline.check()
-            yield _World(inputs, dict(zip(tasks, outcomes, strict=True)), possible)
+            world = stack.pop()
+            if len(world.outcomes) == len(tasks):
+                yield world
+                continue
+            task = tasks[len(world.outcomes)]
+            for outcome in outcomes.of(task, world.outcomes):
+                if still := world.possible & outcome.possible:
+                    stack.append(_World(inputs, world.outcomes | {task.name: outcome}, still))
 
 
-def _outcomes(task: Task, scope: Scope, inputs: Block) -> Iterator[_Outcome]:
-    """Each rule that `selected` names stands alone; the others are all alike."""
-    named = [[rule] for rule in task.rules if (task.name, rule.id) in scope.selections]
-    others = [rule for rule in task.rules if (task.name, rule.id) not in scope.selections]
-    for rules in filter(None, [*named, others]):
-        for value in (True, False) if task.name in scope.outputs else (None,):
-            yield _Outcome(
-                rules, value, reduce(or_, (_gives(inputs, task.name, r, value) for r in rules))
-            )
+class _Outcomes:
+    """What each task can come to on one block, once the tasks before it are decided."""
 
+    def __init__(self, inputs: Block, scope: Scope) -> None:
+        self._inputs, self._scope = inputs, scope
+        self._free: dict[str, list[_Outcome]] = {}
+        self._guarded: dict[str, tuple[dict[str, int], Inputs, Tables]] = {}
 
-def _gives(inputs: Block, task: str, rule: Rule, value: bool | None) -> int:
-    """Where a rule can be selected, and then has this value."""
-    selectable = inputs.selectable(task, rule)
-    return (
-        selectable
-        if value is None
-        else selectable & (inputs.fires(rule) ^ (0 if value else inputs.ones))
-    )
+    def of(self, task: Task, earlier: Mapping[str, _Outcome]) -> list[_Outcome]:
+        inputs = self._inputs
+        if task.name not in inputs.rulebook.guarded:
+            if task.name not in self._free:
+                self._free[task.name] = self._split(task, inputs, partial(inputs.selectable, task.name))
+            return self._free[task.name]
+        unit = inputs.rulebook.unit_of[task.name]
+        decided, picks = self._picks(unit, earlier)
+        if len(unit) > 1:
+            won = any(earlier[each.name].value for each in unit if each.name in earlier)
+            must_win = 0 if won or task is not unit[-1] else reduce(or_, picks.values(), 0)
+            idle = {(task.name, r.id): must_win ^ inputs.ones for r in task.rules if r.never}
+            picks = {**({} if won else picks), **inputs.picked(idle)}
+        return self._split(task, decided, lambda rule: picks.get((task.name, rule.id), 0))
 
+    def _picks(self, unit: Unit, earlier: Mapping[str, _Outcome]) -> tuple[Inputs, Tables]:
+        """The inputs with the tasks that the unit names, and where it may pick each rule."""
+        inputs, key = self._inputs, unit[0].name
+        named = (name for task in unit for name in earlier.keys() & task.concepts)
+        values = {name: inputs.ones if earlier[name].value else 0 for name in named}
+        if key not in self._guarded or self._guarded[key][0] != values:
+            decided = inputs.deciding(values) if values else inputs
+            self._guarded[key] = values, decided, inputs.picked(decided.allowed(unit))
+        return self._guarded[key][1:]
 
-def _combinations(
-    choices: Sequence[Iterable[_Outcome]], valid: int
-) -> Iterator[tuple[tuple[_Outcome, ...], int]]:
-    """One outcome from each choice, in every way that some valid input allows."""
-    stack: list[tuple[tuple[_Outcome, ...], int]] = [((), valid)] if valid else []
-    while stack:
-        chosen, possible = stack.pop()
-        if len(chosen) == len(choices):
-            yield chosen, possible
-            continue
-        for outcome in choices[len(chosen)]:
-            if still := possible & outcome.possible:
-                stack.append(((*chosen, outcome), still))
+    def _split(self, task: Task, inputs: Inputs, picked: Callable[[Rule], int]) -> list[_Outcome]:
+        """Each rule that `selected` names stands alone; the others are all alike."""
+        scope = self._scope
+
+        def gives(value: bool | None, rule: Rule) -> int:
+            where = picked(rule)
+            if value is None or not where:
+                return where
+            return where & (inputs.fires(rule) ^ (0 if value else inputs.ones))
+
+        named = [[rule] for rule in task.rules if (task.name, rule.id) in scope.selections]
+        others = [rule for rule in task.rules if (task.name, rule.id) not in scope.selections]
+        outcomes = []
+        for rules in filter(None, [*named, others]):
+            for value in (True, False) if task.name in scope.outputs else (None,):
+                giving = partial(gives, value)
+                outcomes.append(_Outcome(rules, value, giving, reduce(or_, map(giving, rules))))
+        return outcomes
 
 
 def _too_large(why: str) -> UnknownError:

@@ -8,13 +8,14 @@ solvers, and a question goes to the one that already knows its first task.
 from collections.abc import Sequence
 
 from cmr_verify.deadline import Deadline
+from cmr_verify.encoding.guards import guard_constraint
 from cmr_verify.encoding.theory import group_constraint, rule_body, task_definition
 from cmr_verify.engines.base import Answer, Engine, Search, Unsat
 from cmr_verify.engines.batching import first_in_batches
 from cmr_verify.engines.lookahead import look_ahead
 from cmr_verify.engines.solver import Solver
 from cmr_verify.logic.family import Family
-from cmr_verify.logic.formula import Formula
+from cmr_verify.logic.formula import Formula, atom
 from cmr_verify.rulebook.model import Group, Rulebook, Task
 
 # Sizes, in clauses, beyond twice what a solver needed for its first question.
@@ -59,9 +60,16 @@ class SlicedSolver(Solver):
     def prepare(self) -> None:
         while self._waiting:
             part = self._waiting.pop()
-            self.require(
-                task_definition(part) if isinstance(part, Task) else group_constraint(part)
-            )
+            if isinstance(part, Group):
+                self.require(group_constraint(part))
+                continue
+            self.require(task_definition(part))
+            if part.name in self.rulebook.guarded:
+                unit = self.rulebook.unit_of[part.name]
+                if part is unit[0]:
+                    self.require(guard_constraint(unit))  # It mentions all else that is needed.
+                else:
+                    self.literal(atom(unit[0].name))
         self._first_size = self._first_size or max(self.size, _SMALL)
 
     def has_room(self, room: int) -> bool:

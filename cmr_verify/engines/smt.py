@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import z3
 
 from cmr_verify.deadline import Deadline
+from cmr_verify.encoding.guards import guard_constraint
 from cmr_verify.encoding.theory import group_constraint, groups_of, whole_task
 from cmr_verify.engines.base import Answer, Engine, Unknown, Unsat
 from cmr_verify.engines.worker import result_of
@@ -92,7 +93,11 @@ class SmtEngine(Engine):
 
 def _missing_theory(session: _Session, scope: Scope, rulebook: Rulebook) -> list[Formula]:
     groups = [g for g in groups_of(scope.concepts, rulebook) if g.name not in session.groups]
-    tasks = [rulebook.task(name) for name in rulebook.in_order(scope.tasks - session.tasks)]
+    units = rulebook.units_of(scope.tasks - session.tasks)
     session.groups.update(group.name for group in groups)
     session.tasks |= scope.tasks
-    return [*map(group_constraint, groups), *(part for task in tasks for part in whole_task(task))]
+    return [
+        *map(group_constraint, groups),
+        *(part for unit in units for task in unit for part in whole_task(task)),
+        *(guard_constraint(unit) for unit in units if unit[0].name in rulebook.guarded),
+    ]

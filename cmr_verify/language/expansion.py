@@ -12,9 +12,10 @@ from math import prod
 from operator import attrgetter
 from typing import NamedTuple, cast
 
-from cmr_verify.language.sets import Sets, is_set, size
+from cmr_verify.language.comparisons import Comparisons
+from cmr_verify.language.sets import is_set, size
 from cmr_verify.language.source import Source
-from cmr_verify.language.syntax import Bracketed, Call, Connective, Node, Quantifier, Word
+from cmr_verify.language.syntax import Bracketed, Call, Chain, Connective, Node, Quantifier, Word
 from cmr_verify.language.terms import Binding, Compiled, Memo, Value, Variable
 from cmr_verify.language.vocabulary import Vocabulary
 from cmr_verify.logic.family import Family, hole
@@ -120,7 +121,7 @@ class _Binder:
     fixed_sizes: list[int]  # The size of each set, or 1 where it depends on a variable.
 
 
-class _Expansion(Sets):
+class _Expansion(Comparisons):
     """Compiles the formulas of one statement, and holds it to the limits."""
 
     def __init__(self, source: Source, vocabulary: Vocabulary, at: int) -> None:
@@ -176,6 +177,8 @@ class _Expansion(Sets):
             return self._quantifier(node)
         if isinstance(node, Call):
             return self._call_formula(node)
+        if isinstance(node, Chain):
+            return self.comparison(node)
         name, find = self.name(node), self.vocabulary.formula
         return lambda binding: self.look_up(node.at, find, name(binding))
 
@@ -201,7 +204,9 @@ class _Expansion(Sets):
                 f"{call.name}(...) is about two inputs, and must be the whole body of a property",
                 f"to restrict the inputs, write property NAME given F: {call.name}(...)",
             )
+        self.with_missing = call.name in ("independent", "rules_ignore")
         task, items = self.name(call.arguments[0]), self._items(call.arguments[1:])
+        self.with_missing = False
         op, relate = cast(Op, call.name), self.vocabulary.relation
         return lambda binding: self.look_up(call.at, relate, op, task(binding), items(binding))
 

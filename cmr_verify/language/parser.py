@@ -9,6 +9,7 @@ from cmr_verify.language.syntax import (
     Call,
     Chain,
     Connective,
+    Constant,
     Declaration,
     Listing,
     Node,
@@ -20,6 +21,7 @@ from cmr_verify.language.syntax import (
 from cmr_verify.language.tokens import COMPARISONS, Token, tokenize
 from cmr_verify.logic.formula import COUNTS, RELATIONS
 from cmr_verify.logic.printing import KEYWORDS
+from cmr_verify.rulebook.numbers import DECIMAL
 
 MOST_DIGITS = 1000
 
@@ -36,6 +38,9 @@ _TERM_LEVELS = {
     "%": _PRODUCT,
     **dict.fromkeys((*COMPARISONS, "<-"), _COMPARISON),
 }
+_AFTER_A_TERM = frozenset(kind for kind, level in _TERM_LEVELS.items() if level >= _COMPARISON)
+_IN_A_TERM = frozenset({"word", "string", "number", "decimal", "(", ")"})
+_CONSTANT = re.compile(rf"{DECIMAL}(?![\w{{])")
 _SETS = frozenset({"concepts", "tasks", "group", "rules"})
 _PIECE = re.compile(r"\\(.)|\{([^{}]*)\}|([^\\{}*]+)|.")
 _SPECIAL = re.compile(r"[\\{}*]")
@@ -126,7 +131,10 @@ class Parser(Cursor):
         token = self.token
         kind = token.kind
         if kind in ("word", "string"):
-            if self.tokens[self.index + 1].kind == "(" and token.text.lower() in RELATIONS:
+            after = self.tokens[self.index + 1].kind
+            if after in _AFTER_A_TERM and self._compares():
+                return self._comparison()
+            if after == "(" and token.text.lower() in RELATIONS:
                 call = self._call(
                     f"{token.text}(TASK, CONCEPT, ...)", self.term, self._item, more=True
                 )
@@ -134,6 +142,8 @@ class Parser(Cursor):
             return self.word()
         if kind == "!":
             return Connective(token.at, "not", (self._nested(self._operand),))
+        if kind in ("(", "number", "decimal", "-", "+") and self._compares():
+            return self._comparison()
         if kind == "(":
             return self._bracketed(self.formula)
         if kind in ("forall", "exists"):
@@ -147,7 +157,7 @@ class Parser(Cursor):
             return self._call(f"{kind}(K, ITEM, ...)", self.term, self._item, more=True)
         if kind in ("any", "all"):
             return self._call(f"{kind}(ITEM, ...)", self._item, more=True)
-        if kind == "number":
+        if kind in ("number", "decimal"):
             raise self.unexpected("a formula", f'a name of digits goes in quotes: "{token.text}"')
         if kind in _SETS or kind == "[":
             raise self.unexpected(
@@ -180,6 +190,53 @@ class Parser(Cursor):
 
     def _item(self) -> Node:
         return self._set() if self.token.kind in _SETS or self.token.kind == "[" else self.formula()
+
+    # Comparisons
+
+    def _compares(self) -> bool:
+        """Whether a term begins here that a comparison follows."""
+        depth, tokens = 0, self.tokens
+        for index in range(self.index, len(tokens)):
+            kind = tokens[index].kind
+            if kind in COMPARISONS or kind == "<-":
+                return depth == 0 and (kind != "<-" or self._is_less_than_minus(index))
+            depth += (kind == "(") - (kind == ")")
+            if depth < 0 or not (kind in _AFTER_A_TERM or kind in _IN_A_TERM):
+                break
+        return False
+
+    def _is_less_than_minus(self, index: int) -> bool:
+        """`rate<-1` compares with -1, while `y <- a` is a rule in the wrong place."""
+        arrow, after = self.tokens[index : index + 2]
+        return arrow.text == "<-" and bool(_CONSTANT.match(self.source.text, after.at))
+
+    def _comparison(self) -> Chain:
+        operators, operands = [], [self._compared()]
+        while self.token.kind in COMPARISONS or (
+            self.token.kind == "<-" and self._is_less_than_minus(self.index)
+        ):
+            operators.append(self._operator())
+            operands.append(self._compared())
+        if not operators:
+            raise self.unexpected("a comparison", "write it as age < 18 or job == paid")
+        return Chain(operands[0].at, tuple(operators), tuple(operands))
+
+    def _compared(self) -> Node:
+        """One side of a comparison: a decimal with its sign, or any term."""
+        first = self.token
+        sign = first.text if first.kind in ("-", "+") else ""
+        index = self.index + bool(sign)
+        if not (match := _CONSTANT.match(self.source.text, self.tokens[index].at)):
+            return self.term()
+        while self.tokens[index].at < match.end():  # 1e-5 is three tokens.
+            index += 1
+        last = self.tokens[index - 1]
+        if last.at + len(last.text) != match.end() or len(match[0]) > MOST_DIGITS:
+            return self.term()
+        if _TERM_LEVELS.get(self.tokens[index].kind, 0) > _COMPARISON:
+            return self.term()
+        self.index, self.token = index, self.tokens[index]
+        return Constant(first.at, sign + match[0])
 
     # Sets
 
@@ -246,6 +303,9 @@ class Parser(Cursor):
             if len(token.text) > MOST_DIGITS:
                 raise self.unexpected("a smaller number", f"the limit is {MOST_DIGITS} digits")
             return Number(self.advance().at, int(token.text))
+        if kind == "decimal":
+            hint = "a decimal stands alone on one side of a comparison, as in rate < 0.35"
+            raise self.unexpected("an integer", hint)
         if kind in ("-", "+"):
             return Chain(token.at, (token,), (Number(token.at, 0), self._nested(self._factor)))
         if kind == "(":

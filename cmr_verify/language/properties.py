@@ -6,6 +6,7 @@ import os
 import re
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 
 from cmr_verify.errors import InputError, PropertyError
@@ -42,6 +43,7 @@ class Statement:
     end: int
     body_at: int
     given: tuple[Statement, ...] = ()  # An assumption of its own, if it has one.
+    thresholds: frozenset[str] = frozenset()  # That its comparisons add to the rulebook's cuts.
 
     @cached_property
     def relates_two_inputs(self) -> bool:
@@ -169,6 +171,9 @@ class _Reader:
         terms = Sets(source, self.vocabulary)
         terms.look_up(name.at, self.vocabulary.define, _text(source, name), formula)
 
+    def _added(self, instances: Instances) -> frozenset[str]:
+        return self.vocabulary.thresholds(chain(*instances.formulas.columns))
+
     def _statement(self, source: Source, declaration: Declaration, description: str) -> None:
         at, end, kind, word, body, clause = declaration
         name = _text(source, word) if word else f"line {source.line(at)}"
@@ -176,14 +181,12 @@ class _Reader:
         if clause:
             restricted = expand_instances(clause.body, source, self.vocabulary)
             title = f"the given of {name}"
-            given = (
-                Statement(
-                    "assume", title, "", restricted, source, clause.at, clause.end, clause.body.at
-                ),
-            )
+            place = (source, clause.at, clause.end, clause.body.at)
+            given = (Statement("assume", title, "", restricted, *place, (), self._added(restricted)),)
         instances = expand_instances(body, source, self.vocabulary, may_relate=kind == "property")
         start = clause.at if clause else body.at
-        statement = Statement(kind, name, description, instances, source, at, end, start, given)
+        added = self._added(instances)
+        statement = Statement(kind, name, description, instances, source, at, end, start, given, added)
         first = self.named.setdefault(name, statement)
         if first is not statement and (word or first.source is source):
             raise _repeated(source, word.at if word else at, first)

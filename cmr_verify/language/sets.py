@@ -4,6 +4,7 @@ import glob
 import re
 from collections.abc import Callable, Sequence
 from fnmatch import translate
+from operator import attrgetter
 from typing import Any, TypeVar
 
 from cmr_verify.errors import InputError, did_you_mean
@@ -33,6 +34,7 @@ class Sets(Terms):
     def __init__(self, source: Source, vocabulary: Vocabulary) -> None:
         super().__init__(source)
         self.vocabulary = vocabulary
+        self.with_missing = False  # Whether a group that is compiled now includes its `missing`.
 
     def look_up(self, at: int, find: Callable[..., T], *key: Any) -> T:
         """Ask the vocabulary, and give any error its place."""
@@ -90,7 +92,8 @@ class Sets(Terms):
             return self._pattern(argument, node.name)
         name, at = self.name(argument), argument.at
         if node.name == "group":
-            return lambda binding: self.look_up(at, vocabulary.group, name(binding)).concepts
+            listed = attrgetter("members" if self.with_missing else "concepts")
+            return lambda binding: listed(self.look_up(at, vocabulary.group, name(binding)))
         return lambda binding: list(self.look_up(at, vocabulary.task, name(binding)).rule_by_id)
 
     def _pattern(self, word: Word, among: str | None) -> Compiled[Sequence[Value]]:

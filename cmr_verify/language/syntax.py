@@ -12,6 +12,13 @@ class Number(NamedTuple):
     value: int
 
 
+class Constant(NamedTuple):
+    """A decimal as it was typed, on one side of a comparison in a formula."""
+
+    at: int
+    text: str
+
+
 class Word(NamedTuple):
     """A name, a variable or a pattern: literal text, inserted terms, and None for each `*`."""
 
@@ -81,7 +88,7 @@ class Quantifier(NamedTuple):
     body: Node
 
 
-Node = Number | Word | Connective | Chain | Call | Range | Listing | Bracketed | Quantifier
+Node = Number | Constant | Word | Connective | Chain | Call | Range | Listing | Bracketed | Quantifier
 
 
 class Declaration(NamedTuple):

@@ -20,7 +20,7 @@ Value = int | str
 Binding = tuple[Value, ...]  # One value for each variable in reach, outermost first.
 Compiled = Callable[[Binding], T]
 
-_OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
+OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "+": operator.add, "-": operator.sub, "*": operator.mul,
     "//": operator.floordiv, "%": operator.mod,
     "==": operator.eq, "!=": operator.ne,
@@ -184,7 +184,7 @@ class Terms:
 
     def _arithmetic(self, chain: Chain) -> Compiled[int]:
         first, *rest = map(self.integer, chain.operands)
-        steps = [(t.at, _OPERATORS[t.kind], r) for t, r in zip(chain.operators, rest, strict=True)]
+        steps = [(t.at, OPERATORS[t.kind], r) for t, r in zip(chain.operators, rest, strict=True)]
 
         def compute(binding: Binding) -> int:
             result = first(binding)
@@ -225,7 +225,7 @@ class Terms:
     def _comparison(self, one: Node, sign: Token, other: Node) -> Compiled[bool]:
         if sign.kind not in COMPARISONS:
             raise self.source.error(sign.at, f"'{sign.text}' is no comparison", "write < or <=")
-        apply = _OPERATORS[sign.kind]
+        apply = OPERATORS[sign.kind]
         if self.constant(one) is not None and self.constant(other) is not None:
             hint = "one side must be a variable bound by forall or exists"
             raise self.source.error(one.at, "two plain words are compared", hint)

@@ -11,7 +11,7 @@ from cmr_verify.logic.printing import KEYWORDS
 
 
 class Token(NamedTuple):
-    kind: str  # "word", "string", "number", "end", a keyword, or a symbol's first spelling.
+    kind: str  # "word", "string", "number", "decimal", "end", a keyword, or a symbol.
     text: str
     at: int
 
@@ -33,6 +33,10 @@ _DEPTH = {"(": 1, "[": 1, ")": -1, "]": -1}
 _STRAY_HINTS = {
     '"': "close the quotes on the same line",
     "{": "close the brace on the same line, as in d{i}",
+    ".": "a decimal has digits on both sides of its point; a name with one goes in double quotes",
+    "≤": "type <=",
+    "≥": "type >=",
+    "≠": "type !=",
     ";": "a statement ends with its line",
     "/": "comments begin with #, and division is //",
     **dict.fromkeys("'`\u201c\u201d\u201e\u2018\u2019«»", 'quote names with straight " marks'),
@@ -47,7 +51,8 @@ def _pattern(marks: str) -> re.Pattern[str]:
     # The ASCII ranges and the comma add nothing but speed.
     word = rf"(?:[0-9A-Z_a-z\w{marks}]++|\{{[^{{}}\n]*+\}})++"
     string = r'"(?:[^"\\\n]++|\\.)*+"'
-    return re.compile(rf"(?=\S)(,|{word}|{symbols}|{string}|#.*|.)")
+    decimal = r"[0-9]++\.[0-9]\w*+(?:(?<=[eE])[-+][0-9]\w*+)?"  # The parser refuses a bad one.
+    return re.compile(rf"(?=\S)(,|{decimal}|{word}|{symbols}|{string}|#.*|.)")
 
 
 @lru_cache(maxsize=1 << 14)
@@ -59,7 +64,8 @@ def _kind(text: str) -> str:
     if text.isdecimal():
         return "number"
     if len(text) > 1:
-        return "string" if text[0] == '"' else "word"
+        is_decimal = text[0].isdecimal() and "." in text and "{" not in text
+        return "string" if text[0] == '"' else "decimal" if is_decimal else "word"
     return "word" if text.isalnum() or text == "_" or is_mark(text) else "stray"
 
 

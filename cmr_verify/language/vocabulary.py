@@ -2,13 +2,16 @@
 
 import re
 from collections.abc import Iterable
+from decimal import Decimal
 
 from cmr_verify.errors import InputError, did_you_mean, some_of
-from cmr_verify.logic.formula import Formula, Op, atom, node, parts
+from cmr_verify.logic.formula import TRUE, Comparison, Formula, Op, atom, node, parts, substitute
 from cmr_verify.logic.printing import format_formula, format_name
 from cmr_verify.rulebook.model import Group, Rulebook, Task
+from cmr_verify.rulebook.numbers import Cut, Number, decimal_text, value_name
 
 _THRESHOLD = re.compile(r"(.+?)\s*[<>=]+\s*[-+.\d][^<>=]*")
+_SHOW = "cmr-verify show RULEBOOK --full lists the concepts and tasks"
 
 
 class Vocabulary:
@@ -17,6 +20,7 @@ class Vocabulary:
     def __init__(self, rulebook: Rulebook) -> None:
         self.rulebook = rulebook
         self.known: dict[object, Formula] = {}  # The names that were defined or looked up.
+        self._added: set[str] = set()  # Thresholds that comparisons needed, beyond the cuts.
 
     def define(self, name: str, formula: Formula) -> None:
         """Give a formula a new name."""
@@ -53,6 +57,61 @@ class Vocabulary:
             raise InputError(f"task {format_name(task)} has no rule {rule_id}", hint)
         return task, rule_id
 
+    def number(self, name: str) -> Number:
+        numbers = self.rulebook.numbers
+        if name in numbers:
+            return numbers[name]
+        if name in self.rulebook.position or any(g.name == name for g in self.rulebook.groups):
+            hint = f"a number is an ordered group of rising thresholds such as {name}>=18"
+            hint += f"; a category is compared as {format_name(name)} == VALUE"
+            raise InputError(f"{format_name(name)} is not a number", hint)
+        raise _unknown("number", name, numbers)
+
+    def has_value(self, name: str, value: str) -> Formula:
+        """The concept or task `name=value`."""
+        names, prefix = self.rulebook.position, value_name(name, "")
+        if prefix + value in names:
+            return atom(prefix + value)
+        if values := [each.removeprefix(prefix) for each in names if each.startswith(prefix)]:
+            listed = f"its values are {some_of(map(format_name, values), 50)}"
+            hint = "; ".join(filter(None, [did_you_mean(value, values), listed]))
+            raise InputError(f"{format_name(name)} has no value {format_name(value)}", hint)
+        message = f"{format_name(name)} is not a number, and no name begins with {prefix}"
+        if name in names or name in self.known:
+            raise InputError(message, f"write {format_name(name)} or its negation, or use <->")
+        columns = {each.partition("=")[0] for each in names if "=" in each}
+        raise InputError(message, did_you_mean(name, [*columns, *self.rulebook.numbers]) or _SHOW)
+
+    def compared(self, name: str, sign: str, constant: Decimal) -> Formula:
+        """A number beside a constant. Where the number is absent, only != is true."""
+        number = self.number(name)
+        facts = [~atom(number.missing)] if number.missing else []
+        if sign not in ("<=", ">"):
+            at_least = self._threshold(number, Cut(constant))
+            facts.append(~at_least if sign == "<" else at_least)
+        if sign not in ("<", ">="):
+            above = self._threshold(number, Cut(constant, strict=True))
+            facts.append(above if sign == ">" else ~above)
+        if sign == "!=":
+            facts = [~node("and", tuple(facts))]
+        return node("and", tuple(facts), Comparison(name, sign, decimal_text(constant)))
+
+    def _threshold(self, number: Number, cut: Cut) -> Formula:
+        for name, own in number.cuts.items():
+            if own == cut:
+                return atom(name)
+        name = cut.name(number.name)
+        while name in self.rulebook.position:  # Taken, by something that the group does not tie.
+            name = re.sub(r"(>=?-?)(?=[^>]*$)", r"\g<1>0", name)
+        self._added.add(name)
+        return atom(name)
+
+    def thresholds(self, formulas: Iterable[Formula]) -> frozenset[str]:
+        """Those that `Rulebook.with_thresholds` must add for these formulas."""
+        if not self._added:
+            return frozenset()
+        return frozenset(p.label for p in parts(formulas) if p.op == "name") & self._added
+
     def relation(self, op: Op, task: str, items: Iterable[Formula]) -> Formula:
         """A property of two inputs that differ only in these concepts."""
         rulebook, concepts = self.rulebook, list(dict.fromkeys(items))
@@ -64,30 +123,41 @@ class Vocabulary:
         if not concepts:
             raise InputError("no concept is listed", "list those in which the inputs may differ")
         if op in ("increasing", "decreasing") and concepts[1:]:
-            group, *others = {rulebook.group_of.get(item.label) for item in concepts}
-            if others or group is None or group.kind != "ordered":
+            labels = [item.label for item in concepts]
+            group, *others = set(map(rulebook.group_of.get, labels))
+            if others or not group or group.kind != "ordered" or group.missing in labels:
                 hint = "give one concept, or the thresholds of one ordered group"
                 raise InputError("these concepts have no order", hint)
         return node(op, (atom(self.task(task).name), *concepts))
 
     def check(self, formula: Formula) -> Formula:
-        """A formula that was built in Python, once all its atoms are known to exist."""
-        for part in parts([formula]):
+        """A formula that was built in Python, once all its atoms are known to exist.
+
+        Its comparisons are made anew, since they may have been read with other cuts.
+        """
+        anew = {
+            part: self.compared(part.label.number, part.label.sign, Decimal(part.label.constant))
+            for part in parts([formula])
+            if isinstance(part.label, Comparison)
+        }
+        for part in parts([substitute(formula, dict.fromkeys(anew, TRUE)) if anew else formula]):
             if part.op == "name":
                 self.formula(part.label)
             elif part.op in ("selected", "fires"):
                 self.rule(*part.label)
-        return formula
+        return substitute(formula, anew) if anew else formula
 
     def _hint(self, name: str) -> str:
         if match := _THRESHOLD.fullmatch(name):
             cuts = [c for c in self.rulebook.concepts if c.startswith(match[1] + ">=")]
             if cuts:
-                return f"the model's cuts of {match[1]} are {some_of(map(format_name, cuts), 50)}"
+                return f"the model's cuts of {match[1]} are {some_of(map(format_name, cuts), 50)}" + (
+                    f"; for any other, compare without quotes: {format_name(match[1])} >= N"
+                )
         if any(group.name == name for group in self.rulebook.groups):
             return f"that is a group; its concepts are group({format_name(name)})"
         nearest = did_you_mean(name, [*self.rulebook.position, *map(str, self.known)])
-        return nearest or "cmr-verify show RULEBOOK --full lists the concepts and tasks"
+        return nearest or _SHOW
 
 
 def _unknown(what: str, name: str, known: Iterable[str]) -> InputError:

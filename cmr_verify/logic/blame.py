@@ -26,7 +26,7 @@ def blame(formula: Formula, rulebook: Rulebook, decision: Decision) -> Blame:
         elif part.op == "implies" and not values[part]:
             premises.append(part.args[0])
             part = part.args[1]
-        elif part.op == ("or" if values[part] else "and"):
+        elif part.op == ("or" if values[part] else "and") and part.label is None:
             part = next(arg for arg in part.args if values[arg] == values[part])
         else:
             return Blame(premises, part, values)

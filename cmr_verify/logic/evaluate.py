@@ -2,18 +2,24 @@
 
 from cmr_verify.errors import InternalError
 from cmr_verify.logic.formula import Formula, fold
+from cmr_verify.rulebook.guards import obeys
 from cmr_verify.rulebook.model import Decision, Rulebook
 
 
 def conforms(rulebook: Rulebook, decision: Decision) -> bool:
-    """Whether the input meets the groups, and each task is the value of its selected rule."""
+    """Whether the input meets the groups, and each task is the value of an allowed rule."""
     if not rulebook.admits(decision.concepts) or decision.selected.keys() != decision.tasks.keys():
         return False
+    true = decision.true if rulebook.guarded else decision.concepts
     for name, rule_id in decision.selected.items():
         rule = rulebook.task(name).rule_by_id.get(rule_id)
-        if rule is None or rule.fires(decision.concepts) != decision.tasks[name]:
+        if rule is None or rule.fires(true) != decision.tasks[name]:
             return False
-    return True
+    if rulebook.guarded.isdisjoint(decision.tasks):
+        return True
+    needed = rulebook.needed(decision.tasks)
+    whole = decision.tasks.keys() == needed
+    return whole and all(obeys(unit, decision) for unit in rulebook.units_of(needed))
 
 
 def evaluate(
@@ -38,7 +44,7 @@ def evaluate(
                 return bool(decision.selected[task] == rule_id)
             case "fires":
                 task, rule_id = part.label
-                return rulebook.task(task).rule_by_id[rule_id].fires(decision.concepts)
+                return rulebook.task(task).rule_by_id[rule_id].fires(decision.true)
             case "true":
                 return True
             case "false":

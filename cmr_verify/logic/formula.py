@@ -5,11 +5,11 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
-from typing import Any, Final, Literal, NoReturn, TypeVar
+from typing import Any, Final, Literal, NamedTuple, NoReturn, TypeVar
 from weakref import WeakValueDictionary
 
 from cmr_verify.errors import FormulaError
-from cmr_verify.rulebook.model import normal
+from cmr_verify.rulebook.model import normal, plain
 
 T = TypeVar("T")
 
@@ -27,6 +27,14 @@ COUNTS: Final = frozenset({"at_most", "at_least", "exactly"})
 
 # These are about two inputs. Each is a whole instance, and reaches no evaluator or engine.
 RELATIONS: Final = frozenset({"independent", "rules_ignore", "increasing", "decreasing"})
+
+
+class Comparison(NamedTuple):
+    """The label of an "and" of thresholds that was written as a comparison. It adds no meaning."""
+
+    number: str
+    sign: str
+    constant: str
 
 
 class Formula:
@@ -80,7 +88,8 @@ class Formula:
 
     def _chained(self, op: Op, other: Formula) -> Formula:
         # Flat chains print without brackets; the cap keeps building a long one linear.
-        left = self.args if self.op == op and 1 < len(self.args) < 256 else (self,)
+        flat = self.op == op and self.label is None and 1 < len(self.args) < 256
+        left = self.args if flat else (self,)
         return node(op, (*left, _checked(other)))
 
 
@@ -128,9 +137,9 @@ def fires(task: str, rule_id: int) -> Formula:
 
 
 def _checked_id(rule_id: int) -> int:
-    if type(rule_id) is not int:
+    if type(plain(rule_id)) is not int:
         raise FormulaError(f"a rule id is an integer, not {rule_id!r}")
-    return rule_id
+    return int(rule_id)
 
 
 @lru_cache(maxsize=1 << 16)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from cmr_verify.logic.formula import COUNTS, RELATIONS, Formula
+from cmr_verify.logic.formula import COUNTS, RELATIONS, Comparison, Formula
 
 KEYWORDS = frozenset({
     "property", "cover", "assume", "let", "include",
@@ -59,8 +59,10 @@ def _layout(formula: Formula) -> Sequence[Formula | str]:
         return [f"{op}({formula.label}", *items, ")"]
     if op in RELATIONS:
         return [f"{op}(", args[0], *(piece for arg in args[1:] for piece in (", ", arg)), ")"]
+    if isinstance(formula.label, Comparison):
+        return [f"{format_name(formula.label.number)} {formula.label.sign} {formula.label.constant}"]
     if op == "not":
-        return ["!", *_operand(args[0], _TIGHTEST)]
+        return ["!", *_operand(args[0], _TIGHTEST + isinstance(args[0].label, Comparison))]
     if not args:
         return [op]
     if len(args) == 1:
@@ -73,5 +75,7 @@ def _layout(formula: Formula) -> Sequence[Formula | str]:
 
 
 def _operand(formula: Formula, least: int) -> list[Formula | str]:
+    if isinstance(formula.label, Comparison):
+        return [formula] if least <= _TIGHTEST else ["(", formula, ")"]
     tightness = _TIGHTNESS.get(formula.op, _TIGHTEST) if len(formula.args) > 1 else _TIGHTEST
     return [formula] if tightness >= least else ["(", formula, ")"]

@@ -1,7 +1,8 @@
 """The part of a rulebook that some formulas depend on.
 
-A question needs no other task: whatever the concepts are, a task that is not mentioned can select
-a rule and take its value. Likewise an untouched group can always be met.
+A question needs the tasks that it mentions, their class sets and the tasks that their guards name.
+It needs no other: whatever those are, another task has a rule that it may select, and takes its
+value. Likewise an untouched group can always be met.
 """
 
 from __future__ import annotations
@@ -22,7 +23,7 @@ class Scope:
     ) -> None:
         self.direct: set[str] = set()  # The concepts that are named, or used by a `fires`.
         self.tasks: set[str] = set()  # Mentioned in any way.
-        self.outputs: set[str] = set()  # The tasks whose value is mentioned.
+        self.outputs: set[str] = set()  # The tasks whose value is mentioned, or matters to guards.
         self.selections: set[tuple[str, int]] = set()
         self._by_name = tasks = rulebook.task_by_name
         for part in parts(formulas):
@@ -36,6 +37,10 @@ class Scope:
                 rule = tasks[part.label[0]].rule_by_id[part.label[1]]
                 self.direct.update(rule.positive, rule.negative)
         self.tasks |= self.outputs
+        if guarded := rulebook.guarded & self.tasks:
+            self.outputs |= rulebook.needed(guarded)
+            self.tasks |= self.outputs
+            self.direct -= self.tasks
         if base:
             self.direct |= base.direct
             self.tasks |= base.tasks
@@ -45,7 +50,9 @@ class Scope:
     @cached_property
     def concepts(self) -> set[str]:
         """The concepts whose values can matter."""
-        return self.direct.union(*(self._by_name[task].concepts for task in self.outputs))
+        names = self.direct.union(*(self._by_name[task].concepts for task in self.outputs))
+        names.difference_update(self.tasks)
+        return names
 
 
 def completed(true: Iterable[str], decided: AbstractSet[str], rulebook: Rulebook) -> frozenset[str]:

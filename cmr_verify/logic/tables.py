@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache, reduce
-from itertools import pairwise
+from itertools import groupby, pairwise
 from operator import and_, or_, xor
 
 from cmr_verify.errors import InternalError
-from cmr_verify.logic.formula import ATOMS, COUNTS, Formula, fold
-from cmr_verify.rulebook.model import Group, Rule, Rulebook
+from cmr_verify.logic.formula import ATOMS, COUNTS, Formula, atom, fold
+from cmr_verify.rulebook.model import Group, Rule, Rulebook, Task, Unit
 
 
 @cache
@@ -37,12 +37,19 @@ def lowest_bit(table: int) -> int:
 
 
 class Inputs:
-    """Many inputs side by side. A concept without a table may take any value."""
+    """Many inputs side by side. A concept without a table may take any value.
+
+    Guards that name tasks need those tasks' tables too: see `deciding`.
+    """
 
     def __init__(self, rulebook: Rulebook, concepts: Mapping[str, int], count: int) -> None:
         self.rulebook = rulebook
         self.concepts = concepts
         self.ones = (1 << count) - 1
+
+    def deciding(self, more: Mapping[str, int]) -> "Inputs":
+        """The same inputs, with tables for more names: tasks, or added thresholds."""
+        return Inputs(self.rulebook, {**self.concepts, **more}, self.ones.bit_length())
 
     def true_in(self, index: int) -> list[str]:
         """The true concepts of one input."""
@@ -57,7 +64,8 @@ class Inputs:
         tables = [self.concepts[c] for c in group.concepts if c in self.concepts]
         broken = seen = 0
         if group.kind == "ordered":
-            for earlier, later in pairwise(tables):
+            absent = self.concepts.get(group.missing, 0) if group.missing else 0
+            for earlier, later in pairwise([absent ^ self.ones, *tables]):
                 broken |= later & (earlier ^ self.ones)
             return broken ^ self.ones
         for table in tables:
@@ -76,6 +84,27 @@ class Inputs:
         blocked = reduce(or_, map(table, negative), 0)
         return reduce(and_, map(table, positive), blocked ^ self.ones)
 
+    def vetoed(self, task: Task) -> int:
+        """Where a veto of a task is true."""
+        return reduce(or_, map(self.fires, task.vetoes), 0)
+
+    def allowed(self, unit: Unit) -> dict[tuple[str, int], int]:
+        """Where a task on its own may select each rule. In a class set, where it is a candidate."""
+        vetoed = {task.name: self.vetoed(task) for task in unit}
+        rules = [(task.name, rule) for task in unit for rule in task.rules]
+        ranked = [(y, r) for y, r in rules if not r.never and (len(unit) > 1 or r.priority > 0)]
+        where, taken = {}, 0
+        for _, level in groupby(sorted(ranked, key=_rank), _rank):
+            open_ = taken ^ self.ones
+            for name, rule in level:
+                where[name, rule.id] = self.fires(rule) & (vetoed[name] ^ self.ones) & open_
+                taken |= where[name, rule.id]
+        for name, rule in rules if len(unit) == 1 else ():
+            if rule.priority <= 0:
+                free = (taken | vetoed[name]) ^ self.ones if rule.priority == 0 else 0
+                where[name, rule.id] = free | (vetoed[name] if rule.never else 0)
+        return where
+
     def evaluate(self, formula: Formula, chosen: Callable[[Formula], int]) -> int:
         """Where a formula is true. `chosen` gives the table of a task or of a `selected`."""
         ones = self.ones
@@ -85,7 +114,11 @@ class Inputs:
                 return self.concepts[part.label]
             if part.op == "fires":
                 task, rule_id = part.label
-                return self.fires(self.rulebook.task_by_name[task].rule_by_id[rule_id])
+                tasks = self.rulebook.task_by_name
+                rule = tasks[task].rule_by_id[rule_id]
+                if named := rule.priority > 0 and tasks.keys() & (rule.positive + rule.negative):
+                    return self.deciding({y: chosen(atom(y)) for y in named}).fires(rule)
+                return self.fires(rule)
             if part.op in ATOMS:
                 return chosen(part)
             if part.op in COUNTS:
@@ -94,6 +127,10 @@ class Inputs:
             return _connective(part, tables, ones)
 
         return fold(formula, visit)
+
+
+def _rank(pick: tuple[str, Rule]) -> int:
+    return -pick[1].priority
 
 
 def _connective(formula: Formula, tables: list[int], ones: int) -> int:

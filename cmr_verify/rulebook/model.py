@@ -5,14 +5,15 @@ from __future__ import annotations
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from collections.abc import Set as AbstractSet
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, Literal
 
 from cmr_verify.errors import InputError, RulebookError, did_you_mean
 from cmr_verify.files import Origin, PathLike, decode, read_bytes, sha256, write_atomically
-from cmr_verify.rulebook.validation import validate
+from cmr_verify.rulebook.numbers import Number, as_number, read_threshold
+from cmr_verify.rulebook.validation import ordered_units, validate
 
 GroupKind = Literal["exactly_one", "at_most_one", "ordered"]
 LARGEST_FILE_MB = 256
@@ -35,6 +36,11 @@ def _normal_names(names: Iterable[str]) -> tuple[str, ...]:
     return tuple(map(normal, names))
 
 
+def plain(value: Any) -> Any:
+    """A scalar of NumPy or torch as Python's own. Anything else stays as it is."""
+    return value.item() if getattr(value, "ndim", None) == 0 else value
+
+
 def _settle(frozen: object, **fields: object) -> None:
     for name, value in fields.items():
         object.__setattr__(frozen, name, value)
@@ -42,13 +48,17 @@ def _settle(frozen: object, **fields: object) -> None:
 
 @dataclass(frozen=True)
 class Rule:
-    """A conjunction of literals. With none it is true; a `never` rule is false."""
+    """A conjunction of literals. With none it is true; a `never` rule is false.
+
+    A veto is written as a rule too. It may name tasks, and so may a rule of priority above 0.
+    """
 
     id: int
     positive: tuple[str, ...] = ()
     negative: tuple[str, ...] = ()
     never: bool = False
     metadata: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    priority: int = 0
 
     def __post_init__(self) -> None:
         _settle(
@@ -56,13 +66,15 @@ class Rule:
             positive=tuple(dict.fromkeys(_normal_names(self.positive))),
             negative=tuple(dict.fromkeys(_normal_names(self.negative))),
         )
+        if (type(self.id), type(self.never), type(self.priority)) != (int, bool, int):
+            _settle(self, id=plain(self.id), never=plain(self.never), priority=plain(self.priority))
 
     @cached_property
     def literal_sets(self) -> tuple[frozenset[str], frozenset[str]]:
         return frozenset(self.positive), frozenset(self.negative)
 
     def fires(self, true_concepts: AbstractSet[str]) -> bool:
-        """Whether the body is true when these concepts are true and the rest are false."""
+        """Whether the body is true when these names are true and the rest are false."""
         return (
             not self.never
             and all(concept in true_concepts for concept in self.positive)
@@ -72,13 +84,14 @@ class Rule:
 
 @dataclass(frozen=True)
 class Task:
-    """An output of the model, and the rules that the selector may pick for it."""
+    """An output of the model, the rules that the selector may pick, and what forces it false."""
 
     name: str
     rules: tuple[Rule, ...]
+    vetoes: tuple[Rule, ...] = ()
 
     def __post_init__(self) -> None:
-        _settle(self, name=normal(self.name), rules=tuple(self.rules))
+        _settle(self, name=normal(self.name), rules=tuple(self.rules), vetoes=tuple(self.vetoes))
 
     @cached_property
     def rule_by_id(self) -> Mapping[int, Rule]:
@@ -86,8 +99,22 @@ class Task:
 
     @cached_property
     def concepts(self) -> frozenset[str]:
-        """The concepts that its rules use."""
-        return frozenset().union(*(rule.positive + rule.negative for rule in self.rules))
+        """The names that its rules and vetoes use. In guards, some may be tasks."""
+        return frozenset().union(*(r.positive + r.negative for r in self.rules + self.vetoes))
+
+
+Unit = tuple[Task, ...]  # What one choice decides: a class set's tasks, or a task on its own.
+
+
+@dataclass(frozen=True)
+class ClassSet:
+    """Tasks of which at most one is true: the one whose enabled rule is selected."""
+
+    name: str
+    tasks: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        _settle(self, name=normal(self.name), tasks=_normal_names(self.tasks))
 
 
 @dataclass(frozen=True)
@@ -97,15 +124,24 @@ class Group:
     name: str
     kind: GroupKind
     concepts: tuple[str, ...]
+    missing: str | None = None  # Of an ordered group: where this is true, all the others are false.
 
     def __post_init__(self) -> None:
         _settle(self, name=normal(self.name), concepts=_normal_names(self.concepts))
+        if self.missing is not None:
+            _settle(self, missing=normal(self.missing))
+
+    @property
+    def members(self) -> tuple[str, ...]:
+        """Its concepts, and its `missing`."""
+        return self.concepts if self.missing is None else (*self.concepts, self.missing)
 
     def admits(self, true_concepts: AbstractSet[str]) -> bool:
         """Whether an input with these true concepts meets the constraint."""
         values = [concept in true_concepts for concept in self.concepts]
         if self.kind == "ordered":
-            return all(earlier or not later for earlier, later in pairwise(values))
+            present = self.missing not in true_concepts
+            return all(earlier or not later for earlier, later in pairwise([present, *values]))
         return sum(values) == 1 if self.kind == "exactly_one" else sum(values) <= 1
 
 
@@ -116,7 +152,7 @@ class Selector:
     inputs: Literal["embedding"] | tuple[str, ...]
 
     def __post_init__(self) -> None:
-        if self.inputs != "embedding":
+        if not (isinstance(self.inputs, str) and self.inputs == "embedding"):
             _settle(self, inputs=_normal_names(self.inputs))
 
 
@@ -128,6 +164,11 @@ class Decision:
     selected: Mapping[str, int]
     tasks: Mapping[str, bool]
 
+    @cached_property
+    def true(self) -> frozenset[str]:
+        """The true concepts and tasks, which is what a rule or a veto is evaluated on."""
+        return self.concepts.union(task for task, value in self.tasks.items() if value)
+
 
 @dataclass(frozen=True)
 class Rulebook:
@@ -138,6 +179,7 @@ class Rulebook:
     groups: tuple[Group, ...] = ()
     selector: Selector | None = None
     metadata: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    classes: tuple[ClassSet, ...] = ()
 
     def __post_init__(self) -> None:
         _settle(
@@ -145,6 +187,7 @@ class Rulebook:
             concepts=_normal_names(self.concepts),
             tasks=tuple(self.tasks),
             groups=tuple(self.groups),
+            classes=tuple(self.classes),
         )
         validate(self)
 
@@ -219,8 +262,64 @@ class Rulebook:
         return _IMPORTED if "imported" in self.metadata else None
 
     def without_groups(self) -> Rulebook:
-        """The rules alone, as in the paper."""
-        return Rulebook(self.concepts, self.tasks, (), self.selector, self.metadata)
+        """The rules and guards alone, as in the paper."""
+        return replace(self, groups=())
+
+    @property
+    def version(self) -> int:
+        """The lowest version of the format that can hold it."""
+        return 2 if self.guarded or any(group.missing for group in self.groups) else 1
+
+    def needed(self, tasks: Iterable[str]) -> set[str]:
+        """These tasks with their class sets and the tasks that their guards name, transitively."""
+        found = list(dict.fromkeys(tasks))
+        seen = set(found)
+        for name in found:
+            if name in self.guarded:
+                linked = self.task_by_name.keys() & self.task_by_name[name].concepts
+                linked.update(task.name for task in self.unit_of[name])
+                found += linked - seen
+                seen |= linked
+        return seen
+
+    def units_of(self, tasks: AbstractSet[str]) -> list[Unit]:
+        """The units of tasks that need no others, each after those that it names."""
+        if self.guarded.isdisjoint(tasks):
+            return [(self.task_by_name[name],) for name in self.in_order(tasks)]
+        return [unit for unit in self.units if unit[0].name in tasks]
+
+    # Comparisons
+
+    @cached_property
+    def numbers(self) -> Mapping[str, Number]:
+        """The groups that may be compared with constants."""
+        found = (as_number(group, self.concepts) for group in self.groups)
+        return {number.name: number for number in found if number}
+
+    @cached_property
+    def added(self) -> frozenset[str]:
+        """The thresholds that `with_thresholds` added. No rule and no selector reads them."""
+        return frozenset()
+
+    def with_thresholds(self, names: Iterable[str]) -> Rulebook:
+        """The rulebook in which comparisons between its cuts are formulas over concepts."""
+        new = sorted(set(names).difference(self.position))
+        if not new:
+            return self
+        cuts = {name: dict(number.cuts) for name, number in self.numbers.items()}
+        for name in new:
+            read = read_threshold(name)
+            if read is None or read[0] not in cuts:
+                raise InputError(
+                    f"{name} is no cut of the rulebook, and without groups nothing ties it to one",
+                    "compare at the cuts, as they are written, or check with the groups",
+                )
+            cuts[read[0]][name] = read[1]
+        rising = {name: tuple(sorted(own, key=own.__getitem__)) for name, own in cuts.items()}
+        groups = (replace(g, concepts=rising.get(g.name, g.concepts)) for g in self.groups)
+        refined = replace(self, concepts=(*self.concepts, *new), groups=tuple(groups))
+        _settle(refined, added=self.added.union(new))
+        return refined
 
     # Indexes
 
@@ -235,8 +334,33 @@ class Rulebook:
 
     @cached_property
     def group_of(self) -> Mapping[str, Group]:
-        """The group of each concept that has one."""
-        return {concept: group for group in self.groups for concept in group.concepts}
+        """The group of each concept that has one, a group's `missing` included."""
+        return {concept: group for group in self.groups for concept in group.members}
+
+    @cached_property
+    def class_of(self) -> Mapping[str, ClassSet]:
+        """The class set of each task that has one."""
+        return {task: classes for classes in self.classes for task in classes.tasks}
+
+    @cached_property
+    def guarded(self) -> frozenset[str]:
+        """The tasks that have a veto, a priority or a class set."""
+        own = (t.name for t in self.tasks if t.vetoes or any(rule.priority for rule in t.rules))
+        return frozenset(self.class_of).union(own)
+
+    @cached_property
+    def unit_of(self) -> Mapping[str, Unit]:
+        """The tasks that are decided together with each, in rulebook order."""
+        units: dict[str, Unit] = {task.name: (task,) for task in self.tasks}
+        for classes in self.classes:
+            unit = tuple(self.task_by_name[name] for name in self.in_order(classes.tasks))
+            units |= dict.fromkeys(classes.tasks, unit)
+        return units
+
+    @cached_property
+    def units(self) -> tuple[Unit, ...]:
+        """Every unit, each after those whose tasks it names."""
+        return ordered_units(self)
 
     def in_order(self, names: Iterable[str]) -> list[str]:
         """Concepts or tasks, sorted as the rulebook lists them."""

@@ -5,13 +5,14 @@ from collections import Counter
 from typing import Any, TypeVar
 
 from cmr_verify.errors import RulebookError, did_you_mean
-from cmr_verify.rulebook.model import Group, Rule, Rulebook, Selector, Task
+from cmr_verify.rulebook.model import ClassSet, Group, Rule, Rulebook, Selector, Task
 
 FORMAT = "cmr-rulebook"
-VERSION = 1
+VERSION = 2
 
 T = TypeVar("T")
 _KINDS: dict[type, str] = {dict: "an object", list: "a list", str: "a string"}
+_NEW_IN_VERSION_2 = ("classes", "missing", "priority", "vetoes")
 
 
 class _Repeating(dict[str, Any]):
@@ -23,21 +24,24 @@ class _Repeating(dict[str, Any]):
 def read_rulebook(text: str) -> Rulebook:
     """The rulebook that a JSON text describes."""
     document = _parse(text)
-    _check_format(document)
+    version = _version(document)
     top = _object(
         document,
         "the top level",
+        version,
         required=("format", "version", "concepts", "tasks"),
-        optional=("groups", "selector", "metadata"),
+        optional=("groups", "selector", "metadata", "classes"),
     )
     tasks = _typed(top["tasks"], list, "tasks")
     groups = _typed(top.get("groups", []), list, "groups")
+    classes = _typed(top.get("classes", []), list, "classes")
     return Rulebook(
         concepts=_names(top["concepts"], "concepts"),
-        tasks=tuple(_task(task, f"tasks[{i}]") for i, task in enumerate(tasks)),
-        groups=tuple(_group(group, f"groups[{i}]") for i, group in enumerate(groups)),
+        tasks=tuple(_task(task, f"tasks[{i}]", version) for i, task in enumerate(tasks)),
+        groups=tuple(_group(group, f"groups[{i}]", version) for i, group in enumerate(groups)),
         selector=_selector(top["selector"]) if "selector" in top else None,
         metadata=_typed(top.get("metadata", {}), dict, "metadata"),
+        classes=tuple(_class_set(each, f"classes[{i}]") for i, each in enumerate(classes)),
     )
 
 
@@ -61,41 +65,55 @@ def _pairs(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return fields
 
 
-def _check_format(document: object) -> None:
+def _version(document: object) -> int:
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise RulebookError("not a rulebook", f'a rulebook is an object with "format": "{FORMAT}"')
     version = document.get("version")
     if type(version) is not int or version < 1:
-        raise RulebookError('"version" must be a positive integer', f'write "version": {VERSION}')
+        raise RulebookError('"version" must be a positive integer', 'write "version": 1')
     if version > VERSION:
         raise RulebookError(
             f"version {version} is newer than this release reads ({VERSION})", "upgrade cmr-verify"
         )
+    return version
 
 
-def _task(value: object, place: str) -> Task:
-    fields = _object(value, place, required=("name", "rules"))
+def _task(value: object, place: str, version: int) -> Task:
+    fields = _object(value, place, version, required=("name", "rules"), optional=("vetoes",))
     name = _typed(fields["name"], str, f"{place}.name")
-    place = f"{place} ({name!r}).rules"
-    rules = _typed(fields["rules"], list, place)
-    return Task(name, tuple(_rule(rule, i + 1, f"{place}[{i}]") for i, rule in enumerate(rules)))
+
+    def listed(key: str, *own_keys: str) -> tuple[Rule, ...]:
+        at, keys = f"{place} ({name!r}).{key}", ("id", "positive", "negative", *own_keys, "metadata")
+        return tuple(
+            _rule(_object(rule, f"{at}[{i}]", version, optional=keys), i + 1, f"{at}[{i}]")
+            for i, rule in enumerate(_typed(fields.get(key, []), list, at))
+        )
+
+    return Task(name, listed("rules", "never", "priority"), listed("vetoes"))
 
 
-def _rule(value: object, position: int, place: str) -> Rule:
-    fields = _object(value, place, optional=("id", "positive", "negative", "never", "metadata"))
+def _rule(fields: dict[str, Any], position: int, place: str) -> Rule:
     return Rule(
         id=fields.get("id", position),
         positive=_names(fields.get("positive", []), f"{place}.positive"),
         negative=_names(fields.get("negative", []), f"{place}.negative"),
         never=fields.get("never", False),
         metadata=_typed(fields.get("metadata", {}), dict, f"{place}.metadata"),
+        priority=fields.get("priority", 0),
     )
 
 
-def _group(value: object, place: str) -> Group:
-    fields = _object(value, place, required=("name", "kind", "concepts"))
+def _group(value: object, place: str, version: int) -> Group:
+    fields = _object(value, place, version, ("name", "kind", "concepts"), ("missing",))
     name = _typed(fields["name"], str, f"{place}.name")
-    return Group(name, fields["kind"], _names(fields["concepts"], f"{place}.concepts"))
+    missing = _typed(fields["missing"], str, f"{place}.missing") if "missing" in fields else None
+    return Group(name, fields["kind"], _names(fields["concepts"], f"{place}.concepts"), missing)
+
+
+def _class_set(value: object, place: str) -> ClassSet:
+    fields = _object(value, place, required=("name", "tasks"))
+    name = _typed(fields["name"], str, f"{place}.name")
+    return ClassSet(name, _names(fields["tasks"], f"{place}.tasks"))
 
 
 def _selector(value: object) -> Selector:
@@ -108,7 +126,11 @@ def _selector(value: object) -> Selector:
 
 
 def _object(
-    value: object, place: str, required: tuple[str, ...] = (), optional: tuple[str, ...] = ()
+    value: object,
+    place: str,
+    version: int = VERSION,
+    required: tuple[str, ...] = (),
+    optional: tuple[str, ...] = (),
 ) -> dict[str, Any]:
     fields = _typed(value, dict, place)
     if isinstance(fields, _Repeating):
@@ -118,6 +140,8 @@ def _object(
         if key not in known:
             hint = did_you_mean(key, known) or f"the keys here are {', '.join(known)}"
             raise RulebookError(f"{place}: unknown key {key!r}", hint)
+        if version == 1 and key in _NEW_IN_VERSION_2:
+            raise RulebookError(f"{place}: unknown key {key!r} in version 1", 'write "version": 2')
     for key in required:
         if key not in fields:
             raise RulebookError(f"{place}: the key {key!r} is missing")

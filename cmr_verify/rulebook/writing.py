@@ -4,17 +4,19 @@ import json
 from collections.abc import Iterable
 
 from cmr_verify.errors import RulebookError
-from cmr_verify.rulebook.model import Rule, Rulebook, Task
-from cmr_verify.rulebook.reading import FORMAT, VERSION
+from cmr_verify.rulebook.model import Group, Rule, Rulebook, Task
+from cmr_verify.rulebook.reading import FORMAT
 
 
 def write_rulebook(rulebook: Rulebook) -> str:
     """The text that `read_rulebook` turns back into this rulebook."""
-    fields = {"format": _json(FORMAT), "version": _json(VERSION)}
+    fields = {"format": _json(FORMAT), "version": _json(rulebook.version)}
     fields["concepts"] = _json(rulebook.concepts)
     if rulebook.groups:
-        groups = ({"name": g.name, "kind": g.kind, "concepts": g.concepts} for g in rulebook.groups)
-        fields["groups"] = _list(map(_json, groups), "  ")
+        fields["groups"] = _list(map(_group, rulebook.groups), "  ")
+    if rulebook.classes:
+        classes = ({"name": each.name, "tasks": each.tasks} for each in rulebook.classes)
+        fields["classes"] = _list(map(_json, classes), "  ")
     if rulebook.selector:
         fields["selector"] = _json({"inputs": rulebook.selector.inputs})
     fields["tasks"] = _list(map(_task, rulebook.tasks), "  ")
@@ -22,8 +24,15 @@ def write_rulebook(rulebook: Rulebook) -> str:
     return "{\n" + ",\n".join(f'  "{key}": {text}' for key, text in fields.items()) + "\n}\n"
 
 
+def _group(group: Group) -> str:
+    fields = {"name": group.name, "kind": group.kind, "concepts": group.concepts}
+    return _json(fields | ({"missing": group.missing} if group.missing else {}))
+
+
 def _task(task: Task) -> str:
-    return f'{{"name": {_json(task.name)}, "rules": {_list(map(_rule, task.rules), "    ")}}}'
+    lists = {"vetoes": task.vetoes, "rules": task.rules}
+    texts = (f'"{key}": {_list(map(_rule, rules), "    ")}' for key, rules in lists.items() if rules)
+    return f'{{"name": {_json(task.name)}, {", ".join(texts)}}}'
 
 
 def _rule(rule: Rule) -> str:
@@ -32,6 +41,7 @@ def _rule(rule: Rule) -> str:
         "positive": rule.positive,
         "negative": rule.negative,
         "never": rule.never,
+        "priority": rule.priority,
         "metadata": dict(rule.metadata),
     }
     return _json({key: value for key, value in fields.items() if value})

@@ -4,7 +4,7 @@ from dataclasses import replace
 from itertools import compress, product
 from pathlib import Path
 
-from cmr_verify import Rulebook, Task, check
+from cmr_verify import Rulebook, check
 from cmr_verify.language.rules import parse_rulebook
 from cmr_verify.logic.evaluate import evaluate
 from cmr_verify.rulebook.model import Decision
@@ -45,13 +45,47 @@ def decisions(rulebook, assumptions=()):
     for true in inputs(rulebook):
         for rules in product(*(task.rules for task in rulebook.tasks)):
             picked = dict(zip(rulebook.task_by_name, rules, strict=True))
+            names = true
+            for _ in picked:  # A rule may name tasks, but not in a circle.
+                names = true | {task for task, rule in picked.items() if rule.fires(names)}
             decision = Decision(
                 true,
                 {task: rule.id for task, rule in picked.items()},
-                {task: rule.fires(true) for task, rule in picked.items()},
+                {task: task in names for task in picked},
             )
-            if all(evaluate(formula, rulebook, decision) for formula in assumptions):
+            if all(
+                choice(rulebook, tasks, decision) in options(rulebook, tasks, decision)
+                for tasks in choosers(rulebook)
+            ) and all(evaluate(formula, rulebook, decision) for formula in assumptions):
                 yield decision
+
+
+def choosers(rulebook):
+    """The names in each class set, and each other task's by itself."""
+    sets = [each.tasks for each in rulebook.classes]
+    return sets + [(y,) for y in rulebook.task_by_name if not any(y in each for each in sets)]
+
+
+def choice(rulebook, tasks, decision):
+    """What a decision selects for them; for a class set, leaving out the `never` rules."""
+    picks = [(y, rulebook.task(y).rule_by_id[decision.selected[y]]) for y in tasks]
+    return {(y, rule.id) for y, rule in picks if len(tasks) == 1 or not rule.never}
+
+
+def options(rulebook, tasks, decision):
+    """Each choice that the guards allow, given the decision's concepts and other tasks."""
+    true = decision.concepts | {task for task, value in decision.tasks.items() if value}
+    vetoed = {y for y in tasks if any(veto.fires(true) for veto in rulebook.task(y).vetoes)}
+    rules = [(y, rule) for y in tasks for rule in rulebook.task(y).rules]
+    enabled = [(y, rule) for y, rule in rules if y not in vetoed and rule.fires(true)]
+    top = [(y, r) for y, r in enabled if all(r.priority >= other.priority for _, other in enabled)]
+    if len(tasks) > 1:
+        return [{(y, rule.id)} for y, rule in top] or [set()]
+    if vetoed:
+        return [{(y, rule.id)} for y, rule in rules if rule.never]
+    if any(rule.priority > 0 for _, rule in enabled):
+        return [{(y, rule.id)} for y, rule in top]
+    return [{(y, rule.id)} for y, rule in rules if rule.priority == 0]
 
 
 def pigeonhole(holes):
@@ -71,5 +105,5 @@ def holds(formula, rulebook, assumptions=()):
 
 def with_rules(rulebook, change):
     """The rulebook with `change(task name, rule)` in place of each rule."""
-    tasks = [Task(t.name, [change(t.name, rule) for rule in t.rules]) for t in rulebook.tasks]
+    tasks = [replace(t, rules=[change(t.name, rule) for rule in t.rules]) for t in rulebook.tasks]
     return replace(rulebook, tasks=tasks)

@@ -1,8 +1,10 @@
 """Generated rulebooks and formulas."""
 
+from dataclasses import replace
+
 from hypothesis import strategies as st
 
-from cmr_verify import Group, Rule, Rulebook, Task, atom, fires, selected
+from cmr_verify import ClassSet, Group, Rule, Rulebook, Task, atom, fires, selected
 from cmr_verify.logic.formula import FALSE, TRUE, node
 from cmr_verify.rulebook.model import normal
 
@@ -33,6 +35,49 @@ def rulebooks(draw, names=None, most_concepts=5, most_tasks=3):
         [Task(name, [draw(rules(concepts, i)) for i in draw(ids)]) for name in listed[count:]],
         groups,
     )
+
+
+@st.composite
+def guarded_rulebooks(draw, names=None, most_concepts=4, most_tasks=3):
+    """Rulebooks with priorities, vetoes, class sets and `missing`; guards may name tasks."""
+    book = draw(rulebooks(names, most_concepts, most_tasks))
+    groups = [
+        replace(g, concepts=g.concepts[1:], missing=g.concepts[0])
+        if g.kind == "ordered" and g.concepts[1:] and draw(st.booleans())
+        else g
+        for g in book.groups
+    ]
+    waiting, earlier, tasks, classes = list(draw(st.permutations(book.tasks))), [], {}, []
+    while waiting:
+        size = draw(st.integers(1, len(waiting))) if draw(st.booleans()) else 1
+        unit, waiting = waiting[:size], waiting[size:]
+        if size > 1:
+            classes.append(ClassSet(f"k{len(classes)}", [task.name for task in unit]))
+        for task in unit:
+            tasks[task.name] = draw(_guarded(task, [*book.concepts, *earlier], size > 1))
+        earlier += [task.name for task in unit]
+    listed = [tasks[task.name] for task in book.tasks]
+    return replace(book, tasks=listed, groups=groups, classes=classes)
+
+
+@st.composite
+def _guarded(draw, task, names, is_class):
+    def body():
+        chosen = draw(st.lists(st.sampled_from(names[::-1]), max_size=2, min_size=1, unique=True))
+        positive = [name for name in chosen if draw(st.booleans())]
+        return {"positive": positive, "negative": [n for n in chosen if n not in positive]}
+
+    listed = []
+    for rule in task.rules:
+        priority = draw(st.sampled_from([0, -1] if rule.never else [0, 1, 0, 2, -is_class]))
+        named = body() if priority > 0 and draw(st.booleans()) else {}
+        listed.append(replace(rule, priority=priority, **named))
+    vetoes = [Rule(i, **body()) for i in range(1, draw(st.sampled_from([1, 2, 1, 3])))]
+    if not is_class and all(rule.priority for rule in listed):
+        listed.append(Rule(10, never=True))
+    if (vetoes or is_class) and not any(rule.never for rule in listed):
+        listed.append(Rule(10, never=True, priority=draw(st.sampled_from([-1, 0]))))
+    return Task(task.name, listed, vetoes)
 
 
 @st.composite

@@ -39,7 +39,7 @@ def test_case(cli, folder, run, expected, engine):
 
 @pytest.mark.slow
 def test_the_shared_cases_with_all_engines_agreeing(cli, shared):
-    cases = list(runs(shared / "cases"))
+    cases = [*runs(shared / "cases"), *runs(shared / "cases-2")]
     assert cases
     for case in cases:
         assert_case(cli, *case.values, "all")

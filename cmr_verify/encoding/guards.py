@@ -1,0 +1,58 @@
+"""What guards let the selector pick, as formulas."""
+
+from collections.abc import Callable
+
+from cmr_verify.encoding.theory import rule_body
+from cmr_verify.logic.formula import (
+    FALSE,
+    Formula,
+    atom,
+    conjunction,
+    disjunction,
+    node,
+    selected,
+)
+from cmr_verify.rulebook.model import Rule, Task, Unit
+
+Body = Callable[[Task, Rule], Formula]  # Of a rule, or of a veto.
+
+
+def _written(task: Task, rule: Rule) -> Formula:
+    return rule_body(rule)
+
+
+def allowed(
+    unit: Unit, firing: Body = _written, vetoing: Body = _written
+) -> dict[tuple[str, int], Formula]:
+    """Where a task on its own may select each rule. In a class set, where each is a candidate."""
+    vetoed = {task.name: disjunction(vetoing(task, veto) for veto in task.vetoes) for task in unit}
+    levels: dict[int, dict[tuple[str, int], Formula]] = {}
+    for task in unit:
+        for rule in task.rules:
+            if not rule.never and (len(unit) > 1 or rule.priority > 0):
+                level = levels.setdefault(rule.priority, {})
+                level[task.name, rule.id] = conjunction((firing(task, rule), ~vetoed[task.name]))
+    where, above = {}, FALSE  # Where a rule of a higher priority is enabled.
+    for priority in sorted(levels, reverse=True):
+        where |= {key: conjunction((on, ~above)) for key, on in levels[priority].items()}
+        above = disjunction((above, *levels[priority].values()))
+    if len(unit) == 1:
+        (task,) = unit
+        free = conjunction((~vetoed[task.name], ~above))
+        for rule in task.rules:
+            if rule.never:
+                where[task.name, rule.id] = vetoed[task.name] if rule.priority else ~above
+            elif rule.priority == 0:
+                where[task.name, rule.id] = free
+    return where
+
+
+def guard_constraint(unit: Unit, firing: Body = _written, vetoing: Body = _written) -> Formula:
+    """The selector picks what is allowed; in a class set, one candidate if there is any."""
+    where = allowed(unit, firing, vetoing)
+    constraints = [selected(*key).implies(formula) for key, formula in where.items()]
+    if len(unit) > 1:
+        classes = tuple(atom(task.name) for task in unit)
+        constraints.append(node("at_most", classes, 1))
+        constraints.append(disjunction(where.values()).implies(disjunction(classes)))
+    return conjunction(constraints)

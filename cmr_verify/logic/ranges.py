@@ -1,0 +1,77 @@
+"""Formulas on rows whose concepts place a number between two cuts, but no more exactly."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from decimal import Decimal
+from itertools import product
+from math import isnan, prod
+
+from cmr_verify.errors import UnknownError
+from cmr_verify.logic.formula import Formula
+from cmr_verify.logic.scope import Scope
+from cmr_verify.logic.tables import Inputs, pack
+from cmr_verify.rulebook.numbers import Number
+
+MOST_PLACINGS = 4096
+
+
+def somewhere(
+    formula: Formula,
+    inputs: Inputs,
+    chosen: Callable[[Formula], int],
+    raw: Mapping[str, Iterable[float]] | None = None,
+) -> int:
+    """The rows on which a formula is true for some numbers within the row's ranges.
+
+    So a formula is sure to be true where its negation is true nowhere. The inputs' rulebook has the
+    formula's added thresholds. `raw` gives some numbers for each row, NaN where one is not known.
+    """
+    rulebook = inputs.rulebook
+    if not rulebook.added:
+        return inputs.evaluate(formula, chosen)
+    open_ = rulebook.added & Scope([formula], rulebook).direct
+    choices = [
+        _placings(number, open_, inputs, list((raw or {}).get(number.name, ())))
+        for number in rulebook.numbers.values()
+        if not open_.isdisjoint(number.cuts)
+    ]
+    if prod(map(len, choices)) > MOST_PLACINGS:
+        raise UnknownError(
+            f"the comparisons between cuts split a row into more than {MOST_PLACINGS:,} cases",
+            "split the statement, or compare at the cuts",
+        )
+    found = 0
+    for placing in product(*choices):
+        tables = {name: table for each in placing for name, table in each.items()}
+        found |= inputs.deciding(tables).evaluate(formula, chosen)
+    return found
+
+
+def _placings(
+    number: Number, open_: frozenset[str], inputs: Inputs, raw: Sequence[float]
+) -> list[dict[str, int]]:
+    """Tables for the open thresholds: in the k-th, a row reaches the first k within its range."""
+    bands: list[list[str]] = [[]]
+    edges = [inputs.ones]  # Band i lies between the tables i and i + 1.
+    for name in number.cuts:
+        if name in open_:
+            bands[-1].append(name)
+        elif name not in inputs.rulebook.added:
+            bands.append([])
+            edges.append(inputs.concepts[name])
+    edges.append(0)
+    unknown = inputs.ones ^ pack(not isnan(value) for value in raw)
+    # A float stands for the shortest decimal that gives it, which is how it was written.
+    exact = {value: Decimal(str(value)) for value in set(raw) if not isnan(value)}
+    reached = {
+        name: pack(value in exact and number.cuts[name].reached(exact[value]) for value in raw)
+        for band in bands
+        for name in band
+    }
+    return [
+        {
+            name: edges[i + 1] | edges[i] & (reached[name] | (unknown if rank < k else 0))
+            for i, band in enumerate(bands)
+            for rank, name in enumerate(band)
+        }
+        for k in range(max(map(len, bands)) + 1 if unknown else 1)
+    ]

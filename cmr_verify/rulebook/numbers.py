@@ -1,0 +1,86 @@
+"""What the names `age>=25`, `age>25`, `age=missing` and `job=paid` mean. They are read only here.
+
+A number is an ordered group whose concepts are all its own rising thresholds. Constants are
+decimals, and are compared exactly.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Container, Mapping
+from decimal import Decimal
+from itertools import pairwise
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from cmr_verify.rulebook.model import Group
+
+DECIMAL = r"[0-9]+(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{1,4})?"
+_THRESHOLD = re.compile(rf"(.+?)(>=?)([-+]?{DECIMAL})")
+_PLAIN_DIGITS = 20  # Beyond this many places from the point, a constant gets an exponent.
+
+
+class Cut(NamedTuple):
+    """`>= value`, or `> value` if strict. Cuts sort from the easiest to reach to the hardest."""
+
+    value: Decimal
+    strict: bool = False
+
+    def reached(self, number: Decimal) -> bool:
+        return number > self.value if self.strict else number >= self.value
+
+    def name(self, number: str) -> str:
+        """The name of this threshold of a number."""
+        return f"{number}{'>' if self.strict else '>='}{decimal_text(self.value)}"
+
+
+class Number(NamedTuple):
+    """The cut of each threshold, rising, and the concept that says that the number is absent."""
+
+    name: str
+    cuts: Mapping[str, Cut]
+    missing: str | None
+
+
+def decimal_text(value: Decimal) -> str:
+    """The one spelling of a constant, with every digit that it has."""
+    plain = abs(value.adjusted()) < _PLAIN_DIGITS
+    digits, mark, exponent = format(value, "f" if plain else "e").partition("e")
+    digits = digits.rstrip("0").rstrip(".") if "." in digits else digits
+    return digits + mark + exponent if value else "0"
+
+
+def value_name(name: str, value: str) -> str:
+    """The concept or task that says that something has this value."""
+    return f"{name}={value}"
+
+
+def missing_name(number: str) -> str:
+    """The usual name of the concept that says that a number is absent."""
+    return value_name(number, "missing")
+
+
+def column_of(name: str) -> str | None:
+    """What a name such as `age>=25`, `age=missing` or `job=paid` is about."""
+    read = read_threshold(name)
+    return read[0] if read else name.partition("=")[0] if "=" in name else None
+
+
+def read_threshold(name: str) -> tuple[str, Cut] | None:
+    """The number and the cut that a name such as `age>=25` gives."""
+    match = _THRESHOLD.fullmatch(name)
+    return (match[1], Cut(Decimal(match[3]), match[2] == ">")) if match else None
+
+
+def as_number(group: Group, concepts: Container[str]) -> Number | None:
+    """The number that a group is, if it is one, in a rulebook with these concepts."""
+    cuts = {}
+    for concept in group.concepts:
+        read = read_threshold(concept)
+        if read is None or read[0] != group.name:
+            return None
+        cuts[concept] = read[1]
+    if group.kind != "ordered" or any(low >= high for low, high in pairwise(cuts.values())):
+        return None
+    usual = missing_name(group.name)
+    return Number(group.name, cuts, group.missing or (usual if usual in concepts else None))
