@@ -8,7 +8,18 @@ from cmr_verify.deadline import Deadline
 from cmr_verify.encoding.guards import allowed
 from cmr_verify.encoding.theory import rule_body
 from cmr_verify.engines.base import Engine, Unsat
-from cmr_verify.logic.formula import FALSE, TRUE, Formula, atom, conjunction, disjunction, fires, literal, selected, substitute
+from cmr_verify.logic.formula import (
+    FALSE,
+    TRUE,
+    Formula,
+    atom,
+    conjunction,
+    disjunction,
+    fires,
+    literal,
+    selected,
+    substitute,
+)
 from cmr_verify.logic.scope import Scope
 from cmr_verify.logic.tables import Inputs
 from cmr_verify.rulebook.model import Decision, Rule, Rulebook
@@ -64,7 +75,9 @@ def _under_guards(
     values = {c: c in decision.concepts for c in rulebook.in_order(scope.concepts)}
     order = sorted(values, key=lambda concept: not values[concept])
     facts = [literal(concept, values[concept]) for concept in order]
-    kept, irreducible = shrink(engine.solve, [~substitute(conjunction(same), fixed)], facts, deadline)
+    kept, irreducible = shrink(
+        engine.solve, [~substitute(conjunction(same), fixed)], facts, deadline
+    )
     return {c: value for c, value in values.items() if literal(c, value) in kept}, irreducible
 
 

@@ -83,7 +83,7 @@ def _needs(
     rulebook: Rulebook,
     deadline: Deadline,
 ) -> list[_Need]:
-    """For each goal in turn, the fewest literals and guards beyond those that earlier ones needed."""
+    """For each goal in turn, the fewest literals and guards beyond what earlier goals needed."""
     solver, optional = _open_theory(scope, rulebook, deadline)
     for formula in context:
         solver.require(formula)
@@ -138,7 +138,12 @@ def _open_theory(
                     solver.require(body.implies(firing))
                 for names, value in ((rule.positive, True), (rule.negative, False)):
                     for name in names:
-                        optional[firing.implies(literal(name, value))] = (task.name, rule.id, name, value)
+                        optional[firing.implies(literal(name, value))] = (
+                            task.name,
+                            rule.id,
+                            name,
+                            value,
+                        )
     return solver, optional
 
 

@@ -62,7 +62,7 @@ class Pair:
         items = list(map(atom, self._items))
         setting.append(disjunction(one ^ second[one] for one in items))
         if self._op in ("increasing", "decreasing"):
-            setting += [one.implies(other) for one, other in second.items()]
+            setting += [one.implies(second[one]) for one in items]
         if theory.selector and theory.selector.inputs != "embedding":
             read = [one for one in items if one.label in theory.selector.inputs]
             same_input = conjunction(one.iff(second[one]) for one in read)

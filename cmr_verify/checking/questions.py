@@ -25,7 +25,12 @@ class Question(NamedTuple):
 
 def theory_for(statements: Iterable[Statement], theory: Rulebook) -> Rulebook:
     """The theory with the thresholds that these statements' comparisons add."""
-    needing = [each for statement in statements for each in (statement, *statement.given) if each.thresholds]
+    needing = [
+        each
+        for statement in statements
+        for each in (statement, *statement.given)
+        if each.thresholds
+    ]
     try:
         return theory.with_thresholds(name for each in needing for name in each.thresholds)
     except InputError as error:

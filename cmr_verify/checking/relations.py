@@ -61,7 +61,7 @@ def _lone_members(relation: Formula, theory: Rulebook) -> Iterator[str]:
 
 
 def _left_out(relation: Formula, theory: Rulebook) -> Iterator[str]:
-    """Concepts that the model reads and that tell of a column whose other concepts are all listed."""
+    """Concepts that the model reads, of a column whose other concepts are all listed."""
     task, items = operands(relation)
     if relation.op not in ("independent", "rules_ignore"):
         return
@@ -83,7 +83,9 @@ def _left_out(relation: Formula, theory: Rulebook) -> Iterator[str]:
             yield f"{readers[concept]} {name}, in which the two inputs never differ; list it too"
 
 
-def _ways_to_differ(relation: Formula, question: Question, theory: Rulebook) -> Iterator[tuple[str, Formula]]:
+def _ways_to_differ(
+    relation: Formula, question: Question, theory: Rulebook
+) -> Iterator[tuple[str, Formula]]:
     """For each free concept and each group among the items, that the two inputs differ in it."""
     renamed = next(iter(question.copies.values())).renamed
     ways: dict[str, list[Formula]] = {}
@@ -148,10 +150,11 @@ def _inputs(
         for true, places in ((first, {name: name for name in twins}), (second, twins))
     )
     before, after = one.tasks[task], other.tasks[task]
+    rises = first - theory.added < second - theory.added
     fails = {
         "independent": before != after,
-        "increasing": first < second and before > after,
-        "decreasing": first < second and before < after,
+        "increasing": rises and before > after,
+        "decreasing": rises and before < after,
         "rules_ignore": _told_apart(one, other, theory),
     }[relation.op]
     if not fails or not all(

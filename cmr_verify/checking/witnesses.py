@@ -70,7 +70,7 @@ def near_tie(engine: Engine, decision: Decision) -> tuple[str, ...]:
 
 
 def missed_rule(task: Task, decision: Decision) -> int | None:
-    """The id of an allowed rule that fires although the task, which is in no class set, is false."""
+    """The id of an allowed rule that fires although the task is false. Not for class sets."""
     if decision.tasks[task.name]:
         return None
     firing = (rule for _, rule in allowed((task,), decision.true) if rule.fires(decision.true))
@@ -82,7 +82,9 @@ def picks_well(scope: Scope, rulebook: Rulebook) -> Formula:
 
     def well(task: Task) -> Formula:
         vetoes = (
-            conjunction(literal(name, name in veto.positive) for name in veto.positive + veto.negative)
+            conjunction(
+                literal(name, name in veto.positive) for name in veto.positive + veto.negative
+            )
             for veto in task.vetoes
         )
         firing = disjunction(fires(task.name, rule_id) for rule_id in task.rule_by_id)
@@ -94,4 +96,6 @@ def picks_well(scope: Scope, rulebook: Rulebook) -> Formula:
 def _decided(scope: Scope, rulebook: Rulebook) -> list[Task]:
     """In a class set no selector can pass over the rules that fire, so those are left out."""
     names = scope.outputs.union(task for task, _ in scope.selections)
-    return [rulebook.task_by_name[y] for y in rulebook.in_order(names) if y not in rulebook.class_of]
+    return [
+        rulebook.task_by_name[y] for y in rulebook.in_order(names) if y not in rulebook.class_of
+    ]

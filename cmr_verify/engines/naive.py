@@ -187,7 +187,9 @@ class _Outcomes:
         inputs = self._inputs
         if task.name not in inputs.rulebook.guarded:
             if task.name not in self._free:
-                self._free[task.name] = self._split(task, inputs, partial(inputs.selectable, task.name))
+                self._free[task.name] = self._split(
+                    task, inputs, partial(inputs.selectable, task.name)
+                )
             return self._free[task.name]
         unit = inputs.rulebook.unit_of[task.name]
         decided, picks = self._picks(unit, earlier)

@@ -32,6 +32,10 @@ class Comparisons(Sets):
         return compute
 
     def _operand(self, node: Node) -> Compiled[Value | Constant]:
+        if isinstance(node, Chain) and any(map(self.constant, node.operands)):
+            sign = node.operators[0].text
+            hint = f"a name or a value with {sign} in it goes in double quotes"
+            raise self.source.error(node.at, "only integers can be computed with", hint)
         if not isinstance(node, Constant):
             return self.value(node)
         word = Word(node.at, (node.text,), True)
@@ -41,7 +45,11 @@ class Comparisons(Sets):
         return name in self.vocabulary.rulebook.numbers
 
     def _of_a_number(self, chain: Chain, values: Sequence[Value | Constant]) -> Formula:
-        names = [(node.at, v) for node, v in zip(chain.operands, values, strict=True) if isinstance(v, str)]
+        names = [
+            (node.at, v)
+            for node, v in zip(chain.operands, values, strict=True)
+            if isinstance(v, str)
+        ]
         if not names:
             hint = "to compare bound variables, use where"
             raise self.source.error(chain.at, "this comparison names no number", hint)

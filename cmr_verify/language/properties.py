@@ -182,11 +182,15 @@ class _Reader:
             restricted = expand_instances(clause.body, source, self.vocabulary)
             title = f"the given of {name}"
             place = (source, clause.at, clause.end, clause.body.at)
-            given = (Statement("assume", title, "", restricted, *place, (), self._added(restricted)),)
+            given = (
+                Statement("assume", title, "", restricted, *place, (), self._added(restricted)),
+            )
         instances = expand_instances(body, source, self.vocabulary, may_relate=kind == "property")
         start = clause.at if clause else body.at
         added = self._added(instances)
-        statement = Statement(kind, name, description, instances, source, at, end, start, given, added)
+        statement = Statement(
+            kind, name, description, instances, source, at, end, start, given, added
+        )
         first = self.named.setdefault(name, statement)
         if first is not statement and (word or first.source is source):
             raise _repeated(source, word.at if word else at, first)

@@ -88,7 +88,9 @@ class Quantifier(NamedTuple):
     body: Node
 
 
-Node = Number | Constant | Word | Connective | Chain | Call | Range | Listing | Bracketed | Quantifier
+Node = (
+    Number | Constant | Word | Connective | Chain | Call | Range | Listing | Bracketed | Quantifier
+)
 
 
 class Declaration(NamedTuple):

@@ -151,8 +151,9 @@ class Vocabulary:
         if match := _THRESHOLD.fullmatch(name):
             cuts = [c for c in self.rulebook.concepts if c.startswith(match[1] + ">=")]
             if cuts:
-                return f"the model's cuts of {match[1]} are {some_of(map(format_name, cuts), 50)}" + (
-                    f"; for any other, compare without quotes: {format_name(match[1])} >= N"
+                return (
+                    f"the model's cuts of {match[1]} are {some_of(map(format_name, cuts), 50)}"
+                    + (f"; for any other, compare without quotes: {format_name(match[1])} >= N")
                 )
         if any(group.name == name for group in self.rulebook.groups):
             return f"that is a group; its concepts are group({format_name(name)})"

@@ -60,7 +60,9 @@ def _layout(formula: Formula) -> Sequence[Formula | str]:
     if op in RELATIONS:
         return [f"{op}(", args[0], *(piece for arg in args[1:] for piece in (", ", arg)), ")"]
     if isinstance(formula.label, Comparison):
-        return [f"{format_name(formula.label.number)} {formula.label.sign} {formula.label.constant}"]
+        return [
+            f"{format_name(formula.label.number)} {formula.label.sign} {formula.label.constant}"
+        ]
     if op == "not":
         return ["!", *_operand(args[0], _TIGHTEST + isinstance(args[0].label, Comparison))]
     if not args:

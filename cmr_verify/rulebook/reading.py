@@ -83,7 +83,10 @@ def _task(value: object, place: str, version: int) -> Task:
     name = _typed(fields["name"], str, f"{place}.name")
 
     def listed(key: str, *own_keys: str) -> tuple[Rule, ...]:
-        at, keys = f"{place} ({name!r}).{key}", ("id", "positive", "negative", *own_keys, "metadata")
+        at, keys = (
+            f"{place} ({name!r}).{key}",
+            ("id", "positive", "negative", *own_keys, "metadata"),
+        )
         return tuple(
             _rule(_object(rule, f"{at}[{i}]", version, optional=keys), i + 1, f"{at}[{i}]")
             for i, rule in enumerate(_typed(fields.get(key, []), list, at))

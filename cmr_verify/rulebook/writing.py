@@ -31,7 +31,9 @@ def _group(group: Group) -> str:
 
 def _task(task: Task) -> str:
     lists = {"vetoes": task.vetoes, "rules": task.rules}
-    texts = (f'"{key}": {_list(map(_rule, rules), "    ")}' for key, rules in lists.items() if rules)
+    texts = (
+        f'"{key}": {_list(map(_rule, rules), "    ")}' for key, rules in lists.items() if rules
+    )
     return f'{{"name": {_json(task.name)}, {", ".join(texts)}}}'
 
 

@@ -13,7 +13,7 @@ from cmr_verify.engines.lookahead import look_ahead
 from cmr_verify.logic.evaluate import evaluate
 from cmr_verify.logic.formula import atom, conjunction, disjunction, literal
 from tests.verify.helpers import ENGINES, decisions
-from tests.verify.strategies import formulas, odd_names, rulebooks
+from tests.verify.strategies import formulas, guarded_rulebooks, odd_names, rulebooks
 
 
 @pytest.fixture(params=["as shipped", "cramped"], scope="module")
@@ -73,15 +73,18 @@ def assert_right(result, instances, rulebook, models):
     essential = witness.essential
     assert all((c in witness.concepts) == value for c, value in essential.items())
     assert forces(essential)
+    if rulebook.guarded.intersection(witness.tasks):
+        return  # It also keeps the selection allowed: test_guards.py asks for the least that does.
     assert not any(
         forces({c: v for c, v in essential.items() if c != spare}) for spare in essential
     )
 
 
+@pytest.mark.parametrize("books", [rulebooks(), guarded_rulebooks()], ids=["free", "guarded"])
 @settings(max_examples=120)
 @given(st.data())
-def test_engines_agree_with_plain_evaluation(sizes, data):
-    rulebook = data.draw(rulebooks())
+def test_engines_agree_with_plain_evaluation(sizes, books, data):
+    rulebook = data.draw(books)
     groups = data.draw(st.sampled_from([True, True, False]))
     assumed = data.draw(st.lists(formulas(rulebook, 2), max_size=2))
     claims = data.draw(st.lists(formulas(rulebook), min_size=1, max_size=3))
@@ -139,7 +142,7 @@ def test_quantified_statements_equal_their_instances_written_out(sizes, data):
 @settings(max_examples=25)
 @given(st.data())
 def test_earlier_questions_do_not_change_later_answers(sizes, data):
-    rulebook = data.draw(rulebooks())
+    rulebook = data.draw(rulebooks() | guarded_rulebooks())
     theory, models = Theory(rulebook), list(decisions(rulebook))
     for formula in data.draw(st.lists(formulas(rulebook, 2), min_size=8, max_size=8)):
         expected = all(evaluate(formula, rulebook, model) for model in models)
