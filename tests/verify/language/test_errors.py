@@ -149,7 +149,7 @@ def test_keywords_stay_usable_beside_such_names():
 def test_an_unknown_threshold_lists_the_cuts():
     for name in ("age>=30", "age<25", "age >= 25"):
         assert_error(f'@"{name}"', "unknown name", '"age>=25", "age>=45", "age>=65"', LOANS)
-    assert_error("age@>=25", "expected an operator", "double quotes", LOANS)
+    assert_error("age@=25", "expected an operator", "double quotes", LOANS)
 
 
 LONG = "9" * 1000
