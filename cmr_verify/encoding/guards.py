@@ -32,7 +32,8 @@ def allowed(
             if not rule.never and (len(unit) > 1 or rule.priority > 0):
                 level = levels.setdefault(rule.priority, {})
                 level[task.name, rule.id] = conjunction((firing(task, rule), ~vetoed[task.name]))
-    where, above = {}, FALSE  # Where a rule of a higher priority is enabled.
+    where: dict[tuple[str, int], Formula] = {}
+    above = FALSE  # Where a rule of a higher priority is enabled.
     for priority in sorted(levels, reverse=True):
         where |= {key: conjunction((on, ~above)) for key, on in levels[priority].items()}
         above = disjunction((above, *levels[priority].values()))
