@@ -4,8 +4,12 @@ import argparse
 import json
 import statistics
 from collections.abc import Mapping, Sequence
+from dataclasses import fields
 from pathlib import Path
+from typing import Any
 
+from cmr_model.core.problem import Problem
+from cmr_model.core.settings import Schedule
 from cmr_verify import Rulebook
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -20,6 +24,12 @@ def parser(description: str | None) -> argparse.ArgumentParser:
     options.add_argument("--data-dir", type=Path, required=True)
     options.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
     return options
+
+
+def schedule_of(problem: Problem[Any], seed: int) -> Schedule:
+    """The problem's own schedule, for another kind of network."""
+    shared = {field.name for field in fields(Schedule)} & problem.settings.keys()
+    return Schedule(seed=seed, device="cpu", **{key: problem.settings[key] for key in shared})
 
 
 class Results:

@@ -4,11 +4,11 @@ CEM and DCR come from torch-explain; the bottleneck heads from scikit-learn and 
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import fields
 from typing import Any
 
 import numpy as np
 import torch
+from common import schedule_of
 from sklearn.linear_model import LogisticRegression
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.neural_network import MLPClassifier
@@ -21,7 +21,6 @@ from xgboost import XGBClassifier
 
 from cmr_model.cmr.concepts import ConceptDecoder
 from cmr_model.core.problem import Problem
-from cmr_model.core.settings import Schedule
 from cmr_model.training.examples import Batch, Examples
 from cmr_model.training.loop import seeded, train
 
@@ -108,11 +107,9 @@ class DCR(CEM):
 
 def fitted(kind: Callable[[Problem], Any], problem: Problem, seed: int) -> Any:
     """A network trained on the problem's own schedule."""
-    shared = {field.name for field in fields(Schedule)} & problem.settings.keys()
-    schedule = Schedule(seed=seed, device="cpu", **{key: problem.settings[key] for key in shared})
     with seeded(seed):
         network = kind(problem)
-    train(network, problem.train, problem.validation, schedule)
+    train(network, problem.train, problem.validation, schedule_of(problem, seed))
     return network
 
 
