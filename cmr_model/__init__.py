@@ -6,10 +6,9 @@ from typing import TYPE_CHECKING
 from cmr_model import _moved
 
 if TYPE_CHECKING:
-    from cmr_model.api import load
+    from cmr_model.api import load, train
     from cmr_model.audit.auditing import measure_stability
     from cmr_model.audit.report import Audit
-    from cmr_model.cmr.enforcing import Enforcement
     from cmr_model.cmr.model import CMR
     from cmr_model.cmr.reasoner import Reasoner
     from cmr_model.core.errors import RequirementError
@@ -17,6 +16,7 @@ if TYPE_CHECKING:
     from cmr_model.core.predictions import Predictions
     from cmr_model.core.settings import Settings
     from cmr_model.core.vocabulary import Vocabulary
+    from cmr_model.runtime.enforcement import Enforcement
     from cmr_model.senn.explainer import SelfExplainer
     from cmr_model.senn.explanations import Explanations
     from cmr_model.training.examples import Batch, Examples
@@ -38,14 +38,15 @@ __all__ = [
     "Vocabulary",
     "load",
     "measure_stability",
+    "train",
 ]
 
-# Imported on first use, so that the command can start, and say what is missing, without torch.
+# Imported on first use, so that torch is loaded only where it is needed.
 _HOMES = {
     "Audit": "audit.report",
     "Batch": "training.examples",
     "CMR": "cmr.model",
-    "Enforcement": "cmr.enforcing",
+    "Enforcement": "runtime.enforcement",
     "Evaluation": "core.evaluation",
     "Examples": "training.examples",
     "Explanations": "senn.explanations",
@@ -57,6 +58,7 @@ _HOMES = {
     "Settings": "core.settings",
     "Vocabulary": "core.vocabulary",
     "load": "api",
+    "train": "api",
     "measure_stability": "audit.auditing",
 }
 
@@ -66,7 +68,10 @@ _moved.install()
 def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from cmr_model.core.extra import require_train_extra
+    from cmr_model.core.extra import require_tables_extra, require_train_extra
 
-    require_train_extra()
+    if (layer := _HOMES[name].split(".")[0]) in ("audit", "cmr", "senn", "training"):
+        require_train_extra()
+    elif layer != "core":
+        require_tables_extra()
     return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

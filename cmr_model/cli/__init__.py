@@ -1,4 +1,4 @@
-"""The `cmr-model` command. Its modules import torch only once a command runs."""
+"""The `cmr-model` command. Its modules import `api` only once a command runs."""
 
 from collections import Counter
 from typing import Any, NoReturn
@@ -10,10 +10,10 @@ from cmr_model.cli.audit import audit
 from cmr_model.cli.edit import edit
 from cmr_model.cli.evaluate import evaluate
 from cmr_model.cli.predict import predict
-from cmr_model.cli.reporting import say, show_log
+from cmr_model.cli.reporting import printing_notes, say, show_log
 from cmr_model.cli.train import train
 from cmr_model.core.errors import RequirementError
-from cmr_model.core.extra import require_train_extra
+from cmr_model.core.extra import require_tables_extra
 from cmr_verify import InputError, __version__
 from cmr_verify.cli.toolkit import run, text_report
 
@@ -36,7 +36,8 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         """A requirement that is not met is a verdict, with the status that a check would have."""
         try:
-            return super().invoke(ctx)
+            with printing_notes():
+                return super().invoke(ctx)
         except RequirementError as error:
             if error.report is not None:
                 say(text_report(error.report), err=True)
@@ -52,7 +53,7 @@ class _Commands(click.Group):
 @click.version_option(__version__, prog_name="cmr-model")
 def cli() -> None:
     """Train Concept-based Memory Reasoners, steer their rules, and decide with them."""
-    require_train_extra()
+    require_tables_extra()
     show_log()
 
 

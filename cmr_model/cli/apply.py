@@ -4,10 +4,9 @@ from pathlib import Path
 
 import click
 
-from cmr_model.cli import options, running, sources
+from cmr_model.cli import options, running
 from cmr_model.cli.options import PATH, Options
-from cmr_model.cli.reporting import say, warn
-from cmr_verify import InputError, Rulebook
+from cmr_model.cli.reporting import say
 
 
 @click.command()
@@ -29,22 +28,10 @@ def apply(
 
     With --data the selector is then fine-tuned. The encoder and the rules are not trained.
     """
-    from cmr_model import Reasoner
+    from cmr_model import api
 
-    if data is None and (settings or layout):
-        raise InputError("options for training need --data")
-    edited = Rulebook.load(rulebook)
-    running.claim(destination)
-    reasoner = Reasoner.load(run)
-    examples, validation, test = sources.read_splits(reasoner, data, layout)
-    before = test and reasoner.evaluate(test).accuracy
-    changed = reasoner.apply(edited)
-    if examples is not None:
-        with running.still_held_out(reasoner, test):
-            running.fit(reasoner.tune_selector, examples, validation, destination, settings)
-    elif changed:
-        warn("the selector is not fine-tuned to the new rules: pass --data")
-    say(f"{'rules changed':<21}{len(changed):,}")
-    if isinstance(before, float):
-        say(f"{'accuracy before':<21}{before:.2%}")
-    running.finish(reasoner, test, destination)
+    done = running.call(api.apply, run, rulebook, data, **destination, **layout, **settings)
+    say(f"{'rules changed':<21}{len(done.changed):,}")
+    if done.accuracy_before is not None:
+        say(f"{'accuracy before':<21}{done.accuracy_before:.2%}")
+    running.report(done.model, destination["out"])

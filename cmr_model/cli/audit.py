@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import click
 
 from cmr_model.audit.settings import METHODS, AuditSettings, require_limit
-from cmr_model.cli import options, sources
+from cmr_model.cli import options
 from cmr_model.cli.options import PATH, Options, bundle, many, one
 from cmr_model.cli.reporting import say, warn
 from cmr_model.core.extra import require_audit_extra
@@ -67,9 +67,10 @@ def audit(
         pictures.require_format(picture)
 
     from cmr_model import load, measure_stability
+    from cmr_model.runtime import sources
 
     model = load(run)
-    found = measure_stability(model, sources.chosen(model, data, layout, held_out), **settings)
+    found = measure_stability(model, sources.chosen(model, data, layout, held_out)[0], **settings)
     if output_format == "json":
         say(json.dumps(found.to_json(max_lipschitz)))
     else:

@@ -1,12 +1,13 @@
 """`cmr-model evaluate`."""
 
 import json
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 
 import click
 
-from cmr_model.cli import options, sources
+from cmr_model.cli import options
+from cmr_model.cli.deciding import has_rules, load_model, overriding
 from cmr_model.cli.options import PATH, Options
 from cmr_model.cli.reporting import details, say, summary, warn
 
@@ -33,27 +34,26 @@ def evaluate(
     layout: Options,
 ) -> int:
     """Score the run in DIR on DATA: a labelled file, or its recipe's folder for the test set."""
-    from cmr_model import Reasoner
+    from cmr_model.runtime import sources
+    from cmr_model.runtime.model import with_left_out
 
-    model = sources.load_model(run, deciding)
-    examples, left_out = sources.to_score(model, data, layout, deciding["held_out"])
-    known = sources.known_concepts(examples, data, deciding)
-    evaluation = (
-        model.evaluate(examples, known) if isinstance(model, Reasoner) else model.evaluate(examples)
+    model = load_model(run, deciding)
+    examples, left_out = sources.chosen(model, data, layout, deciding["held_out"], labelled=True)
+    evaluation = with_left_out(
+        model.evaluate(examples, **overriding(examples, data, deciding)), left_out
     )
-    evaluation = replace(evaluation, unlabelled=evaluation.unlabelled + left_out)
     warnings = evaluation.warnings()
     failed = evaluation.shortfalls(
         min_accuracy, min_recall, allow_missing_labels=allow_missing_labels
     )
-    if sources.is_training_file(model, data) and not deciding["held_out"]:
+    if sources.is_training_data(model, data) and not deciding["held_out"]:
         warnings.append("the model was trained on rows of this file; --held-out leaves them out")
     if output_format == "json":
         head = {"format": "cmr-evaluation", "version": 1, "ok": not failed}
         report = {**head, "failed": failed, "warnings": warnings, **asdict(evaluation)}
         say(json.dumps(report, indent=2))
     else:
-        rulebook = model.rulebook if isinstance(model, Reasoner) else None
+        rulebook = model.rulebook if has_rules(model) else None
         say(*summary(evaluation), *details(evaluation, rulebook))
     warn(*warnings)
     say(*(f"failed: {gate}" for gate in failed), err=True)

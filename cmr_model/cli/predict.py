@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from cmr_model.cli import options, senn, sources
+from cmr_model.cli import options, senn
+from cmr_model.cli.deciding import has_rules, load_model, overriding
 from cmr_model.cli.options import PATH, Options
 from cmr_model.cli.reporting import say, warn
 from cmr_verify import InputError, Report, Rulebook
@@ -39,25 +40,24 @@ def predict(
     layout: Options,
 ) -> None:
     """Decide on each row of INPUT with the run in DIR, and give the rule or the relevances."""
-    from cmr_model import SelfExplainer
+    from cmr_model.runtime import sources
 
     if trace:
         _require_replaceable(trace, data)
-    reasoner, examples, known = sources.prepare_decisions(
-        run, data, layout, deciding, **requirement
-    )
-    if isinstance(reasoner, SelfExplainer):
-        senn.refuse_for_senn(trace=trace)
-        senn.show_explanations(reasoner, reasoner.predict(examples), output_format)
+    model = load_model(run, deciding, trace, **requirement)
+    examples, _ = sources.chosen(model, data, layout, deciding["held_out"])
+    predictions = model.predict(examples, **overriding(examples, data, deciding))
+    if not has_rules(model):
+        senn.show_explanations(model, predictions, output_format)
         return
-    predictions, rulebook = reasoner.predict(examples, known), reasoner.rulebook
+    rulebook = model.rulebook
     if trace:
         write_trace(trace, rulebook, predictions.decisions())
     if output_format == "text":
         _show_text(predictions, rulebook)
     else:
-        _show_json(predictions, rulebook, reasoner.proof)
-    if (proof := reasoner.proof) is not None:
+        _show_json(predictions, rulebook, model.proof)
+    if (proof := model.proof) is not None:
         warn(*dict.fromkeys(note for result in proof.results for note in result.warnings))
         if outside := int((~predictions.proved).sum()):
             share = f"{outside:,} of {len(predictions):,}"

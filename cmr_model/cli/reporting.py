@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import logging
 import os
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from cmr_model.core.errors import Note
+from cmr_model.core.evaluation import Evaluation, Scores
 from cmr_verify import Rulebook
 from cmr_verify.toolkit import format_rule, harmless
 
 if TYPE_CHECKING:
-    from cmr_model import Scores
     from cmr_model.core.progress import Step
 
 
@@ -32,6 +34,19 @@ def say(*lines: str, err: bool = False) -> None:
 def warn(*notes: str) -> None:
     """Print warnings."""
     say(*(f"warning: {note}" for note in notes), err=True)
+
+
+@contextmanager
+def printing_notes() -> Iterator[None]:
+    """Print each `Note` as it is made. Other warnings go their usual way."""
+    usual = warnings.showwarning
+
+    def show(message: Warning | str, category: type[Warning], *rest: Any, **named: Any) -> None:
+        warn(str(message)) if category is Note else usual(message, category, *rest, **named)
+
+    with warnings.catch_warnings(action="always", category=Note):
+        warnings.showwarning = show
+        yield
 
 
 class _Relay(logging.Handler):
@@ -70,8 +85,6 @@ def progress() -> Iterator[Callable[[Step], None]]:
 
 def summary(evaluation: Scores, what: str = "examples") -> list[str]:
     """The figures of all tasks together."""
-    from cmr_model import Evaluation
-
     figures = {what: f"{evaluation.examples:,}", "accuracy": _percent(evaluation.accuracy)}
     if isinstance(evaluation, Evaluation):
         figures["rules-only accuracy"] = _percent(evaluation.rules_only_accuracy)

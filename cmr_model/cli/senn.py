@@ -1,18 +1,15 @@
-"""What `train` and `predict` do for a self-explaining network."""
+"""The options and the output that are particular to a self-explaining network."""
 
 from __future__ import annotations
 
 import json
 from collections.abc import Iterator
-from dataclasses import fields
 from typing import TYPE_CHECKING
 
 import click
 
-from cmr_model.cli.options import Options, bundle, one
+from cmr_model.cli.options import bundle, one
 from cmr_model.cli.reporting import say
-from cmr_model.senn.settings import SennSettings
-from cmr_verify import InputError
 from cmr_verify.toolkit import some_of
 
 if TYPE_CHECKING:
@@ -31,22 +28,6 @@ building = bundle(
     one("--shift", "PIXELS", "SENN on images: move training images by up to this.", int),
     click.Option(["--mirror/--no-mirror"], default=None, help="SENN on images: flip half of them."),
 )
-
-
-def settings_for(model: str, settings: Options, senn_settings: Options, edits: Options) -> Options:
-    """The settings given, unless one of them is for the other kind of model."""
-    if model == "cmr":
-        _refuse(senn_settings, "only for a SENN", "add --model senn")
-        return settings
-    shared = {field.name for field in fields(SennSettings)}
-    _refuse({**dict.fromkeys(settings.keys() - shared), **edits}, "not for a SENN: it has no rules")
-    return {**settings, **senn_settings}
-
-
-def refuse_for_senn(**given: object) -> None:
-    """Refuse those options of `predict` and `evaluate` that need rules or labelled concepts."""
-    used = {name: value for name, value in given.items() if value}
-    _refuse(used, "not for a SENN: it has no rules or labelled concepts")
 
 
 def show_explanations(model: SelfExplainer, said: Explanations, output_format: str) -> None:
@@ -89,9 +70,3 @@ def _in_words(model: SelfExplainer, said: Explanations) -> Iterator[str]:
                 yield f"  {said.names[i]:{width}}  {product} = {terms[at, task, i] + 0:+.3f}"
             if len(rest := order[_SHOWN:]):
                 yield f"  {f'{len(rest)} more':{width + 21}} = {terms[at, task, rest].sum():+.3f}"
-
-
-def _refuse(given: Options, reason: str, hint: str | None = None) -> None:
-    parameters = click.get_current_context().command.params
-    for flag in (each.opts[0] for each in parameters if each.name in given):
-        raise InputError(f"{flag} is {reason}", hint)

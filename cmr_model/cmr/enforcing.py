@@ -22,9 +22,10 @@ from cmr_model.core.errors import RequirementError
 from cmr_model.core.evaluation import accuracy
 from cmr_model.core.predictions import Predictions
 from cmr_model.core.progress import Epoch, Step
+from cmr_model.runtime.enforcement import Enforcement, require_share
 from cmr_model.training.examples import Examples
 from cmr_model.training.loop import seeded
-from cmr_verify import Edit, InputError, NoRepairError, Repair, Report, UnknownError
+from cmr_verify import Edit, NoRepairError, Repair, Report, UnknownError
 from cmr_verify.toolkit import (
     Options,
     PathLike,
@@ -37,28 +38,6 @@ from cmr_verify.toolkit import (
 
 _ROUNDS = 3
 _log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Enforcement:
-    """What it took to meet a specification, what that cost, and the check that the model passes."""
-
-    edits: tuple[Edit, ...]
-    accuracy_before: float
-    accuracy_after: float
-    report: Report
-
-    @property
-    def accuracy_loss(self) -> float:
-        """As a share of the examples: 0.01 is one point. It may be negative."""
-        return round(self.accuracy_before - self.accuracy_after, 12)
-
-
-def require_share(limit: float | None) -> None:
-    """Refuse a limit on the loss of accuracy that could not be passed, or was meant in points."""
-    if limit is not None and not 0 <= limit < 1:
-        fact = f"the largest loss of accuracy must be from 0 up to, but not, 1, not {limit}"
-        raise InputError(fact, "it is a share: 0.01 is one point")
 
 
 def require_readable(model: CMR, paths: Sequence[PathLike]) -> None:
@@ -101,11 +80,12 @@ class Enforcer:
         """The `test` examples only measure the cost. The model is chosen without them."""
         require_share(limit)
         measured = test or self.validation or self.examples
+        which = "held-out" if test else "validation" if self.validation else "training"
         before = self._accuracy(measured)
         edits, history = self._alternate()
         if not (report := self._check()).ok:
             raise RequirementError.unproved(report)
-        done = Enforcement(edits, before, self._accuracy(measured), report)
+        done = Enforcement(edits, before, self._accuracy(measured), report, which)
         if limit is not None and done.accuracy_loss > limit:
             raise RequirementError(
                 f"the specification costs {100 * done.accuracy_loss:.2f} points of accuracy "

@@ -2,7 +2,7 @@
 
 import torch
 from torch import Tensor, nn
-from torch.func import functional_call
+from torch.nn.functional import linear
 
 
 class RuleMemory(nn.Module):
@@ -27,9 +27,12 @@ class RuleMemory(nn.Module):
     @torch.no_grad()
     def exact(self) -> Tensor:
         """The role logits in float64 on the CPU, so that every device decodes the same rules."""
-        state = {name: tensor.cpu().double() for name, tensor in self.state_dict().items()}
-        logits: Tensor = functional_call(self, state)
-        return logits
+        embeddings, prior, *layers = (
+            tensor.cpu().double()
+            for tensor in (self.embeddings, self.prior, *self.decoder.parameters())
+        )
+        hidden = linear(embeddings, *layers[:2]).relu()
+        return linear(hidden, *layers[2:]).view_as(prior) + prior
 
     @torch.no_grad()
     def steer(self, task: int, slot: int, logits: Tensor) -> None:

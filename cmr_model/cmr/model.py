@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from cmr_model.cmr.concepts import ConceptDecoder
 from cmr_model.cmr.likelihood import expected_firing, log_likelihood, sum_over_concepts
 from cmr_model.cmr.memory import RuleMemory
-from cmr_model.cmr.selector import Selector
+from cmr_model.cmr.selector import SelectorNetwork
 from cmr_model.cmr.slots import Role, Slots, demanded
 from cmr_model.core.settings import Settings
 from cmr_model.core.vocabulary import Vocabulary
@@ -69,7 +69,7 @@ class CMR(nn.Module):
         self.memory = RuleMemory(tasks, 1, concepts, settings.width)
         self.slots = Slots(tasks, 1, concepts)
         self.slots.banned[:, sorted(hidden), : Role.IRRELEVANT] = True
-        self.selector = Selector(
+        self.selector = SelectorNetwork(
             tasks,
             1,
             columns=[] if settings.selector == "embedding" else visible,

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+import pandas as pd
 import torch
 from torch import Tensor
 
@@ -17,11 +18,11 @@ def overrides(model: CMR, values: Any, examples: Examples) -> Tensor:
     names = model.vocabulary
     shape = (len(examples), len(names.concepts))
     known = torch.full(shape, math.nan)
-    if isinstance(values, Mapping):
+    if isinstance(values, Mapping | pd.Series):
         for name, value in values.items():
             if value not in (0, 1):
                 raise InputError(f'"{name}" can be set to True or False, not {value!r}')
-            known[:, names.concept(name)] = float(value)
+            known[:, names.concept(str(name))] = float(value)
     elif values is not None:
         known = as_tensor("concepts set", values).to("cpu", torch.float32, copy=True)
         if known.shape != shape:

@@ -7,40 +7,41 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from safetensors.torch import save
+from safetensors.torch import load, save
 from torch import Tensor, nn
 from torch.utils.data import Dataset
 
 from cmr_model.cmr import applying, edits, fitting
 from cmr_model.cmr.checks import require_inputs, require_labels
-from cmr_model.cmr.enforcing import Enforcement, Enforcer
-from cmr_model.cmr.export import export, export_selector, require_same
+from cmr_model.cmr.enforcing import Enforcer, require_readable
+from cmr_model.cmr.export import export, export_selector, fingerprint, require_same
 from cmr_model.cmr.model import CMR, Objective
 from cmr_model.cmr.overriding import overrides
-from cmr_model.cmr.proofs import Paths, Proof, listed
 from cmr_model.cmr.slots import Role
 from cmr_model.cmr.tuning import tune_selector
-from cmr_model.core import evaluation
 from cmr_model.core.predictions import Predictions
 from cmr_model.core.problem import EncoderSpec, Problem, prepare_recipe
 from cmr_model.core.progress import Epoch, Step
 from cmr_model.core.settings import Settings
 from cmr_model.core.vocabulary import Vocabulary
 from cmr_model.runtime import runs
-from cmr_model.tables.files import load_examples
-from cmr_model.tables.table import Layout
+from cmr_model.runtime.enforcement import Enforcement, require_share
+from cmr_model.runtime.model import Data
+from cmr_model.runtime.proofs import Paths, listed
+from cmr_model.runtime.ruled import RuleModel
+from cmr_model.runtime.trees import tree_rules
 from cmr_model.training.examples import Examples
 from cmr_model.training.learner import Learner
 from cmr_model.training.loop import in_order, pick_device, seeded
 from cmr_model.training.storage import snapshot
-from cmr_verify import Group, InputError, Report, Rulebook
+from cmr_verify import InputError, Rulebook
 from cmr_verify.toolkit import HASH_KEY, SELECTOR_FILE, PathLike, parse_rule, sha256
 
-Labelled = Examples | Dataset[Any]
+Labelled = Examples | Dataset[Any] | Data
 _OWN_ENCODER = "user"
 
 
-class Reasoner(Learner):
+class Reasoner(RuleModel, Learner):
     """A Concept-based Memory Reasoner, with all that is needed to deploy it.
 
     `encoder` maps a batch of inputs to concept logits, or to those and an embedding; without one
@@ -60,13 +61,12 @@ class Reasoner(Learner):
         chosen = Settings.of(settings)
         self._spec = encoder if isinstance(encoder, EncoderSpec) else None
         self._input_shape: list[int] | None = None
-        self._proof: Proof | None = None
         with seeded(chosen.seed):
             built = encoder.build() if isinstance(encoder, EncoderSpec) else encoder
             self.module = CMR(vocabulary, built, chosen)
 
     @classmethod
-    def for_problem(cls, problem: Problem[Examples], **settings: Any) -> Self:
+    def for_problem(cls, problem: Problem[Any], **settings: Any) -> Self:
         """An untrained model for a recipe or a file. Keywords override the problem's settings."""
         reasoner = cls(problem.vocabulary, problem.encoder, **{**problem.settings, **settings})
         reasoner.preprocessing = problem.preprocessing
@@ -76,6 +76,15 @@ class Reasoner(Learner):
     def vocabulary(self) -> Vocabulary:
         """The names of the concepts, groups and tasks."""
         return self.module.vocabulary
+
+    @property
+    def settings(self) -> Settings:
+        """How it is built and trained."""
+        return self.module.settings
+
+    @property
+    def _rules(self) -> Rulebook:
+        return export(self.module)
 
     @property
     def rulebook(self) -> Rulebook:
@@ -134,17 +143,6 @@ class Reasoner(Learner):
             self._input_shape = list(examples.inputs.shape[1:])
         return self
 
-    def predict(self, inputs: Any, set_concepts: Any = None) -> Predictions:
-        """Decide on an array, `Examples`, or a `Dataset` of inputs or tuples that begin with one.
-
-        `set_concepts` overrides predicted concepts: `{name: value}` for all rows, or an array
-        `[rows, concepts]` with NaN where the prediction stands. The rest of a group follows suit.
-        """
-        self._require_trained()
-        proof = self._current_proof()
-        predictions = self._decide(inputs, set_concepts)
-        return proof.flag(predictions) if proof else predictions
-
     def _decide(self, inputs: Any, set_concepts: Any = None) -> Predictions:
         model = self.module.eval()
         examples = inputs
@@ -161,39 +159,17 @@ class Reasoner(Learner):
         arrays = map(np.concatenate, zip(*parts, strict=True))
         return Predictions(self.vocabulary, examples.rows.numpy(), *arrays)
 
-    def evaluate(self, examples: Labelled, set_concepts: Any = None) -> evaluation.Evaluation:
-        """Score the decisions on labelled examples."""
-        examples = self._labelled(examples)
-        predictions, given = self.predict(examples, set_concepts), self.module.encoder is None
-        return evaluation.evaluate(predictions, examples, export(self.module), given)
-
-    def _read(self, path: Path, layout: Layout | None) -> tuple[Examples, Iterable[str]]:
-        samples, notes = load_examples(path, self.preprocessing, self.vocabulary, layout)
-        return Examples.of(samples), notes
+    @property
+    def _concepts_given(self) -> bool:
+        return self.module.encoder is None
 
     # Specifications
 
-    def require(
-        self, properties: Paths, *, selector: str = "free", timeout: float | None = None
-    ) -> Report:
-        """Prove property files of this model, or raise `RequirementError`.
+    def _fingerprint(self) -> str:
+        return fingerprint(self.module)
 
-        From then on predictions say where an assumption fails, and if the model is changed it
-        decides nothing until it has passed again. This replaces any earlier requirement.
-        """
-        self._proof = Proof.of(self.module, self.rulebook, properties, selector, timeout)
-        return self._proof.report
-
-    @property
-    def proof(self) -> Report | None:
-        """The check that `require` asked for, of the model as it is now."""
-        proof = self._current_proof()
-        return proof.report if proof else None
-
-    def _current_proof(self) -> Proof | None:
-        if self._proof and not self._proof.covers(self.module):
-            self._proof = self._proof.renewed(self.module, self.rulebook)
-        return self._proof
+    def _selector_file(self) -> bytes | None:
+        return export_selector(self.module)
 
     def enforce(
         self,
@@ -205,13 +181,17 @@ class Reasoner(Learner):
         max_accuracy_loss: float | None = None,
         allow_dropping: bool = False,
         timeout: float | None = 300,
+        checkpoint_dir: PathLike | None = None,
         on_step: Callable[[Step], None] | None = None,
     ) -> Enforcement:
         """Repair and train a fitted model until it passes, or raise and leave it as it was.
 
         The cost is measured on `test`, or else on `validation`, or else on `train`.
         """
-        self._require_trained()
+        require_share(max_accuracy_loss)
+        if not self.history:
+            require_readable(self.module, listed(properties))
+            self.fit(train, validation, checkpoint_dir=checkpoint_dir, on_step=on_step)
         examples, held_out = self._training_sets(train, validation)
         measured = None if test is None else self._labelled(test)
         paths = listed(properties)
@@ -245,7 +225,7 @@ class Reasoner(Learner):
         self, tree: Any, task: str, *, positive: Any = 1, frozen: bool = True
     ) -> list[int]:
         """Add a rule for each `positive` leaf of a scikit-learn tree fitted on the concepts."""
-        rules = list(edits.tree_rules(tree, self.vocabulary.concepts, positive))
+        rules = list(tree_rules(tree, self.vocabulary.concepts, positive))
         for rule in rules:
             edits.roles_of(self.module, task, rule)  # refuse the whole tree or none of it
         with seeded(self.module.settings.seed, self.module.slots.capacity):
@@ -272,6 +252,28 @@ class Reasoner(Learner):
         names = [roles] if isinstance(roles, str) else roles
         edits.forbid(self.module, concept, [Role.named(name) for name in names], task, rule)
 
+    def _unrestricted(self, task: str) -> list[bool]:
+        return (~self.module.slots.banned[self.vocabulary.task(task)].any(1)).tolist()
+
+    @property
+    def _selects_added_rules(self) -> bool:
+        return self.settings.selector != "embedding"
+
+    # Reporting
+
+    def _facts(self, folder: Path) -> dict[str, str]:
+        *first, last = super()._facts(folder).items()
+        return dict([*first, ("beta", f"{self.module.objective.beta:g}"), last])
+
+    @property
+    def _advice_for_a_mute_task(self) -> str:
+        if len(self.provenance.get("commands", ())) > 1:
+            return super()._advice_for_a_mute_task
+        return (
+            "If the data are too few or too noisy to support one, "
+            "--label-noise 0 covers every positive example all the same"
+        )
+
     # Storage
 
     def save(self, folder: PathLike, *, overwrite: bool = False) -> None:
@@ -293,21 +295,21 @@ class Reasoner(Learner):
 
         No code is stored, so a model with your own encoder needs a new instance as `encoder`.
         """
-        with cls._opened(folder) as (manifest, state):
+        with cls._opened(folder) as (manifest, weights):
+            state = load(weights)
             reasoner = cls._described(manifest, encoder)
             with seeded(0):
                 reasoner.module.reserve(state["slots.ids"].shape[1])
             reasoner.module.load_state_dict(state)
-        written = Rulebook.load(Path(folder, runs.RULEBOOK))
-        require_same(written, reasoner.module, manifest["weights_sha256"])
-        reading = runs.reading_sha256(manifest)
-        if written.metadata.get(runs.READING_KEY, reading) != reading:
-            raise InputError(
-                f"{Path(folder, runs.MANIFEST)} no longer reads inputs as the rulebook means them",
-                "restore it; to read a table another way, train again with --schema",
-            )
+        require_same(
+            cls._stored_rulebook(folder, manifest), reasoner.module, manifest["weights_sha256"]
+        )
         reasoner.module.to(pick_device(device)).eval()
         return reasoner
+
+    @classmethod
+    def _load(cls, folder: PathLike, encoder: Any, device: str) -> Self:
+        return cls.load(folder, encoder, device)
 
     @classmethod
     def _described(cls, manifest: Mapping[str, Any], encoder: nn.Module | None) -> Self:
@@ -317,9 +319,8 @@ class Reasoner(Learner):
             raise InputError("the model was trained with an encoder of the user's own", hint)
         if stored != _OWN_ENCODER and encoder is not None:
             raise InputError("the model was not trained with an encoder of the user's own")
-        names = manifest["vocabulary"]
         reasoner = cls(
-            Vocabulary(**{**names, "groups": [Group(**group) for group in names["groups"]]}),
+            Vocabulary.from_json(manifest["vocabulary"]),
             EncoderSpec(**stored) if isinstance(stored, dict) else encoder,
             **manifest["settings"],
         )
@@ -337,7 +338,7 @@ class Reasoner(Learner):
         return {
             "encoder": asdict(self._spec) if self._spec else own,
             "input_shape": self._input_shape,
-            "vocabulary": asdict(self.vocabulary),
+            "vocabulary": self.vocabulary.to_json(),
             "preprocessing": self.preprocessing,
         }
 
@@ -356,6 +357,7 @@ class Reasoner(Learner):
         return examples, None if validation is None else self._labelled(validation)
 
     def _labelled(self, data: Labelled) -> Examples:
+        data, _ = self._rows(data, labelled=True)
         if not isinstance(data, Examples):
             data = Examples.from_dataset(data)
         require_inputs(self.module, data, self._input_shape)

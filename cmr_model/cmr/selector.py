@@ -20,7 +20,7 @@ from cmr_verify import InputError
 _MARGIN = 3.0  # the logit of an aimed rule where it fires; a `never` rule starts at 0
 
 
-class Selector(nn.Module):
+class SelectorNetwork(nn.Module):
     """Gives a logit to every slot of every task, from some concepts, an embedding, or both."""
 
     columns: Tensor

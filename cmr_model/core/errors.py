@@ -1,5 +1,6 @@
-"""The one error that is particular to models. It needs no torch."""
+"""The error and the warning that are particular to models."""
 
+import warnings
 from typing import Self
 
 from cmr_verify import CmrError, Report
@@ -25,3 +26,13 @@ class RequirementError(CmrError):
             if result.vacuous or result.verdict != "holds"
         ]
         return cls(f"the model is not proved: {some_of(failures)}", report=report)
+
+
+class Note(UserWarning):
+    """Something that the user should know, and that stops nothing. The commands print it."""
+
+
+def note(*texts: str) -> None:
+    """Warn of each."""
+    for text in texts:
+        warnings.warn(text, Note, stacklevel=3)

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.metrics import accuracy_score, precision_score, recall_score, roc_auc_score
 
 from cmr_model.core.predictions import Predictions
 from cmr_model.core.samples import Labelled
@@ -192,11 +191,18 @@ def _score_task(
     return TaskScore(
         name,
         positives=int(truth.sum()),
-        accuracy=float(accuracy_score(truth, said)) if known.any() else None,
-        precision=float(precision_score(truth, said)) if said.any() else None,
-        recall=float(recall_score(truth, said)) if truth.any() else None,
-        auc=float(roc_auc_score(truth, scores[known])) if both else None,
+        accuracy=_mean(truth == said),
+        precision=_mean(truth[said]),
+        recall=_mean(said[truth]),
+        auc=_auc(truth, scores[known]) if both else None,
     )
+
+
+def _auc(truth: NDArray[np.bool_], scores: NDArray[np.float32]) -> float:
+    """The chance that a positive outranks a negative. Scikit-learn takes a second to import."""
+    negatives = np.sort(scores[~truth])
+    below, up_to = (negatives.searchsorted(scores[truth], side) for side in ("left", "right"))
+    return float((below + up_to).mean() / (2 * len(negatives)))
 
 
 def _mean(values: NDArray[np.generic]) -> float | None:

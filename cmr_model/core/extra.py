@@ -4,12 +4,22 @@ from importlib.util import find_spec
 
 from cmr_verify import InputError
 
-_NEEDED = ("torch", "torchvision", "sklearn", "pandas", "clevercsv")
+_TABLES = ("sklearn", "pandas", "clevercsv", "filelock")
+_NEEDED = ("torch", "torchvision", *_TABLES)
+
+
+def require_tables_extra() -> None:
+    """Refuse to go on without the packages that every kind of model needs."""
+    try:
+        _require("models need the tables or the train extra", "tables", _TABLES)
+    except InputError as error:
+        hint = f'{error.hint}, or for networks too: pip install ".[train]"'
+        raise InputError(error.message, hint) from None
 
 
 def require_train_extra() -> None:
     """Refuse to go on without the packages of the `train` extra."""
-    _require("models need the train extra", "train", _NEEDED)
+    _require("networks need the train extra", "train", _NEEDED)
 
 
 def require_audit_extra(user: str, *packages: str) -> None:

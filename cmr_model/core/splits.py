@@ -1,7 +1,12 @@
-"""Seeded splits that keep the share of each class."""
+"""Seeded splits that keep the share of each class.
+
+A recipe's run finds its test rows again by the seed, so the draws may never change. They are those
+of scikit-learn's `train_test_split`, which takes longer to import than a rule list to train.
+"""
 
 import numpy as np
-from sklearn.model_selection import train_test_split
+import pandas as pd
+from numpy.typing import NDArray
 
 from cmr_model.core.problem import Part
 from cmr_verify import InputError
@@ -19,20 +24,42 @@ def split(examples: Part, fraction: float, seed: int) -> tuple[Part, Part | None
         return examples, None
     if size == len(examples):
         raise InputError(f"holding out {fraction:g} of {size} examples leaves none to train on")
-    _, classes, counts = np.unique(
-        np.nan_to_num(np.asarray(examples.tasks), nan=-1),
-        axis=0,
-        return_inverse=True,
-        return_counts=True,
-    )
-    classes = classes.ravel()
-    everything = np.arange(len(examples))
-    pool = everything[counts[classes] > 1]
+    labels = pd.DataFrame(np.nan_to_num(np.asarray(examples.tasks), nan=-1))
+    classes = labels.groupby(list(labels)).ngroup().to_numpy(np.intp)
+    counts = np.bincount(classes)
+    pool = np.flatnonzero(counts[classes] > 1)
     stratify = int((counts > 1).sum()) <= min(size, len(pool) - size)
-    _, held_out = train_test_split(
-        pool if stratify else everything,
-        test_size=size,
-        stratify=classes[pool] if stratify else None,
-        random_state=seed,
-    )
-    return examples.take(np.setdiff1d(everything, held_out)), examples.take(np.sort(held_out))
+    random = np.random.RandomState(seed)
+    if stratify:
+        held_out = pool[_stratified(classes[pool], size, random)]
+    else:
+        held_out = random.permutation(len(examples))[:size]
+    held = np.isin(np.arange(len(examples)), held_out)
+    return examples.take(np.flatnonzero(~held)), examples.take(np.flatnonzero(held))
+
+
+def _stratified(
+    classes: NDArray[np.intp], size: int, random: np.random.RandomState
+) -> NDArray[np.intp]:
+    """The positions of `size` rows, drawn class by class."""
+    counts = np.unique(classes, return_counts=True)[1]
+    kept = _shares(counts, len(classes) - size, random)
+    held = _shares(counts - kept, size, random)
+    members = np.split(classes.argsort(stable=True), counts.cumsum()[:-1])
+    parts = zip(members, kept, held, strict=True)
+    return np.concatenate([rows[random.permutation(len(rows))][k : k + h] for rows, k, h in parts])
+
+
+def _shares(
+    counts: NDArray[np.intp], total: int, random: np.random.RandomState
+) -> NDArray[np.intp]:
+    """`total` dealt out in proportion: the largest remainders round up, and ties draw lots."""
+    exact = counts / counts.sum() * total
+    shares: NDArray[np.intp] = exact.astype(np.intp)
+    remainders = exact - shares
+    for remainder in np.unique(remainders)[::-1]:
+        if not (left := total - shares.sum()):
+            break
+        tied = np.flatnonzero(remainders == remainder)
+        shares[random.choice(tied, min(len(tied), left), replace=False)] += 1
+    return shares

@@ -1,9 +1,10 @@
 """The names a model speaks in: its concepts, their groups and its tasks."""
 
 import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass
 from itertools import chain
+from typing import Any, Self
 
 from cmr_verify import Group, InputError, Rule, Rulebook, Task
 from cmr_verify.toolkit import did_you_mean, normal, some_of
@@ -19,8 +20,13 @@ class Vocabulary:
     exclusive: bool = False
 
     def __post_init__(self) -> None:
+        for field in ("concepts", "tasks"):
+            object.__setattr__(self, field, names_of(getattr(self, field)))
         if not self.concepts or not self.tasks:
             raise InputError("a model needs at least one concept and one task")
+        groups = (self.groups,) if isinstance(self.groups, Group) else self.groups
+        object.__setattr__(self, "groups", groups)
+        object.__setattr__(self, "exclusive", bool(self.exclusive))
         # Names that a rulebook would refuse must fail now, not after training.
         rulebook = self.outline()
         object.__setattr__(self, "concepts", tuple(rulebook.concepts))
@@ -32,6 +38,15 @@ class Vocabulary:
         empty = tuple(Rule(number + 1) for number in range(rules))
         tasks = tuple(Task(name, empty) for name in self.tasks)
         return Rulebook(tuple(self.concepts), tasks, tuple(self.groups))
+
+    def to_json(self) -> dict[str, Any]:
+        """As a manifest holds it. Stored hashes cover this, so a key at None is left out."""
+        return asdict(self, dict_factory=lambda items: {k: v for k, v in items if v is not None})
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> Self:
+        """The way back."""
+        return cls(**{**stored, "groups": [Group(**group) for group in stored["groups"]]})
 
     def concept(self, name: str) -> int:
         """The column of a concept."""
@@ -85,11 +100,16 @@ class Targets(Vocabulary):
     """A vocabulary of tasks alone: nobody labels the concepts of a SENN."""
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "tasks", tuple(self.tasks))
+        object.__setattr__(self, "tasks", names_of(self.tasks))
         if not self.tasks or len(set(self.tasks)) < len(self.tasks):
             raise InputError("a model needs at least one task, and a name of its own for each")
         if self.exclusive and len(self.tasks) < 2:
             raise InputError("classes need to be two or more", "one yes/no task is not exclusive")
+
+
+def names_of(given: Iterable[str]) -> tuple[str, ...]:
+    """Names in order, from any collection of them, or from one alone."""
+    return (given,) if isinstance(given, str) else tuple(given)
 
 
 def _position(kind: str, name: str, names: Sequence[str]) -> int:

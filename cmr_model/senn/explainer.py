@@ -7,19 +7,21 @@ from pathlib import Path
 from typing import Any, Self
 
 import torch
-from safetensors.torch import save
+from safetensors.torch import load, save
 from torch import Tensor
 
 from cmr_model.core.evaluation import Scores, score
 from cmr_model.core.problem import Problem
 from cmr_model.core.progress import Step
-from cmr_model.core.vocabulary import Targets, Vocabulary
+from cmr_model.core.samples import Samples
+from cmr_model.core.vocabulary import Targets, Vocabulary, names_of
 from cmr_model.runtime import runs
+from cmr_model.runtime.model import Data, with_left_out
 from cmr_model.senn import recipes
 from cmr_model.senn.explanations import PROTOTYPES, Explanations, Prototypes
 from cmr_model.senn.model import SENN, Outputs
 from cmr_model.senn.settings import SennSettings
-from cmr_model.tables.features import feature_names, read_examples
+from cmr_model.tables.features import feature_names, load_problem, read_examples
 from cmr_model.tables.table import Layout
 from cmr_model.training import loop
 from cmr_model.training.examples import Batch, Examples, as_tensor
@@ -37,6 +39,8 @@ class SelfExplainer(Learner):
     """
 
     kind = "senn"
+    _held_out_shares = (recipes.TEST, recipes.VALIDATION)
+    _problem = staticmethod(load_problem)
     _recipe = staticmethod(recipes.prepare)
 
     def __init__(
@@ -50,16 +54,17 @@ class SelfExplainer(Learner):
     ) -> None:
         super().__init__()
         chosen = SennSettings.of(settings)
+        features = None if features is None else names_of(features)
         if features is not None and [len(features)] != list(shape):
             raise InputError(f"{len(features)} features cannot name inputs of shape {list(shape)}")
         self._targets = Targets((), tasks, exclusive=exclusive)
         self._features = None if features is None else list(features)
         self.prototypes: Prototypes | None = None
         with loop.seeded(chosen.seed):
-            self.module = SENN(shape, len(tasks), exclusive, chosen)
+            self.module = SENN(shape, len(self._targets.tasks), exclusive, chosen)
 
     @classmethod
-    def for_problem(cls, problem: Problem[Examples], **settings: Any) -> Self:
+    def for_problem(cls, problem: Problem[Any], **settings: Any) -> Self:
         """An untrained model for a recipe or a file. Keywords override the problem's settings."""
         model = cls(
             as_tensor("inputs", problem.train.inputs).shape[1:],
@@ -77,6 +82,11 @@ class SelfExplainer(Learner):
         return self._targets
 
     @property
+    def settings(self) -> SennSettings:
+        """How it is built and trained."""
+        return self.module.settings
+
+    @property
     def concepts(self) -> tuple[str, ...]:
         """What h is made of: a row's numbers and a constant, or the learned concepts."""
         if self.module.decoder is not None:
@@ -90,13 +100,14 @@ class SelfExplainer(Learner):
 
     def fit(
         self,
-        train: Examples,
-        validation: Examples | None = None,
+        train: Examples | Data,
+        validation: Examples | Data | None = None,
         *,
         checkpoint_dir: PathLike | None = None,
         on_step: Callable[[Step], None] | None = None,
     ) -> Self:
         """Train, or go on training. With `checkpoint_dir`, an interrupted call can be repeated."""
+        train, validation = (self._rows(part, labelled=True)[0] for part in (train, validation))
         for part in filter(None, (train, validation)):
             self._require_labels(part)
         inputs = self._inputs(train)
@@ -127,8 +138,9 @@ class SelfExplainer(Learner):
         return self
 
     def predict(self, inputs: Any) -> Explanations:
-        """Decide on an array or on `Examples`, and give the relevances behind each decision."""
+        """Decide on a table, an array or `Examples`, with the relevances behind each decision."""
         self._require_trained()
+        inputs, _ = self._rows(inputs, labelled=False)
         if not isinstance(inputs, Examples):
             inputs = Examples.unlabelled(inputs, self.vocabulary)
         logits, relevances, concepts = self._outputs(inputs)
@@ -137,11 +149,14 @@ class SelfExplainer(Learner):
         arrays = (inputs.rows, concepts, relevances, self.module.probabilities(logits))
         return Explanations(self.vocabulary, self.concepts, *(array.numpy() for array in arrays))
 
-    def evaluate(self, examples: Examples) -> Scores:
-        """Score the decisions on labelled examples."""
+    def evaluate(self, examples: Examples | Data) -> Scores:
+        """Score the decisions on a labelled table, or on examples."""
+        examples, left_out = self._rows(examples, labelled=True)
         self._require_labels(examples)
         said = self.predict(examples)
-        return score(self.vocabulary.tasks, said.tasks, said.scores, examples)
+        return with_left_out(
+            score(self.vocabulary.tasks, said.tasks, said.scores, examples), left_out
+        )
 
     def save(self, folder: PathLike, *, overwrite: bool = False) -> None:
         """Write the weights and the manifest, and for images the prototypes."""
@@ -161,7 +176,8 @@ class SelfExplainer(Learner):
     @classmethod
     def load(cls, folder: PathLike, device: str = "cpu") -> Self:
         """Load a run."""
-        with cls._opened(folder) as (manifest, state):
+        with cls._opened(folder) as (manifest, weights):
+            state = load(weights)
             model = cls(
                 manifest["input_shape"],
                 manifest["vocabulary"]["tasks"],
@@ -177,9 +193,18 @@ class SelfExplainer(Learner):
         model.module.to(loop.pick_device(device)).eval()
         return model
 
-    def _read(self, path: Path, layout: Layout | None) -> tuple[Examples, Iterable[str]]:
-        samples, notes = read_examples(path, self.preprocessing, self.vocabulary, layout)
-        return Examples.of(samples), notes
+    @classmethod
+    def _load(cls, folder: PathLike, encoder: Any, device: str) -> Self:
+        if encoder is not None:
+            raise InputError(f"{folder} holds a SENN, which takes no encoder of the user's own")
+        return cls.load(folder, device)
+
+    def _read(self, data: Data, layout: Layout) -> tuple[Samples, Iterable[str]]:
+        return read_examples(data, self.preprocessing, self.vocabulary, layout)
+
+    def _facts(self, folder: Path) -> dict[str, str]:
+        pictures = {"prototypes": str(folder / runs.PROTOTYPES)} if self.prototypes else {}
+        return {"penalty": f"{self.settings.penalty:g}", **pictures}
 
     @torch.no_grad()
     def _outputs(self, examples: Examples) -> Outputs:

@@ -5,6 +5,8 @@ from typing import Literal
 
 from cmr_model.core.settings import Schedule
 
+RECIPE_NAMES = ("mnist", "compas", "compas-unfiltered", "cifar10", "cifar10-subset")
+
 
 @dataclass(frozen=True, kw_only=True)
 class SennSettings(Schedule):

@@ -52,8 +52,8 @@ class Examples:
                     warnings.warn(note, stacklevel=3)
         for kind in ("concepts", "tasks"):
             object.__setattr__(self, kind, _as_labels(kind, getattr(self, kind), size))
-        rows = torch.arange(1, size + 1) if self.rows is None else torch.as_tensor(self.rows)
-        object.__setattr__(self, "rows", rows)
+        rows = torch.arange(1, size + 1) if self.rows is None else as_tensor("rows", self.rows)
+        object.__setattr__(self, "rows", rows.long())
 
     @classmethod
     def of(cls, data: Labelled) -> Self:
@@ -92,7 +92,8 @@ class Examples:
 
     def take(self, indices: Any) -> Self:
         """The examples at these positions."""
-        at = torch.as_tensor(indices, dtype=torch.long)
+        at = as_tensor("positions", indices).cpu()
+        at = at.nonzero()[:, 0] if at.dtype == torch.bool else at.long()
         source = self.inputs
         inputs = source[at] if isinstance(source, Tensor) else Subset(source, at.tolist())
         raw = self.raw.take(at.numpy())
@@ -118,11 +119,19 @@ class Examples:
 def as_tensor(kind: str, array: Any) -> Tensor:
     """An array as a tensor, with NumPy's float64 narrowed to the float32 that modules expect."""
     try:
-        tensor = torch.as_tensor(array).detach()
+        tensor = torch.as_tensor(_by_position(array)).detach()
     except (TypeError, ValueError, RuntimeError, KeyError) as error:
         hint = "from a DataFrame, pass frame[columns].to_numpy(float), in the vocabulary's order"
         raise InputError(f"the {kind} are not an array of numbers: {error}", hint) from None
     return tensor.float() if tensor.dtype == torch.float64 else tensor
+
+
+def _by_position(array: Any) -> Any:
+    """Torch would look the items of a pandas Series up by their labels."""
+    if hasattr(array, "to_numpy") and getattr(array, "ndim", None) == 1:
+        values = array.to_numpy(copy=True)
+        return array.to_numpy(float, na_value=math.nan) if values.dtype == object else values
+    return array.copy() if isinstance(array, np.ndarray) and not array.flags.writeable else array
 
 
 def _as_labels(kind: str, array: Any, size: int) -> Tensor:

@@ -4,10 +4,8 @@ import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
+from typing import Protocol, Self
 
-from cmr_model.cmr.export import export_selector, fingerprint
-from cmr_model.cmr.model import CMR
 from cmr_model.core.errors import RequirementError
 from cmr_model.core.predictions import Predictions
 from cmr_verify import InputError, Report, Rulebook
@@ -35,39 +33,44 @@ def listed(properties: Paths) -> list[PathLike]:
     return paths  # type: ignore[return-value]
 
 
+class Provable(Protocol):
+    """What a proof needs of a model."""
+
+    @property
+    def rulebook(self) -> Rulebook: ...
+    def _selector_file(self) -> bytes | None: ...
+    def _fingerprint(self) -> str: ...
+
+
 @dataclass(frozen=True)
 class Proof:
     """A strict check that a model has passed, and the state of the model that it is about."""
 
     paths: Sequence[PathLike]
+    selector: str
     timeout: float | None
     files: Sequence[PropertyFile]
     report: Report
     state: str
 
     @classmethod
-    def of(
-        cls, model: CMR, rulebook: Rulebook, properties: Paths, selector: str, timeout: float | None
-    ) -> Self:
-        """Check the model's `rulebook`. Whatever is violated, vacuous or unknown is a failure."""
-        paths = listed(properties)
+    def of(cls, model: Provable, properties: Paths, selector: str, timeout: float | None) -> Self:
+        """Check the model's rulebook. Whatever is violated, vacuous or unknown is a failure."""
+        paths, state, rulebook = listed(properties), model._fingerprint(), model.rulebook
         files = [load_properties(path, rulebook) for path in paths]
-        weights = export_selector(model) if selector == "exact" else None
+        weights = model._selector_file() if selector == "exact" else None
         network = Network(weights, rulebook) if weights else real_selector(rulebook, selector)
         report = run_check(rulebook, files, Options(strict=True, timeout=timeout, network=network))
         if not report.ok:
             raise RequirementError.unproved(report)
-        return cls(
-            [Path(path).absolute() for path in paths], timeout, files, report, fingerprint(model)
-        )
+        absolute = [Path(path).absolute() for path in paths]
+        return cls(absolute, selector, timeout, files, report, state)
 
-    def covers(self, model: CMR) -> bool:
-        """Whether the rules and the selector are still those that were checked."""
-        return self.state == fingerprint(model)
-
-    def renewed(self, model: CMR, rulebook: Rulebook) -> Self:
-        """The same files, read again and proved of a model that has changed."""
-        return self.of(model, rulebook, self.paths, self.report.selector, self.timeout)
+    def current(self, model: Provable) -> Self:
+        """This proof or, if the model has changed, the same files read and proved again."""
+        if self.state == model._fingerprint():
+            return self
+        return self.of(model, self.paths, self.selector, self.timeout)
 
     def flag(self, predictions: Predictions) -> Predictions:
         """The predictions, each with the assumptions that fail on it."""

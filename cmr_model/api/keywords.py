@@ -1,0 +1,49 @@
+"""The commands' options as keywords: each goes to the dataclass that has a field of its name."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import MISSING, fields
+from typing import Any, get_args, get_origin
+
+_FIELDS = {"target": "targets", "cut": "cuts", "skip_row": "skip_rows", "start_from": "start"}
+_FLAGS = {field: keyword for keyword, field in _FIELDS.items()}
+
+
+class Keywords:
+    """Those that were given, and are not yet taken. None stands for an option left out."""
+
+    def __init__(self, given: Mapping[str, Any]) -> None:
+        self.left = {_FIELDS.get(key, key): v for key, v in given.items() if v is not None}
+
+    def take(self, owner: type) -> dict[str, Any]:
+        """The values for the fields of a dataclass, in the types that a command would give."""
+        return {
+            field.name: _typed(self.left.pop(field.name), field.type, field.default)
+            for field in fields(owner)
+            if field.name in self.left
+        }
+
+
+def flag(field: str) -> str:
+    """How the commands spell an option."""
+    return "--" + _FLAGS.get(field, field).replace("_", "-")
+
+
+def _typed(value: Any, kind: Any, default: Any) -> Any:
+    """One item may stand for a list of it, and a number for the name of a column or a class."""
+    if get_origin(kind) is not tuple:
+        return str(value) if kind in (str, str | None) and default is not MISSING else value
+    item = get_args(kind)[0]
+    if isinstance(value, Mapping):  # cut={"age": [18, 65]}
+        if item is not str:
+            return tuple(value.items())
+        return tuple(f"{key}={','.join(map(str, _listed(value[key])))}" for key in value)
+    items = _listed(value)
+    if get_origin(item) is tuple and items and isinstance(items[0], str):
+        items = (items,)
+    return tuple(map(str, items)) if item is str else items
+
+
+def _listed(value: Any) -> tuple[Any, ...]:
+    alone = isinstance(value, str | os.PathLike) or not isinstance(value, Iterable)
+    return (value,) if alone else tuple(value)

@@ -1,0 +1,69 @@
+"""From what `train` is given to a problem with its splits."""
+
+import os
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from cmr_model.api.kinds import KINDS
+from cmr_model.core.problem import Problem
+from cmr_model.core.splits import split
+from cmr_model.runtime import sources
+from cmr_model.runtime.model import Data, Model
+from cmr_model.tables.guess import Choices
+from cmr_model.tables.table import Layout
+from cmr_verify import InputError
+from cmr_verify.toolkit import PathLike
+
+
+@dataclass(frozen=True)
+class Source:
+    """A user's data and how to read it, or with `data_dir` the name of a recipe."""
+
+    data: Data
+    data_dir: PathLike | None = None
+    choices: Choices = field(default_factory=Choices)
+    layout: Layout = field(default_factory=Layout)
+    schema: PathLike | None = None
+    test_fraction: float | None = None
+    validation_fraction: float | None = None
+
+    def problem(self, kind: type[Model], seed: int) -> Problem[Any]:
+        """Its parts are in the form that the kind of model computes with."""
+        self._require_no_stray_recipe(kind)
+        if self.data_dir is not None:
+            if replace(self, data=None) != Source(None, self.data_dir):
+                raise InputError(
+                    "a recipe fixes its own columns and split: those options are for files"
+                )
+            return kind._recipe(str(self.data), Path(self.data_dir), seed)
+        problem = kind._problem(self.data, self.choices, self.layout, self.schema)
+        test_share, validation_share = self.shares(kind)
+        rest, test = split(problem.train, test_share, seed)
+        rest, validation = split(rest, validation_share, seed)
+        return replace(problem, train=rest, validation=validation, test=test).map(kind._native)
+
+    def shares(self, kind: type[Model]) -> tuple[float, float]:
+        """Of all rows, that for testing; of the rest, that for validation."""
+        test, validation = kind._held_out_shares
+        return (
+            test if self.test_fraction is None else self.test_fraction,
+            validation if self.validation_fraction is None else self.validation_fraction,
+        )
+
+    def describe(self, problem: Problem[Any], seed: int) -> dict[str, Any]:
+        """What a manifest keeps, to find the held-out rows again."""
+        if self.data_dir is not None:
+            return {"recipe": str(self.data), "seed": seed}
+        return sources.describe(self.data, problem.test)
+
+    def _require_no_stray_recipe(self, kind: type[Model]) -> None:
+        if not isinstance(self.data, str | os.PathLike) or Path(self.data).is_file():
+            return
+        name = str(self.data)
+        owners = [key for key, each in KINDS.items() if name in each.recipes()]
+        if owners and kind.kind not in owners:
+            fact = f"the recipe {name} is for {KINDS[owners[0]].title}"
+            raise InputError(fact, f"add --model {owners[0]}")
+        if owners and self.data_dir is None:
+            raise InputError(f"the recipe {name} needs --data-dir", "name a folder for its data")

@@ -1,0 +1,115 @@
+"""`cmr_model.train`."""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, fields, replace
+from typing import Any
+
+from cmr_model.api.destination import Destination
+from cmr_model.api.edits import Edits
+from cmr_model.api.keywords import Keywords, flag
+from cmr_model.api.kinds import KINDS, Kind, kind_named
+from cmr_model.api.problems import Source
+from cmr_model.core.errors import RequirementError, note
+from cmr_model.core.problem import Problem
+from cmr_model.core.progress import Step
+from cmr_model.runtime.enforcement import require_share
+from cmr_model.runtime.model import Data
+from cmr_model.runtime.ruled import RuleModel
+from cmr_model.tables.guess import Choices
+from cmr_model.tables.table import Layout
+from cmr_verify import InputError, UnknownError
+from cmr_verify.toolkit import PathLike
+
+
+@dataclass(frozen=True)
+class Requirements:
+    """`--enforce` and its limits."""
+
+    enforce: tuple[PathLike, ...] = ()
+    max_accuracy_loss: float | None = None
+    allow_dropping: bool = False
+    timeout: float | None = 300
+
+    def __post_init__(self) -> None:
+        require_share(self.max_accuracy_loss)
+
+
+def train(
+    data: Data,
+    target: Any = None,
+    *,
+    model: str = "cmr",
+    on_step: Callable[[Step], None] | None = None,
+    **options: Any,
+) -> Any:
+    """Train on a table, an `.npz` file or, with `data_dir`, a recipe, as `cmr-model train` does.
+
+    Keywords are the command's options. `encoder` may also be a module. The run is saved if `out`
+    names a folder, and the model's `held_out` has its scores on the test rows.
+    """
+    own = None if isinstance(options.get("encoder"), str) else options.pop("encoder", None)
+    keywords, kind = Keywords({"target": target, **options}), kind_named(model)
+    destination = Destination(**keywords.take(Destination))
+    reading = {
+        "choices": Choices(**keywords.take(Choices)),
+        "layout": Layout(**keywords.take(Layout)),
+    }
+    source = Source(data, **reading, **keywords.take(Source))  # type: ignore[arg-type]
+    edited, required = keywords.take(Edits), keywords.take(Requirements)
+    settings = keywords.left
+    _require_suitable(kind, settings, [*edited, *required, *["encoder"] * (own is not None)])
+    seed = kind.settings.of(settings).seed
+    if required and not required.get("enforce"):
+        raise InputError("--max-accuracy-loss, --allow-dropping and --timeout go with --enforce")
+    edits, requirements = Edits(**edited), Requirements(**required)
+
+    with destination.claimed() as destination:
+        problem = source.problem(kind.model, seed)
+        if own is not None:
+            problem = replace(problem, encoder=own)
+        note(*problem.notes)
+        learner = kind.model.for_problem(problem, **settings)
+        if isinstance(learner, RuleModel):
+            edits.make(learner, problem.train)
+        watching = {"checkpoint_dir": destination.checkpoint_dir(), "on_step": on_step}
+        if isinstance(learner, RuleModel) and requirements.enforce:
+            _enforce(learner, problem, requirements, watching)
+        else:
+            learner.fit(problem.train, problem.validation, **watching)  # type: ignore[arg-type]
+        learner.source = source.describe(problem, seed)
+        destination.finish(learner, problem.test)
+    return learner
+
+
+def _require_suitable(kind: Kind, settings: dict[str, Any], about_rules: list[str]) -> None:
+    """Refuse the options of another kind of model."""
+    for name in sorted(settings.keys() - _names(kind)):
+        for key, other in KINDS.items():
+            if name in _names(other) and issubclass(kind.model, RuleModel):
+                raise InputError(f"{flag(name)} is only for {other.title}", f"add --model {key}")
+            if name in _names(other):
+                about_rules = [name]
+    if about_rules and not issubclass(kind.model, RuleModel):
+        raise InputError(f"{flag(about_rules[0])} is not for {kind.title}: it has no rules")
+
+
+def _names(kind: Kind) -> set[str]:
+    return {field.name for field in fields(kind.settings)}
+
+
+def _enforce(
+    model: RuleModel, problem: Problem[Any], requirements: Requirements, watching: dict[str, Any]
+) -> None:
+    limits = {**asdict(requirements), **watching}
+    paths = limits.pop("enforce")
+    parts = problem.train, problem.validation, problem.test
+    try:
+        model.enforcement = model.enforce(paths, *parts, **limits)
+    except (RequirementError, UnknownError):
+        if watching["checkpoint_dir"] is not None:
+            note(
+                "no model is saved. With another limit, --resume reuses the training so far; "
+                "with other settings, such as --hide, pass --overwrite"
+            )
+        raise
+    note(*model.enforcement.warnings)

@@ -1,0 +1,42 @@
+"""What `predict` and `evaluate` share: the model, and the concepts to set."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cmr_model.cli.options import Options
+from cmr_verify import InputError
+
+
+def load_model(run: Path, deciding: Options, trace: Path | None = None, **requirement: Any) -> Any:
+    """The model, if it can decide as the options ask."""
+    from cmr_model.api.kinds import KINDS, load
+
+    model = load(run, device=deciding.get("device", "cpu"), **requirement)
+    used = {"set": deciding.get("set"), "true-concepts": deciding["true_concepts"], "trace": trace}
+    for name in (name for name in used if used[name] and not has_rules(model)):
+        title = KINDS[model.kind].title
+        raise InputError(f"--{name} is not for {title}: it has no rules or labelled concepts")
+    return model
+
+
+def has_rules(model: Any) -> bool:
+    """Whether it is a `RuleModel`."""
+    from cmr_model.runtime.ruled import RuleModel
+
+    return isinstance(model, RuleModel)
+
+
+def overriding(examples: Any, path: Path, deciding: Options) -> Options:
+    """The keyword, if any, that `--set` or `--true-concepts` gives `predict` and `evaluate`."""
+    settings = deciding.get("set", ())
+    if len(set(settings)) > len(dict(settings)):
+        raise InputError("--set makes a concept both true and false")
+    if not deciding["true_concepts"]:
+        return {"set_concepts": dict(settings)} if settings else {}
+    if settings:
+        raise InputError("--set and --true-concepts cannot be combined")
+    if np.isnan(np.asarray(examples.concepts)).all():
+        raise InputError(f"--true-concepts: {path} has no concept labels")
+    return {"set_concepts": examples.concepts}

@@ -1,0 +1,212 @@
+"""What every model with a rulebook offers: decisions, a proof that is bound to them, and edits."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any, Self
+
+from cmr_model.core import evaluation
+from cmr_model.core.predictions import Predictions
+from cmr_model.core.progress import Step
+from cmr_model.runtime import runs
+from cmr_model.runtime.enforcement import Enforcement
+from cmr_model.runtime.model import Model, with_left_out
+from cmr_model.runtime.proofs import Paths, Proof
+from cmr_model.runtime.rulebooks import can_fire
+from cmr_verify import InputError, Report, Rulebook
+from cmr_verify.toolkit import PathLike, some_of
+
+
+class RuleModel(Model):
+    """A model whose every decision its rulebook allows."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.enforcement: Enforcement | None = None  # as `train` has just done it
+        self._proof: Proof | None = None
+
+    @property
+    @abstractmethod
+    def rulebook(self) -> Rulebook:
+        """The rules that the model decides with now, ready for `cmr_verify`."""
+
+    @property
+    def _rules(self) -> Rulebook:
+        """The same without its metadata, which may be quicker, and needs no training."""
+        return self.rulebook
+
+    # Deciding
+
+    def predict(self, inputs: Any, set_concepts: Any = None) -> Predictions:
+        """Decide on a table, an array, `Examples`, or a `Dataset` of inputs or of tuples.
+
+        `set_concepts` overrides predicted concepts: `{name: value}` for all rows, or an array
+        `[rows, concepts]` with NaN where the prediction stands. The rest of a group follows suit.
+        """
+        self._require_trained()
+        proof = self._current_proof()
+        rows, _ = self._rows(inputs, labelled=False)
+        predictions = self._decide(rows, set_concepts)
+        return proof.flag(predictions) if proof else predictions
+
+    def evaluate(self, examples: Any, set_concepts: Any = None) -> evaluation.Evaluation:
+        """Score the decisions on a labelled table, or on examples."""
+        rows, left_out = self._rows(examples, labelled=True)
+        rows = self._labelled(rows)
+        predictions, given = self.predict(rows, set_concepts), self._concepts_given
+        return with_left_out(evaluation.evaluate(predictions, rows, self._rules, given), left_out)
+
+    @abstractmethod
+    def _decide(self, inputs: Any, set_concepts: Any = None) -> Predictions:
+        """`predict` on an array or on native rows, with no regard to a proof."""
+
+    @abstractmethod
+    def _labelled(self, data: Any) -> Any:
+        """Native rows, once their inputs and labels are known to suit the model."""
+
+    @property
+    def _concepts_given(self) -> bool:
+        """Whether the inputs are the concepts."""
+        return True
+
+    # Specifications
+
+    def require(
+        self, properties: Paths, *, selector: str = "free", timeout: float | None = None
+    ) -> Report:
+        """Prove property files of this model, or raise `RequirementError`.
+
+        From then on predictions say where an assumption fails, and if the model is changed it
+        decides nothing until it has passed again. This replaces any earlier requirement.
+        """
+        self._proof = Proof.of(self, properties, selector, timeout)
+        return self._proof.report
+
+    @property
+    def proof(self) -> Report | None:
+        """The check that `require` asked for, of the model as it is now."""
+        proof = self._current_proof()
+        return proof.report if proof else None
+
+    def _current_proof(self) -> Proof | None:
+        if self._proof:
+            self._proof = self._proof.current(self)
+        return self._proof
+
+    @abstractmethod
+    def _fingerprint(self) -> str:
+        """Changes whenever the step from concepts to decisions may have."""
+
+    def _selector_file(self) -> bytes | None:
+        """The selector's weights, where it has some and reads only concepts."""
+        return None
+
+    @abstractmethod
+    def enforce(
+        self,
+        properties: Paths,
+        train: Any,
+        validation: Any = None,
+        test: Any = None,
+        *,
+        max_accuracy_loss: float | None = None,
+        allow_dropping: bool = False,
+        timeout: float | None = 300,
+        checkpoint_dir: PathLike | None = None,
+        on_step: Callable[[Step], None] | None = None,
+    ) -> Enforcement:
+        """End with a trained model that passes, or raise and leave it as it was.
+
+        The cost is measured on `test`, or else on `validation`, or else on `train`.
+        """
+
+    # Interventions
+
+    @abstractmethod
+    def apply(self, rulebook: Rulebook | PathLike) -> list[tuple[str, int]]:
+        """Take exactly these rules, and return the task and id of each that changed."""
+
+    @abstractmethod
+    def tune_selector(
+        self,
+        train: Any,
+        validation: Any = None,
+        *,
+        checkpoint_dir: PathLike | None = None,
+        on_step: Callable[[Step], None] | None = None,
+        **settings: Any,
+    ) -> Self:
+        """As `fit`, but the concepts and the rules stay exactly as they are."""
+
+    @abstractmethod
+    def add_rule(self, text: str, *, frozen: bool = True) -> int:
+        """Add a rule such as `apple <- red & !square`, and return its id."""
+
+    @abstractmethod
+    def add_tree(
+        self, tree: Any, task: str, *, positive: Any = 1, frozen: bool = True
+    ) -> list[int]:
+        """Add a rule for each `positive` leaf of a scikit-learn tree fitted on the concepts."""
+
+    @abstractmethod
+    def freeze(self, task: str, rule: int, *, frozen: bool = True) -> None:
+        """Keep a rule as it is through further training, or release it."""
+
+    @abstractmethod
+    def remove(self, task: str, rule: int) -> None:
+        """Take a rule out of the model. Its id is not used again."""
+
+    @abstractmethod
+    def forbid(
+        self,
+        concept: str,
+        roles: str | Iterable[str] = ("positive", "negative"),
+        *,
+        task: str | None = None,
+        rule: int | None = None,
+    ) -> None:
+        """Forbid roles to a concept or group: in all rules, those of a `task`, or one `rule`."""
+
+    @abstractmethod
+    def _unrestricted(self, task: str) -> Iterable[bool]:
+        """For each concept, whether new rules of the task may give it any role."""
+
+    @property
+    def _selects_added_rules(self) -> bool:
+        """Whether an added rule takes effect with no further training."""
+        return True
+
+    # Reporting
+
+    def _facts(self, folder: Path) -> dict[str, str]:
+        able = sum(_able(self._rules).values())
+        return {"rules that can fire": f"{able:,}", "rulebook": str(folder / runs.RULEBOOK)}
+
+    def _cautions(self) -> Iterator[str]:
+        if mute := [task for task, able in _able(self._rules).items() if not able]:
+            yield f"no rule can fire for {some_of(mute)}. {self._advice_for_a_mute_task}"
+
+    @property
+    def _advice_for_a_mute_task(self) -> str:
+        return "Add one with `cmr-model edit --add`"
+
+    # Storage
+
+    @staticmethod
+    def _stored_rulebook(folder: PathLike, manifest: Any) -> Rulebook:
+        """A run's rulebook, if its manifest still reads inputs as the rulebook means them."""
+        written = Rulebook.load(Path(folder, runs.RULEBOOK))
+        reading = runs.reading_sha256(manifest)
+        if written.metadata.get(runs.READING_KEY, reading) != reading:
+            raise InputError(
+                f"{Path(folder, runs.MANIFEST)} no longer reads inputs as the rulebook means them",
+                "restore it; to read a table another way, train again with --schema",
+            )
+        return written
+
+
+def _able(rulebook: Rulebook) -> dict[str, int]:
+    """For each task, how many of its rules are true of some input that meets the groups."""
+    return {
+        task.name: sum(can_fire(rule, rulebook) for rule in task.rules) for task in rulebook.tasks
+    }
