@@ -103,10 +103,7 @@ def protect_unless_rulebook(output: str | None) -> None:
 def emit(text: str, output: str | None = None) -> None:
     """Write a result to a file, or to standard output."""
     if output is None or output == "-":
-        try:
-            click.echo(text, nl=False)
-        except OSError as error:
-            raise InputError(f"cannot write to standard output: {error.strerror}") from None
+        click.echo(text, nl=False)
     else:
         write_atomically(output, text)
 

@@ -1,8 +1,10 @@
 """How a command ends: errors become messages and exit statuses, never tracebacks."""
 
+import errno
 import io
 import os
 import sys
+from contextlib import suppress
 from typing import NoReturn
 
 import click
@@ -14,21 +16,32 @@ UNKNOWN = 3
 FAULT = 4
 INTERRUPTED = 130
 
+# A closed pipe, which Windows calls an invalid argument; a full disk; a stream that takes nothing.
+_UNWRITABLE = {errno.EPIPE, errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EBADF}
+_UNWRITABLE |= {errno.EINVAL} if sys.platform == "win32" else set()
+
 
 def run(command: click.Command) -> NoReturn:
     """Run a command on the program's arguments, and exit with its status."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    sys.exit(status_of(command))
+    status = status_of(command)
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        try:
+            getattr(stream, "wrapped", stream).flush()
+        except OSError:  # Python would try again as it exits, and end with a status of its own.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    sys.exit(status)
 
 
 def status_of(command: click.Command, arguments: list[str] | None = None) -> int:
     """Run a command, and report any error on standard error."""
     try:
-        status = command.main(arguments, standalone_mode=False)
+        status = _completed(command, arguments)
     except click.ClickException as error:
-        error.show()
+        with suppress(OSError):
+            error.show()
         return BAD_INPUT
     except (click.Abort, KeyboardInterrupt):
         return _fail("interrupted", INTERRUPTED)
@@ -50,8 +63,30 @@ def status_of(command: click.Command, arguments: list[str] | None = None) -> int
     return status if isinstance(status, int) else 0
 
 
+def _completed(command: click.Command, arguments: list[str] | None) -> object:
+    """What a command returns. Output that cannot be written is no verdict, and no fault of ours."""
+    before = sys.stdout
+    try:
+        status = command.main(arguments, standalone_mode=False)
+        if sys.stdout is not None:
+            sys.stdout.flush()
+    except SystemExit as stop:
+        # On a closed pipe, rich exits with status 1, which here means "violated". So does click,
+        # once it has wrapped the streams.
+        if isinstance(stop.__context__, BrokenPipeError) or sys.stdout is not before:
+            raise InputError(f"cannot write the output: {os.strerror(errno.EPIPE)}") from None
+        raise
+    except OSError as error:
+        if error.errno not in _UNWRITABLE:
+            raise
+        target = error.filename or "the output"
+        raise InputError(f"cannot write {target}: {error.strerror}") from None
+    return status
+
+
 def _fail(message: str, status: int) -> int:
     from cmr_verify.reports.github import inert
 
-    click.echo(inert(harmless(message)), err=True)
+    with suppress(OSError):
+        click.echo(inert(harmless(message)), err=True)
     return status
