@@ -6,13 +6,16 @@ from typing import Any
 from cmr_verify.checking.results import Result, Verdict
 from cmr_verify.checking.witnesses import replay, violation
 from cmr_verify.deadline import Deadline
-from cmr_verify.engines.base import Engine, Found, Unknown, Unsat
+from cmr_verify.engines.base import Answer, Engine, Found, Unknown, Unsat
 from cmr_verify.language.properties import Statement
 from cmr_verify.logic.family import Family
 from cmr_verify.logic.formula import ATOMS, TRUE, Formula, conjunction, parts
 from cmr_verify.rulebook.model import Decision
 
 _VACUOUS = "vacuous: the premise is impossible, so this says nothing about the model"
+_ONLY_AT_A_TIE = "only where the selector's logits are within rounding error, so a device may never"
+_VACUOUS_BUT_FOR_TIES = f"vacuous: the premise was found possible {_ONLY_AT_A_TIE} meet it"
+_TIED = Unknown(f"it was found possible {_ONLY_AT_A_TIE} do it")
 _ABOUT_NOTHING = "once expanded, this mentions no concept and no task"
 _NOT_FIRST = "an earlier instance went unanswered, and may fail too"
 
@@ -69,36 +72,49 @@ def _property(statement: Statement, engine: Engine, deadline: Deadline) -> Resul
     if isinstance(vacuous, Unknown):  # A strict gate must not pass for want of time.
         return _unknown(statement, vacuous, "no counterexample exists, but it may be vacuous: ")
     about_nothing = not any(part.op in ATOMS for part in parts(chain(*family.columns)))
-    warnings = (_VACUOUS,) * vacuous + (_ABOUT_NOTHING,) * about_nothing
-    return result_of(statement, "holds", vacuous=vacuous, warnings=warnings)
+    warnings = vacuous + (_ABOUT_NOTHING,) * about_nothing
+    return result_of(statement, "holds", vacuous=bool(vacuous), warnings=warnings)
 
 
-def _vacuous(family: Family, engine: Engine, deadline: Deadline) -> bool | Unknown:
-    impossible = set()
-    verdict: bool | Unknown = True
+def _vacuous(family: Family, engine: Engine, deadline: Deadline) -> tuple[str, ...] | Unknown:
+    """A warning, unless some instance's premise is possible."""
+    asked = set()
+    warning, unanswered = _VACUOUS, None
     for instance in family:
         supposed = premise(instance)
-        if supposed is TRUE:
-            return False
-        if supposed in impossible:
+        # With the real selector, the assumptions themselves may be met only at a near tie.
+        if supposed is TRUE and not (engine.selector_is_real and engine.assumptions):
+            return ()
+        if supposed in asked:
             continue
-        answer = engine.solve([supposed], deadline)
+        asked.add(supposed)
+        answer = _example(engine, supposed, deadline)
         if isinstance(answer, Decision):
             replay(engine, supposed, answer)
-            return False
-        if isinstance(answer, Unsat):
-            impossible.add(supposed)
-        elif deadline.passed:
-            return answer
-        else:
-            verdict = answer
-    return verdict
+            return ()
+        if answer is _TIED:
+            warning = _VACUOUS_BUT_FOR_TIES
+        elif isinstance(answer, Unknown):
+            unanswered = answer
+            if deadline.passed:
+                break
+    return unanswered or (warning,)
+
+
+def _example(engine: Engine, goal: Formula, deadline: Deadline) -> Answer:
+    """A model of the goal that shows it to be possible: one that rests on no near tie."""
+    answer = engine.solve([goal], deadline)
+    if not (engine.selector_is_real and isinstance(answer, Decision)):
+        return answer
+    from cmr_verify.selector.ties import firm_model
+
+    return firm_model(engine, goal, answer, deadline) or _TIED
 
 
 def _cover(statement: Statement, engine: Engine, deadline: Deadline) -> Result:
     first, unanswered = None, None
     for member, instance in enumerate(statement.instances.formulas):
-        answer = engine.solve([instance], deadline)
+        answer = _example(engine, instance, deadline)
         if isinstance(answer, Unsat):
             return result_of(
                 statement,

@@ -17,11 +17,28 @@ from cmr_verify.selector.network import Network
 from cmr_verify.selector.refinement import Refinement
 
 
+class _OneByOne(Engine):
+    """Asks another engine about each member of a family by itself."""
+
+    def __init__(self, engine: Engine) -> None:
+        super().__init__(engine.rulebook)
+        self._engine = engine
+
+    def _solve(self, goals: Sequence[Formula], deadline: Deadline) -> Answer:
+        return self._engine.solve(goals, deadline)
+
+
+class _InBatches(_OneByOne):
+    def first(self, family: Family, deadline: Deadline) -> Search:
+        return first_in_batches(self, family, deadline)
+
+
 class ExactEngine(BoundEngine):
     """What is impossible for a free selector is impossible for this one, and quicker to show so.
 
     The rest is enumerated where it can be, and refined where not. The naive engine only enumerates,
-    and `all` does both and compares.
+    and `all` does both and compares. As with the free selector, only the sat engine takes instances
+    in batches.
     """
 
     def __init__(
@@ -43,9 +60,12 @@ class ExactEngine(BoundEngine):
         if name != "naive":
             methods["refinement"] = Refinement(rulebook, assumptions, network, views)
         self._methods = [Agreement(methods)] if name == "all" else list(methods.values())
+        self._name = name
 
     def first(self, family: Family, deadline: Deadline) -> Search:
-        return first_in_batches(self, family, deadline)
+        ways = {"one by one": _OneByOne(self), "in batches": _InBatches(self)}
+        search = ways["in batches" if self._name == "sat" else "one by one"]
+        return (Agreement(ways) if self._name == "all" else search).first(family, deadline)
 
     def _solve(self, goals: Sequence[Formula], deadline: Deadline) -> Answer:
         answer = self._free.solve(goals, deadline)

@@ -7,11 +7,22 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cmr_verify import ContradictionError, InternalError, Rulebook, Selector, Task, Theory, entails
+from cmr_verify import (
+    ContradictionError,
+    InternalError,
+    Rulebook,
+    Selector,
+    Task,
+    Theory,
+    check,
+    entails,
+)
 from cmr_verify.checking.runner import Options, run_check
+from cmr_verify.engines import batching
 from cmr_verify.language.properties import parse_properties
 from cmr_verify.language.rules import parse_rulebook
 from cmr_verify.logic.evaluate import evaluate
+from cmr_verify.logic.formula import conjunction, disjunction
 from cmr_verify.selector import enumeration
 from cmr_verify.selector.network import Network
 from cmr_verify.selector.refinement import Regions
@@ -20,6 +31,7 @@ from tests.verify.selector.networks import bind, logits, random_tensors, selecto
 from tests.verify.strategies import formulas, rulebooks
 
 GOOD = "red & round -> apple"
+FAMILIES = ["y -> c", "y -> !c | c0", "y & c -> c0", "!y | (c ^ c0)", "!(y & c & !c0)", "c -> y"]
 
 
 def by_colour(lead=1.0):
@@ -110,6 +122,8 @@ def test_verdicts_agree_with_brute_force(method, data):
     claims = data.draw(st.lists(formulas(book, 2), min_size=1, max_size=3))
     claims += [Theory(book).formula(f"selected(y0, {book.tasks[0].rules[0].id}) -> c0")]
     lines = [f"{kind} {claim}" for claim in claims for kind in ("property", "cover")]
+    family = data.draw(st.sampled_from(FAMILIES))
+    lines.append(f"forall y in tasks, c in concepts: {family}")
     files = [parse_properties("\n".join(lines + [f"assume {a}" for a in assumed]), book)]
     models = list(filter(selects, decisions(book if groups else book.without_groups(), assumed)))
     options = Options(network=network, groups=groups, engine="all" if method == "all" else "sat")
@@ -121,8 +135,61 @@ def test_verdicts_agree_with_brute_force(method, data):
                 run_check(book, files, options)
             return
         results = run_check(book, files, options).results
-    expected = [test(evaluate(c, book, m) for m in models) for c in claims for test in (all, any)]
-    assert [r.verdict for r in results] == ["holds" if each else "violated" for each in expected]
+    everything = list(filter(selects, decisions(book if groups else book.without_groups())))
+
+    def cover(claim):
+        """Ties are exact here. On some input, every way to break them must do."""
+        spoiled = {
+            m.concepts
+            for m in everything
+            if not all(evaluate(each, book, m) for each in (claim, *assumed))
+        }
+        if any(m.concepts not in spoiled for m in everything):
+            return "holds"
+        return "unknown" if any(evaluate(claim, book, m) for m in models) else "violated"
+
+    def prop(claim):
+        return "holds" if all(evaluate(claim, book, m) for m in models) else "violated"
+
+    assert [r.verdict for r in results[:-1]] == [test(c) for c in claims for test in (prop, cover)]
+    instances = files[0].checks[-1].instances
+    failing = [i for i, claim in enumerate(instances.formulas) if prop(claim) == "violated"]
+    assert results[-1].verdict == ("violated" if failing else "holds")
+    assert results[-1].bindings == (instances.bindings(failing[0]) if failing else {})
+
+
+def test_a_fault_in_batching_is_caught(run, monkeypatch):
+    family = "forall c in [round, red]: apple -> c"
+    assert check(run(), text=family, selector="exact").results[0].verdict == "violated"
+    monkeypatch.setattr(batching, "conjunction", disjunction)
+    monkeypatch.setattr(batching, "disjunction", conjunction)
+    assert check(run(), text=family, selector="exact").ok
+    for engine in ("naive", "smt"):
+        assert check(run(), text=family, selector="exact", engine=engine).exit_status == 1
+    with pytest.raises(InternalError, match="disagree"):
+        check(run(), text=family, selector="exact", engine="all")
+
+
+@pytest.mark.parametrize("engine", ["sat", "naive", "all"])
+@pytest.mark.parametrize(
+    ("text", "status", "tied"),
+    [
+        ("cover red & apple", 3, True),
+        ("cover red & round & !apple", 3, True),
+        ("red & apple -> round", 1, True),
+        ("assume red & apple\nround", 1, True),
+        ("cover apple", 0, False),
+        ("cover red & !apple", 0, False),  # Neither of the tied rules fires unless it is round.
+        ("apple -> round", 0, False),
+    ],
+)
+def test_a_near_tie_shows_nothing_to_be_possible(run, engine, text, status, tied):
+    options = {"text": text, "selector": "exact", "strict": True, "engine": engine}
+    report = check(run(by_colour(-2e-7)), **options)
+    (result,) = report.results
+    said = f"{result.reason} {result.warnings}"
+    assert (report.exit_status, "rounding error" in said) == (status, tied)
+    assert check(run(), **options).ok == ("round & !apple" not in text)
 
 
 @settings(max_examples=60)
