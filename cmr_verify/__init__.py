@@ -1,7 +1,12 @@
 """Prove properties of a Concept-based Memory Reasoner's rulebook. Never imports torch."""
 
 from cmr_verify._version import __version__
-from cmr_verify.api import Theory, check, counterexample, entails, repair
+from cmr_verify.analysis.results import Diff, Lint, Simplification
+from cmr_verify.api.analysis import diff, lint, simplify
+from cmr_verify.api.checking import check
+from cmr_verify.api.evidence import certify, conform, validate
+from cmr_verify.api.repairing import repair
+from cmr_verify.api.theory import Theory, counterexample, entails
 from cmr_verify.checking.results import Report, Result, Witness
 from cmr_verify.errors import (
     CmrError,
@@ -14,20 +19,25 @@ from cmr_verify.errors import (
     RulebookError,
     UnknownError,
 )
+from cmr_verify.evidence.results import Certificate, Conformance, Validation
 from cmr_verify.logic.formula import Formula, atom, fires, selected
 from cmr_verify.repairing.results import Edit, Repair
 from cmr_verify.rulebook.model import ClassSet, Group, Rule, Rulebook, Selector, Task
 
 __all__ = [
+    "Certificate",
     "ClassSet",
     "CmrError",
+    "Conformance",
     "ContradictionError",
+    "Diff",
     "Edit",
     "Formula",
     "FormulaError",
     "Group",
     "InputError",
     "InternalError",
+    "Lint",
     "NoRepairError",
     "PropertyError",
     "Repair",
@@ -37,16 +47,24 @@ __all__ = [
     "Rulebook",
     "RulebookError",
     "Selector",
+    "Simplification",
     "Task",
     "Theory",
     "UnknownError",
+    "Validation",
     "Witness",
     "__version__",
     "atom",
+    "certify",
     "check",
+    "conform",
     "counterexample",
+    "diff",
     "entails",
     "fires",
+    "lint",
     "repair",
     "selected",
+    "simplify",
+    "validate",
 ]

@@ -91,7 +91,11 @@ class Trace:
 
 def read_trace(path: PathLike, rulebook: Rulebook) -> Trace:
     """Read a trace of a model with this rulebook."""
-    data = read_bytes(path, LARGEST_FILE_MB)
+    return parse_trace(read_bytes(path, LARGEST_FILE_MB), path, rulebook)
+
+
+def parse_trace(data: bytes, path: PathLike, rulebook: Rulebook) -> Trace:
+    """The same, given the file's content."""
     text = decode(data, path)
     header = next(filter(str.strip, io.StringIO(text, newline=None)), "")
     known = {*rulebook.position, *(f"{k}:{name}" for k in _KINDS for name in rulebook.position)}

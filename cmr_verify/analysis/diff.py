@@ -1,8 +1,8 @@
 """How two rulebooks differ in what they allow."""
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import NamedTuple
 
+from cmr_verify.analysis.results import Diff, Difference
 from cmr_verify.checking.cores import shrink
 from cmr_verify.deadline import Deadline
 from cmr_verify.encoding.theory import group_constraint, rule_body
@@ -12,21 +12,18 @@ from cmr_verify.errors import InternalError
 from cmr_verify.logic.formula import Formula, atom, conjunction, disjunction, literal, parts
 from cmr_verify.rulebook.model import Rulebook
 
+_WEIGHTS = ("weights_sha256", "selector_sha256")  # In a rulebook's metadata.
+_NOT_COMPARED = (
+    "which of the allowed decisions each selector makes",
+    "how each model predicts its concepts",
+)
 
-class Difference(NamedTuple):
-    """Something that only one of the rulebooks allows.
 
-    With a task and a value it is that decision; with a task alone, the task; with neither, an
-    input, which only one rulebook's groups admit.
-    """
-
-    possible: bool  # In the new rulebook, and so not in the old.
-    task: str | None = None
-    value: bool | None = None
-    concepts: tuple[str, ...] | None = None  # The true concepts of an input that shows it.
-    essential: Mapping[str, bool] | None = None  # The part of that input that matters.
-    rule: int | None = None  # A rule that gives the decision where it is possible.
-    reads: tuple[str, ...] = ()  # If any: concepts that only one of the selectors can read.
+def compare(old: Rulebook, new: Rulebook, deadline: Deadline) -> Diff:
+    """The differences, and what a comparison of rulebooks leaves open."""
+    named = [key for key in _WEIGHTS if key in old.metadata and key in new.metadata]
+    weights_differ = any(old.metadata[key] != new.metadata[key] for key in named)
+    return Diff(tuple(differences(old, new, deadline)), _NOT_COMPARED, weights_differ)
 
 
 def differences(old: Rulebook, new: Rulebook, deadline: Deadline) -> Iterator[Difference]:

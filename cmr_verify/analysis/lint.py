@@ -1,8 +1,8 @@
 """What is odd about a rulebook, whatever its properties."""
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
 
+from cmr_verify.analysis.results import Finding
 from cmr_verify.checking.witnesses import replay
 from cmr_verify.deadline import Deadline
 from cmr_verify.engines.sat import SatEngine
@@ -11,14 +11,6 @@ from cmr_verify.logic.printing import format_name
 from cmr_verify.rulebook.model import Rulebook, Task
 
 _Example = Callable[[Formula], frozenset[str] | None]  # An input on which a formula is true.
-
-
-class Finding(NamedTuple):
-    code: str
-    message: str
-    task: str | None = None
-    rules: tuple[int, ...] = ()
-    concept: str | None = None
 
 
 def lint(rulebook: Rulebook, deadline: Deadline) -> list[Finding]:

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from importlib.util import find_spec
 from itertools import combinations, pairwise
 from multiprocessing.pool import Pool
-from typing import NamedTuple
 
+from cmr_verify.analysis.results import Simplified
 from cmr_verify.deadline import NEVER
 from cmr_verify.encoding.theory import groups_of
 from cmr_verify.engines.sat import SatEngine
@@ -18,18 +18,12 @@ from cmr_verify.rulebook.model import Group, Rule, Rulebook, Task
 Cube = dict[str, bool]
 
 _START_SECONDS = 30  # For the process to start, which is not charged to a formula.
+_LONGEST_WAIT = 1e6
 
 
-class Simplified(NamedTuple):
-    """Both formulas are proved equivalent to the rules, on the inputs that meet the groups."""
-
-    task: str
-    can_be_true: Formula
-    must_be_true: Formula
-    minimal: bool  # False if Espresso ran out of time, and a formula is as the rules give it.
-
-
-def simplify(rulebook: Rulebook, tasks: Sequence[Task], seconds: float) -> Iterator[Simplified]:
+def simplify(
+    rulebook: Rulebook, tasks: Sequence[Task], seconds: float | None
+) -> Iterator[Simplified]:
     """Give Espresso so many seconds for each formula."""
     if find_spec("pyeda") is None:
         raise InputError(
@@ -100,8 +94,8 @@ class _Espresso:
 
     _pool: Pool | None = None
 
-    def __init__(self, seconds: float) -> None:
-        self.seconds = seconds
+    def __init__(self, seconds: float | None) -> None:
+        self.seconds = None if seconds is None else min(seconds, _LONGEST_WAIT)
         self.gave_up = False
 
     def minimise(self, cubes: list[Cube], rulebook: Rulebook) -> list[Cube]:

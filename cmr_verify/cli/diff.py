@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import click
 
-from cmr_verify.analysis.diff import Difference, differences
+from cmr_verify.analysis.results import Difference
+from cmr_verify.api.analysis import diff
 from cmr_verify.cli import common
-from cmr_verify.deadline import Deadline
 from cmr_verify.errors import some_of
 from cmr_verify.logic.printing import format_name
 from cmr_verify.reports.text import field
@@ -26,12 +26,24 @@ def command(old_path: str, new_path: str, groups: bool, form: str, timeout: floa
     Exit status: 0 they allow the same, 1 they differ, 2 bad input, 3 out of time.
     """
     old, new = (common.load_rulebook(path) for path in (old_path, new_path))
+    result = diff(old, new, groups=groups, timeout=timeout)
     if not groups:
         old, new = old.without_groups(), new.without_groups()
-    found = list(differences(old, new, Deadline(timeout)))
+    found = result.differences
     lines = [line for each in found for line in _describe(each, new if each.possible else old)]
     lines.append(counted(len(found), "difference") if found else "They allow the same decisions.")
-    document = {"ok": not found, "differences": [each._asdict() for each in found]}
+    if result.weights_differ:
+        lines.append(
+            "Their weights differ, so the models may differ in more than their rulebooks do."
+        )
+    if result.ok or result.weights_differ:
+        lines.append(f"Not compared: {', and '.join(result.not_compared)}.")
+    document = {
+        "ok": result.ok,
+        "differences": [each._asdict() for each in found],
+        "not_compared": result.not_compared,
+        "weights_differ": result.weights_differ,
+    }
     common.show(form, lines, "cmr-diff", document)
     return 1 if found else 0
 

@@ -2,9 +2,8 @@
 
 import click
 
-from cmr_verify.analysis.simplify import simplify
+from cmr_verify.api.analysis import simplify
 from cmr_verify.cli import common
-from cmr_verify.deadline import Deadline
 from cmr_verify.logic.printing import format_name
 
 
@@ -28,16 +27,15 @@ def command(
 
     Exit status: 0 done, 2 bad input, 3 a formula could not be minimised in time.
     """
-    Deadline(timeout)
-    rulebook = common.load_rulebook(rulebook_path)
-    tasks = [rulebook.task(name) for name in names] or rulebook.tasks
-    found = list(simplify(rulebook if groups else rulebook.without_groups(), tasks, timeout))
+    found = simplify(
+        common.load_rulebook(rulebook_path), names or None, groups=groups, timeout=timeout
+    )
     lines, listed = [], []
-    for task, can, must, minimal in found:
+    for task, can, must, minimal in found.tasks:
         lines.append(format_name(task) + ("" if minimal else "  (not minimised: out of time)"))
         lines += [f"    can be true   {can}", f"    must be true  {must}"]
         listed.append(
             {"task": task, "can_be_true": str(can), "must_be_true": str(must), "minimal": minimal}
         )
     common.show(form, lines, "cmr-simplified", {"tasks": listed})
-    return 0 if all(each.minimal for each in found) else 3
+    return 0 if found.ok else 3

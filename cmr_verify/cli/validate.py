@@ -2,10 +2,9 @@
 
 import click
 
-from cmr_verify.checking.assumptions import assumes_behaviour
+from cmr_verify.api.evidence import validate
 from cmr_verify.cli import common
 from cmr_verify.errors import harmless
-from cmr_verify.evidence.validating import validate
 from cmr_verify.reports.words import counted
 
 
@@ -31,21 +30,17 @@ def command(
     """
     rulebook = common.load_rulebook(rulebook_path)
     files = common.read_properties(rulebook, properties, formulas, required=True)
-    outcome = validate(folder, rulebook, files, groups, strict)
+    outcome = validate(folder, rulebook, files, groups=groups, strict=strict)
     lines = [f"CHANGED      {change}" for change in outcome.changes]
-    for statement, fault in outcome.statements:
-        place = f"{statement.name}  {statement.source.name}:{statement.line}"
-        place += "  (vacuous: its premise is impossible)" * (statement in outcome.vacuous)
+    for name, file, line, fault, vacuous in outcome.statements:
+        place = f"{name}  {file}:{line}" + "  (vacuous: its premise is impossible)" * vacuous
         lines.append(f"UNCERTIFIED  {place}: {fault}" if fault else f"certified    {place}")
     total = counted(len(outcome.statements), "statement")
     lines.append(f"\nVALID: {total} certified" if outcome.ok else "\nINVALID")
     if outcome.ok:
-        for file in files:
-            for each in (*file.assumptions, *(g for check in file.checks for g in check.given)):
-                trusted = ", which is about the model's behaviour" * assumes_behaviour(
-                    each.formula, rulebook
-                )
-                lines.append(f"Assuming {each.name} ({each.source.name}:{each.line}){trusted}.")
+        for each in outcome.assumptions:
+            trusted = ", which is about the model's behaviour" * (each in outcome.behavioural)
+            lines.append(f"Assuming {each.name} ({each.file}:{each.line}){trusted}.")
         lines += filter(None, [rulebook.caveat])
     click.echo(harmless("\n".join(lines)))
     return 0 if outcome.ok else 1

@@ -10,7 +10,9 @@ from cmr_verify.rulebook.model import Decision, Rulebook
 
 MANIFEST = "certificate.json"
 FORMAT = "cmr-certificate"
-VERSION = 1
+VERSIONS = (1, 2)  # Version 2 may prove a question in parts. Version 1 is written where none is.
+
+Members = Sequence[int] | None  # Some instances of a question, or all of them.
 
 
 def subject(
@@ -19,7 +21,7 @@ def subject(
     """What a certificate is about. Paths are left out, so that the files may move."""
     return {
         "format": FORMAT,
-        "version": VERSION,
+        "version": VERSIONS[0],
         "encoding": plain.VERSION,
         "rulebook": rulebook.origin.sha256,
         "files": [[origin.sha256 for origin in file.origins] for file in files],
@@ -32,11 +34,19 @@ def stem(file: int, statement: int, question: int) -> str:
     return f"{file + 1}-{statement + 1}-{question + 1}"
 
 
-def refutation(question: Question) -> plain.PlainCnf:
-    """Clauses that have a model exactly when a claim can be false."""
+def proofs(name: str, parts: Sequence[Sequence[int]] | None) -> list[tuple[str, Members]]:
+    """The stem and the instances of each proof of the question with this stem."""
+    if parts is None:
+        return [(name, None)]
+    return [(f"{name}-{number}", members) for number, members in enumerate(parts, 1)]
+
+
+def refutation(question: Question, members: Members = None) -> plain.PlainCnf:
+    """Clauses that have a model exactly when one of these claims can be false."""
     cnf = plain.PlainCnf(question.rulebook)
     cnf.require_all(question.assumptions)
-    cnf.require_one_false(question.claims)
+    claims = question.claims
+    cnf.require_one_false(claims if members is None else map(claims.__getitem__, members))
     return cnf
 
 

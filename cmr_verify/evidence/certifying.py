@@ -14,15 +14,26 @@ from cmr_verify.checking.questions import Question, questions
 from cmr_verify.checking.results import Report, Result
 from cmr_verify.checking.verdicts import premise
 from cmr_verify.deadline import Deadline
+from cmr_verify.encoding.plain import PlainCnf
 from cmr_verify.engines.sat import SatEngine
 from cmr_verify.engines.solver import search
 from cmr_verify.errors import InputError, InternalError, UnknownError
-from cmr_verify.evidence.certificate import FORMAT, MANIFEST, refutation, stem, stored, subject
+from cmr_verify.evidence.certificate import (
+    FORMAT,
+    MANIFEST,
+    proofs,
+    refutation,
+    stem,
+    stored,
+    subject,
+)
+from cmr_verify.evidence.parts import split
+from cmr_verify.evidence.results import Certificate
 from cmr_verify.files import PathLike, read_bytes, write_atomically
 from cmr_verify.language.properties import PropertyFile
 from cmr_verify.logic.formula import TRUE, Formula
 
-_OURS = re.compile(rf"\d+-\d+-\d+\.(cnf|drat)|{re.escape(MANIFEST)}")
+_OURS = re.compile(rf"\d+(-\d+){{2,3}}\.(cnf|drat)|{re.escape(MANIFEST)}")
 
 
 def check_folder(folder: PathLike) -> None:
@@ -34,12 +45,13 @@ def check_folder(folder: PathLike) -> None:
         raise InputError(f"{folder} holds something other than a certificate", "name a new folder")
 
 
-def certify(
+def write(
     folder: PathLike, report: Report, files: Sequence[PropertyFile], timeout: float | None
-) -> Report:
+) -> Certificate:
     """Write the certificate. The report comes back with a warning where that failed."""
     check_folder(folder)
     written: dict[str, str] = {}
+    in_parts: dict[str, list[list[int]]] = {}
     entries: list[dict[str, Any]] = []
     results: list[Result] = []
     for f, file in enumerate(files):
@@ -52,7 +64,11 @@ def certify(
                 try:
                     witnesses = [_witnesses(q, result.kind, deadline) for q in asked]
                     for q, question in enumerate(asked if result.kind == "property" else ()):
-                        written |= _proof(question, stem(f, s, q), deadline)
+                        name = stem(f, s, q)
+                        if len(parts := split(question)) > 1:
+                            in_parts[name] = parts
+                        for part, members in proofs(name, in_parts.get(name)):
+                            written |= _proof(refutation(question, members), part, deadline)
                     entry["witnesses"] = witnesses
                 except (UnknownError, InputError) as error:
                     result = result.warned(f"no certificate was written: {error.message}")
@@ -60,13 +76,16 @@ def certify(
             results.append(result)
     manifest = subject(report.rulebook, files, report.groups, report.strict)
     manifest |= {"tool": f"cmr-verify {__version__}", "statements": entries}
+    if in_parts:
+        manifest |= {"version": 2, "parts": in_parts}
     written[MANIFEST] = json.dumps(manifest, indent=1) + "\n"
     for name, text in written.items():
         write_atomically(Path(folder, name), text)
     for stale in Path(folder).iterdir():
         if _OURS.fullmatch(stale.name) and stale.name not in written:
             stale.unlink()
-    return replace(report, results=tuple(results))
+    uncertified = tuple(entry["name"] for entry in entries if "witnesses" not in entry)
+    return Certificate(Path(folder), replace(report, results=tuple(results)), uncertified)
 
 
 def _witnesses(question: Question, kind: str, deadline: Deadline) -> list[dict[str, Any]]:
@@ -94,10 +113,14 @@ def _wanted(question: Question, kind: str) -> Iterator[tuple[int | None, Formula
         yield None, TRUE
 
 
-def _proof(question: Question, name: str, deadline: Deadline) -> dict[str, str]:
-    cnf = refutation(question)
+def _proof(cnf: PlainCnf, name: str, deadline: Deadline) -> dict[str, str]:
+    """The last clause says that some claim is false. Refuting its literals one at a time keeps it
+    out of what is learned, and doing so from the end spares a checker from searching it each time.
+    """
     with Glucose4(bootstrap_with=cnf.clauses, with_proof=True) as solver:
-        if search(solver, [], deadline):
-            raise InternalError("a property that holds has a counterexample in the plain encoding")
+        for assumed in (*([each] for each in cnf.clauses[-1][:0:-1]), []):
+            deadline.check()
+            if search(solver, assumed, deadline):
+                raise InternalError("a property that holds fails in the plain encoding")
         steps = [step for step in solver.get_proof() if step != "0"]
     return {f"{name}.cnf": cnf.dimacs(), f"{name}.drat": "\n".join([*steps, "0\n"])}

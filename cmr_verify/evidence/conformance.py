@@ -1,30 +1,64 @@
-"""Whether recorded decisions are ones that the theory and the assumptions allow."""
+"""Whether recorded decisions are ones that the theory, the assumptions and the properties allow."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import compress
-from typing import NamedTuple
 
+from cmr_verify.checking.impact import breaking_rows
+from cmr_verify.checking.questions import questions
 from cmr_verify.errors import InputError, some_of
-from cmr_verify.language.properties import Statement
+from cmr_verify.evidence.results import Conformance, Deviation
+from cmr_verify.language.properties import PropertyFile, Statement
 from cmr_verify.logic.printing import format_name
 from cmr_verify.logic.scope import Scope
 from cmr_verify.logic.tables import Inputs, pack, unpack
 from cmr_verify.rulebook.model import Rulebook, Task
 from cmr_verify.traces import Trace
 
+_NOT_COMPARED = "whether the concepts are right, or the selector's weights would pick these rules"
 
-class Deviation(NamedTuple):
-    """Something that is wrong with some rows, and their lines in the file."""
 
-    problem: str
-    lines: list[int]
+def conformance(
+    rulebook: Rulebook, trace: Trace, files: Sequence[PropertyFile], groups: bool
+) -> Conformance:
+    """Test each row. A property is about the rows that meet the groups and its assumptions."""
+    theory = rulebook if groups else rulebook.without_groups()
+    assumptions = [assumption for file in files for assumption in file.assumptions]
+    found = deviations(theory, trace, assumptions)
+    tested = []
+    untested: dict[str, list[str]] = {}
+    for file in files:
+        for statement in file.checks:
+            rows = None
+            if statement.kind == "cover" or statement.relates_two_inputs:
+                why = "one row cannot break a cover, or a property of two inputs"
+            else:
+                why = "the trace lacks the rule: columns that they need"
+                rows = breaking_rows(next(questions(statement, file.assumptions, theory)), trace)
+            if rows is None:
+                untested.setdefault(why, []).append(statement.name)
+                continue
+            tested.append(statement.name)
+            found += _deviations([(f"the property {_named(statement)} is false", rows)], trace)
+    return Conformance(
+        rulebook=rulebook.origin,
+        trace=trace.origin,
+        rows=len(trace),
+        deviations=tuple(found),
+        assumptions=tuple(assumption.name for assumption in assumptions),
+        properties=tuple(tested),
+        not_compared=(
+            *(f"{some_of(names)}: {why}" for why, names in untested.items()),
+            _NOT_COMPARED,
+        ),
+        unrecorded=tuple(task for task in rulebook.task_by_name if task not in trace.selected),
+    )
 
 
 def deviations(
     rulebook: Rulebook, trace: Trace, assumptions: Sequence[Statement]
 ) -> list[Deviation]:
-    """All that is wrong. The trace must record each task's output."""
+    """All that is at odds with the theory or the assumptions. It needs each task's output."""
     if missing := [f"task:{task}" for task in rulebook.task_by_name if task not in trace.outputs]:
         hint = "conform needs every task's output; rule:NAME columns are optional"
         raise InputError(f"{trace.origin.path}: no column {some_of(missing, 5)}", hint)
@@ -34,12 +68,20 @@ def deviations(
                 f"the assumption {assumption.name} is about selected rules, which the trace lacks",
                 "add rule:NAME columns",
             )
+    return _deviations(_problems(trace.inputs(rulebook), trace, assumptions), trace)
+
+
+def _named(statement: Statement) -> str:
+    return f"{statement.name} ({statement.source.name}:{statement.line})"
+
+
+def _deviations(problems: Iterable[tuple[str, int]], trace: Trace) -> list[Deviation]:
     return [
         Deviation(
             problem,
             [n for n, bad in zip(trace.lines, unpack(rows, len(trace)), strict=True) if bad],
         )
-        for problem, rows in _problems(trace.inputs(rulebook), trace, assumptions)
+        for problem, rows in problems
         if rows
     ]
 
@@ -55,8 +97,7 @@ def _problems(
     yield from _selector_problems(inputs, trace)
     for assumption in assumptions:
         met = inputs.evaluate(assumption.formula, trace.chosen)
-        place = f"{assumption.source.name}:{assumption.line}"
-        yield f"the assumption {assumption.name} ({place}) is false", met ^ inputs.ones
+        yield f"the assumption {_named(assumption)} is false", met ^ inputs.ones
 
 
 def _task_problems(task: Task, inputs: Inputs, trace: Trace) -> Iterator[tuple[str, int]]:

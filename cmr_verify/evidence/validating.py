@@ -3,16 +3,30 @@ proofs go to an independent checker, and witnesses are replayed.
 """
 
 import json
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import dratify
 
+from cmr_verify.checking.assumptions import assumes_behaviour
 from cmr_verify.checking.questions import Question, questions
+from cmr_verify.checking.results import Assumption
 from cmr_verify.checking.verdicts import premise
+from cmr_verify.encoding.plain import PlainCnf
 from cmr_verify.errors import InputError
-from cmr_verify.evidence.certificate import FORMAT, MANIFEST, refutation, restored, stem, subject
+from cmr_verify.evidence.certificate import (
+    FORMAT,
+    MANIFEST,
+    VERSIONS,
+    proofs,
+    refutation,
+    restored,
+    stem,
+    subject,
+)
+from cmr_verify.evidence.results import Validated, Validation
 from cmr_verify.files import PathLike, read_text
 from cmr_verify.language.properties import PropertyFile, Statement
 from cmr_verify.logic.evaluate import conforms, evaluate
@@ -21,18 +35,6 @@ from cmr_verify.rulebook.model import Rulebook
 
 LARGEST_PROOF_MB = 1024
 _FLAGS = {"groups": "--no-groups", "strict": "--strict"}
-
-
-class Validation(NamedTuple):
-    """How the inputs differ from those certified, and otherwise each statement's fault or None."""
-
-    changes: list[str]
-    statements: list[tuple[Statement, str | None]]
-    vacuous: Collection[Statement] = ()  # Certified, but with no witness of a premise.
-
-    @property
-    def ok(self) -> bool:
-        return not self.changes and all(fault is None for _, fault in self.statements)
 
 
 class _Invalid(Exception):
@@ -46,14 +48,13 @@ def validate(
     expected = subject(rulebook, files, groups, strict)
     manifest = _manifest(Path(folder, MANIFEST), expected)
     if changes := list(_changes(manifest, expected, rulebook, files)):
-        return Validation(changes, [])
+        return Validation(tuple(changes))
     theory = rulebook if groups else rulebook.without_groups()
     entries = iter(manifest["statements"])
-    faults: list[tuple[Statement, str | None]] = []
-    vacuous = set()
+    outcomes = []
     for f, file in enumerate(files):
         for s, statement in enumerate(file.checks):
-            entry, fault = next(entries, None), None
+            entry, fault, vacuous = next(entries, None), None, False
             try:
                 if not isinstance(entry, dict) or "witnesses" not in entry:
                     raise _Invalid("it has no certificate")
@@ -63,16 +64,24 @@ def validate(
                     if statement.kind == "cover":
                         _check_cover(question, entry["witnesses"][q])
                         continue
-                    if _is_vacuous(question, entry["witnesses"][q][0], strict):
-                        vacuous.add(statement)
-                    _check_proof(question, Path(folder, stem(f, s, q)))
+                    vacuous |= _is_vacuous(question, entry["witnesses"][q][0], strict)
+                    _check_proofs(question, folder, stem(f, s, q), manifest)
             except (_Invalid, InputError) as error:
                 fault = str(error)
             except (LookupError, TypeError, ValueError):
                 fault = "its witnesses are damaged"
-            faults.append((statement, fault))
-    extra = ["the manifest lists statements that the files do not have"] * bool(list(entries))
-    return Validation(extra, faults, vacuous)
+            outcomes.append(Validated(*_place(statement), fault, vacuous))
+    extra = ("the manifest lists statements that the files do not have",) * bool(list(entries))
+    assumed = {
+        Assumption(*_place(each), each.text): assumes_behaviour(each.formula, rulebook)
+        for file in files
+        for each in (*file.assumptions, *(g for check in file.checks for g in check.given))
+    }
+    return Validation(extra, tuple(outcomes), tuple(assumed), tuple(filter(assumed.get, assumed)))
+
+
+def _place(statement: Statement) -> tuple[str, str, int]:
+    return statement.name, statement.source.name, statement.line
 
 
 def _manifest(path: Path, expected: dict[str, Any]) -> dict[str, Any]:
@@ -82,11 +91,13 @@ def _manifest(path: Path, expected: dict[str, Any]) -> dict[str, Any]:
         manifest = None
     if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
         raise InputError(f"{path} is not a certificate's manifest")
-    for key in ("version", "encoding"):
-        if manifest.get(key) != expected[key]:
+    for key, known in (("version", VERSIONS), ("encoding", [expected["encoding"]])):
+        if manifest.get(key) not in known:
             message = f"{path}: this release cannot read {key} {manifest.get(key)!r}"
             raise InputError(message, "upgrade cmr-verify")
-    shapes = {"files": list, "options": dict, "statements": list}
+    if manifest["version"] == 1:
+        manifest["parts"] = {}
+    shapes = {"files": list, "options": dict, "statements": list, "parts": dict}
     if not all(isinstance(manifest.get(key), shape) for key, shape in shapes.items()):
         raise InputError(f"{path} is damaged")
     return manifest
@@ -138,8 +149,17 @@ def _replay(question: Question, goal: Formula, witness: Any) -> None:
         raise _Invalid("a witness does not replay")
 
 
-def _check_proof(question: Question, name: Path) -> None:
-    cnf = refutation(question)
+def _check_proofs(
+    question: Question, folder: PathLike, name: str, manifest: dict[str, Any]
+) -> None:
+    parts = manifest["parts"].get(name)
+    if parts is not None and sorted(chain(*parts)) != list(range(len(question.claims))):
+        raise _Invalid("its parts do not hold each instance once")
+    for part, members in proofs(name, parts):
+        _check_proof(refutation(question, members), Path(folder, part))
+
+
+def _check_proof(cnf: PlainCnf, name: Path) -> None:
     clauses, proof = (read_text(f"{name}.{kind}", LARGEST_PROOF_MB) for kind in ("cnf", "drat"))
     if clauses.split() != cnf.dimacs().split():
         raise _Invalid(f"{name}.cnf does not hold the clauses of this statement")

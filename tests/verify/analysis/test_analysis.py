@@ -85,6 +85,16 @@ def test_diff_goes_by_meaning(cli, write):
     ])  # fmt: skip
 
 
+def test_diff_says_what_it_did_not_compare(cli, write):
+    one, other = (
+        write(f"{n}.json", replace(FRUIT, metadata={"weights_sha256": n}).dumps()) for n in "ab"
+    )
+    for new in (one, other):
+        ran = cli("diff", one, new)
+        assert ran.status == 0 and "Not compared: which of the allowed decisions" in ran.out
+        assert ("weights differ" in ran.out) == (new is other)
+
+
 def test_diff_of_groups_and_tasks(cli, write):
     other = replace(FRUIT, groups=(), tasks=[FRUIT.tasks[0], replace(FRUIT.tasks[1], name="sold")])
     shown = cli("diff", FRUIT_JSON, write("other.json", other.dumps())).out

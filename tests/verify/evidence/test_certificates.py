@@ -10,13 +10,14 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from pysat.solvers import Minisat22
 
-from cmr_verify import Rulebook
+from cmr_verify import Rulebook, certify
 from cmr_verify.checking.questions import Question
 from cmr_verify.checking.runner import Options, run_check
+from cmr_verify.evidence import certifying, parts
 from cmr_verify.evidence.certificate import refutation
-from cmr_verify.evidence.certifying import certify
 from cmr_verify.evidence.validating import validate
 from cmr_verify.language.properties import load_properties, parse_properties
+from cmr_verify.language.rules import parse_rulebook
 from cmr_verify.logic.family import Family
 from tests.verify.helpers import FRUIT, ROOT, decisions, holds
 from tests.verify.strategies import formulas, rulebooks
@@ -190,7 +191,9 @@ def test_other_files_are_not_written_over(certified, cli):
 
 def test_running_out_of_time_for_a_proof_is_said(tmp_path):
     files = [parse_properties("apple -> round", FRUIT)]
-    report = certify(tmp_path, run_check(FRUIT, files, Options()), files, timeout=0)
+    certificate = certifying.write(tmp_path, run_check(FRUIT, files, Options()), files, timeout=0)
+    report = certificate.report
+    assert report.ok and not certificate and certificate.uncertified == ("line 1",)
     assert "no certificate was written" in report.results[0].warnings[0]
     assert not validate(tmp_path, FRUIT, files, groups=True, strict=False).ok
 
@@ -215,9 +218,25 @@ def test_exactly_what_holds_is_certified(tmp_path_factory, data):
     assume(any(decisions(book, [assumed])))
     files = [parse_properties(f"assume {assumed}\n{claim}\n!({claim})\ncover {claim}", book)]
     folder = tmp_path_factory.getbasetemp() / "generated"
-    report = certify(folder, run_check(book, files, Options()), files, None)
+    report = certify(folder, book, files).report
     faults = validate(folder, book, files, groups=True, strict=False).statements
-    assert [fault is None for _, fault in faults] == [r.verdict == "holds" for r in report.results]
+    assert [each.fault is None for each in faults] == [r.verdict == "holds" for r in report.results]
+
+
+def test_a_large_statement_is_proved_in_parts_that_hold_every_instance(tmp_path, monkeypatch):
+    monkeypatch.setattr(parts, "SMALLEST_PART", 4)
+    book = parse_rulebook("".join(f"y{t} <- !c0 & !c1 & !c2 & !c3\n" for t in range(5)))
+    files = [parse_properties("forall c in concepts, y in tasks: y -> !c", book)]
+    assert certify(tmp_path, book, files) and validate(tmp_path, book, files, True, False)
+    assert [path.read_text().count('["y') for path in tmp_path.glob("*.cnf")] == [1] * 5
+    manifest = json.loads((tmp_path / "certificate.json").read_text())
+    found = manifest["parts"]["1-1-1"]
+    for forged in ([], found[:-1], [*found[:-1], found[0]], found[::-1], 3, [[None]]):
+        (tmp_path / "certificate.json").write_text(
+            json.dumps(manifest | {"parts": {"1-1-1": forged}})
+        )
+        assert not validate(tmp_path, book, files, True, False)
+    assert certify(tmp_path, book, text="y0 -> !c0") and len(list(tmp_path.iterdir())) == 3
 
 
 @pytest.mark.slow

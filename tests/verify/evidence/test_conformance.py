@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cmr_verify import InputError
+from cmr_verify import InputError, conform
 from cmr_verify.evidence.conformance import deviations
 from cmr_verify.language.rules import parse_rulebook
 from cmr_verify.logic.evaluate import conforms
@@ -45,6 +45,21 @@ def test_assumptions(cli, write):
     assert (ran.status, json.loads(ran.out)["deviations"][0]["lines"]) == (1, [3])
     ran = cli("conform", FRUIT_JSON, trace, write("c.prop", "assume selected(for_sale, 1)"))
     assert ran.status == 2 and "rule:NAME" in ran.err
+
+
+def test_rows_that_break_a_property_are_counted(cli, write):
+    trace = write("t.csv", GOOD + "0,1,0,1,0,2,1,1\n0,1,0,1,1,2,1,0\n")
+    ran = cli("conform", FRUIT_JSON, trace, write("a.prop", "property reds: apple -> red"))
+    assert ran.status == 1 and "a.prop:1) is false: 2 rows, at line 4, 5\nFAILED: 2 of 4" in ran.out
+    result = conform(FRUIT, trace, text="property given !bruised: apple -> red\napple -> round")
+    assert not result and [each.lines for each in result.deviations] == [[4]]
+
+
+def test_what_was_not_compared_is_said(cli, write):
+    text = "round\ncover c: yellow\nproperty i: independent(apple, round)\nselected(for_sale, 1)"
+    ran = cli("conform", FRUIT_JSON, write("t.csv", GOOD), write("a.prop", text))
+    assert ran.status == 0 and "in line with the theory and 1 property\n" in ran.out
+    assert all(f"Not compared: {s}" in ran.out for s in ("c, i: one", "line 4: the", "whether"))
 
 
 def test_a_trace_without_outputs_cannot_conform(cli, write):

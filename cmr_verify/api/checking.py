@@ -1,0 +1,44 @@
+"""Checking property files."""
+
+from cmr_verify.api.arguments import (
+    Properties,
+    Rows,
+    RulebookLike,
+    files_of,
+    rulebook_of,
+    seconds,
+    trace_of,
+    truth,
+    whole,
+)
+from cmr_verify.checking.results import Report
+from cmr_verify.checking.runner import Options, run_check
+from cmr_verify.selector import real_selector
+
+
+def check(
+    rulebook: RulebookLike,
+    *properties: Properties,
+    text: str | None = None,
+    engine: str = "sat",
+    timeout: float | None = None,
+    groups: bool = True,
+    strict: bool = False,
+    selector: str = "free",
+    explain: bool = False,
+    counterexamples: int = 1,
+    data: Rows | None = None,
+) -> Report:
+    """Check property files, or the `text` of one, as `cmr-verify check` does."""
+    loaded = rulebook_of(rulebook)
+    options = Options(
+        engine=engine,
+        timeout=seconds(timeout),
+        groups=truth(groups, "groups"),
+        strict=truth(strict, "strict"),
+        network=real_selector(loaded, selector),
+        explain=truth(explain, "explain"),
+        counterexamples=whole(counterexamples),
+        data=trace_of(data, loaded),
+    )
+    return run_check(loaded, files_of(properties, text, loaded), options)

@@ -1,0 +1,77 @@
+"""Certificates, and the conformance of recorded decisions."""
+
+from cmr_verify.api.arguments import (
+    Properties,
+    Rows,
+    RulebookLike,
+    files_of,
+    path_of,
+    rulebook_of,
+    seconds,
+    trace_of,
+    truth,
+)
+from cmr_verify.checking.runner import Options, run_check
+from cmr_verify.errors import InputError
+from cmr_verify.evidence.results import Certificate, Conformance, Validation
+from cmr_verify.files import PathLike
+
+
+def certify(
+    folder: PathLike,
+    rulebook: RulebookLike,
+    *properties: Properties,
+    text: str | None = None,
+    engine: str = "sat",
+    timeout: float | None = None,
+    groups: bool = True,
+    strict: bool = False,
+) -> Certificate:
+    """Check, and write proofs of what holds into a folder, as `check --certificate` does."""
+    from cmr_verify.evidence import certifying
+
+    certifying.check_folder(path_of(folder, "the certificate's folder"))
+    loaded = rulebook_of(rulebook)
+    files = files_of(properties, text, loaded)
+    options = Options(
+        engine=engine,
+        timeout=seconds(timeout),
+        groups=truth(groups, "groups"),
+        strict=truth(strict, "strict"),
+    )
+    return certifying.write(folder, run_check(loaded, files, options), files, options.timeout)
+
+
+def validate(
+    folder: PathLike,
+    rulebook: RulebookLike,
+    *properties: Properties,
+    text: str | None = None,
+    groups: bool = True,
+    strict: bool = False,
+) -> Validation:
+    """Check a certificate without a solver, given the inputs and options that it was made for."""
+    from cmr_verify.evidence import validating
+
+    folder, loaded = path_of(folder, "the certificate's folder"), rulebook_of(rulebook)
+    files = files_of(properties, text, loaded)
+    return validating.validate(
+        folder, loaded, files, truth(groups, "groups"), truth(strict, "strict")
+    )
+
+
+def conform(
+    rulebook: RulebookLike,
+    trace: Rows,
+    *properties: Properties,
+    text: str | None = None,
+    groups: bool = True,
+) -> Conformance:
+    """Test recorded decisions against the theory, and any assumptions and properties."""
+    from cmr_verify.evidence.conformance import conformance
+
+    loaded = rulebook_of(rulebook)
+    files = files_of(properties, text, loaded, needs_checks=False)
+    if (rows := trace_of(trace, loaded)) is None:
+        raise InputError("expected a trace file or a DataFrame, not None")
+    return conformance(loaded, rows, files, truth(groups, "groups"))

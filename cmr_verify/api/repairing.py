@@ -1,0 +1,32 @@
+"""Repairing a rulebook."""
+
+from cmr_verify.api.arguments import (
+    Properties,
+    Rows,
+    RulebookLike,
+    files_of,
+    rulebook_of,
+    seconds,
+    trace_of,
+    truth,
+)
+from cmr_verify.repairing.results import Repair
+
+
+def repair(
+    rulebook: RulebookLike,
+    *properties: Properties,
+    text: str | None = None,
+    data: Rows | None = None,
+    allow_dropping: bool = False,
+    timeout: float | None = 300,
+) -> Repair:
+    """The fewest role edits that make property files hold, as `cmr-verify repair` finds them.
+
+    Raises `NoRepairError` when there are none, and `UnknownError` when time runs out.
+    """
+    from cmr_verify.repairing.search import find_repair
+
+    loaded = rulebook_of(rulebook)
+    files, dropping = files_of(properties, text, loaded), truth(allow_dropping, "allow_dropping")
+    return find_repair(loaded, files, trace_of(data, loaded), dropping, seconds(timeout))
