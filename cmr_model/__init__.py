@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from cmr_model.core.errors import RequirementError
     from cmr_model.core.evaluation import Evaluation, Scores
     from cmr_model.core.predictions import Predictions
+    from cmr_model.core.progress import EpochReport
     from cmr_model.core.settings import Settings
     from cmr_model.core.vocabulary import Vocabulary
     from cmr_model.runtime.enforcement import Enforcement
@@ -26,6 +27,7 @@ __all__ = [
     "Audit",
     "Batch",
     "Enforcement",
+    "EpochReport",
     "Evaluation",
     "Examples",
     "Explanations",
@@ -47,6 +49,7 @@ _HOMES = {
     "Batch": "training.examples",
     "CMR": "cmr.model",
     "Enforcement": "runtime.enforcement",
+    "EpochReport": "core.progress",
     "Evaluation": "core.evaluation",
     "Examples": "training.examples",
     "Explanations": "senn.explanations",

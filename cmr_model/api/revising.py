@@ -43,7 +43,7 @@ def edit(
         fact = "options for training need --data" if given else "there is nothing to do"
         raise InputError(fact, "name an edit, or pass --data to go on training")
     with destination.claimed() as destination:
-        model = load_rules(run, encoder)
+        model = load_rules(run, encoder, settings.get("device", "cpu"))
         parts = read_splits(model, data, layout)
         Edits(**given).make(model, parts[0])
         if data is not None:
@@ -74,7 +74,7 @@ def apply(
         raise InputError("options for training need --data")
     edited = rulebook if isinstance(rulebook, Rulebook) else Rulebook.load(rulebook)
     with destination.claimed() as destination:
-        model = load_rules(run, encoder)
+        model = load_rules(run, encoder, settings.get("device", "cpu"))
         parts = _, _, test = read_splits(model, data, layout)
         before = model.evaluate(test).accuracy if test else None
         changed = model.apply(edited)

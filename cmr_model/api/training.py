@@ -9,6 +9,7 @@ from cmr_model.api.edits import Edits
 from cmr_model.api.keywords import Keywords, flag
 from cmr_model.api.kinds import KINDS, Kind, kind_named
 from cmr_model.api.problems import Source
+from cmr_model.core.embedding import on_device
 from cmr_model.core.errors import RequirementError, note
 from cmr_model.core.problem import Problem
 from cmr_model.core.progress import Step
@@ -63,7 +64,7 @@ def train(
         raise InputError("--max-accuracy-loss, --allow-dropping and --timeout go with --enforce")
     edits, requirements = Edits(**edited), Requirements(**required)
 
-    with destination.claimed() as destination:
+    with destination.claimed() as destination, on_device(settings.get("device", "auto")):
         problem = source.problem(kind.model, seed)
         if own is not None:
             problem = replace(problem, encoder=own)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from cmr_model.cli import options, running
+from cmr_model.cli import options, own_encoder, running
 from cmr_model.cli.options import PATH, Options
 from cmr_model.cli.reporting import say
 
@@ -15,6 +15,7 @@ from cmr_model.cli.reporting import say
 @options.destination
 @click.option("--data", type=PATH, help="Fine-tune the selector on this file, or recipe's folder.")
 @options.layout
+@own_encoder.option
 @options.tuning
 def apply(
     run: Path,
@@ -22,6 +23,7 @@ def apply(
     destination: Options,
     data: Path | None,
     layout: Options,
+    encoder_from: str | None,
     settings: Options,
 ) -> None:
     """Give the run in DIR exactly the rules of RULEBOOK, such as a repair of its own.
@@ -30,7 +32,8 @@ def apply(
     """
     from cmr_model import api
 
-    done = running.call(api.apply, run, rulebook, data, **destination, **layout, **settings)
+    given = {**destination, **layout, **settings, "encoder": own_encoder.build(encoder_from)}
+    done = running.call(api.apply, run, rulebook, data, **given)
     say(f"{'rules changed':<21}{len(done.changed):,}")
     if done.accuracy_before is not None:
         say(f"{'accuracy before':<21}{done.accuracy_before:.2%}")

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import click
 
 from cmr_model.audit.settings import METHODS, AuditSettings, require_limit
-from cmr_model.cli import options
+from cmr_model.cli import options, own_encoder
 from cmr_model.cli.options import PATH, Options, bundle, many, one
 from cmr_model.cli.reporting import say, warn
 from cmr_model.core.extra import require_audit_extra
@@ -43,6 +43,7 @@ _STATUS = {"not refuted": 0, "violated": 1, "unknown": 3}
 @click.option("--held-out", is_flag=True, help="Only the training file's test rows.")
 @options.output_format
 @options.layout
+@own_encoder.option
 def audit(
     run: Path,
     data: Path,
@@ -52,6 +53,7 @@ def audit(
     held_out: bool,
     output_format: str,
     layout: Options,
+    encoder_from: str | None,
 ) -> int:
     """Search around inputs of DATA for unstable explanations of the run in DIR.
 
@@ -69,7 +71,7 @@ def audit(
     from cmr_model import load, measure_stability
     from cmr_model.runtime import sources
 
-    model = load(run)
+    model = load(run, own_encoder.build(encoder_from))
     found = measure_stability(model, sources.chosen(model, data, layout, held_out)[0], **settings)
     if output_format == "json":
         say(json.dumps(found.to_json(max_lipschitz)))

@@ -9,11 +9,11 @@ from cmr_model.cli.options import Options
 from cmr_verify import InputError
 
 
-def load_model(run: Path, deciding: Options, trace: Path | None = None, **requirement: Any) -> Any:
+def load_model(run: Path, deciding: Options, trace: Path | None = None, **loading: Any) -> Any:
     """The model, if it can decide as the options ask."""
     from cmr_model.api.kinds import KINDS, load
 
-    model = load(run, device=deciding.get("device", "cpu"), **requirement)
+    model = load(run, device=deciding.get("device", "cpu"), **loading)
     used = {"set": deciding.get("set"), "true-concepts": deciding["true_concepts"], "trace": trace}
     for name in (name for name in used if used[name] and not has_rules(model)):
         title = KINDS[model.kind].title

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from cmr_model.cli import interventions, options, running
+from cmr_model.cli import interventions, options, own_encoder, running
 from cmr_model.cli.options import PATH, Options
 
 
@@ -14,6 +14,7 @@ from cmr_model.cli.options import PATH, Options
 @interventions.after_training
 @click.option("--data", type=PATH, help="Then go on training on this file, or recipe's folder.")
 @options.layout
+@own_encoder.option
 @options.training
 def edit(
     run: Path,
@@ -21,6 +22,7 @@ def edit(
     edits: Options,
     data: Path | None,
     layout: Options,
+    encoder_from: str | None,
     settings: Options,
 ) -> None:
     """Change the rules of the run in DIR: its model and its rulebook together.
@@ -29,5 +31,6 @@ def edit(
     """
     from cmr_model import api
 
-    model = running.call(api.edit, run, data, **destination, **edits, **layout, **settings)
+    given = {**destination, **edits, **layout, **settings}
+    model = running.call(api.edit, run, data, encoder=own_encoder.build(encoder_from), **given)
     running.report(model, destination["out"])

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from cmr_model.cli import options
+from cmr_model.cli import options, own_encoder
 from cmr_model.cli.deciding import has_rules, load_model, overriding
 from cmr_model.cli.options import PATH, Options
 from cmr_model.cli.reporting import details, say, summary, warn
@@ -23,6 +23,7 @@ _SHARE = click.FloatRange(0, 1)
 @options.output_format
 @options.deciding
 @options.layout
+@own_encoder.option
 def evaluate(
     run: Path,
     data: Path,
@@ -32,12 +33,13 @@ def evaluate(
     output_format: str,
     deciding: Options,
     layout: Options,
+    encoder_from: str | None,
 ) -> int:
     """Score the run in DIR on DATA: a labelled file, or its recipe's folder for the test set."""
     from cmr_model.runtime import sources
     from cmr_model.runtime.model import with_left_out
 
-    model = load_model(run, deciding)
+    model = load_model(run, deciding, encoder=own_encoder.build(encoder_from))
     examples, left_out = sources.chosen(model, data, layout, deciding["held_out"], labelled=True)
     evaluation = with_left_out(
         model.evaluate(examples, **overriding(examples, data, deciding)), left_out

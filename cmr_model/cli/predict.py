@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from cmr_model.cli import options, senn
+from cmr_model.cli import options, own_encoder, senn
 from cmr_model.cli.deciding import has_rules, load_model, overriding
 from cmr_model.cli.options import PATH, Options
 from cmr_model.cli.reporting import say, warn
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 @options.requirement
 @options.deciding
 @options.layout
+@own_encoder.option
 def predict(
     run: Path,
     data: Path,
@@ -38,13 +39,15 @@ def predict(
     requirement: Options,
     deciding: Options,
     layout: Options,
+    encoder_from: str | None,
 ) -> None:
     """Decide on each row of INPUT with the run in DIR, and give the rule or the relevances."""
     from cmr_model.runtime import sources
 
     if trace:
         _require_replaceable(trace, data)
-    model = load_model(run, deciding, trace, **requirement)
+    encoder = own_encoder.build(encoder_from)
+    model = load_model(run, deciding, trace, encoder=encoder, **requirement)
     examples, _ = sources.chosen(model, data, layout, deciding["held_out"])
     predictions = model.predict(examples, **overriding(examples, data, deciding))
     if not has_rules(model):

@@ -28,12 +28,12 @@ def report(model: Any, folder: Path) -> None:
 
 
 def _command(context: click.Context) -> str:
-    """The command as given, less what says where it ran: rulebooks are shared."""
+    """The command as given, less what says where it ran or names code: rulebooks are shared."""
     words = ["cmr-model", str(context.info_name)]
     for parameter in context.command.params:
         name = str(parameter.name)
         given = context.get_parameter_source(name) == ParameterSource.COMMANDLINE
-        if not given or name in ("resume", "overwrite"):
+        if not given or name in ("resume", "overwrite", "encoder_from"):
             continue
         flag = parameter.opts[:1] if isinstance(parameter, click.Option) else []
         for value in context.params[name] if parameter.multiple else [context.params[name]]:

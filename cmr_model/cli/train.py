@@ -4,8 +4,9 @@ from pathlib import Path
 
 import click
 
-from cmr_model.cli import enforcing, interventions, options, running, senn
+from cmr_model.cli import enforcing, interventions, options, own_encoder, running, senn
 from cmr_model.cli.options import PATH, Options, bundle, one
+from cmr_verify import InputError
 
 
 @click.command()
@@ -26,6 +27,7 @@ from cmr_model.cli.options import PATH, Options, bundle, one
     one("--validation-fraction", "F", "Of the rest, to pick the epoch.  [default: 0.1]", float),
 )
 @options.layout
+@own_encoder.option
 @interventions.before_training
 @enforcing.specification
 @options.building_and_training
@@ -38,6 +40,7 @@ def train(
     columns: Options,
     table: Options,
     layout: Options,
+    encoder_from: str | None,
     edits: Options,
     specification: Options,
     settings: Options,
@@ -50,6 +53,10 @@ def train(
     from cmr_model import api
 
     given = {**columns, **table, **layout, **edits, **specification, **settings, **senn_settings}
+    if encoder_from:
+        if "encoder" in given:
+            raise InputError("--encoder and --encoder-from cannot be combined")
+        given["encoder"] = own_encoder.build(encoder_from, settings.get("seed", 1))
     trained = running.call(
         api.train, source, model=model, data_dir=data_dir, **destination, **given
     )

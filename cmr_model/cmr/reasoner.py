@@ -11,7 +11,7 @@ from safetensors.torch import load, save
 from torch import Tensor, nn
 from torch.utils.data import Dataset
 
-from cmr_model.cmr import applying, edits, fitting
+from cmr_model.cmr import applying, edits, fitting, monitoring
 from cmr_model.cmr.checks import require_inputs, require_labels
 from cmr_model.cmr.enforcing import Enforcer, require_readable
 from cmr_model.cmr.export import export, export_selector, fingerprint, require_same
@@ -21,7 +21,7 @@ from cmr_model.cmr.slots import Role
 from cmr_model.cmr.tuning import tune_selector
 from cmr_model.core.predictions import Predictions
 from cmr_model.core.problem import EncoderSpec, Problem, prepare_recipe
-from cmr_model.core.progress import Epoch, Step
+from cmr_model.core.progress import Epoch, EpochReport, Step
 from cmr_model.core.settings import Settings
 from cmr_model.core.vocabulary import Vocabulary
 from cmr_model.runtime import runs
@@ -32,7 +32,8 @@ from cmr_model.runtime.ruled import RuleModel
 from cmr_model.runtime.trees import tree_rules
 from cmr_model.training.examples import Examples
 from cmr_model.training.learner import Learner
-from cmr_model.training.loop import in_order, pick_device, seeded
+from cmr_model.training.loop import in_order, seeded
+from cmr_model.training.processes import pick_device
 from cmr_model.training.storage import snapshot
 from cmr_verify import InputError, Rulebook
 from cmr_verify.toolkit import HASH_KEY, SELECTOR_FILE, PathLike, parse_rule, sha256
@@ -49,6 +50,7 @@ class Reasoner(RuleModel, Learner):
     """
 
     kind = "cmr"
+    module: CMR
     _recipe = staticmethod(prepare_recipe)
 
     def __init__(
@@ -61,6 +63,7 @@ class Reasoner(RuleModel, Learner):
         chosen = Settings.of(settings)
         self._spec = encoder if isinstance(encoder, EncoderSpec) else None
         self._input_shape: list[int] | None = None
+        self._seeded = False
         with seeded(chosen.seed):
             built = encoder.build() if isinstance(encoder, EncoderSpec) else encoder
             self.module = CMR(vocabulary, built, chosen)
@@ -70,6 +73,13 @@ class Reasoner(RuleModel, Learner):
         """An untrained model for a recipe or a file. Keywords override the problem's settings."""
         reasoner = cls(problem.vocabulary, problem.encoder, **{**problem.settings, **settings})
         reasoner.preprocessing = problem.preprocessing
+        return reasoner
+
+    @classmethod
+    def of(cls, module: CMR) -> Self:
+        """Around a module that you built. It is shared, not copied: see `seed` and `prune`."""
+        reasoner = cls(module.vocabulary)
+        reasoner.module = module
         return reasoner
 
     @property
@@ -100,6 +110,7 @@ class Reasoner(RuleModel, Learner):
         *,
         checkpoint_dir: PathLike | None = None,
         on_step: Callable[[Step], None] | None = None,
+        on_epoch: Callable[[EpochReport], None] | None = None,
         **settings: Any,
     ) -> Self:
         """Train, or go on training. A `Dataset` holds items `(input, concepts, tasks)`.
@@ -107,8 +118,8 @@ class Reasoner(RuleModel, Learner):
         With `checkpoint_dir`, an interrupted call resumes when it is repeated. Keywords change
         settings from now on, except those that shape the network.
         """
-        learn = partial(fitting.fit, first=not self.history, on_step=on_step)
-        return self._train(learn, train, validation, checkpoint_dir, settings)
+        learn = partial(fitting.fit, first=not (self.history or self._seeded))
+        return self._train(learn, train, validation, checkpoint_dir, on_step, on_epoch, settings)
 
     def tune_selector(
         self,
@@ -117,12 +128,37 @@ class Reasoner(RuleModel, Learner):
         *,
         checkpoint_dir: PathLike | None = None,
         on_step: Callable[[Step], None] | None = None,
+        on_epoch: Callable[[EpochReport], None] | None = None,
         **settings: Any,
     ) -> Self:
         """As `fit`, but the encoder and the rules stay exactly as they are."""
         self._require_trained()
-        learn = partial(tune_selector, on_step=on_step)
-        return self._train(learn, train, validation, checkpoint_dir, settings)
+        learn = tune_selector
+        return self._train(learn, train, validation, checkpoint_dir, on_step, on_epoch, settings)
+
+    def seed(self, train: Labelled, validation: Labelled | None = None) -> CMR:
+        """Do what `fit` does before its loop, and return the module for a loop of your own.
+
+        This replaces parameters, so make the optimiser afterwards. End with `prune`.
+        """
+        parts = self._training_sets(train, validation)
+        with fitting.undone_on_failure(self.module):
+            fitting.start(self.module, *parts, first=not (self.history or self._seeded))
+        self._seeded = True
+        return self.module.train()
+
+    def prune(self, train: Labelled, validation: Labelled | None = None) -> Self:
+        """Do what `fit` does after its loop. The model can then decide, be proved and be saved.
+
+        In `history`, one entry with the final losses stands for your whole loop.
+        """
+        model = self.module
+        examples, held_out = self._training_sets(train, validation)
+        with fitting.undone_on_failure(model):
+            fitting.finish(model, examples, held_out)
+            self.history += [monitoring.losses(model, examples, held_out)]
+        self._note_shape(examples)
+        return self
 
     def _train(
         self,
@@ -130,18 +166,25 @@ class Reasoner(RuleModel, Learner):
         train: Labelled,
         validation: Labelled | None,
         checkpoint_dir: PathLike | None,
+        on_step: Callable[[Step], None] | None,
+        on_epoch: Callable[[EpochReport], None] | None,
         settings: Mapping[str, Any],
     ) -> Self:
         model = self.module
         examples, held_out = parts = self._training_sets(train, validation)
+        if on_epoch:
+            on_step = monitoring.each_epoch(model, held_out or examples, on_epoch, on_step)
         with fitting.undone_on_failure(model):
             model.configure(Settings.of({**asdict(model.settings), **settings}))
             slots = snapshot(model.slots).values()
-            checkpoint = self._checkpoint(checkpoint_dir, model.settings, parts, slots)
-            self.history += learn(model, examples, held_out, checkpoint=checkpoint)
+            with self._checkpoint(checkpoint_dir, model.settings, parts, slots) as checkpoint:
+                self.history += learn(model, *parts, checkpoint=checkpoint, on_step=on_step)
+        self._note_shape(examples)
+        return self
+
+    def _note_shape(self, examples: Examples) -> None:
         if self._spec and isinstance(examples.inputs, Tensor):
             self._input_shape = list(examples.inputs.shape[1:])
-        return self
 
     def _decide(self, inputs: Any, set_concepts: Any = None) -> Predictions:
         model = self.module.eval()
@@ -315,7 +358,7 @@ class Reasoner(RuleModel, Learner):
     def _described(cls, manifest: Mapping[str, Any], encoder: nn.Module | None) -> Self:
         stored = manifest["encoder"]
         if stored == _OWN_ENCODER and encoder is None:
-            hint = "in Python, pass a new instance of it: load(folder, encoder=MyEncoder())"
+            hint = "pass a new instance of it: --encoder-from module:function, or load(encoder=...)"
             raise InputError("the model was trained with an encoder of the user's own", hint)
         if stored != _OWN_ENCODER and encoder is not None:
             raise InputError("the model was not trained with an encoder of the user's own")

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Self, TypeVar
 
 from safetensors import SafetensorError
 
+from cmr_model.core.embedding import on_device
 from cmr_model.core.errors import note
 from cmr_model.core.evaluation import Scores
 from cmr_model.core.problem import Problem
@@ -99,7 +100,9 @@ class Model(ABC):
 
     def _require_trained(self) -> None:
         if not self.history:
-            raise InputError("the model is not trained yet", "call fit() first")
+            raise InputError(
+                "the model is not trained yet", "call fit(), or after your own loop prune()"
+            )
 
     # Using it
 
@@ -121,12 +124,18 @@ class Model(ABC):
 
     # Data
 
+    @property
+    def _device(self) -> str:
+        """Where the model is, and so where a pretrained encoder embeds its texts or images."""
+        return "cpu"
+
     def read(self, path: Data, **layout: Any) -> Any:
         """The examples in data of the kind that the model was trained on. Absent labels are NaN.
 
         Keywords say how a file was saved, as the commands' options do.
         """
-        samples, notes = self._read(path, Layout(**layout))
+        with on_device(self._device):
+            samples, notes = self._read(path, Layout(**layout))
         note(*notes)
         return self._native(samples)
 
@@ -153,10 +162,11 @@ class Model(ABC):
         elif not ("schema" in self.preprocessing and _is_table(data)):
             return data, 0
         reading, left_out = (data, self.preprocessing, self.vocabulary, layout or Layout()), 0
-        if labelled:
-            samples, notes, left_out = files.load_to_score(*reading)
-        else:
-            samples, notes = files.load_to_decide(*reading)
+        with on_device(self._device):
+            if labelled:
+                samples, notes, left_out = files.load_to_score(*reading)
+            else:
+                samples, notes = files.load_to_decide(*reading)
         note(*notes)
         return self._native(samples), left_out
 
@@ -185,7 +195,6 @@ class Model(ABC):
     ) -> None:
         if not self._is_main_process():
             return
-        runs.require_vacant(Path(folder), overwrite)
         manifest = {
             "model": self.kind,
             "provenance": self.provenance,
@@ -197,7 +206,9 @@ class Model(ABC):
         }
         if schema := files.schema_text(self.preprocessing):
             others = {**others, runs.SCHEMA: schema}
-        runs.write_run(Path(folder), manifest, weights, others)
+        with runs.locked(Path(folder)):
+            runs.require_vacant(Path(folder), overwrite)
+            runs.write_run(Path(folder), manifest, weights, others)
 
     def _restore(self, manifest: Mapping[str, Any]) -> None:
         self.preprocessing = dict(manifest["preprocessing"])

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cmr_model.core.embedding import on_device
 from cmr_model.core.problem import Problem
 from cmr_model.core.samples import Labelled
 from cmr_model.core.splits import split
@@ -70,7 +71,8 @@ def chosen(
 def _recipe(model: Model, data: Data) -> Problem[Any] | None:
     """If the data can be the folder of the model's recipe: its problem, split as it was then."""
     if "recipe" in model.source and isinstance(data, str | os.PathLike) and Path(data).is_dir():
-        return model._recipe(model.source["recipe"], Path(data), model.source["seed"])
+        with on_device(model._device):
+            return model._recipe(model.source["recipe"], Path(data), model.source["seed"])
     return None
 
 

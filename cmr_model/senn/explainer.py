@@ -26,6 +26,7 @@ from cmr_model.tables.table import Layout
 from cmr_model.training import loop
 from cmr_model.training.examples import Batch, Examples, as_tensor
 from cmr_model.training.learner import Learner
+from cmr_model.training.processes import pick_device
 from cmr_model.training.storage import snapshot
 from cmr_verify import InputError
 from cmr_verify.toolkit import PathLike
@@ -39,6 +40,7 @@ class SelfExplainer(Learner):
     """
 
     kind = "senn"
+    module: SENN
     _held_out_shares = (recipes.TEST, recipes.VALIDATION)
     _problem = staticmethod(load_problem)
     _recipe = staticmethod(recipes.prepare)
@@ -121,15 +123,16 @@ class SelfExplainer(Learner):
             with loop.seeded(0):  # the same random signs in every epoch
                 return model.loss(batch)
 
-        self.history += loop.train(
-            model,
-            train,
-            validation,
-            model.settings,
-            criterion=criterion,
-            checkpoint=self._checkpoint(checkpoint_dir, model.settings, (train, validation)),
-            on_step=on_step,
-        )
+        parts = (train, validation)
+        with self._checkpoint(checkpoint_dir, model.settings, parts) as checkpoint:
+            self.history += loop.train(
+                model,
+                *parts,
+                model.settings,
+                criterion=criterion,
+                checkpoint=checkpoint,
+                on_step=on_step,
+            )
         self.module = model
         if model.decoder is not None:
             values, count = self._outputs(train).concepts.T, min(PROTOTYPES, len(train))
@@ -190,7 +193,7 @@ class SelfExplainer(Learner):
                 model.prototypes = Prototypes(*parts)
             model.module.load_state_dict(state)
             model._restore(manifest)
-        model.module.to(loop.pick_device(device)).eval()
+        model.module.to(pick_device(device)).eval()
         return model
 
     @classmethod

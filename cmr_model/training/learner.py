@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,8 @@ from cmr_verify.toolkit import PathLike
 class Learner(Model):
     """A model that is trained by gradients."""
 
+    module: Any
+
     @staticmethod
     def _native(samples: Samples) -> Any:
         return Examples.of(samples)
@@ -30,20 +33,28 @@ class Learner(Model):
     def _is_main_process() -> bool:
         return not (torch.distributed.is_initialized() and torch.distributed.get_rank())
 
+    @property
+    def _device(self) -> str:
+        return str(self.module.device)
+
+    @contextmanager
     def _checkpoint(
         self,
         folder: PathLike | None,
         settings: Schedule,
         parts: Iterable[Examples | None],
         state: Iterable[Tensor] = (),
-    ) -> Checkpoint | None:
-        """Its fingerprint is all that decides where training ends, short of lazy inputs."""
+    ) -> Iterator[Checkpoint | None]:
+        """Hold the folder. The fingerprint is all that decides the result, short of lazy inputs."""
         if folder is None:
-            return None
+            yield None
+            return
         settings = replace(settings, device="auto", workers=0)
         facts = json.dumps([asdict(settings), self.vocabulary.to_json(), self.history])
         digest = hashlib.sha256(facts.encode())
         for tensor in (*state, *(value for part in parts if part for value in vars(part).values())):
             if isinstance(tensor, Tensor):
-                digest.update(tensor.detach().cpu().flatten().view(torch.uint8).numpy().data)
-        return Checkpoint(Path(folder, runs.CHECKPOINT), digest.hexdigest())
+                dense = torch.empty(tensor.shape, dtype=tensor.dtype).copy_(tensor.detach())
+                digest.update(dense.flatten().view(torch.uint8).numpy().data)
+        with runs.locked(Path(folder)):
+            yield Checkpoint(Path(folder, runs.CHECKPOINT), digest.hexdigest())

@@ -19,7 +19,6 @@ from cmr_model.core.settings import Schedule
 from cmr_model.training.checkpoint import Checkpoint, Progress
 from cmr_model.training.examples import Batch, Examples
 from cmr_model.training.processes import join, to_device
-from cmr_model.training.processes import pick_device as pick_device
 from cmr_model.training.storage import snapshot
 from cmr_verify import InputError
 

@@ -11,6 +11,7 @@ import torch
 from torch import nn
 from torch.utils.data import TensorDataset
 
+from cmr_model import Examples, Reasoner, Vocabulary
 from cmr_model.runtime.runs import CHECKPOINT, claimed
 from cmr_model.training.float32 import strict_float32
 from cmr_model.training.processes import to_device
@@ -49,6 +50,27 @@ def test_a_refused_command_leaves_no_folder(tmp_path):
     (tmp_path / "a").touch()
     with pytest.raises(InputError, match="cannot write"), claimed(tmp_path / "a/b", False, False):
         pass
+
+
+def test_python_keeps_out_of_a_held_folder_too(tmp_path):
+    model = seeing(epochs=1).fit(photos(64))
+    with claimed(tmp_path, False, False), ThreadPoolExecutor(1) as thread:
+        saving = thread.submit(model.save, tmp_path, overwrite=True)
+        fitting = thread.submit(model.fit, photos(64), checkpoint_dir=tmp_path)
+        for call in (saving, fitting):
+            with pytest.raises(InputError, match="another command is writing"):
+                call.result()
+    assert not list(tmp_path.iterdir())
+
+
+def test_slices_of_one_table_can_be_checkpointed(tmp_path):
+    table = torch.cat([photos(64).inputs, photos(64).concepts, photos(64).tasks], 1)
+    sliced = Examples(table[:, :6], table[:, 6:7], table[:, 12])
+    dense = Examples(*(part.contiguous() for part in sliced[:]))
+    for data in (sliced, dense):  # The second finds the checkpoint to be its own.
+        model = Reasoner(Vocabulary(["red"], ["apple"]), nn.Linear(6, 1), epochs=1)
+        model.fit(data, data.take([0]), checkpoint_dir=tmp_path)
+    assert len(model.history) == 1
 
 
 @pytest.mark.skipif(not Path("/proc/self/maps").exists(), reason="needs Linux's list of mappings")

@@ -8,8 +8,9 @@ import pytest
 import torch
 from PIL import Image
 
-from cmr_model import Reasoner
+from cmr_model import Reasoner, train
 from cmr_model.core.embedding import on_device
+from cmr_model.encoders import backbones
 from cmr_model.encoders.finetuning import Tuning, fine_tune
 from cmr_model.encoders.images import open_image
 from cmr_model.encoders.pretrained import Pretrained
@@ -242,6 +243,19 @@ def test_an_encoder_runs_on_the_device_that_is_asked_for(tiny_bert, monkeypatch)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     with on_device("cuda"), pytest.raises(InputError, match="no CUDA device"):
         Pretrained("text", folder)
+
+
+def test_the_models_device_is_its_encoders(tiny_bert, tmp_path, monkeypatch):
+    asked = []
+    monkeypatch.setattr(backbones, "pick_device", lambda name: asked.append(name) or "cpu")
+    path = tmp_path / "reviews.csv"
+    path.write_text("text,good,y\n" + "good food,1,a\nbad food,0,b\n" * 5)
+    columns = {"concepts": "good", "text": "text", "encoder": tiny_bert()}
+    model = train(path, "y", **columns, device="cpu", epochs=1)
+    assert set(asked) == {"cpu"}
+    model.module.to("meta")
+    model.read(path)
+    assert asked[-1] == "meta"
 
 
 def on_the_hub(name):
