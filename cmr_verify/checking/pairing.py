@@ -93,11 +93,10 @@ class Pair:
 
     def _same_bodies(self) -> Iterator[Formula]:
         for task in self._tasks:
-            if task.name not in self._theory.guarded:
-                twin = self._twin[task.name]
-                yield from (fires(task.name, i).iff(fires(twin, i)) for i in task.rule_by_id)
-                continue
-            for rule in task.rules + task.vetoes:
+            plain = [rule for rule in task.rules if concept_part(rule, self._theory) == rule]
+            for rule in plain:  # Every task has one, so the question is about all of them.
+                yield fires(task.name, rule.id).iff(fires(self._twin[task.name], rule.id))
+            for rule in (*task.vetoes, *(rule for rule in task.rules if rule not in plain)):
                 body = rule_body(concept_part(rule, self._theory))
                 yield body.iff(substitute(body, dict(self._second)))
 
