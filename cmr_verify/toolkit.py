@@ -11,6 +11,7 @@ from cmr_verify.logic.tables import unpack
 from cmr_verify.repairing.search import find_repair
 from cmr_verify.reports.words import counted
 from cmr_verify.rulebook.model import Decision, normal
+from cmr_verify.rulebook.numbers import Cut, missing_name, read_threshold, value_name
 from cmr_verify.selector import SELECTORS, real_selector
 from cmr_verify.selector.network import HASH_KEY, SELECTOR_FILE, Network, selector_bytes
 from cmr_verify.traces import VERSION_COLUMN, Trace, write_trace

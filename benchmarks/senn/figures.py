@@ -25,8 +25,8 @@ from cmr_model.audit.report import SEARCHES
 from cmr_model.core.problem import Problem
 from cmr_model.core.splits import split
 from cmr_model.senn import recipes
+from cmr_model.tables.choices import Choices
 from cmr_model.tables.features import load_problem
-from cmr_model.tables.guess import Choices
 from cmr_model.training.examples import Examples
 from cmr_verify.files import write_atomically
 

@@ -5,7 +5,13 @@ from collections.abc import Iterable, Mapping
 from dataclasses import MISSING, fields
 from typing import Any, get_args, get_origin
 
-_FIELDS = {"target": "targets", "cut": "cuts", "skip_row": "skip_rows", "start_from": "start"}
+_FIELDS = {
+    "columns": "column_names",
+    "target": "targets",
+    "cut": "cuts",
+    "skip_row": "skip_rows",
+    "start_from": "start",
+}
 _FLAGS = {field: keyword for keyword, field in _FIELDS.items()}
 
 

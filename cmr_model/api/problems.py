@@ -10,7 +10,7 @@ from cmr_model.core.problem import Problem
 from cmr_model.core.splits import split
 from cmr_model.runtime import sources
 from cmr_model.runtime.model import Data, Model
-from cmr_model.tables.guess import Choices
+from cmr_model.tables.choices import Choices
 from cmr_model.tables.table import Layout
 from cmr_verify import InputError
 from cmr_verify.toolkit import PathLike

@@ -16,7 +16,7 @@ from cmr_model.core.progress import Step
 from cmr_model.runtime.enforcement import require_share
 from cmr_model.runtime.model import Data
 from cmr_model.runtime.ruled import RuleModel
-from cmr_model.tables.guess import Choices
+from cmr_model.tables.choices import Choices
 from cmr_model.tables.table import Layout
 from cmr_verify import InputError, UnknownError
 from cmr_verify.toolkit import PathLike

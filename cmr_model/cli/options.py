@@ -98,7 +98,9 @@ layout = bundle(
     one("--encoding", "NAME", "The text encoding, if not UTF-8."),
     one("--header-row", "N", "The row with the column names.", click.IntRange(min=1)),
     many("--skip-row skip_rows", "N", "A row to leave out.", click.IntRange(min=1)),
+    many("--columns column_names", "A,B,…", "The names of the columns, for a file with no header."),
     many("--missing", "VALUE", "One more spelling of a missing value."),
+    many("--not-missing", "VALUE", "A word such as NA that is a real value."),
 )
 
 columns = bundle(
@@ -107,7 +109,7 @@ columns = bundle(
     one("--positive", "VALUE", "Predict this class only. By default each class is a task."),
     many("--ignore", "COLUMN", "A column to leave out."),
     many("--categorical", "COLUMN", "A column whose numbers are categories."),
-    many("--cut cuts", "COLUMN=A,B", "The thresholds of a numeric column."),
+    many("--cut cuts", "COLUMN=A,B", "The thresholds of a numeric column; >A is strict."),
     many("--concepts", "COLUMN", "A column of concept labels; the others are then the input."),
     many("--text", "COLUMN", "A column of texts."),
     many("--image", "COLUMN", "A column of image paths."),

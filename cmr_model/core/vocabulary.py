@@ -7,7 +7,7 @@ from itertools import chain
 from typing import Any, Self
 
 from cmr_verify import Group, InputError, Rule, Rulebook, Task
-from cmr_verify.toolkit import did_you_mean, normal, some_of
+from cmr_verify.toolkit import did_you_mean, missing_name, normal, read_threshold, some_of
 
 
 @dataclass(frozen=True)
@@ -69,8 +69,9 @@ class Vocabulary:
             )
             return list(chain.from_iterable(parts))
         members = [name] if name in self.concepts else [*groups.get(name, [name])]
-        if with_missing and f"{name}=missing" in self.concepts:
-            members.append(f"{name}=missing")
+        declared = {group.name: group.missing for group in self.groups}
+        if with_missing and (flag := declared.get(name) or missing_name(name)) in self.concepts:
+            members.append(flag)
         return [self.concept(member) for member in members]
 
     def missing_flags(self) -> dict[int, list[int]]:
@@ -78,7 +79,8 @@ class Vocabulary:
         return {
             self.concept(flag): [self.concept(member) for member in group.concepts]
             for group in self.groups
-            if (flag := f"{group.name}=missing") in self.concepts and flag not in group.concepts
+            if (flag := group.missing or missing_name(group.name)) in self.concepts
+            and flag not in group.concepts
         }
 
     def hidden(self, names: Iterable[str]) -> set[int]:
@@ -116,7 +118,8 @@ def _position(kind: str, name: str, names: Sequence[str]) -> int:
     name = normal(name)
     if name not in names:
         quantity = re.split("[<>=]", name)[0].strip()
-        cuts = some_of((each for each in names if each.startswith(f"{quantity}>=")), 50)
+        read = filter(None, map(read_threshold, names))
+        cuts = some_of((cut.name(number) for number, cut in read if number == quantity), 50)
         hint = f"the model's cuts of {quantity} are {cuts}" if cuts else did_you_mean(name, names)
         raise InputError(f'the model has no {kind} "{name}"', hint)
     return names.index(name)

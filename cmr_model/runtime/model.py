@@ -20,7 +20,8 @@ from cmr_model.core.settings import Schedule
 from cmr_model.core.vocabulary import Vocabulary
 from cmr_model.runtime import runs
 from cmr_model.tables import files
-from cmr_model.tables.guess import Choices
+from cmr_model.tables.choices import Choices
+from cmr_model.tables.sources import holds_arrays, is_source
 from cmr_model.tables.table import Layout
 from cmr_verify import InputError
 from cmr_verify.toolkit import PathLike
@@ -157,9 +158,9 @@ class Model(ABC):
         if isinstance(data, str | os.PathLike):
             if Path(data).is_dir():
                 raise InputError(f"{data} is a folder, and the model was not trained by a recipe")
-            if files.holds_arrays(data):
+            if holds_arrays(data):
                 return self.read(data), 0
-        elif not ("schema" in self.preprocessing and _is_table(data)):
+        elif not ("schema" in self.preprocessing and is_source(data)):
             return data, 0
         reading, left_out = (data, self.preprocessing, self.vocabulary, layout or Layout()), 0
         with on_device(self._device):
@@ -241,9 +242,3 @@ class Model(ABC):
 def with_left_out(scores: _Scores, rows: int) -> _Scores:
     """Count the rows that were not read, for want of a target, as unlabelled."""
     return replace(scores, unlabelled=scores.unlabelled + rows)
-
-
-def _is_table(data: Any) -> bool:
-    """A DataFrame, an open file, or one record or more."""
-    first = data[0] if isinstance(data, list | tuple) and data else data
-    return isinstance(first, Mapping) or hasattr(data, "columns") or hasattr(data, "read")

@@ -1,6 +1,6 @@
 """The Python API: a SENN that can be fitted, asked, saved and loaded."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import asdict
 from pathlib import Path
@@ -13,7 +13,6 @@ from torch import Tensor
 from cmr_model.core.evaluation import Scores, score
 from cmr_model.core.problem import Problem
 from cmr_model.core.progress import Step
-from cmr_model.core.samples import Samples
 from cmr_model.core.vocabulary import Targets, Vocabulary, names_of
 from cmr_model.runtime import runs
 from cmr_model.runtime.model import Data, with_left_out
@@ -21,8 +20,7 @@ from cmr_model.senn import recipes
 from cmr_model.senn.explanations import PROTOTYPES, Explanations, Prototypes
 from cmr_model.senn.model import SENN, Outputs
 from cmr_model.senn.settings import SennSettings
-from cmr_model.tables.features import feature_names, load_problem, read_examples
-from cmr_model.tables.table import Layout
+from cmr_model.tables.features import feature_names, load_problem
 from cmr_model.training import loop
 from cmr_model.training.examples import Batch, Examples, as_tensor
 from cmr_model.training.learner import Learner
@@ -201,9 +199,6 @@ class SelfExplainer(Learner):
         if encoder is not None:
             raise InputError(f"{folder} holds a SENN, which takes no encoder of the user's own")
         return cls.load(folder, device)
-
-    def _read(self, data: Data, layout: Layout) -> tuple[Samples, Iterable[str]]:
-        return read_examples(data, self.preprocessing, self.vocabulary, layout)
 
     def _facts(self, folder: Path) -> dict[str, str]:
         pictures = {"prototypes": str(folder / runs.PROTOTYPES)} if self.prototypes else {}

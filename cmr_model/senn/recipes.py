@@ -15,8 +15,8 @@ from cmr_model.core.splits import split
 from cmr_model.core.vocabulary import Targets
 from cmr_model.recipes.readers.cifar10 import Photos, load_cifar10, load_cifar10_subset
 from cmr_model.recipes.readers.mnist import load_mnist
+from cmr_model.tables.choices import Choices
 from cmr_model.tables.features import load_problem
-from cmr_model.tables.guess import Choices
 from cmr_model.training.examples import Examples, as_tensor
 from cmr_verify import InputError
 

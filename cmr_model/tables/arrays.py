@@ -10,7 +10,7 @@ import numpy as np
 
 from cmr_model.core.precision import rounding_notes
 from cmr_model.core.samples import Samples
-from cmr_model.core.vocabulary import Vocabulary
+from cmr_model.core.vocabulary import Targets, Vocabulary
 from cmr_verify import InputError
 from cmr_verify.toolkit import some_of
 
@@ -50,10 +50,15 @@ class Arrays:
     def vocabulary(self) -> Vocabulary:
         """The names that the file gives, or `concept_0`, … and `task_0`, …"""
         concepts, _ = self._labels("concept")
+        targets = self.targets()
+        return Vocabulary(concepts, targets.tasks, exclusive=targets.exclusive)
+
+    def targets(self) -> Targets:
+        """The tasks alone, with no regard to any concepts in the file."""
         tasks, labels = self._labels("task")
         labelled = labels[~np.isnan(labels).any(axis=1)]
         exclusive = len(tasks) > 1 and len(labelled) > 0 and bool((labelled.sum(1) == 1).all())
-        return Vocabulary(concepts, tasks, exclusive=exclusive)
+        return Targets((), tasks, exclusive=exclusive)
 
     def examples(self, vocabulary: Vocabulary) -> Samples:
         """The labels in the vocabulary's order; NaN where the file has none."""
@@ -73,7 +78,7 @@ class Arrays:
         return inputs if inputs.dtype == np.uint8 else inputs.astype(np.float32)
 
     def _aligned(self, kind: str, wanted: Sequence[str]) -> np.ndarray:
-        if f"{kind}s" not in self._arrays:
+        if not wanted or f"{kind}s" not in self._arrays:
             return np.full((len(self.inputs), len(wanted)), np.nan)
         names, labels = self._labels(kind, wanted)
         if unknown := [name for name in names if name not in wanted]:

@@ -5,17 +5,25 @@ also has `input` columns; a `target` column gives tasks.
 """
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import cached_property
 from pathlib import Path
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
-import pandas as pd
+import numpy as np
+from numpy.typing import NDArray
 
 from cmr_model.core.embedding import BadImage, Embedder, Medium, pretrained
+from cmr_model.tables.cells import Mask
+from cmr_model.tables.decimals import Quantities, read_numbers
 from cmr_model.tables.table import Table
-from cmr_model.tables.values import identity, plain, spelling, truth
+from cmr_model.tables.values import identity, label_value, plain, spelling, truth
 from cmr_verify import Group, InputError
+from cmr_verify.toolkit import Cut, missing_name, read_threshold, value_name
+
+ABSENT, UNSEEN = -1, -2  # In place of the position of a value.
 
 Role = Literal["concept", "target", "input", "ignore"]
 
@@ -56,7 +64,7 @@ class Valued(Column):
     @property
     def missing_names(self) -> tuple[str, ...]:
         """The concept for an absent value, if there is one."""
-        return (f"{self.name}=missing",) if self.missing else ()
+        return (missing_name(self.name),) if self.missing else ()
 
     @property
     def group(self) -> Group | None:
@@ -64,18 +72,20 @@ class Valued(Column):
         members = self.names + self.missing_names
         return Group(self.name, "at_most_one", members) if len(members) > 1 else None
 
-    def read(self, table: Table) -> pd.DataFrame:
-        """A column for each of `names`, and a row for each row that has a value."""
-        cells = table.cells(self.name)
-        truths = {cell: truth(cell) for cell in cells.unique()}
-        for cell in (cell for cell, value in truths.items() if value is None):
+    def read(self, table: Table) -> Mask:
+        """`[rows, names]`: which are true. None is where the value is absent."""
+        meaning = {None: UNSEEN, False: 0, True: 1}
+        truths = table.values(self.name).map(lambda cell: meaning[truth(cell)], ABSENT)
+        if (bad := truths == UNSEEN).any():
             raise table.fault(
-                table.first_row(self.name, cell),
                 self.name,
-                f'"{cell[:60]}" is neither true nor false',
-                f'write 1, 0, yes or no, or pass --missing "{cell[:60]}" if it stands for no value',
+                bad,
+                '"{}" is neither true nor false',
+                lambda cell, _: (
+                    f'write 1, 0, yes or no, or pass --missing "{cell}" if it stands for no value'
+                ),
             )
-        return cells.map(truths).to_frame(self.name)
+        return np.equal(truths, 1)[:, None]
 
 
 @dataclass(frozen=True)
@@ -108,7 +118,7 @@ class Categorical(Valued):
 
     @property
     def names(self) -> tuple[str, ...]:
-        return tuple(f"{self.name}={value}" for value in self._named)
+        return tuple(value_name(self.name, value) for value in self._named)
 
     @property
     def group(self) -> Group | None:
@@ -116,20 +126,30 @@ class Categorical(Valued):
             return Group(self.name, "exactly_one", self.names + self.missing_names)
         return super().group
 
-    def read(self, table: Table) -> pd.DataFrame:
-        values = self.match(table)
-        return pd.DataFrame({value: values == value for value in self._named})
+    def read(self, table: Table) -> Mask:
+        named = [self._positions[value] for value in self._named]
+        return np.equal.outer(self.match(table), named)
 
-    def match(self, table: Table) -> "pd.Series[str]":
-        """Each present cell as one of `values`, or NaN where it is none of them."""
-        cells = table.cells(self.name)
-        return cells.map({cell: self.value_of(cell) for cell in cells.unique()})
+    def match(self, table: Table) -> NDArray[np.int32]:
+        """The position in `values` of each row's cell, or `ABSENT`, or `UNSEEN`."""
+        return table.values(self.name).map(
+            lambda cell: self._positions.get(self.value_of(cell), UNSEEN), ABSENT
+        )
 
     def value_of(self, cell: str) -> str | None:
-        """The value that is spelt as this cell is, or else the only one that is spelt like it."""
+        """The value that is spelt as this cell is, or else the only one that is spelt like it.
+
+        Failing that, a class is the only one that stands for the same number or truth value.
+        """
         alike = self._by_identity.get(identity(cell), [])
+        if not alike and self.role == "target" and (number := label_value(cell)) is not None:
+            alike = [value for value in self.values if label_value(value) == number]
         same = (value for value in (cell, spelling(cell)) if value in alike)
         return next(same, alike[0] if len(alike) == 1 else None)
+
+    @cached_property
+    def _positions(self) -> dict[str | None, int]:
+        return {value: at for at, value in enumerate(self.values)}
 
     @cached_property
     def _by_identity(self) -> dict[str, list[str]]:
@@ -145,36 +165,65 @@ class Categorical(Valued):
 
 @dataclass(frozen=True)
 class Numeric(Valued):
-    """A concept `name>=cut` for each cut. As an input: the number, or `fill` if it is absent."""
+    """A concept `name>=cut` or `name>cut` for each cut. As an input: the number, or else `fill`.
 
-    cuts: tuple[float, ...] = ()
+    `decimal` is the mark that the column had in training, if it showed one.
+    """
+
+    cuts: tuple[Cut, ...] = ()
     fill: float = 0.0
+    decimal: str = ""
 
     kind = "numeric"
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        object.__setattr__(self, "cuts", tuple(sorted(set(self.cuts))))
-        if not all(map(math.isfinite, (*self.cuts, self.fill))):
+        object.__setattr__(self, "cuts", as_cuts(self.cuts))
+        if not all(map(math.isfinite, [*(float(cut.value) for cut in self.cuts), self.fill])):
             raise self.refusal("its numbers must be finite")
         if self.role in ("concept", "target") and not self.cuts:
             raise self.refusal('"cuts" must list at least one number')
+        if self.decimal not in ("", ".", ","):
+            raise self.refusal('"decimal" must be "." or ","')
 
-    @property
+    @cached_property
     def names(self) -> tuple[str, ...]:
         if self.role == "input":
             return (self.name,)
-        return tuple(f"{self.name}>={plain(cut)}" for cut in self.cuts)
+        return tuple(self.name + cut_text(cut) for cut in self.cuts)
 
     @property
     def group(self) -> Group:
-        return Group(self.name, "ordered", self.names)
+        return Group(self.name, "ordered", self.names, *self.missing_names)
 
-    def read(self, table: Table) -> pd.DataFrame:
-        numbers = table.numbers(self.name)
-        if self.role == "input":
-            return numbers.to_frame()
-        return pd.DataFrame({cut: numbers >= cut for cut in self.cuts})
+    def numbers(self, table: Table) -> Quantities:
+        """The column's numbers in a table."""
+        return read_numbers(table, self.name, self.decimal)
+
+    def read(self, table: Table) -> Mask:
+        return self.numbers(table).compare(self.cuts)[0]
+
+
+def as_cut(given: Cut | float | str) -> Cut | None:
+    """A number is reached at its value. A text is `>5000`, or `>=` and a number of any length."""
+    if isinstance(given, Cut):
+        return given
+    if isinstance(given, str):
+        read = read_threshold("x" + "".join(given.split()))
+        return read[1] if read and read[0] == "x" else None
+    return Cut(Decimal(plain(float(given)) if math.isfinite(given) else "inf"))
+
+
+def as_cuts(given: Iterable[Any]) -> tuple[Cut, ...]:
+    """Rising, and each once."""
+    return tuple(sorted({cut for cut in map(as_cut, given) if cut is not None}))
+
+
+def cut_text(cut: Cut) -> str:
+    """`>=25` or `>0.5`, never with an exponent."""
+    digits = format(cut.value, "f")
+    digits = digits.rstrip("0").rstrip(".") if "." in digits else digits
+    return f"{'>' if cut.strict else '>='}{digits if cut.value else 0}"
 
 
 @dataclass(frozen=True)
@@ -206,10 +255,9 @@ class Text(Embedded):
 
     kind = "text"
 
-    def read(self, table: Table) -> pd.DataFrame:
+    def read(self, table: Table) -> NDArray[np.float32]:
         """A row of the embedding for each row."""
-        texts = table.frame[table.require(self.name)]
-        return pd.DataFrame(self.load().embed(texts.tolist()), texts.index)
+        return self.load().embed(table.texts(self.name))
 
 
 @dataclass(frozen=True)
@@ -218,19 +266,26 @@ class Image(Embedded):
 
     kind = "image"
 
-    def read(self, table: Table) -> pd.DataFrame:
+    def read(self, table: Table) -> NDArray[np.float32]:
         """A row of the embedding for each row."""
-        cells = table.frame[table.require(self.name)]
-        paths = [table.path.parent / Path(cell.replace("\\", "/")) for cell in cells]
+        cells = table.texts(self.name)
+        if not all(cells):
+            hint = "name one, or pass --skip-row {} to omit the row"
+            unnamed = np.array([not cell for cell in cells])
+            raise table.fault(self.name, unnamed, "no image is named", lambda _, n: hint.format(n))
+        paths = [table.folder / Path(cell.replace("\\", "/")) for cell in cells]
         try:
-            return pd.DataFrame(self.load().embed(paths), cells.index)
+            return self.load().embed(paths)
         except BadImage as error:
-            row = int(cells.index[paths.index(error.path)])
-            cause = error.message if cells[row] else "no image is named"
-            hint = (
-                error.hint or f"paths start at the table's folder; --skip-row {row} omits the row"
-            )
-            raise table.fault(row, self.name, cause, hint) from None
+            failed, advice = error.path, error.hint
+            raise table.fault(
+                self.name,
+                np.array([path == failed for path in paths]),
+                error.message,
+                lambda _, row: (
+                    advice or f"paths start at the table's folder; --skip-row {row} omits the row"
+                ),
+            ) from None
 
 
 KINDS = {kind.kind: kind for kind in (Column, Boolean, Categorical, Numeric, Text, Image)}

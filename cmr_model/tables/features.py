@@ -1,23 +1,20 @@
-"""Users' files as a SENN takes them: the same readers, with every column an input."""
+"""Users' data as a SENN takes it: with every column an input, and no concepts."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from cmr_model.core.problem import Problem
 from cmr_model.core.samples import Samples
-from cmr_model.core.vocabulary import Targets, Vocabulary
-from cmr_model.tables.arrays import Arrays
-from cmr_model.tables.columns import Categorical, Column, Embedded, Numeric, Valued
-from cmr_model.tables.encoding import encode
-from cmr_model.tables.files import holds_arrays, load_examples, refuse_table_options, table_schema
-from cmr_model.tables.guess import Choices
+from cmr_model.core.vocabulary import Targets
+from cmr_model.tables.choices import Choices
+from cmr_model.tables.columns import Column, Embedded, Numeric, Valued
+from cmr_model.tables.files import read_arrays, read_training
 from cmr_model.tables.schema import Schema
-from cmr_model.tables.screening import screen
-from cmr_model.tables.table import Layout, Table, read_table
+from cmr_model.tables.sources import Source, holds_arrays
+from cmr_model.tables.table import Layout, Table
 from cmr_verify import InputError
 from cmr_verify.toolkit import PathLike
 
@@ -26,30 +23,29 @@ TABLE_SETTINGS = {"batch_size": 32, "penalty": 0.1}
 
 
 def load_problem(
-    path: PathLike,
+    source: Source,
     choices: Choices | None = None,
     layout: Layout | None = None,
     schema: PathLike | None = None,
 ) -> Problem[Samples]:
     """A table or an `.npz` file as a problem, with all its labelled rows in `train`."""
-    choices = choices or Choices()
-    if not holds_arrays(path):
-        return _table_problem(read_table(path, layout), choices, schema)
-    refuse_table_options(path, choices, schema)
-    arrays = _TaskArrays(Path(path))
-    targets = arrays.vocabulary()
-    settings = TABLE_SETTINGS if arrays.inputs.ndim == 2 else {}
-    return Problem(targets, arrays.examples(targets), settings=settings, notes=arrays.notes)
-
-
-def read_examples(
-    path: Path, preprocessing: Mapping[str, Any], targets: Vocabulary, layout: Layout | None
-) -> tuple[Samples, tuple[str, ...]]:
-    """A file read as the training data was, and notes."""
-    if holds_arrays(path):
-        arrays = _TaskArrays(path)
-        return arrays.examples(targets), arrays.notes
-    return load_examples(path, preprocessing, targets, layout)
+    if holds_arrays(source):
+        arrays = read_arrays(source, choices, schema)
+        targets = arrays.targets()
+        settings = TABLE_SETTINGS if arrays.inputs.ndim == 2 else {}
+        return Problem(targets, arrays.examples(targets), settings=settings, notes=arrays.notes)
+    if choices and (choices.concepts or choices.text or choices.image or choices.encoder):
+        raise InputError(
+            "--concepts, --text, --image and --encoder are not for a SENN",
+            "its concepts are the columns themselves; give it images as an .npz file",
+        )
+    data = read_training(source, choices, layout, schema)
+    columns = tuple(_as_input(data.table, column) for column in data.schema.columns)
+    data = replace(data, schema=replace(data.schema, columns=columns))
+    if not data.schema.having("input"):
+        raise InputError(f"{data.table.name} has no column left to learn from")
+    targets = Targets((), data.schema.tasks, exclusive=data.schema.exclusive)
+    return replace(data.problem(targets), settings=TABLE_SETTINGS)
 
 
 def feature_names(preprocessing: Mapping[str, Any]) -> list[str] | None:
@@ -60,43 +56,6 @@ def feature_names(preprocessing: Mapping[str, Any]) -> list[str] | None:
     return [name for column in columns for name in column.names + column.missing_names]
 
 
-class _TaskArrays(Arrays):
-    """An `.npz` file, with no regard to any concepts in it."""
-
-    def vocabulary(self) -> Targets:
-        tasks, labels = self._labels("task")
-        labelled = labels[~np.isnan(labels).any(axis=1)]
-        exclusive = len(tasks) > 1 and len(labelled) > 0 and bool((labelled.sum(1) == 1).all())
-        return Targets((), tasks, exclusive=exclusive)
-
-    def _aligned(self, kind: str, wanted: Sequence[str]) -> np.ndarray:
-        return super()._aligned(kind, wanted) if wanted else np.empty((len(self.inputs), 0))
-
-
-def _table_problem(table: Table, choices: Choices, path: PathLike | None) -> Problem[Samples]:
-    if choices.concepts or choices.text or choices.image or choices.encoder:
-        raise InputError(
-            "--concepts, --text, --image and --encoder are not for a SENN",
-            "its concepts are the columns themselves; give it images as an .npz file",
-        )
-    table, schema, notes = table_schema(table, choices, path)
-    schema = replace(schema, columns=tuple(_as_input(table, column) for column in schema.columns))
-    if not schema.having("input"):
-        raise InputError(f"{table.path} has no column left to learn from")
-    columns = schema.labels("target")
-    tasks = [name for column in columns for name in column.names]
-    classes = len(columns) == 1 and isinstance(columns[0], Categorical) and len(tasks) > 1
-    targets = Targets((), tasks, exclusive=classes)
-    examples, unseen = encode(table, schema, targets)
-    return Problem(
-        targets,
-        examples,
-        settings=TABLE_SETTINGS,
-        preprocessing={"schema": schema.to_json()},
-        notes=(*notes, *unseen, *screen(table, schema)),
-    )
-
-
 def _as_input(table: Table, column: Column) -> Column:
     """Numbers stay numbers, where a CMR would cut them."""
     if isinstance(column, Embedded) and column.role == "input":
@@ -105,5 +64,6 @@ def _as_input(table: Table, column: Column) -> Column:
         return column
     if not isinstance(column, Numeric):
         return replace(column, role="input")
-    median = np.nan_to_num(table.numbers(column.name).median())
-    return Numeric(column.name, "input", column.missing, fill=float(median))
+    numbers = column.numbers(table).values[table.values(column.name).present]
+    fill = float(np.median(numbers)) if len(numbers) else 0.0
+    return replace(column, role="input", cuts=(), fill=fill)

@@ -1,6 +1,10 @@
-"""Users' files, tables or `.npz`, as a problem to train on or as examples for a trained model."""
+"""Users' data, a table or an `.npz` file, as a problem to train on or as examples for a model.
 
-from collections.abc import Mapping
+Where a function takes `needed`, a plain table may lack the columns that give none of those
+concepts.
+"""
+
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,80 +13,115 @@ from cmr_model.core.problem import Problem, mlp_for
 from cmr_model.core.samples import Samples
 from cmr_model.core.vocabulary import Vocabulary
 from cmr_model.tables.arrays import Arrays
-from cmr_model.tables.columns import Column, Embedded
-from cmr_model.tables.encoding import encode, rows_in_words, with_missing
-from cmr_model.tables.guess import Choices, expand_names, guess_schema, revise_schema
+from cmr_model.tables.choices import Choices
+from cmr_model.tables.columns import Column
+from cmr_model.tables.encoding import Reading, encode, with_missing
 from cmr_model.tables.schema import Schema
-from cmr_model.tables.screening import screen
-from cmr_model.tables.table import Layout, Table, read_table
+from cmr_model.tables.sources import Source, holds_arrays, read_table, source_name
+from cmr_model.tables.table import Layout, rows_in_words
+from cmr_model.tables.training import TrainingTable, with_targets
 from cmr_verify import InputError
 from cmr_verify.toolkit import PathLike
 
 
+def read_training(
+    source: Source,
+    choices: Choices | None = None,
+    layout: Layout | None = None,
+    schema: PathLike | None = None,
+) -> TrainingTable:
+    """A table's labelled rows, with a schema that is guessed or is in the file `schema`."""
+    return TrainingTable.of(read_table(source, layout), choices or Choices(), schema)
+
+
 def load_problem(
-    path: PathLike,
+    source: Source,
     choices: Choices | None = None,
     layout: Layout | None = None,
     schema: PathLike | None = None,
 ) -> Problem[Samples]:
-    """A file as a problem, with all its labelled rows in `train`."""
-    choices = choices or Choices()
-    if not holds_arrays(path):
-        return _table_problem(read_table(path, layout), choices, schema)
-    refuse_table_options(path, choices, schema)
-    arrays = Arrays(Path(path))
+    """Data as a problem, with all its labelled rows in `train`."""
+    if not holds_arrays(source):
+        return read_training(source, choices, layout, schema).problem()
+    arrays = read_arrays(source, choices, schema)
     vocabulary = arrays.vocabulary()
-    return _with_encoder(Problem(vocabulary, arrays.examples(vocabulary), notes=arrays.notes))
+    encoder = mlp_for(arrays.inputs, len(vocabulary.concepts))
+    return Problem(vocabulary, arrays.examples(vocabulary), encoder=encoder, notes=arrays.notes)
 
 
-def refuse_table_options(path: PathLike, choices: Choices, schema: PathLike | None) -> None:
-    """An `.npz` file takes none."""
-    if schema is not None or choices != Choices():
+def read_arrays(
+    source: Source, choices: Choices | None = None, schema: PathLike | None = None
+) -> Arrays:
+    """An `.npz` file, which takes no options for columns."""
+    path = Path(source_name(source))
+    if schema is not None or choices not in (None, Choices()):
         hint = "an .npz file names its own inputs and labels"
         raise InputError(f"{path} has no columns for the table options to apply to", hint)
+    return Arrays(path)
 
 
 def load_examples(
-    path: PathLike,
+    source: Source,
     preprocessing: Mapping[str, Any],
     vocabulary: Vocabulary,
     layout: Layout | None = None,
+    needed: Collection[str] | None = None,
 ) -> tuple[Samples, tuple[str, ...]]:
-    """A file read as a model's training data was, and notes. Absent labels are NaN."""
-    if holds_arrays(path):
-        arrays = Arrays(Path(path))
+    """Data read as a model's training data was, and notes. Absent labels are NaN."""
+    if holds_arrays(source):
+        arrays = read_arrays(source)
         return arrays.examples(vocabulary), arrays.notes
-    schema = _stored_schema(path, preprocessing)
-    examples, notes = encode(read_table(path, layout), schema, vocabulary)
-    return examples, tuple(notes)
+    schema, notes = _stored_schema(source, preprocessing), []
+    table = read_table(source, layout, blank=True)
+    has_targets = any(table.find(column.name) for column in schema.having("target"))
+    if has_targets and table.layout.delimiter and (blank := table.blank()).any():
+        notes = [f"left out for being empty: {rows_in_words(table.rows[blank].tolist())}"]
+        table = table.take(~blank)
+    samples, more, _ = encode(table, schema, vocabulary, needed)
+    return samples, (*notes, *more)
+
+
+def load_decidable(
+    source: Source,
+    preprocessing: Mapping[str, Any],
+    vocabulary: Vocabulary,
+    layout: Layout | None = None,
+    needed: Collection[str] | None = None,
+    *,
+    lenient: bool = True,
+) -> Reading:
+    """Each row of a table, whatever its targets hold: as an example, or with its fault."""
+    schema = _stored_schema(source, preprocessing)
+    columns = (Column(c.name, "ignore") if c.role == "target" else c for c in schema.columns)
+    table, schema = read_table(source, layout, blank=True), replace(schema, columns=tuple(columns))
+    return encode(table, schema, vocabulary, needed, lenient=lenient)
 
 
 def load_to_decide(
-    path: PathLike, preprocessing: Mapping[str, Any], vocabulary: Vocabulary, layout: Layout
+    source: Source,
+    preprocessing: Mapping[str, Any],
+    vocabulary: Vocabulary,
+    layout: Layout | None = None,
+    needed: Collection[str] | None = None,
 ) -> tuple[Samples, list[str]]:
     """Every row of a table, whatever its target columns hold."""
-    schema = _stored_schema(path, preprocessing)
-    columns = (Column(c.name, "ignore") if c.role == "target" else c for c in schema.columns)
-    return encode(read_table(path, layout), replace(schema, columns=tuple(columns)), vocabulary)
+    return load_decidable(source, preprocessing, vocabulary, layout, needed, lenient=False)[:2]
 
 
 def load_to_score(
-    path: PathLike, preprocessing: Mapping[str, Any], vocabulary: Vocabulary, layout: Layout
+    source: Source,
+    preprocessing: Mapping[str, Any],
+    vocabulary: Vocabulary,
+    layout: Layout | None = None,
+    needed: Collection[str] | None = None,
 ) -> tuple[Samples, list[str], int]:
     """The rows of a table that training would take, notes, and the number of other rows."""
-    schema = _stored_schema(path, preprocessing)
-    table = with_missing(read_table(path, layout), schema)
+    schema = _stored_schema(source, preprocessing)
+    table = with_missing(read_table(source, layout), schema)
     targets = [column.name for column in schema.having("target") if table.find(column.name)]
     kept, dropped = with_targets(table, targets)
-    examples, notes = encode(kept, schema, vocabulary)
-    return examples, dropped + notes, len(table) - len(kept)
-
-
-def _stored_schema(path: PathLike, preprocessing: Mapping[str, Any]) -> Schema:
-    if "schema" not in preprocessing:
-        hint = 'save the inputs as the array "inputs" of an .npz file'
-        raise InputError(f"this model was not trained on a table, so it cannot read {path}", hint)
-    return Schema.from_json(preprocessing["schema"])
+    samples, notes, _ = encode(kept, schema, vocabulary, needed)
+    return samples, dropped + notes, len(table) - len(kept)
 
 
 def schema_text(preprocessing: Mapping[str, Any]) -> str | None:
@@ -90,55 +129,11 @@ def schema_text(preprocessing: Mapping[str, Any]) -> str | None:
     return Schema.from_json(preprocessing["schema"]).dumps() if "schema" in preprocessing else None
 
 
-def holds_arrays(path: PathLike) -> bool:
-    """Whether a file is read as `.npz` rather than as a table."""
-    return Path(path).suffix.lower() == ".npz"
-
-
-def table_schema(
-    table: Table, choices: Choices, path: PathLike | None
-) -> tuple[Table, Schema, list[str]]:
-    """The rows to train on, their schema (guessed, or from the file at `path`), and notes."""
-    if path is None:
-        table, dropped = with_targets(table, expand_names(table, choices.targets))
-        schema, guessed = guess_schema(table, choices)
-    else:
-        schema, guessed = revise_schema(Schema.load(path), table, choices)
-        table = replace(table, missing=schema.missing_values)
-        table, dropped = with_targets(table, [column.name for column in schema.having("target")])
-    return table, schema, dropped + guessed
-
-
-def _table_problem(table: Table, choices: Choices, path: PathLike | None) -> Problem[Samples]:
-    table, schema, guessed = table_schema(table, choices, path)
-    for column in schema.having("concept"):
-        table.require(column.name)
-    vocabulary = schema.vocabulary()
-    schema = replace(schema, columns=tuple(map(_pinned, schema.columns)))
-    examples, unseen = encode(table, schema, vocabulary)
-    notes = (*guessed, *unseen, *screen(table, schema))
-    problem = Problem(vocabulary, examples, preprocessing={"schema": schema.to_json()}, notes=notes)
-    return _with_encoder(problem) if schema.having("input") else problem
-
-
-def with_targets(table: Table, targets: list[str]) -> tuple[Table, list[str]]:
-    """A row with no target, such as a row of totals, shapes neither the schema nor the model."""
-    rows = table.frame.index
-    keep = rows.isin([row for name in targets for row in table.cells(name).index])
-    if keep.all() or not targets:
-        return table, []
-    if not keep.any():
-        raise InputError(f'{table.path}: the target "{targets[0]}" has no values')
-    note = f"left out for want of a target: {rows_in_words(rows[~keep].tolist())}"
-    return replace(table, frame=table.frame[keep]), [note]
-
-
-def _pinned(column: Column) -> Column:
-    if isinstance(column, Embedded) and column.role == "input" and not column.probe:
-        return replace(column, probe=column.load().probe)
-    return column
-
-
-def _with_encoder(problem: Problem[Samples]) -> Problem[Samples]:
-    inputs = problem.train.inputs
-    return replace(problem, encoder=mlp_for(inputs, len(problem.vocabulary.concepts)))
+def _stored_schema(source: Source, preprocessing: Mapping[str, Any]) -> Schema:
+    if "schema" not in preprocessing:
+        raise InputError(
+            f"this model was not trained on a table, so it cannot read {source_name(source)}",
+            'save the inputs as the array "inputs" of an .npz file; '
+            "in Python, pass an array such as frame[columns].to_numpy(float)",
+        )
+    return Schema.from_json(preprocessing["schema"])

@@ -2,19 +2,29 @@
 
 import json
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields, replace
 from typing import Any, Self, get_args, get_origin
 
 from cmr_model.core.vocabulary import Vocabulary
-from cmr_model.tables.columns import KINDS, Categorical, Column, Role, Valued
+from cmr_model.tables.columns import (
+    KINDS,
+    Categorical,
+    Column,
+    Numeric,
+    Role,
+    Valued,
+    as_cut,
+    as_cuts,
+    cut_text,
+)
 from cmr_model.tables.table import column_name
 from cmr_model.tables.values import MISSING
 from cmr_verify import InputError
-from cmr_verify.toolkit import PathLike, did_you_mean, read_text
+from cmr_verify.toolkit import Cut, PathLike, did_you_mean, read_text
 
 FORMAT = "cmr-schema"
-VERSION = 1
+VERSION = 2  # It adds `decimal`, and cuts as text. A schema that needs neither is written as 1.
 
 _TOP_LEVEL = {
     "format": str,
@@ -47,21 +57,48 @@ class Schema:
         concepts, targets = self.labels("concept"), self.labels("target")
         if not concepts or not targets:
             raise InputError(f"no column has the role {'target' if concepts else 'concept'}")
-        one = targets[0] if len(targets) == 1 else None
+        _refuse_clashes(concepts + targets)
         return Vocabulary(
             concepts=[name for column in concepts for name in column.names + column.missing_names],
-            tasks=[name for column in targets for name in column.names],
+            tasks=self.tasks,
             groups=[column.group for column in concepts if column.group],
-            exclusive=isinstance(one, Categorical) and len(one.names) > 1,
+            exclusive=self.exclusive,
         )
+
+    @property
+    def tasks(self) -> list[str]:
+        """What the targets give."""
+        return [name for column in self.labels("target") for name in column.names]
+
+    @property
+    def exclusive(self) -> bool:
+        """Whether the tasks are the classes of one column."""
+        targets = self.labels("target")
+        return len(targets) == 1 and isinstance(targets[0], Categorical) and len(self.tasks) > 1
+
+    def with_cuts(
+        self, cuts: Mapping[str, Iterable[Cut | float | str]], *, keep: bool = False
+    ) -> Self:
+        """With these cuts for some numeric columns, beside their own if `keep`.
+
+        A column that is left with none is ignored.
+        """
+        columns = {column.name: column for column in self.columns}
+        for name, given in cuts.items():
+            if not isinstance(column := columns.get(name), Numeric):
+                raise InputError(f'the schema has no numeric column "{name}" to cut')
+            new = as_cuts([*given, *column.cuts] if keep else given)
+            columns[name] = replace(column, cuts=new) if new else Column(name, "ignore")
+        return replace(self, columns=tuple(columns.values()))
 
     def to_json(self) -> dict[str, Any]:
         """The schema as JSON values."""
+        columns = [_column_to_json(column) for column in self.columns]
         return {
             "format": FORMAT,
-            "version": VERSION,
+            "version": VERSION if any(map(_is_new, columns)) else 1,
             "missing_values": list(self.missing_values),
-            "columns": [_column_to_json(column) for column in self.columns],
+            "columns": columns,
         }
 
     def dumps(self) -> str:
@@ -80,10 +117,12 @@ class Schema:
         if type(version) is int and version > VERSION:
             newer = f"schema version {version} is newer than this release reads ({VERSION})"
             raise InputError(newer, "upgrade cmr-verify")
-        if version != VERSION:
-            raise InputError(f'"version" must be {VERSION}')
+        if version not in (1, VERSION):
+            raise InputError(f'"version" must be 1 or {VERSION}')
         top = _typed(document, _TOP_LEVEL, "the top level")
         columns = tuple(_column(entry, at) for at, entry in enumerate(top.get("columns", ())))
+        if version == 1 and any(map(_is_new, top.get("columns", ()))):
+            raise InputError(f'"decimal" and a cut such as ">5000" need "version": {VERSION}')
         return cls(columns, top.get("missing_values", MISSING))
 
     @classmethod
@@ -108,7 +147,34 @@ def _column_to_json(column: Column) -> dict[str, Any]:
         value = getattr(column, field.name)
         if value != field.default or (field.name == "missing" and column.role != "target"):
             entry[field.name] = list(value) if isinstance(value, tuple) else value
+    if "cuts" in entry:
+        entry["cuts"] = [_cut_to_json(cut) for cut in entry["cuts"]]
     return entry
+
+
+def _cut_to_json(cut: Cut) -> float | str:
+    """25 rather than 25.0, and text for what a JSON number cannot say."""
+    number = float(cut.value)
+    if as_cut(number) != cut:
+        return cut_text(cut)
+    return int(number) if number % 1 == 0 and abs(number) < 2**53 else number
+
+
+def _is_new(entry: Mapping[str, Any]) -> bool:
+    return "decimal" in entry or any(isinstance(cut, str) for cut in entry.get("cuts", ()))
+
+
+def _refuse_clashes(columns: Iterable[Valued]) -> None:
+    owners: dict[str, Valued] = {}
+    for column in columns:
+        for name in column.names + column.missing_names:
+            if name in owners:
+                raise InputError(
+                    f'the columns "{owners[name].name}" and "{column.name}" '
+                    f'both give the name "{name}"',
+                    "rename a column or a value, or pass --ignore with one of the columns",
+                )
+            owners[name] = column
 
 
 def _column(entry: Mapping[str, Any], at: int) -> Column:
@@ -138,6 +204,8 @@ def _typed(entry: Mapping[str, Any], types: Mapping[str, Any], place: str) -> di
 
 
 def _is_a(value: object, wanted: Any) -> bool:
+    if wanted is Cut:
+        return as_cut(value) is not None if isinstance(value, str) else _is_a(value, float)
     if get_origin(wanted) is tuple:
         return isinstance(value, list) and all(_is_a(item, get_args(wanted)[0]) for item in value)
     return type(value) is (get_origin(wanted) or wanted) or (wanted is float and type(value) is int)
@@ -147,6 +215,8 @@ def _in_words(wanted: Any) -> str:
     if get_origin(wanted) is tuple:
         return f"a list, each item {_in_words(get_args(wanted)[0])}"
     words = {str: "a string in quotes", bool: "true or false", dict: "an object"}
+    if wanted is Cut:
+        return 'a number, or a strict cut such as ">5000"'
     return words.get(get_origin(wanted) or wanted, "a number")
 
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+from decimal import Decimal
 from itertools import pairwise
 from unicodedata import normalize
 
@@ -19,21 +20,33 @@ _NUMBERS = {  # By decimal mark. The other mark, a space or an apostrophe may se
     )
     for mark, other in (".,", ",.")
 }
-_POINT_ONLY = re.compile(r"-?\d{1,99}\.(\d\d?|\d{4,})")  # Most of a large table, so read first.
 _WHOLE = re.compile(r"(-?(?:0|[1-9]\d*))[.,](?!000$)0+")  # 2.0, but 2.000 may be two thousand.
+_PLUS = re.compile(r"\+(?:0|[1-9]\d*)([.,]\d+)?")
+CODE = re.compile(r"0\d+")  # Such as 007, which is not 7.
 
 
 def readings(cell: str) -> dict[str, float]:
     """The finite number that a cell spells, under each decimal mark for which it is one."""
-    if _POINT_ONLY.fullmatch(cell):
-        return {".": float(cell)}
+    found = {mark: float(digits) for mark, digits in _digits(cell).items()}
+    return {mark: number for mark, number in found.items() if math.isfinite(number)}
+
+
+def exactly(cell: str, near: float) -> Decimal:
+    """The reading of a cell that rounds to this float, with all its digits."""
+    digits = next(digits for digits in _digits(cell).values() if float(digits) == near)
+    try:
+        return Decimal(digits)
+    except ArithmeticError:  # An exponent that is beyond even a Decimal.
+        return Decimal(near)
+
+
+def _digits(cell: str) -> dict[str, str]:
     text = normalize("NFKC", cell).replace("−", "-")
-    found = {
-        mark: float(re.sub(rf"[^-+\deE{mark}]", "", text).replace(mark, "."))
+    return {
+        mark: re.sub(rf"[^-+\deE{mark}]", "", text).replace(mark, ".")
         for mark, pattern in _NUMBERS.items()
         if pattern.fullmatch(text)
     }
-    return {mark: number for mark, number in found.items() if math.isfinite(number)}
 
 
 def plain(number: float) -> str:
@@ -52,7 +65,8 @@ def spelling(cell: str) -> str:
 
 def identity(cell: str) -> str:
     """Equal for two spellings of one category. Case counts in a single letter, and as in `mW`."""
-    text = normalize("NFKC", spelling(cell)).removesuffix(".")
+    text = normalize("NFKC", spelling(cell[1:] if _PLUS.fullmatch(cell) else cell))
+    text = text.removesuffix(".")
     if text.casefold() in _TRUTHS:
         return str(int(_TRUTHS[text.casefold()]))
     code = len(text) == 1 or any(a.islower() and b.isupper() for a, b in pairwise(text))
@@ -62,3 +76,11 @@ def identity(cell: str) -> str:
 def truth(cell: str) -> bool | None:
     """The truth value that a cell spells, if any."""
     return (_TRUTHS | _LETTERS).get(identity(cell).casefold())
+
+
+def label_value(cell: str) -> float | None:
+    """The number or the truth value that a class label stands for, if any."""
+    if (value := truth(cell)) is not None:
+        return float(value)
+    ways = readings(cell)
+    return ways.get(".", ways.get(","))

@@ -67,7 +67,7 @@ PathFinder.find_spec = lambda name, *rest: None if name == "torch" else find(nam
 import cmr_model, cmr_model.cli
 from cmr_model import Evaluation, Predictions, Vocabulary, load, train
 from cmr_model.tables.files import load_problem
-from cmr_model.tables.guess import Choices
+from cmr_model.tables.choices import Choices
 print(len(load_problem({str(table)!r}, Choices(("kind",))).train))
 try:
     cmr_model.Reasoner

@@ -7,7 +7,7 @@ import torch
 
 from cmr_model import SelfExplainer
 from cmr_model.tables import features, files
-from cmr_model.tables.guess import Choices
+from cmr_model.tables.choices import Choices
 
 SECONDS = np.arange(120) % 60
 LATE = (SECONDS >= 30).astype(int)

@@ -15,7 +15,7 @@ from cmr_model.encoders.finetuning import Tuning, fine_tune
 from cmr_model.encoders.images import open_image
 from cmr_model.encoders.pretrained import Pretrained
 from cmr_model.tables import files
-from cmr_model.tables.guess import Choices
+from cmr_model.tables.choices import Choices
 from cmr_verify import InputError
 from tests.model.toys import tensors
 

@@ -3,7 +3,7 @@ import pytest
 
 from cmr_model import Reasoner
 from cmr_model.tables import files
-from cmr_model.tables.guess import Choices
+from cmr_model.tables.choices import Choices
 from cmr_verify import InputError
 from tests.model.toys import tensors
 

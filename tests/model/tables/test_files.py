@@ -7,8 +7,8 @@ import torch
 
 from cmr_model import Reasoner
 from cmr_model.tables import files
+from cmr_model.tables.choices import Choices
 from cmr_model.tables.files import schema_text
-from cmr_model.tables.guess import Choices
 from cmr_verify import Group, InputError, Rule, Rulebook, Task, check
 from tests.model.toys import tensors
 
@@ -45,7 +45,7 @@ def read(write, loans):
 
 def test_columns_become_concepts_and_groups(loans):
     assert loans.vocabulary.groups == (
-        Group("age", "ordered", ("age>=25", "age>=45")),
+        Group("age", "ordered", ("age>=25", "age>=45"), "age=missing"),
         Group("job", "at_most_one", ("job=none", "job=paid", "job=missing")),
     )
     assert true_names(loans.vocabulary.concepts, loans.train.inputs) == [
@@ -119,11 +119,11 @@ def test_repeated_cuts_add_up(write):
     assert problem.vocabulary.groups[0].concepts == ("age>=25", "age>=40")
 
 
-def test_one_assumption_tells_the_verifier_that_a_missing_number_reaches_no_cut(write, loans):
+def test_the_group_tells_the_verifier_that_a_missing_number_reaches_no_cut(write, loans):
     names, task = loans.vocabulary, Task("loan=yes", [Rule(1, positive=("age>=45",))])
     rulebook = Rulebook(names.concepts, [task], names.groups)
     claim = 'property: "age=missing" -> !"loan=yes"\n'
-    assert not check(rulebook, write(claim, "bare.prop")).ok
+    assert check(rulebook, write(claim, "bare.prop")).ok
     assumed = 'assume: "age=missing" -> !"age>=25"\n' + claim
     assert check(rulebook, write(assumed, "assumed.prop")).ok
 

@@ -1,11 +1,15 @@
 import csv
 import io
+from functools import partial
 
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cmr_model.tables.table import Layout, read_table
+from cmr_model.tables.decimals import read_numbers
+from cmr_model.tables.sources import read_table
+from cmr_model.tables.table import Layout
 from cmr_model.tables.values import identity, plain, readings
 from cmr_verify import InputError
 
@@ -15,7 +19,12 @@ SEMICOLONS = "age;job;loan\n31;a, b;yes\n45;café;no\n52;none;no\n"
 
 
 def cells(path, **layout):
-    return read_table(path, Layout(**layout)).frame.to_dict("list")
+    table = read_table(path, Layout(**layout))
+    return {name: table.texts(name) for name in table.columns}
+
+
+def numbers_of(table, name):
+    return pd.Series(read_numbers(table, name).values, table.rows).dropna()
 
 
 SAVED = {
@@ -93,7 +102,7 @@ def test_an_impossible_layout_is_refused(write, layout):
 
 
 def test_rows_are_numbered_as_in_a_spreadsheet(write):
-    assert list(read_table(write('\na,b\n1,"two\nlines"\n\n3,4\n')).frame.index) == [3, 5]
+    assert list(read_table(write('\na,b\n1,"two\nlines"\n\n3,4\n')).rows) == [3, 5]
 
 
 def test_unnamed_row_labels_get_a_name(write):
@@ -112,7 +121,7 @@ def test_unnamed_row_labels_get_a_name(write):
     ],
 )
 def test_numbers_are_read_by_the_decimal_mark_that_their_column_shows(write, text, numbers):
-    assert read_table(write(text)).numbers("x").tolist() == numbers
+    assert numbers_of(read_table(write(text)), "x").tolist() == numbers
 
 
 @pytest.mark.parametrize(
@@ -126,9 +135,9 @@ def test_numbers_are_read_by_the_decimal_mark_that_their_column_shows(write, tex
 )
 def test_a_number_with_two_readings_needs_the_decimal_mark(write, text):
     with pytest.raises(InputError, match=r'(?s)row 3, column "x".*1234 or 1.234.*--decimal'):
-        read_table(write(text)).numbers("x")
-    assert read_table(write(text), Layout(decimal=".")).numbers("x").tolist() == [7, 1234]
-    assert read_table(write(text), Layout(decimal=",")).numbers("x").tolist() == [7, 1.234]
+        numbers_of(read_table(write(text)), "x")
+    assert numbers_of(read_table(write(text), Layout(decimal=".")), "x").tolist() == [7, 1234]
+    assert numbers_of(read_table(write(text), Layout(decimal=",")), "x").tolist() == [7, 1.234]
 
 
 @pytest.mark.parametrize("order", ["xy", "yx"])
@@ -136,26 +145,29 @@ def test_a_number_with_two_readings_needs_the_decimal_mark(write, text):
 def test_a_decimal_comma_among_the_numbers_read_makes_a_point_ambiguous(write, row, order):
     path = write(f"x,y\n18.500,900\n{row}\n")
     with pytest.raises(InputError, match=r'(?s)row 2, column "x".*18.5 or 18500.*900,5.*--decimal'):
-        list(map(read_table(path).numbers, order))
-    assert read_table(path, Layout(decimal=",")).numbers("x")[2] == 18500
+        list(map(partial(numbers_of, read_table(path)), order))
+    assert numbers_of(read_table(path, Layout(decimal=",")), "x")[2] == 18500
 
 
 def test_a_code_for_missing_is_never_read_as_a_number(write):
     with pytest.raises(InputError, match=r'(?s)row 3, column "x".*--missing "-999.000"'):
-        read_table(write("x,y\n1.5,a\n-999.000,b\n"), Layout(missing=("-999",))).numbers("x")
+        numbers_of(read_table(write("x,y\n1.5,a\n-999.000,b\n"), Layout(missing=("-999",))), "x")
 
 
 @pytest.mark.parametrize("cell", ["inf", "1e999", "#DIV/0!", "about 3", "1_000", "1.2.3", "-"])
 def test_a_cell_that_is_no_number_is_refused_until_it_is_declared_missing(write, cell):
     path = write(f"x,y\n1,a\n{cell},b\n")
     with pytest.raises(InputError, match=r'(?s)row 3, column "x".*--missing'):
-        read_table(path).numbers("x")
-    assert read_table(path, Layout(missing=(cell,))).numbers("x").to_dict() == {2: 1}
+        numbers_of(read_table(path), "x")
+    assert numbers_of(read_table(path, Layout(missing=(cell,))), "x").to_dict() == {2: 1}
 
 
 def test_a_numeric_code_for_missing_matches_any_spelling_of_that_number_and_no_word(write):
     table = read_table(write("x,y\n0.0,no\n3,yes\n"), Layout(missing=("0",)))
-    assert (table.cells("x").tolist(), table.cells("y").tolist()) == (["3"], ["no", "yes"])
+    assert tuple(table.texts(name, table.values(name).present) for name in "xy") == (
+        ["3"],
+        ["no", "yes"],
+    )
 
 
 def test_spellings_of_one_category_are_equal_and_codes_are_not():
@@ -182,4 +194,4 @@ def test_whatever_a_csv_writer_saves_reads_back(tmp_path_factory, rows, delimite
     csv.writer(text, delimiter=delimiter).writerows([("p", "q"), *rows])
     path = tmp_path_factory.getbasetemp() / "written.csv"
     path.write_bytes(text.getvalue().encode())
-    assert list(read_table(path).frame.itertuples(index=False, name=None)) == rows
+    assert list(zip(*cells(path).values(), strict=True)) == rows

@@ -1,0 +1,56 @@
+"""What a table may be read from."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import IO, Any, TypeAlias
+
+import pandas as pd
+
+from cmr_model.tables.delimited import read_delimited
+from cmr_model.tables.frames import NAME, as_frame, read_frame
+from cmr_model.tables.lines import read_blocks
+from cmr_model.tables.table import Layout, Table
+from cmr_verify import InputError
+from cmr_verify.toolkit import PathLike
+
+Records: TypeAlias = Mapping[str, Any] | Iterable[Mapping[str, Any]]
+Source: TypeAlias = PathLike | IO[str] | IO[bytes] | pd.DataFrame | Records
+
+
+def read_table(source: Source, layout: Layout | None = None, *, blank: bool = False) -> Table:
+    """A file's rows of empty cells are left out, unless `blank`. A DataFrame keeps them."""
+    layout, name = layout or Layout(), source_name(source)
+    data: Any = source
+    if isinstance(data, pd.DataFrame):
+        return read_frame(data, layout)
+    if isinstance(data, str | os.PathLike) or hasattr(data, "read"):
+        blocks = read_blocks(data, name, layout.encoding)
+        table = read_delimited(blocks, name, Path(name).parent, layout)
+        return table if blank else table.take(~table.blank())
+    if not isinstance(data, Iterable) or isinstance(data, bytes):
+        hint = "pass a path, an open file, a DataFrame, or records (dicts)"
+        raise InputError(f"cannot read a table from {type(data).__name__}", hint)
+    return read_frame(as_frame(data), layout)
+
+
+def is_source(data: object) -> bool:
+    """Whether this names its columns, as arrays, tensors and data sets do not."""
+    if isinstance(data, str | os.PathLike | pd.DataFrame | Mapping) or hasattr(data, "read"):
+        return True
+    return isinstance(data, Sequence) and len(data) > 0 and isinstance(data[0], Mapping)
+
+
+def holds_arrays(source: Source) -> bool:
+    """Whether this is the path of an `.npz` file."""
+    return isinstance(source, str | os.PathLike) and Path(source).suffix.lower() == ".npz"
+
+
+def source_name(source: Source) -> str:
+    """What messages call it."""
+    if isinstance(source, str | os.PathLike):
+        return str(Path(source))
+    if isinstance(source, pd.DataFrame) or not hasattr(source, "read"):
+        return NAME
+    name = getattr(source, "name", None)
+    return name if isinstance(name, str) else "the file"
