@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
 
@@ -28,9 +28,6 @@ class Choices:
     text: tuple[str, ...] = ()
     image: tuple[str, ...] = ()
     encoder: str | None = None
-    # What a specification compares: a column, a number, and whether the cut is strict. Each is
-    # added to the column's other cuts, and is passed over where that is no concept of numbers.
-    more_cuts: tuple[tuple[str, float | Decimal, bool], ...] = field(default=(), compare=False)
 
     def __post_init__(self) -> None:
         if self.positive is not None:  # From Python it may be the label itself, 1 or True.
@@ -47,11 +44,6 @@ class Chosen:
         self.cuts: dict[str, tuple[Cut, ...]] = {}
         for name, cuts in (_parse_cut(table, text) for text in choices.cuts):
             self.cuts[name] = self.cuts.get(name, ()) + cuts
-        self.more_cuts: dict[str, tuple[Cut, ...]] = {}
-        for column, number, strict in choices.more_cuts:
-            if found := table.find(column):
-                cut = Cut(Decimal(str(number)), strict)
-                self.more_cuts[found] = (*self.more_cuts.get(found, ()), cut)
         self.named = {
             "--target": expand_names(table, choices.targets),
             "--ignore": expand_names(table, choices.ignore),

@@ -4,7 +4,7 @@ Where a function takes `needed`, a plain table may lack the columns that give no
 concepts.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -21,7 +21,7 @@ from cmr_model.tables.sources import Source, holds_arrays, read_table, source_na
 from cmr_model.tables.table import Layout, rows_in_words
 from cmr_model.tables.training import TrainingTable, with_targets
 from cmr_verify import InputError
-from cmr_verify.toolkit import PathLike
+from cmr_verify.toolkit import Cut, PathLike
 
 
 def read_training(
@@ -39,10 +39,15 @@ def load_problem(
     choices: Choices | None = None,
     layout: Layout | None = None,
     schema: PathLike | None = None,
+    more_cuts: Callable[[Vocabulary], Mapping[str, Iterable[Cut]]] | None = None,
 ) -> Problem[Samples]:
-    """Data as a problem, with all its labelled rows in `train`."""
+    """Data as a problem, with all its labelled rows in `train`.
+
+    `more_cuts` is given a table's vocabulary, and names further cuts for its numbers.
+    """
     if not holds_arrays(source):
-        return read_training(source, choices, layout, schema).problem()
+        data = read_training(source, choices, layout, schema)
+        return (data.keeping(more_cuts(data.schema.vocabulary())) if more_cuts else data).problem()
     arrays = read_arrays(source, choices, schema)
     vocabulary = arrays.vocabulary()
     encoder = mlp_for(arrays.inputs, len(vocabulary.concepts))

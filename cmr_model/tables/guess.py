@@ -54,8 +54,6 @@ def _guessed(table: Table, name: str, chosen: Chosen, notes: list[str]) -> Colum
         if name in chosen.named[f"--{kind.kind}"]:
             return kind(name, role, chosen.encoder or DEFAULTS[kind.kind])
     guess = Guess(table, name, chosen.cuts.get(name, ()), name in chosen.named["--categorical"])
-    if role == "concept" and name in chosen.more_cuts:
-        guess.prefer_numbers()
     if role != "target" and (reason := guess.useless()):
         notes.append(f'column "{name}" is left out: {reason}')
         return Column(name, "ignore")

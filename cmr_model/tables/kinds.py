@@ -36,12 +36,6 @@ class Guess:
         self._numeric = self.cells.texts.marks > 0
         self._mostly_numbers = self.cells.share(self._numeric) > 0.5
 
-    def prefer_numbers(self) -> None:
-        """Take it for numbers if it holds nothing else, be they an id or just 0 and 1."""
-        if self.cells.share(self._numeric) == 1 and not (self.categorical or self._share(CODE)):
-            numbers = read_numbers(self.table, self.name).values
-            self.cuts = self.cuts or as_cuts(quantile_cuts(numbers))
-
     def useless(self) -> str | None:
         """Why nothing should be learned from the column, if so."""
         cells, distinct = self.cells, self._distinct

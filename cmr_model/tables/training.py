@@ -57,10 +57,8 @@ class TrainingTable:
         for column in schema.having("concept"):
             table.require(column.name)
         numeric = [c.name for c in schema.having("concept") if isinstance(c, Numeric)]
-        kept = {name: chosen.more_cuts.get(table.require(name), ()) for name in numeric}
-        schema = schema.with_cuts(kept, keep=True)
         free = () if path else tuple(name for name in numeric if name not in chosen.cuts)
-        return cls(table, schema, free, kept, (*dropped, *guessed, *_one_sided(table, schema)))
+        return cls(table, schema, free, {}, (*dropped, *guessed, *_one_sided(table, schema)))
 
     def __len__(self) -> int:
         return len(self.table)
@@ -77,6 +75,11 @@ class TrainingTable:
         schema = self.schema.with_cuts(cuts, keep=keep)
         left = {column.name for column in schema.having("concept")}
         return replace(self, schema=schema, open=tuple(name for name in self.open if name in left))
+
+    def keeping(self, cuts: Mapping[str, Iterable[Cut]]) -> Self:
+        """With these cuts too, such as a specification's, whatever others are chosen later."""
+        kept = {name: tuple(given) for name, given in cuts.items()}
+        return replace(self, kept=kept).with_cuts(kept, keep=True)
 
     def numbers(self, name: str) -> Floats:
         """A numeric column, with NaN where it is absent."""

@@ -12,6 +12,7 @@ import pytest
 from cmr_model.tables import files
 from cmr_model.tables.choices import Choices
 from cmr_verify import InputError
+from cmr_verify.toolkit import Cut
 from tests.model.tables.helpers import column, decide, learn, true
 
 TEXT = """\
@@ -109,8 +110,8 @@ def test_what_is_no_table_is_refused(source, message):
 
 
 def test_a_training_table_can_be_cut_anew_and_keeps_the_cuts_of_a_specification(write):
-    more = (("Age", 18, False), ("rate", 0.1, True), ("job", 1, False), ("none", 1, False))
-    data = files.read_training(write(TEXT), Choices(("y",), cuts=("rate=2",), more_cuts=more))
+    data = files.read_training(write(TEXT), Choices(("y",), cuts=("rate=2",)))
+    data = data.keeping({"age": [Cut(Decimal(18))], "rate": [Cut(Decimal("0.1"), True)]})
     assert data.open == ("age",)
     data = data.take([3, 0]).with_cuts({"age": [40, ">20"]})
     names = data.schema.vocabulary().concepts
@@ -119,5 +120,7 @@ def test_a_training_table_can_be_cut_anew_and_keeps_the_cuts_of_a_specification(
     assert data.concepts()[:, :4].tolist() == [[1, 1, 1, 0], [1, 0, 0, 0]]
     assert np.array_equal(data.concepts(), data.problem().train.inputs)
     assert np.array_equal(data.tasks(), data.problem().train.tasks)
-    flags = learn(column([0, 1]), more_cuts=(("x", 0, True),))
-    assert flags.vocabulary.concepts == ("x>0", "x>=1")
+    flags = files.load_problem(
+        column([1, 2]), Choices(("y",)), more_cuts=lambda _: {"x": [Cut(Decimal(0), True)]}
+    )
+    assert flags.vocabulary.concepts == ("x>0", "x>=2")
