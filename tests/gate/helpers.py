@@ -89,7 +89,11 @@ def looks_green(form, text):
     if form == "json":
         return json.loads(text)["ok"]
     if form == "junit":
-        return not any(case.is_failure or case.is_error for case in junit_cases(text))
+        return not any(
+            isinstance(each, junitparser.Failure | junitparser.Error)
+            for case in junit_cases(text)
+            for each in case.result
+        )
     if form == "sarif":
         (run,) = json.loads(text)["runs"]
         return all(result["level"] != "error" for result in run["results"])
