@@ -7,6 +7,7 @@ import click
 from cmr_verify.cli import common
 from cmr_verify.files import read_text
 from cmr_verify.language.rules import parse_rulebook
+from cmr_verify.reports.outline import guards_text
 from cmr_verify.reports.words import counted
 from cmr_verify.rulebook.model import Rulebook
 from cmr_verify.rulebook.roles import LAYOUTS, load_array
@@ -45,7 +46,8 @@ def command(
         raise click.UsageError("A role tensor needs --layout, --concepts and --tasks.")
     common.emit(rulebook.dumps(), output)
     rules = counted(sum(len(task.rules) for task in rulebook.tasks), "rule")
-    click.echo(f"Imported {rules} for {counted(len(rulebook.tasks), 'task')}.", err=True)
+    guards = f", with {said}" if (said := guards_text(rulebook)) else ""
+    click.echo(f"Imported {rules} for {counted(len(rulebook.tasks), 'task')}{guards}.", err=True)
 
 
 def _names(path: str) -> list[str]:

@@ -4,13 +4,16 @@ What the lines say of an outcome is true of every input that fits what they say 
 """
 
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import repeat
 
+from cmr_verify.checking.pairing import concept_part
 from cmr_verify.checking.results import Counterexample, Report, Witness
+from cmr_verify.language.rules import source_of
 from cmr_verify.logic.blame import blame
-from cmr_verify.logic.formula import Formula
+from cmr_verify.logic.formula import Formula, parts
 from cmr_verify.logic.pairs import operands
 from cmr_verify.logic.scope import Scope
-from cmr_verify.reports.ranges import quantities
+from cmr_verify.reports.ranges import concepts_of, numbers_by_concept
 from cmr_verify.reports.selections import Narrator, Step
 from cmr_verify.reports.words import (
     LONGEST_INPUT,
@@ -22,16 +25,18 @@ from cmr_verify.reports.words import (
     rule_text,
     why_false,
 )
-from cmr_verify.rulebook.model import Rulebook
+from cmr_verify.rulebook.model import Decision, Rulebook
 
 Field = tuple[str, Iterable[str]]
 
 _MOST_TASKS = 6
 _SELECTOR_ONLY = (
-    "Only the selector: it {} a rule that does not fire when another does.",
+    "Only the selector: it {picks} a rule that does not fire when another does.",
     "With a selector that picks a firing rule whenever there is one, this instance holds.",
 )
-_SELECTOR_DIFFERS = "The selector: no rule tells these inputs apart, but it {} different rules."
+_SELECTOR_DIFFERS = (
+    "The selector: no rule{veto} tells these inputs apart, but it {picks} different rules."
+)
 
 
 def counterexample_fields(example: Counterexample, report: Report) -> Iterator[Field]:
@@ -39,7 +44,9 @@ def counterexample_fields(example: Counterexample, report: Report) -> Iterator[F
     for part in counterexample_parts(example, report):
         if isinstance(part, Step):
             label = "" if part.label in ("first", "second") else part.label
-            yield label, [rule_text(part.task, part.rule, report.theory), f"    {part.outcome}"]
+            rule = rule_text(part.task, part.rule, report.theory, part.is_veto)
+            remark = f"  # for {name}" if (name := source_of(part.rule)) else ""
+            yield label, [rule + remark, f"    {part.outcome}"]
         else:
             yield part
 
@@ -49,45 +56,58 @@ def counterexample_parts(example: Counterexample, report: Report) -> Iterator[Fi
     bindings, instance, witness = example.bindings, example.instance, example.witness
     if bindings:
         yield "fails for", [f"{bindings_text(bindings)}: {brief(instance)}"]
+    guarded = not report.theory.guarded.isdisjoint(Scope([instance], report.theory).tasks)
     if witness is None:
-        choice = "that the selector makes" if report.network else "of rules"
+        choice = "of rules" + " that the guards allow" * guarded
+        choice = "that the selector makes" if report.network else choice
         yield "because", [f"no input and no choice {choice} makes it true"]
         return
+    theory = report.theory.with_thresholds(witness.thresholds)
     if witness.other:
-        yield from _pair(witness, witness.other, instance, report.theory)
+        yield from _pair(witness, witness.other, instance, theory)
     else:
-        yield from _single(witness, instance, report.theory)
+        yield from _single(witness, instance, theory)
     if example.cause == "selector":
         lines = [_SELECTOR_DIFFERS] if witness.other else _SELECTOR_ONLY
-        yield "cause", [line.format("picks" if report.network else "may pick") for line in lines]
+        picks, veto = "picks" if report.network else "may pick", " and no veto" * guarded
+        yield "cause", [line.format(picks=picks, veto=veto) for line in lines]
 
 
 def _single(witness: Witness, instance: Formula, theory: Rulebook) -> Iterator[Field | Step]:
     decision, everything = witness.decision, set(theory.concepts)
-    mentioned = Scope([instance], theory).tasks
-    tasks = sorted((t for t in witness.tasks if t in mentioned), key=lambda t: not witness.tasks[t])
+    premises, part, _ = blame(instance, theory, decision)
+    mentioned, blamed = _names(instance), _names(part)
+    tasks = [task for task in theory.in_order(witness.tasks) if task in mentioned]
+    tasks.sort(key=lambda task: (not witness.tasks[task], task not in blamed))
 
-    def tell(known: set[str]) -> tuple[list[Step], set[str]]:
-        narrator = Narrator(decision, theory, known)
-        steps = [list(narrator.steps(task)) for task in tasks]
-        return [step for each in steps[:_MOST_TASKS] for step in each], narrator.needed
-
-    whole = input_text(witness.concepts, theory.concepts, theory)
+    narrator = Narrator(decision, theory, everything)
+    whole = input_text(decision.concepts, theory.concepts, theory)
     if witness.essential is None:
         yield "input", [whole]
-        steps, _ = tell(everything)
     else:
         facts = facts_text(witness.essential, theory)
         yield "input", [f"{facts}  (no other concept matters)" if facts else "any"]
-        steps, needed = tell(known := _settled(witness.essential, theory))
-        premises, part, _ = blame(instance, theory, decision)
-        if not known.issuperset(needed | Scope([*premises, part], theory).direct):
+        brief_one = Narrator(decision, theory, _settled(witness.essential, theory))
+        list(brief_one.steps(tasks))
+        if brief_one.known >= brief_one.needed | Scope([*premises, part], theory).direct:
+            narrator = brief_one
+        else:
             yield "such as", [whole]
-            steps, _ = tell(everything)
-    yield from steps
-    if more := tasks[_MOST_TASKS:]:
-        yield "", [f"and {counted(len(more), 'more task')}: see the JSON"]
+    yield from _first_few(narrator.steps(tasks))
     yield "because", [why_false(instance, theory, decision)]
+
+
+def _names(formula: Formula) -> set[str]:
+    """The concepts and tasks that a formula names itself, and not by way of guards."""
+    atoms = (part for part in parts([formula]) if part.op in ("name", "selected", "fires"))
+    return {part.label if part.op == "name" else part.label[0] for part in atoms}
+
+
+def _first_few(steps: Iterable[Step]) -> Iterator[Field | Step]:
+    listed = list(steps)
+    yield from listed[:_MOST_TASKS]
+    if more := listed[_MOST_TASKS:]:
+        yield "", [f"and {counted(len(more), 'more task')}: see the JSON"]
 
 
 def _settled(values: Mapping[str, bool], theory: Rulebook) -> set[str]:
@@ -95,9 +115,10 @@ def _settled(values: Mapping[str, bool], theory: Rulebook) -> set[str]:
     known = set(values)
     for concept, value in values.items():
         group = theory.group_of.get(concept)
-        if group and group.kind == "ordered":
+        if group and group.kind == "ordered" and concept != group.missing:
             place = group.concepts.index(concept)
             known.update(group.concepts[:place] if value else group.concepts[place:])
+            known.update([group.missing] if value and group.missing else [])
         elif group and value:
             known.update(group.concepts)
     return known
@@ -109,18 +130,28 @@ def _pair(
     """Each concept stands with both inputs or with each. A number's concepts stay together."""
     name, _ = operands(relation)
     first, second = one.decision, other.decision
-    apart, numbers = set(first.concepts ^ second.concepts), quantities(theory)
-    apart.update(*(numbers[concept].concepts for concept in apart if concept in numbers))
+    apart, numbers = set(first.concepts ^ second.concepts), numbers_by_concept(theory)
+    apart.update(*(concepts_of(numbers[concept]) for concept in apart if concept in numbers))
     shared = [concept for concept in theory.concepts if concept not in apart]
-    yield "both", [input_text(one.concepts, shared, theory)]
+    yield "both", [input_text(first.concepts, shared, theory)]
     for label, decision in (("first", first), ("second", second)):
         values = {concept: concept in decision.concepts for concept in apart}
         yield label, [facts_text(values, theory, LONGEST_INPUT) or "no more than that"]
         if relation.op != "rules_ignore":
-            steps = Narrator(decision, theory, set(theory.concepts)).steps(name)
-            yield from (step._replace(label=label) for step in steps)
-    for rule in theory.task(name).rules if relation.op == "rules_ignore" else ():
-        if rule.fires(first.concepts) != rule.fires(second.concepts):
-            which = "first" if rule.fires(first.concepts) else "second"
-            yield Step("because", name, rule, f"fires on the {which} alone", {})
-            return
+            steps = Narrator(decision, theory, set(theory.concepts)).steps([name])
+            yield from _first_few(step._replace(label=label) for step in steps)
+    if relation.op == "rules_ignore":
+        yield next(_telling_apart(name, first, second, theory))
+
+
+def _telling_apart(
+    name: str, first: Decision, second: Decision, theory: Rulebook
+) -> Iterator[Step]:
+    """The rules and vetoes whose concepts are met by one input alone."""
+    for task in map(theory.task, [name, *theory.in_order(first.tasks.keys() - {name})]):
+        for is_veto, rule in [*zip(repeat(True), task.vetoes), *zip(repeat(False), task.rules)]:
+            body = concept_part(rule, theory)
+            if (met := body.fires(first.concepts)) != body.fires(second.concepts):
+                does = "has its concepts met" if body != rule else "is true" if is_veto else "fires"
+                outcome = f"{does} on the {'first' if met else 'second'} alone"
+                yield Step("because", task.name, rule, outcome, {}, None, is_veto)

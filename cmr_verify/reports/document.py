@@ -7,6 +7,9 @@ from typing import Any
 from cmr_verify._version import __version__
 from cmr_verify.checking.results import CheckedFile, Counterexample, Report, Result, Witness
 from cmr_verify.logic.printing import format_formula
+from cmr_verify.reports.outline import guard_counts
+from cmr_verify.rulebook.guards import acting
+from cmr_verify.rulebook.model import Rulebook
 
 FORMAT = "cmr-report"
 VERSION = 1
@@ -30,13 +33,14 @@ def report_document(report: Report) -> dict[str, Any]:
             "selector": report.selector,
             "selector_weights": report.network and asdict(report.network),
             "groups": report.groups,
+            "guards": guard_counts(report.rulebook),
             "strict": report.strict,
             "rulebook": asdict(report.rulebook.origin),
             "files": [_file(file) for file in report.files],
             "data": report.data and asdict(report.data),
             "caveat": report.rulebook.caveat,
         },
-        "results": [_result(result) for result in report.results],
+        "results": [_result(result, report.theory) for result in report.results],
         "unneeded": [asdict(assumption) for assumption in report.unneeded],
     }
 
@@ -50,7 +54,7 @@ def _file(file: CheckedFile) -> dict[str, Any]:
     }
 
 
-def _result(result: Result) -> dict[str, Any]:
+def _result(result: Result, theory: Rulebook) -> dict[str, Any]:
     return {
         "name": result.name,
         "kind": result.kind,
@@ -60,34 +64,45 @@ def _result(result: Result) -> dict[str, Any]:
         "vacuous": result.vacuous,
         "instances": result.instances,
         "bindings": dict(result.bindings),
-        "witness": _witness(result.witness) if result.witness else None,
+        "witness": _witness(result.witness, theory) if result.witness else None,
         "text": result.text,
         "description": result.description,
         "instance": None if result.instance is None else format_formula(result.instance, _LONGEST),
         "cause": result.cause,
         "reason": result.reason,
         "warnings": list(result.warnings),
-        "counterexamples": [_counterexample(each) for each in result.counterexamples],
+        "counterexamples": [_counterexample(each, theory) for each in result.counterexamples],
         "explanation": result.explanation and asdict(result.explanation),
         "impact": result.impact and asdict(result.impact),
     }
 
 
-def _counterexample(example: Counterexample) -> dict[str, Any]:
+def _counterexample(example: Counterexample, theory: Rulebook) -> dict[str, Any]:
     return {
         "bindings": dict(example.bindings),
         "instance": format_formula(example.instance, _LONGEST),
-        "witness": example.witness and _witness(example.witness),
+        "witness": example.witness and _witness(example.witness, theory),
         "cause": example.cause,
     }
 
 
-def _witness(witness: Witness) -> dict[str, Any]:
+def _witness(witness: Witness, theory: Rulebook) -> dict[str, Any]:
     essential = {} if witness.essential is None else {"essential": dict(witness.essential)}
+    decision = witness.decision
+    acts = {
+        task: acting(theory, task, decision) for task in witness.tasks if task in theory.guarded
+    }
+    guards = {
+        task: {"kind": act.kind, "task": act.task, "id": act.rule.id}
+        for task, act in acts.items()
+        if act
+    }
     return {
         "concepts": list(witness.concepts),
         "selected": dict(witness.selected),
         "tasks": dict(witness.tasks),
         **essential,
-        **({"other": _witness(witness.other)} if witness.other else {}),
+        **({"thresholds": dict(witness.thresholds)} if witness.thresholds else {}),
+        **({"guards": guards} if guards else {}),
+        **({"other": _witness(witness.other, theory)} if witness.other else {}),
     }

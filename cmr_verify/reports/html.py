@@ -14,14 +14,16 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from cmr_verify._version import __version__
 from cmr_verify.checking.results import Counterexample, Report
 from cmr_verify.errors import harmless, some_of
-from cmr_verify.language.rules import shown_literals
+from cmr_verify.language.rules import shown_literals, source_of
 from cmr_verify.logic.printing import format_literal, format_name
 from cmr_verify.logic.scope import Scope
 from cmr_verify.reports import outline
 from cmr_verify.reports.counterexamples import Field, counterexample_parts
+from cmr_verify.reports.ranges import concepts_of
 from cmr_verify.reports.selections import Step
 from cmr_verify.reports.words import brief, counted, rule_text
 from cmr_verify.rulebook.model import Rule
+from cmr_verify.rulebook.numbers import read_threshold
 
 _MOST_BLAMED = 12
 
@@ -48,13 +50,22 @@ class _Section:
 
     def __init__(self, report: Report) -> None:
         self.report = report
-        self.rows = [(task.name, rule) for task in report.theory.tasks for rule in task.rules]
-        self.row_of = {(task, rule.id): number for number, (task, rule) in enumerate(self.rows)}
+        self.rows = [
+            (task.name, rule, is_veto)
+            for task in report.theory.tasks
+            for is_veto, rules in ((True, task.vetoes), (False, task.rules))
+            for rule in rules
+        ]
+        self.row_of = {(y, rule.id, veto): row for row, (y, rule, veto) in enumerate(self.rows)}
+        self.rules = sum(len(task.rules) for task in report.theory.tasks)
 
     def split(self, example: Counterexample) -> tuple[list[Field], list[_Card]]:
         """A counterexample's lines, and apart from them its rules."""
         parts = list(counterexample_parts(example, self.report))
-        mentioned = Scope([example.instance], self.report.theory).direct
+        theory = self.report.theory
+        mentioned = Scope([example.instance], theory).direct
+        for added, _ in filter(None, map(read_threshold, mentioned - theory.position.keys())):
+            mentioned.update(theory.numbers[added].cuts)
         cards = [self._card(part, mentioned) for part in parts if isinstance(part, Step)]
         return [part for part in parts if not isinstance(part, Step)], cards
 
@@ -65,18 +76,21 @@ class _Section:
             for name, value in shown_literals(rule, theory.groups)
         ]
         literals.sort(key=lambda x: (x.name != step.blamed, not x.mentioned, not x.unmet))
-        fired = step.label != "because" and not (rule.never or step.blamed)
+        fired = step.label != "because" and not (rule.never or step.blamed or step.is_veto)
         unused = mentioned.intersection(theory.concepts).difference(*rule.literal_sets)
+        for number in theory.numbers.values():  # A literal on one threshold bounds the others.
+            if not number.cuts.keys().isdisjoint(rule.positive + rule.negative):
+                unused.difference_update(concepts_of(number))
         absent = theory.in_order(unused) if fired else []
         first = [each.name for each in literals if each.mentioned or each.unmet] + absent
         columns = [theory.position[name] for name in first[:_MOST_BLAMED]]
-        return _Card(step, self.row_of[step.task, rule.id], literals, absent, columns)
+        return _Card(step, self.row_of[step.task, rule.id, step.is_veto], literals, absent, columns)
 
     def listing(self) -> Iterator[str]:
         """The rules for a reader without scripts."""
-        for task, rule in self.rows:
+        for task, rule, is_veto in self.rows:
             uses = "" if (count := _uses(rule)) is None else f"  ({counted(count, 'use')})"
-            yield rule_text(task, rule, self.report.theory) + uses
+            yield rule_text(task, rule, self.report.theory, is_veto) + uses
 
     def grid(self) -> dict[str, Any]:
         """The rulebook for the script. Concepts and tasks are given by position."""
@@ -92,13 +106,16 @@ class _Section:
 
     def _grid_rules(self) -> Iterator[dict[str, Any]]:
         theory = self.report.theory
-        for task, rule in self.rows:
+        for task, rule, is_veto in self.rows:
             shown = {concept for concept, _ in shown_literals(rule, theory.groups)}
             yield {
                 "task": theory.position[task],
                 "id": str(rule.id),
                 "uses": _uses(rule),
                 "never": rule.never,
+                "veto": is_veto,
+                "priority": rule.priority and str(rule.priority),
+                "source": source_of(rule),
                 "positive": [theory.position[c] for c in rule.positive],
                 "negative": [theory.position[c] for c in rule.negative if c in shown],
                 "implied": [theory.position[c] for c in rule.negative if c not in shown],
@@ -140,7 +157,12 @@ def _page(**content: object) -> str:
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.filters.update(name=format_name, literal=format_literal)
     environment.globals.update(
-        outline=outline, brief=brief, counted=counted, some_of=some_of, uses=_uses
+        outline=outline,
+        brief=brief,
+        counted=counted,
+        some_of=some_of,
+        uses=_uses,
+        source_of=source_of,
     )
     folder = files("cmr_verify.reports") / "page"
     style = (folder / "style.css").read_text("ascii")

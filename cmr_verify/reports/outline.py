@@ -8,6 +8,7 @@ from cmr_verify.checking.results import Assumption, Report, Result
 from cmr_verify.files import Origin
 from cmr_verify.reports.counterexamples import Field
 from cmr_verify.reports.words import counted, explanation_text, impact_text
+from cmr_verify.rulebook.model import Rulebook, Unit
 
 HEADLINES = {0: "PASSED", 1: "FAILED", 3: "UNDECIDED"}  # By exit status.
 STOPPED = "STOPPED"
@@ -16,6 +17,9 @@ NO_VERDICT = "There is no verdict. This file replaces any earlier report."
 _URGENCY = ("violated", "unknown", "vacuous", "holds")
 _SELECTORS = {
     "free": "The selector is free: a property holds only if it holds whichever rule is picked.",
+    "guarded": "The selector is free within the guards: "
+    "a property holds only if it holds whichever rule they let it pick.",
+    "idle": "The guards leave the selector no say: the rules alone decide.",
     "exact": "The selector is the network with the weights that are hashed here.",
 }
 _COVERS = {
@@ -109,9 +113,48 @@ def assumptions(report: Report) -> list[tuple[Assumption, str]]:
     return [(a, ", which no property that holds needs" * (a in report.unneeded)) for a in stated]
 
 
+def guard_counts(rulebook: Rulebook) -> dict[str, int]:
+    """How many guards there are of each kind. The -1 of a `never` rule only serves the others."""
+    rules = (rule for task in rulebook.tasks for rule in task.rules if not rule.never)
+    return {
+        "vetoes": sum(len(task.vetoes) for task in rulebook.tasks),
+        "priority_rules": sum(rule.priority != 0 for rule in rules),
+        "class_sets": len(rulebook.classes),
+    }
+
+
+def guards_text(rulebook: Rulebook) -> str:
+    """`2 vetoes, 1 priority rule`, or nothing."""
+    vetoes, ranked, classes = guard_counts(rulebook).values()
+    said = [f"{vetoes:,} veto{'es' * (vetoes > 1)}"] * (vetoes > 0)
+    said += [
+        counted(n, noun) for n, noun in ((ranked, "priority rule"), (classes, "class set")) if n
+    ]
+    return ", ".join(said)
+
+
+def freedom(rulebook: Rulebook) -> str:
+    """`free` without guards, `idle` if no choice of the selector's changes a task, or `guarded`."""
+
+    def is_settled(unit: Unit) -> bool:
+        if len(unit) == 1:
+            open_to_it = [rule for rule in unit[0].rules if rule.priority == 0]
+            return len(open_to_it) == 1 or all(rule.never for rule in open_to_it)
+        ranks = {
+            (rule.priority, task.name) for task in unit for rule in task.rules if not rule.never
+        }
+        return len(ranks) == len(dict(ranks))
+
+    if not rulebook.guarded:
+        return "free"
+    return "idle" if all(map(is_settled, rulebook.units)) else "guarded"
+
+
 def conditions(report: Report) -> Iterator[str]:
     """How the check was run. These sentences, like `limits`, hold no text of the user's."""
-    yield _SELECTORS[report.selector]
+    yield _SELECTORS[report.selector if report.network else freedom(report.rulebook)]
+    if guards := guards_text(report.rulebook):
+        yield f"The model is taken to enforce the rulebook's guards: {guards}."
     if not report.groups:
         yield "The rulebook's groups were ignored."
     elif groups := report.rulebook.groups:

@@ -1,17 +1,19 @@
-"""How a task got its value in a witness: the rule that acted, and what came of it."""
+"""How tasks got their values in a witness: the rule or veto that acted, and what came of it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from collections.abc import Set as AbstractSet
 from typing import NamedTuple
 
+from cmr_verify.checking.witnesses import missed_rule
 from cmr_verify.language.rules import shown_literals
 from cmr_verify.logic.printing import format_name
 from cmr_verify.reports.words import truth
-from cmr_verify.rulebook.model import Decision, Rule, Rulebook
+from cmr_verify.rulebook.guards import Act, acting, allowed
+from cmr_verify.rulebook.model import Decision, Rule, Rulebook, Task
 
 
 class Step(NamedTuple):
-    """A rule, and a sentence that goes on from it."""
+    """A rule or a veto, and a sentence that goes on from it."""
 
     label: str
     task: str
@@ -19,44 +21,84 @@ class Step(NamedTuple):
     outcome: str
     values: dict[str, bool]  # Of the rule's names, as far as the lines before it give them.
     blamed: str | None = None  # The name that keeps it from firing.
+    is_veto: bool = False
 
 
 class Narrator:
     """Tells one decision. `needed` gathers the concepts on which its sentences depend.
 
-    Of several reasons, it gives one that lies within the `known` concepts.
+    It takes the tasks' values as given, and that the guards allow the selected rules. Of several
+    reasons, it gives one that lies within the `known` concepts.
     """
 
     def __init__(self, decision: Decision, theory: Rulebook, known: AbstractSet[str]) -> None:
-        self.decision, self.theory, self.known = decision, theory, known
-        self.true = decision.concepts
+        self.decision, self.theory = decision, theory
+        self.known, self.true = known | decision.tasks.keys(), decision.true
         self.needed: set[str] = set()
 
-    def steps(self, name: str) -> Iterator[Step]:
-        """What gave this task its value."""
-        task, spelt = self.theory.task(name), format_name(name)
-        rule = task.rule_by_id[self.decision.selected[name]]
-        if rule.fires(self.true):
-            self._rest_on(rule)
-            yield self._step("selected", name, rule, f"fires, so {spelt} is true")
-            return
+    def steps(self, tasks: Iterable[str]) -> Iterator[Step]:
+        """One for each of these tasks, and after it for the tasks that it rests on."""
+        waiting, told = list(tasks)[::-1], set()
+        while waiting:
+            if (name := waiting.pop()) in told:
+                continue
+            told.add(name)
+            act = acting(self.theory, name, self.decision) if name in self.theory.guarded else None
+            yield (step := self._step(self.theory.task(name), act))
+            names = [step.blamed] if step.blamed else step.rule.positive + step.rule.negative
+            waiting += [other for other in reversed(names) if other in self.decision.tasks]
+            if act and step.label == "enabled":
+                waiting.append(act.task)
+
+    def _step(self, task: Task, act: Act | None) -> Step:
+        name = format_name(task.name)
+        if act and act.kind == "veto":
+            return self._about("vetoed", task, act.rule, f"is true, so {name} is false")
+        rule = task.rule_by_id[self.decision.selected[task.name]]
+        if self.decision.tasks[task.name]:
+            outcome = f"fires, so {name} is true{self._choice(task, act)}"
+            return self._about("selected", task, rule, outcome)
+        if act and (firing := [each for each in task.rules if each.fires(self.true)]):
+            winner = f"rule {act.rule.id} of {format_name(act.task)}"
+            lost = f"{winner} has a higher priority"
+            if act.kind == "tie":
+                lost = f"the selector prefers {winner}, of the same priority"
+                self._rest_on(*task.vetoes)
+            best = max(firing, key=lambda each: each.priority)
+            return self._about("enabled", task, best, f"fires, but {lost}, so {name} is false")
+        missed = None if task.name in self.theory.class_of else missed_rule(task, self.decision)
+        self._rest_on(*([task.rule_by_id[missed], *task.vetoes] if missed else task.rules))
+        others = f"rule {missed} would have fired" if missed else "none of its rules fires"
         blamed = self._rest_on(rule)
         unmet = f" ({format_name(blamed)} is {truth(blamed in self.true)})" if blamed else ""
-        missed = next((each for each in task.rules if each.fires(self.true)), None)
-        for each in [missed] if missed else task.rules:
-            self._rest_on(each)
-        others = f"rule {missed.id} would have fired" if missed else "none of its rules fires"
-        outcome = f"does not fire{unmet}, so {spelt} is false; {others}"
-        yield self._step("selected", name, rule, outcome)._replace(blamed=blamed)
+        outcome = f"does not fire{unmet}, so {name} is false; {others}"
+        return self._about("selected", task, rule, outcome)
 
-    def _step(self, label: str, task: str, rule: Rule, outcome: str) -> Step:
+    def _choice(self, task: Task, act: Act | None) -> str:
+        """What the guards left to the selector, where a task is true."""
+        if act is None:
+            return ""
+        if (classes := self.theory.class_of.get(task.name)) is None:
+            return "; by its priority, the selector cannot say no"
+        if act.kind != "tie":
+            return f"; no enabled rule of {format_name(classes.name)} has a higher priority"
+        candidates = allowed(self.theory.unit_of[task.name], self.true)
+        rival, rule = next(pick for pick in candidates if pick[0] is not task)
+        self._rest_on(rule, *rival.vetoes)
+        return f"; the selector could also pick rule {rule.id} of {format_name(rival.name)}"
+
+    def _about(self, label: str, task: Task, rule: Rule, outcome: str) -> Step:
         told = (name for name in rule.positive + rule.negative if name in self.known)
-        return Step(label, task, rule, outcome, {name: name in self.true for name in told})
+        values = {name: name in self.true for name in told}
+        return Step(label, task.name, rule, outcome, values, self._rest_on(rule), label == "vetoed")
 
-    def _rest_on(self, rule: Rule) -> str | None:
-        """Note what settles whether a rule fires, and give a name that keeps it from firing."""
-        literals = shown_literals(rule, self.theory.groups)
-        unmet = [name for name, value in literals if (name in self.true) != value]
-        blamed = min(unmet, key=lambda name: name not in self.known, default=None)
-        self.needed.update([blamed] if blamed else (name for name, _ in literals))
+    def _rest_on(self, *rules: Rule) -> str | None:
+        """Note what settles whether these fire, and give a name that keeps the last from firing."""
+        blamed = None
+        for rule in rules:
+            literals = shown_literals(rule, self.theory.groups)
+            unmet = [name for name, value in literals if (name in self.true) != value]
+            blamed = min(unmet, key=lambda name: name not in self.known, default=None)
+            names = {blamed} if blamed else {name for name, _ in literals}
+            self.needed |= names - self.decision.tasks.keys()
         return blamed

@@ -24,8 +24,10 @@ def starter(rulebook: Rulebook) -> str:
 
 def _names(rulebook: Rulebook) -> Iterator[str]:
     yield from _listed("Tasks", rulebook.task_by_name)
+    for classes in rulebook.classes:
+        yield from _listed(f"Classes of {format_name(classes.name)}", classes.tasks)
     for group in rulebook.groups:
-        yield from _listed(f"Concepts of {format_name(group.name)} ({group.kind})", group.concepts)
+        yield from _listed(f"Concepts of {format_name(group.name)} ({group.kind})", group.members)
     if loose := [concept for concept in rulebook.concepts if concept not in rulebook.group_of]:
         yield from _listed("Other concepts" if rulebook.groups else "Concepts", loose)
 
@@ -48,10 +50,19 @@ def _patterns(rulebook: Rulebook) -> Iterator[tuple[str, str]]:
         first, last = (format_name(rulebook.concepts[end]) for end in (0, -1))
         yield "What a decision requires:", f"property required: {task} -> {first}"
         yield "What rules a decision out:", f"property ruled_out: {last} -> !{task}"
+        remark = "What must happen. Where the selector can say no, this takes a guard:"
+        yield remark, f"property always: {first} -> {task}"
         group = rulebook.group_of.get(rulebook.concepts[-1])
         item = f"group({format_name(group.name)})" if group else last
         yield "What no rule may look at:", f"property blind: rules_ignore({task}, {item})"
-    if rulebook.tasks[1:]:
+    for number in list(rulebook.numbers)[:1]:
+        remark = "A number may be compared with any constant, also between its cuts:"
+        yield remark, f"property in_range: 0 <= {format_name(number)} < 18 -> !{task}"
+    if rulebook.classes:
+        members = ", ".join(map(format_name, rulebook.classes[0].tasks))
+        remark = "A class set never has two true tasks, but it may have none:"
+        yield remark, f"property always_a_class: exactly(1, {members})"
+    elif rulebook.tasks[1:]:
         yield "If the tasks are classes:", "property one_at_a_time: at_most(1, tasks)"
     yield (
         "A model that always says no passes most properties, but not this:",

@@ -59,9 +59,13 @@ def _summary(report: Report, paint: Paint) -> Iterator[str]:
     yield f"{paint(word, _COLOURS.get(word, 'yellow'))}: {outline.totals([report])}"
     origin = report.rulebook.origin
     groups = counted(len(report.rulebook.groups), "group") if report.groups else "groups ignored"
+    selector = f"{report.selector} selector"
+    if guards := outline.guards_text(report.rulebook):
+        idle = outline.freedom(report.rulebook) == "idle"
+        selector = f"{guards}, {'the rules alone decide' if idle else selector + ' within them'}"
     yield harmless(
         f"Rulebook {origin.path or 'in memory'} (sha256 {origin.sha256[:12]}), "
-        f"{groups}, {report.selector} selector, engine {report.engine}."
+        f"{groups}, {selector}, engine {report.engine}."
     )
     for each, unneeded in outline.assumptions(report):
         yield harmless(f"Assuming {each.name} ({each.file}:{each.line}){unneeded}.")

@@ -5,11 +5,11 @@ from itertools import starmap
 
 from cmr_verify.checking.results import Explanation, Impact
 from cmr_verify.errors import some_of
-from cmr_verify.language.rules import shown_literals
+from cmr_verify.language.rules import format_rule, format_veto
 from cmr_verify.logic.blame import blame
 from cmr_verify.logic.formula import COUNTS, Formula
 from cmr_verify.logic.printing import format_formula, format_literal, format_name
-from cmr_verify.reports.ranges import quantities
+from cmr_verify.reports.ranges import numbers_by_concept, range_text
 from cmr_verify.rulebook.model import Decision, Rule, Rulebook
 
 LONGEST_INPUT = 200  # Facts.
@@ -34,11 +34,11 @@ def bindings_text(bindings: Mapping[str, int | str]) -> str:
 
 def facts_text(values: Mapping[str, bool], rulebook: Rulebook, most: int = _MOST_LITERALS) -> str:
     """Concept values, with those of one number as a range: `25 <= age < 45`."""
-    said: dict[str, str] = {}
-    numbers = quantities(rulebook)
+    said: dict[object, str] = {}
+    numbers = numbers_by_concept(rulebook)
     for concept in sorted(values, key=lambda c: (not values[c], rulebook.position.get(c, 0))):
-        if (number := numbers.get(concept)) and (text := number.text(values)):
-            said[number.concepts[0]] = text
+        if (number := numbers.get(concept)) and (text := range_text(number, values)):
+            said["number", number.name] = text
         else:
             said[concept] = format_literal(concept, values[concept])
     return some_of(said.values(), most)
@@ -46,7 +46,7 @@ def facts_text(values: Mapping[str, bool], rulebook: Rulebook, most: int = _MOST
 
 def input_text(true: Collection[str], concepts: Sequence[str], rulebook: Rulebook) -> str:
     """The values of these concepts, by naming the true ones and the ranges."""
-    numbers = quantities(rulebook)
+    numbers = numbers_by_concept(rulebook)
     values = {
         concept: concept in true for concept in concepts if concept in true or concept in numbers
     }
@@ -55,12 +55,11 @@ def input_text(true: Collection[str], concepts: Sequence[str], rulebook: Ruleboo
     return f"no{' other' * (len(concepts) < len(rulebook.concepts))} concept is true"
 
 
-def rule_text(task: str, rule: Rule, rulebook: Rulebook) -> str:
-    """A rule with its id, as `show` prints it, cut short if it is long."""
-    literals = [format_literal(*literal) for literal in shown_literals(rule, rulebook.groups)]
-    body = " & ".join(literals[:_MOST_LITERALS]) or ("false" if rule.never else "true")
-    more = len(literals) - _MOST_LITERALS
-    return f"[{rule.id}] {format_name(task)} <- {body}" + (f" & {more} more" if more > 0 else "")
+def rule_text(task: str, rule: Rule, rulebook: Rulebook, is_veto: bool = False) -> str:
+    """A rule or a veto with its id, as `show` prints it, cut short if it is long."""
+    if is_veto:
+        return format_veto(task, rule, rulebook.groups, _MOST_LITERALS)
+    return f"[{rule.id}] {format_rule(task, rule, rulebook.groups, _MOST_LITERALS)}"
 
 
 def why_false(instance: Formula, rulebook: Rulebook, decision: Decision) -> str:
@@ -86,6 +85,13 @@ def explanation_text(explanation: Explanation) -> Iterator[str]:
     context = [f"assumption {name}" for name in explanation.assumptions]
     context += [f"group {format_name(name)}" for name in explanation.groups]
     yield ", ".join(context) or "no assumption and no group"
+    if explanation.guards:
+        guards = (
+            f"{'veto' if each.kind == 'veto' else 'the priority of rule'} {each.id} "
+            f"of {format_name(each.task)}"
+            for each in explanation.guards
+        )
+        yield some_of(guards, _MOST_LITERALS)
     for rule in explanation.rules[:_MOST_LITERALS]:
         literals = some_of(starmap(format_literal, rule.literals.items()), _MOST_LITERALS)
         yield f"in rule {rule.id} of {format_name(rule.task)}: {literals}"

@@ -13,12 +13,13 @@ import pytest
 from cmr_verify import Rule, Rulebook, RulebookError, Task, __version__
 from cmr_verify.logic.printing import format_name
 from tests.gate.helpers import HOSTILE
-from tests.verify.helpers import FRUIT, LOANS, MNIST, ROOT
+from tests.verify.helpers import CASES, FRUIT, LOANS, MNIST, ROOT
 
 BARE = Rulebook([], [Task("y", [Rule(1)])])
+GUARDED = Rulebook.load(CASES / "loans/rulebook.json")
 
 
-@pytest.mark.parametrize("rulebook", [FRUIT, MNIST, LOANS, HOSTILE, BARE])
+@pytest.mark.parametrize("rulebook", [FRUIT, MNIST, LOANS, HOSTILE, BARE, GUARDED])
 def test_a_starter_checks_nothing_until_a_pattern_is_taken_up(cli, write, rulebook):
     rulebook.save("book.json")
     ran = cli("init", "book.json")

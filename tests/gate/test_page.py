@@ -10,7 +10,7 @@ import pytest
 from cmr_verify import Rule, Rulebook, Task
 from cmr_verify.language.rules import parse_rulebook
 from tests.gate.helpers import NAMES, RICH
-from tests.verify.helpers import ROOT
+from tests.verify.helpers import CASES, ROOT
 
 pytestmark = pytest.mark.slow
 
@@ -153,6 +153,21 @@ def test_paper_has_every_verdict_unfolded_and_every_rule(browse, write, scripts)
         assert f"[1]bird_{i}<-{'&'.join(body)}" in text
         assert f"[2]bird_{i}<-!{'&!'.join(body)}" in text
     assert page.locator(".result[open]").count() == 5
+
+
+def test_guards_are_listed_found_linked_and_printed(browse):
+    page = browse(CASES / "loans/rulebook.json", "-e", "rich & age >= 30 -> gold")
+    vetoes = ["loan veto [1]", "loan veto [2]", "gold veto [1]"]
+    assert search(page, "veto") == vetoes
+    assert search(page, "priority") == ["loan [1] priority 1", "plain [1] always fires priority -1"]
+    assert search(page, "[1] loan <- rich (priority 1)") == ["loan [1] priority 1"]
+    assert search(page, "veto [1] gold <- !loan") == vetoes[2:]
+    assert page.locator("th.role").all_inner_texts() == ["loan (task)"]
+    page.get_by_role("link", name="veto 1 of loan").click()
+    assert page.locator(":focus").inner_text() == vetoes[0]
+    text = printed(page)
+    for part in ('veto[2]loan<-!"age>=18"', "[1]plain<-true(priority-1)", "cardgold,plain"):
+        assert part in text
 
 
 def test_names_stay_text(browse):

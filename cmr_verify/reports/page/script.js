@@ -56,8 +56,9 @@ function listRules(section) {
   const bodyOf = (rule) =>
     [...rule.positive.map((c) => spellings[c]), ...rule.negative.map((c) => `!${spellings[c]}`)].join(" & ");
 
-  function matches(rule, { sign, hits, id }) {
+  function matches(rule, { sign, hits, id, kind, level }) {
     if (id) return rule.id === id;
+    if (kind) return level ? String(rule.priority) === level : rule[kind];
     if (!sign && hits.has(rule.task)) return true;
     const roles = { "+": ["positive"], "!": ["negative", "implied"] }[sign] ?? ["positive", "negative"];
     return roles.some((role) => rule[role].some((name) => hits.has(name)));
@@ -84,7 +85,8 @@ function listRules(section) {
     if (mostUses >= 0) add(row, "th", "Uses", "uses");
     columns.forEach((name, i) => {
       const cell = add(row, "th", "", `role${edges[i]}${searched.has(name) ? " found" : ""}`);
-      add(cell, "span", names[name]).title = names[name];
+      const title = name < concepts ? names[name] : `${names[name]} (task)`;
+      add(cell, "span", title).title = title;
     });
     if (columns.length <= COLUMNS_BESIDE_TEXT) add(row, "th", "Fires when", "text");
     for (const cell of row.cells) cell.scope = "col";
@@ -93,7 +95,11 @@ function listRules(section) {
   function drawRule(row, rule, columns, edges) {
     const body = bodyOf(rule);
     const head = add(Object.assign(add(row, "th"), { scope: "row" }), "div", `${names[rule.task]} `);
+    if (rule.veto) add(head, "em", "veto ");
     add(head, "span", `[${rule.id}]${body ? "" : rule.never ? " never fires" : " always fires"}`);
+    if (rule.priority) add(head, "em", ` priority ${rule.priority}`);
+    if (rule.source) head.append(` for ${rule.source}`);
+    row.classList.toggle("veto", rule.veto);
     if (mostUses >= 0) {
       const cell = add(row, "td", rule.uses === null ? "" : counted(rule.uses), "uses");
       cell.style.setProperty("--share", `${(100 * rule.uses) / (mostUses || 1)}%`);
@@ -149,8 +155,11 @@ function listRules(section) {
     if (rules.some((rule) => rule.implied.length)) add(paper, "p", "Negations that a group implies are left out.");
     for (const rule of rules) {
       const line = add(paper, "p");
-      add(line, "b", `[${rule.id}] ${spellings[rule.task]}`);
-      line.append(` <- ${bodyOf(rule) || !rule.never}`, rule.uses === null ? "" : ` (uses: ${counted(rule.uses)})`);
+      add(line, "b", `${rule.veto ? "veto " : ""}[${rule.id}] ${spellings[rule.task]}`);
+      line.append(` <- ${bodyOf(rule) || !rule.never}`);
+      if (rule.priority) line.append(` (priority ${rule.priority})`);
+      if (rule.uses !== null) line.append(` (uses: ${counted(rule.uses)})`);
+      if (rule.source) line.append(` # for ${rule.source}`);
     }
   });
 

@@ -23,7 +23,7 @@ function searchTexts(query, items) {
   return whole.length ? whole : query.trim().split(/\s+/).reduce((left, word) => having(word, left), items);
 }
 
-// Returns a function from a query to its terms: a sign and the places of some names, or a rule's id.
+// Returns a function from a query to its terms: a sign and the places of some names, an id, or a kind of guard.
 function nameReader(names) {
   const [lower, loose] = [names.map(folded), names.map(spaced)];
   const where = (texts, test) => texts.flatMap((text, place) => (test(text) ? [place] : []));
@@ -43,6 +43,11 @@ function nameReader(names) {
   function term(words) {
     const quoted = words[0].match(/^([+!]?)"((?:[^"\\]|\\.)*)"?$/u);
     const plain = words.findIndex((word, i) => i > 0 && /^([+!"]|&$|<-$|\[\d+\]$)/.test(word));
+    const kind = folded(words[0]).match(/^\(?(veto|priority)$/)?.[1];
+    const level = kind === "priority" && words[1]?.match(/^-?\d+(?=\)?$)/)?.[0];
+    if (kind && !lower.some((name) => name === kind || name.startsWith(`${kind} `))) {
+      return { taken: level ? 2 : 1, hits: [], kind, level };
+    }
     for (let taken = words.length; taken > 0; taken--) {
       const phrase = words.slice(0, taken).join(" ");
       const [, sign, rest] = phrase.match(/^([+!]?)(.*)$/su);

@@ -12,7 +12,13 @@ from cmr_verify.reports.formats import render
 
 READABLE = ("text", "markdown", "junit", "sarif", "github", "html")
 _INPUTS = ("input", "such as", "both", "first", "second")
-_SIGNS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_SIGNS = {
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "==": operator.eq,
+}
 
 
 def counterexamples(form, report):
@@ -86,15 +92,16 @@ def fits(said, true, age):
     if any(re.search(r"(^| )age ", fact) for fact in facts):
         named |= {concept for concept in true if concept.startswith("age")}
     closed = any(re.search("are false|concept is true", line) for line in said)
-    return (true <= named or not closed) and all(_is_so(fact, true, age) for fact in facts)
+    return (true <= named or not closed) and all(is_so(fact, true, age) for fact in facts)
 
 
-def _is_so(fact, true, age):
+def is_so(fact, true, age):
+    """Whether a literal or a range is true of an input."""
     if " " not in fact:
         return (fact.strip('!"') in true) != fact.startswith("!")
     if fact.endswith(" missing") and age is None:
         return True
-    if "age=missing" in true or fact == "age is missing":
+    if age is None or "age=missing" in true or fact == "age is missing":
         return False
     words = fact.removesuffix(" or missing").split()
     values = [age if word == "age" else float(word) for word in words[::2]]
