@@ -18,7 +18,10 @@ from cmr_verify.rulebook.model import LARGEST_FILE_MB, Group, Rule, Rulebook, Ta
 
 # The axes before the last, which holds positive, negative and irrelevant. In "pyc", a batch
 # axis may come first.
-LAYOUTS = {"cmr": ("tasks", "rules", "concepts"), "pyc": ("rules", "concepts", "tasks")}
+LAYOUTS: dict[str, tuple[str, ...]] = {
+    "cmr": ("tasks", "rules", "concepts"),
+    "pyc": ("rules", "concepts", "tasks"),
+}
 _POSITIVE, _NEGATIVE = 0, 1
 
 

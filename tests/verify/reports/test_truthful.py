@@ -92,7 +92,11 @@ class World:
         return decision
 
     def fitting(self, said, witness):
-        found = [self.decide(*each, witness) for each in self.inputs if fits(said, *each)]
+        found = [
+            self.decide(true, age, witness)
+            for true, age in self.inputs
+            if fits(said, true | reached(witness.thresholds, age), age)
+        ]
         assert found
         return found
 

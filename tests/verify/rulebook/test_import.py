@@ -1,12 +1,15 @@
 import json
+import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import safetensors.numpy
 
-from cmr_verify import InputError, Rule, Rulebook
-from tests.verify.helpers import FRUIT, FRUIT_JSON
+from cmr_verify import InputError, Rule, Rulebook, Task, check
+from tests.verify.helpers import FRUIT, FRUIT_JSON, ROOT
 
+PAGE = "docs/reference/rulebook.md"
 # [2 tasks, 2 rules, 3 concepts], where 0 is positive, 1 negative and 2 irrelevant.
 ROLES = np.eye(3, dtype=np.float32)[[[[0, 1, 2], [2, 2, 2]], [[1, 1, 0], [2, 0, 0]]]]
 BATCHED = np.stack([ROLES.transpose(1, 2, 0, 3)] * 4)
@@ -100,3 +103,17 @@ def test_rules_as_text(cli, write):
     typed = Rulebook.loads(cli("import", write("typed.txt", "apple <- red & !square")).out)
     assert typed.task("apple").rules == (Rule(1, ["red"], ["square"]),)
     assert typed.caveat
+
+
+def test_the_manual_s_way_to_decide_keeps_to_a_pruned_rulebook():
+    (code,) = re.findall(r"(?s)```python\n(def decide.*?)```", (ROOT / PAGE).read_text("utf-8"))
+    exec(code, names := {})
+    whole = from_roles(ROLES)
+    pruned = replace(whole, tasks=[Task("y", RULES[0][:1]), Task("z", RULES[1][1:])])
+    assert check(pruned, text="y -> a\nz -> b") and not check(whole, text="y -> a")
+    draw, broken = np.random.default_rng(0), 0
+    for probabilities, logits in zip(draw.random((99, 3)), draw.random((99, 2, 2)), strict=True):
+        a, b, c = probabilities > 0.5
+        assert names["decide"](pruned, probabilities, logits) == {"y": a and not b, "z": b and c}
+        broken += names["decide"](whole, probabilities, logits)["y"] and not a
+    assert broken
