@@ -13,7 +13,7 @@ from cmr_verify.logic.blame import blame
 from cmr_verify.logic.formula import Formula, parts
 from cmr_verify.logic.pairs import operands
 from cmr_verify.logic.scope import Scope
-from cmr_verify.reports.ranges import concepts_of, numbers_by_concept
+from cmr_verify.reports.ranges import concepts_of, number_of
 from cmr_verify.reports.selections import Narrator, Step
 from cmr_verify.reports.words import (
     LONGEST_INPUT,
@@ -130,8 +130,8 @@ def _pair(
     """Each concept stands with both inputs or with each. A number's concepts stay together."""
     name, _ = operands(relation)
     first, second = one.decision, other.decision
-    apart, numbers = set(first.concepts ^ second.concepts), numbers_by_concept(theory)
-    apart.update(*(concepts_of(numbers[concept]) for concept in apart if concept in numbers))
+    apart = set(first.concepts ^ second.concepts)
+    apart.update(*(concepts_of(number) for c in apart if (number := number_of(c, theory))))
     shared = [concept for concept in theory.concepts if concept not in apart]
     yield "both", [input_text(first.concepts, shared, theory)]
     for label, decision in (("first", first), ("second", second)):

@@ -12,9 +12,11 @@ def concepts_of(number: Number) -> list[str]:
     return [*number.cuts, *filter(None, [number.missing])]
 
 
-def numbers_by_concept(rulebook: Rulebook) -> dict[str, Number]:
-    """The number that each concept is about, for those that are about one."""
-    return {name: number for number in rulebook.numbers.values() for name in concepts_of(number)}
+def number_of(concept: str, rulebook: Rulebook) -> Number | None:
+    """The number that a concept is about, if any."""
+    group = rulebook.group_of.get(concept)
+    number = rulebook.numbers.get(group.name if group else concept.rpartition("=")[0])
+    return number if number and (concept in number.cuts or concept == number.missing) else None
 
 
 def range_text(number: Number, values: Mapping[str, bool]) -> str | None:

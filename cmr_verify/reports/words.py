@@ -9,7 +9,7 @@ from cmr_verify.language.rules import format_rule, format_veto
 from cmr_verify.logic.blame import blame
 from cmr_verify.logic.formula import COUNTS, Formula
 from cmr_verify.logic.printing import format_formula, format_literal, format_name
-from cmr_verify.reports.ranges import numbers_by_concept, range_text
+from cmr_verify.reports.ranges import number_of, range_text
 from cmr_verify.rulebook.model import Decision, Rule, Rulebook
 
 LONGEST_INPUT = 200  # Facts.
@@ -35,9 +35,8 @@ def bindings_text(bindings: Mapping[str, int | str]) -> str:
 def facts_text(values: Mapping[str, bool], rulebook: Rulebook, most: int = _MOST_LITERALS) -> str:
     """Concept values, with those of one number as a range: `25 <= age < 45`."""
     said: dict[object, str] = {}
-    numbers = numbers_by_concept(rulebook)
     for concept in sorted(values, key=lambda c: (not values[c], rulebook.position.get(c, 0))):
-        if (number := numbers.get(concept)) and (text := range_text(number, values)):
+        if (number := number_of(concept, rulebook)) and (text := range_text(number, values)):
             said["number", number.name] = text
         else:
             said[concept] = format_literal(concept, values[concept])
@@ -46,10 +45,7 @@ def facts_text(values: Mapping[str, bool], rulebook: Rulebook, most: int = _MOST
 
 def input_text(true: Collection[str], concepts: Sequence[str], rulebook: Rulebook) -> str:
     """The values of these concepts, by naming the true ones and the ranges."""
-    numbers = numbers_by_concept(rulebook)
-    values = {
-        concept: concept in true for concept in concepts if concept in true or concept in numbers
-    }
+    values = {c: c in true for c in concepts if c in true or number_of(c, rulebook)}
     if values:
         return f"{facts_text(values, rulebook, LONGEST_INPUT)}  (other concepts are false)"
     return f"no{' other' * (len(concepts) < len(rulebook.concepts))} concept is true"
