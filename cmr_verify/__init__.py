@@ -20,6 +20,7 @@ from cmr_verify.errors import (
     UnknownError,
 )
 from cmr_verify.evidence.results import Certificate, Conformance, Validation
+from cmr_verify.guarding.results import Guard, UnmeetableError
 from cmr_verify.logic.formula import Formula, atom, fires, selected
 from cmr_verify.repairing.results import Edit, Repair
 from cmr_verify.rulebook.model import ClassSet, Group, Rule, Rulebook, Selector, Task
@@ -35,6 +36,7 @@ __all__ = [
     "Formula",
     "FormulaError",
     "Group",
+    "Guard",
     "InputError",
     "InternalError",
     "Lint",
@@ -51,6 +53,7 @@ __all__ = [
     "Task",
     "Theory",
     "UnknownError",
+    "UnmeetableError",
     "Validation",
     "Witness",
     "__version__",

@@ -20,13 +20,19 @@ def repair(
     data: Rows | None = None,
     allow_dropping: bool = False,
     timeout: float | None = 300,
+    guards: bool = False,
 ) -> Repair:
     """The fewest role edits that make property files hold, as `cmr-verify repair` finds them.
 
-    Raises `NoRepairError` when there are none, and `UnknownError` when time runs out.
+    With `guards`, vetoes and priority rules are added, and no rule is edited. Raises
+    `NoRepairError` when nothing will do, and `UnknownError` when time runs out.
     """
+    from cmr_verify.repairing.guarded import repair_by_guards, require_no_edit_options
     from cmr_verify.repairing.search import find_repair
 
     loaded = rulebook_of(rulebook)
     files, dropping = files_of(properties, text, loaded), truth(allow_dropping, "allow_dropping")
+    if truth(guards, "guards"):
+        require_no_edit_options(data, dropping)
+        return repair_by_guards(loaded, files, seconds(timeout))
     return find_repair(loaded, files, trace_of(data, loaded), dropping, seconds(timeout))

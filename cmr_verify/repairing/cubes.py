@@ -51,7 +51,7 @@ class Shares:
     def implying(self, fact: Fact) -> list[Fact]:
         """The literals that are true only where this one is, itself among them."""
         group, states = self._rulebook.group_of.get(fact[0]), self._states(fact)[1]
-        near = ((c, value) for c in (group.concepts if group else ()) for value in (True, False))
+        near = ((c, value) for c in (group.members if group else ()) for value in (True, False))
         return [other for other in near if not self._states(other)[1] & ~states] or [fact]
 
     def _states_of(self, fact: Fact) -> tuple[str, int, int]:
@@ -68,4 +68,5 @@ def _states(group: Group) -> list[frozenset[str]]:
     members = [frozenset([concept]) for concept in group.concepts]
     if group.kind == "ordered":
         members = [frozenset(group.concepts[: i + 1]) for i in range(len(members))]
+        members += [frozenset([group.missing])] if group.missing else []
     return members if group.kind == "exactly_one" else [frozenset(), *members]

@@ -3,11 +3,11 @@ something that is true of every valid repair and false of this candidate.
 """
 
 import random
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from cmr_verify.checking.questions import Question, questions
+from cmr_verify.checking.questions import Question, questions, theory_for
 from cmr_verify.checking.verdicts import premise
 from cmr_verify.deadline import Deadline
 from cmr_verify.encoding.theory import rule_body
@@ -18,7 +18,6 @@ from cmr_verify.language.properties import PropertyFile, Statement
 from cmr_verify.logic.evaluate import evaluate
 from cmr_verify.logic.family import Family
 from cmr_verify.logic.formula import (
-    FALSE,
     TRUE,
     Formula,
     atom,
@@ -26,11 +25,11 @@ from cmr_verify.logic.formula import (
     disjunction,
     fires,
     literal,
-    selected,
-    substitute,
 )
 from cmr_verify.logic.scope import Scope
+from cmr_verify.repairing.selections import as_written, when_selected
 from cmr_verify.repairing.sketch import Sketch, constants
+from cmr_verify.rulebook.guards import obeys
 from cmr_verify.rulebook.model import Decision, Rulebook
 
 _VARIATIONS = 6  # Of each counterexample, so that an edit which dodges just that one is no use.
@@ -73,7 +72,10 @@ class Demands:
 
     def holds_at(self, claim: Formula, question: Question, decision: Decision) -> Formula:
         """The edited rules keep a claim on this input, with these rules selected."""
-        return self.sketch.at(conjunction(question.assumptions).implies(claim), question, decision)
+        if question.copies and question.rulebook.guarded:
+            # Such a question spells out the candidate's own rules, so it says less of others.
+            return ~self.sketch.alike_at(question, decision)
+        return ~self.sketch.at(conjunction([~claim, *question.assumptions]), question, decision)
 
     def _properties(self, candidate: Rulebook, file: PropertyFile) -> Iterator[Formula]:
         for statement in (s for s in file.checks if s.kind == "property"):
@@ -95,9 +97,6 @@ class Demands:
         yield first
         theory = question.rulebook
         broken = conjunction([~claim, *question.assumptions])
-        rules = {
-            task: theory.task(task).rule_by_id[first.selected[task]] for task in first.selected
-        }
         for _ in range(_VARIATIONS):
             decision = first
             for concept in self._chance.sample(theory.concepts, len(theory.concepts) * 2 // 3):
@@ -105,14 +104,16 @@ class Demands:
                 true, group = decision.concepts ^ {concept}, theory.group_of.get(concept)
                 if group and group.kind != "ordered" and concept in true:
                     true = true.difference(group.concepts) | {concept}
-                other = Decision(true, first.selected, {y: rules[y].fires(true) for y in rules})
-                if (not group or group.admits(true)) and evaluate(broken, theory, other):
+                other = _decided(theory, true, first.selected)
+                if other and (not group or group.admits(true)) and evaluate(broken, theory, other):
                     decision = other
             yield decision
 
     def _what_was_possible(self, candidate: Rulebook, file: PropertyFile) -> Iterator[Formula]:
         """Covers hold. Premises that could be met, and rules that could fire, still can."""
-        original = self.sketch.rulebook
+        original, candidate = (
+            theory_for(file.assumptions, book) for book in (self.sketch.rulebook, candidate)
+        )
         edited = [
             (old.name, rule.id)
             for old, new in zip(original.tasks, candidate.tasks, strict=True)
@@ -122,7 +123,9 @@ class Demands:
         assumed = [assumption.formula for assumption in file.assumptions]
         for rule in edited:
             claims = Family.of([fires(*rule)])
-            for setting in ([], assumed, [*assumed, *_missing_values(original)]):
+            present = [*assumed, *_missing_values(original)]
+            unvetoed = [~rule_body(veto) for veto in original.task(rule[0]).vetoes]
+            for setting in ([], assumed, present, *[[*present, *unvetoed]] * bool(unvetoed)):
                 before, after = (Question(book, setting, claims) for book in (original, candidate))
                 if not self._possible(claims[0], after) and self._possible(claims[0], before):
                     yield self.sketch.dropped(*rule) | self._somewhere(claims[0], after)
@@ -154,10 +157,13 @@ class Demands:
     def _somewhere(self, goal: Formula, question: Question) -> Formula:
         return self.sketch.somewhere(conjunction([goal, *question.assumptions]), question)
 
-    def _same_inputs(self, candidate: Rulebook, file: PropertyFile) -> Iterator[Formula]:
+    def _same_inputs(self, edited: Rulebook, file: PropertyFile) -> Iterator[Formula]:
         """Assumptions about rules or tasks admit the inputs that they did, no more and no fewer."""
-        original = self.sketch.rulebook
         for given in dict.fromkeys([(), *(statement.given for statement in file.checks)]):
+            original, candidate = (
+                theory_for([*file.assumptions, *given], book)
+                for book in (self.sketch.rulebook, edited)
+            )
             assumed = conjunction(each.formula for each in (*file.assumptions, *given))
             tasks = Scope([assumed], original).tasks
             if all(original.task(task) == candidate.task(task) for task in tasks):
@@ -178,7 +184,7 @@ class Demands:
             facts = [literal(concept, concept in decision.concepts) for concept in one.concepts]
             if (match := there.model(facts, self.deadline)) is None:
                 return decision
-            goals.append(~_on_concepts(assumed, other, match))
+            goals.append(~when_selected(assumed, other, match.selected, as_written, atom))
         return None
 
 
@@ -189,12 +195,11 @@ def _missing_values(rulebook: Rulebook) -> Iterator[Formula]:
             yield atom(missing).implies(~atom(group.concepts[0]))
 
 
-def _on_concepts(formula: Formula, rulebook: Rulebook, decision: Decision) -> Formula:
-    """What a formula asks of the concepts, when the rules of this decision are selected."""
-    meanings = {}
-    for name, picked in decision.selected.items():
-        for rule in rulebook.task(name).rules:
-            meanings[fires(name, rule.id)] = rule_body(rule)
-            meanings[selected(name, rule.id)] = TRUE if rule.id == picked else FALSE
-        meanings[atom(name)] = meanings[fires(name, picked)]
-    return substitute(formula, meanings)
+def _decided(theory: Rulebook, true: frozenset[str], picks: Mapping[str, int]) -> Decision | None:
+    """The decision with these rules selected, if the guards allow it."""
+    units, names = theory.units_of(picks.keys()), set(true)
+    for unit in units:
+        names |= {task.name for task in unit if task.rule_by_id[picks[task.name]].fires(names)}
+    decision = Decision(true, picks, {name: name in names for name in picks})
+    guarded = (unit for unit in units if unit[0].name in theory.guarded)
+    return decision if all(obeys(unit, decision) for unit in guarded) else None

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 from cmr_verify.checking.results import Report
+from cmr_verify.guarding.results import Guard
 from cmr_verify.logic.printing import format_name
 from cmr_verify.rulebook.model import Rule, Rulebook
 
@@ -48,3 +49,5 @@ class Repair:
     lost_rows: int | None
     report: Report
     cheapest: bool = True
+    guards: tuple[Guard, ...] = ()  # In place of edits, if those were asked for.
+    warnings: tuple[str, ...] = ()

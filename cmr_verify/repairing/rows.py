@@ -2,7 +2,7 @@
 
 A row is lost when a task was true on it and none of its rules fires any more, or when the task was
 false, with no rule firing, and now one does. Where the trace has no output for a task, it is taken
-to be true where a rule fired.
+to be true where a rule fired. Guards do not count as rules, nor the rows that they settle.
 """
 
 from collections.abc import Iterator, Sequence
@@ -11,7 +11,7 @@ from operator import or_
 from typing import NamedTuple
 
 from cmr_verify.logic.formula import conjunction, disjunction, parts
-from cmr_verify.logic.scope import Scope
+from cmr_verify.logic.scope import Scope, completed
 from cmr_verify.logic.tables import Inputs, lowest_bit, pack
 from cmr_verify.repairing.cubes import Cube
 from cmr_verify.repairing.demands import Demands
@@ -57,7 +57,8 @@ class Rows:
         tasks = [task for task in original.tasks if task.name in demands.tasks]
         self._fired = {task.name: self._any_fires(task.rules) for task in tasks}
         # A task matters on the valid rows where its output was the value of its rules together.
-        self._matters = dict.fromkeys(self._fired, inputs.valid())
+        valid = inputs.valid()
+        self._matters = {task.name: valid & ~self._settled(task) for task in tasks}
         for name in self._fired.keys() & trace.outputs.keys():
             self._matters[name] &= ~(pack(trace.outputs[name]) ^ self._fired[name])
         self._doomed = self._beyond_saving()
@@ -102,7 +103,7 @@ class Rows:
         true, sketch = frozenset(self._inputs.true_in(row)), self._demands.sketch
         kept = []
         for name in (name for name, rows in self._matters.items() if rows >> row & 1):
-            rules = self._original.task(name).rules
+            rules = [rule for rule in self._original.task(name).rules if not rule.priority]
             firing = disjunction(sketch.fires(name, rule, constants(true)) for rule in rules)
             kept.append(firing if self._fired[name] >> row & 1 else ~firing)
         sketch.prefer(conjunction(kept), alike.bit_count() * self._weight)
@@ -115,7 +116,8 @@ class Rows:
             whole = conjunction(question.assumptions).implies(claim)
             tasks = Scope([whole], question.rulebook).tasks
             names_rules = any(part.op in ("fires", "selected") for part in parts([whole]))
-            if len(tasks) == 1 and not names_rules and not question.copies:
+            plain = question.rulebook.guarded.isdisjoint(tasks) and not question.rulebook.added
+            if len(tasks) == 1 and plain and not names_rules and not question.copies:
                 (name,) = tasks
                 kept = inputs.evaluate(whole, lambda task: self._fired[task.label])
                 doomed |= self._matters[name] & ~kept
@@ -124,10 +126,18 @@ class Rows:
     def _try_failed_claims(self, true: frozenset[str]) -> None:
         """Require them on this row too, so that no search goes into saving a row they forbid."""
         for claim, (question, example) in self._demands.failed.items():
+            row = completed(true, true, question.rulebook)  # With any added thresholds.
             for task in () if question.copies else example.selected:
                 for rule_id in self._original.task(task).rule_by_id:
-                    decision = Decision(true, {**example.selected, task: rule_id}, {})
+                    decision = Decision(row, {**example.selected, task: rule_id}, {})
                     self._demands.sketch.require(self._demands.holds_at(claim, question, decision))
 
     def _any_fires(self, rules: Sequence[Rule]) -> int:
-        return reduce(or_, map(self._inputs.fires, rules), 0)
+        return reduce(or_, (self._inputs.fires(rule) for rule in rules if not rule.priority), 0)
+
+    def _settled(self, task: Task) -> int:
+        """Where a veto or a priority decides a task on the concepts alone."""
+        guards = (*task.vetoes, *(rule for rule in task.rules if rule.priority > 0))
+        known = self._inputs.concepts.keys()
+        plain = (guard for guard in guards if known >= {*guard.positive, *guard.negative})
+        return reduce(or_, map(self._inputs.fires, plain), 0)

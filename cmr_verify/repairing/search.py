@@ -55,7 +55,9 @@ def find_repair(
         raise NoRepairError(
             f"no repair exists: no edits of roles make {failing} hold and keep all else",
             "the statements may clash, or need more rules, a frozen rule or a hidden concept"
-            + ("" if allow_dropping else "; dropping rules was not allowed"),
+            + ("" if allow_dropping else "; dropping rules was not allowed")
+            + ("; vetoes and rules with a priority stay as they are" if rulebook.guarded else "")
+            + "; repair --guards adds guards in place of edits",
         )
     rows = None if trace is None else Rows(trace, demands)
     best, cheapest = _improved(first, demands, rows)
@@ -65,7 +67,7 @@ def find_repair(
     after = run_check(repaired, files, options)
     if after.exit_status == 3:
         raise UnknownError("a repair was found, but time ran out while checking it")
-    if not after.ok or newly_vacuous(files, before, after):
+    if not after.ok or _newly_vacuous(files, before, after):
         raise InternalError("the repaired rulebook does not pass its check")
     lost = None if rows is None else rows.lost(repaired).bit_count()
     return Repair(repaired, tuple(_edits(rulebook, repaired)), lost, after, cheapest)
@@ -78,7 +80,7 @@ def untied(repaired: Rulebook, original: Rulebook) -> Rulebook:
     return replace(repaired, metadata=metadata | {"repaired_from": original.origin.sha256})
 
 
-def newly_vacuous(files: Sequence[PropertyFile], before: Report, after: Report) -> list[str]:
+def _newly_vacuous(files: Sequence[PropertyFile], before: Report, after: Report) -> list[str]:
     """The statements whose premise a change made impossible. One of two inputs has none."""
     checks = (statement for file in files for statement in file.checks)
     return [

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from collections.abc import Set as AbstractSet
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from itertools import count
 
 from pysat.examples.rc2 import RC2
@@ -19,24 +19,21 @@ from cmr_verify.engines.worker import result_of
 from cmr_verify.errors import UnknownError
 from cmr_verify.logic.cnf import Clauses
 from cmr_verify.logic.formula import (
-    ATOMS,
     FALSE,
     TRUE,
     Formula,
     conjunction,
     disjunction,
     node,
-    parts,
-    substitute,
 )
 from cmr_verify.logic.pairs import Copy
 from cmr_verify.logic.scope import Scope
 from cmr_verify.repairing.cubes import Cube, Shares, cube_of, with_body
 from cmr_verify.repairing.results import ROLES, Role, role_of
+from cmr_verify.repairing.selections import Values, as_written, guards_of, rewritten, when_selected
 from cmr_verify.rulebook.model import Decision, Rule, Rulebook, Task
 
 Allowed = Callable[[str, int, str, Role], bool]  # May this task's rule give a concept this role?
-Values = Callable[[str], Formula]  # The value of each concept: a constant, or an unknown.
 
 
 def constants(true: AbstractSet[str]) -> Values:
@@ -84,8 +81,8 @@ class Sketch:
         self._solver.oracle.prop_budget(propagations)
 
     def may_edit(self, task: str, rule: Rule) -> bool:
-        """Whether any role of this rule may change."""
-        return not rule.never and any(
+        """Whether any role of this rule may change. One with a priority is a guard, and stays."""
+        return not (rule.never or rule.priority) and any(
             self._allowed(task, rule.id, concept, role)
             for concept in self.rulebook.concepts
             for role in ROLES
@@ -97,7 +94,7 @@ class Sketch:
         return _unknown("dropped", task, rule_id) if self._allow_dropping else FALSE
 
     def fires(self, task: str, rule: Rule, values: Values) -> Formula:
-        """The edited rule fires on an input."""
+        """The edited rule, which is no guard, fires on an input."""
         if rule.never:
             return FALSE
         demands = [~self.dropped(task, rule.id)]
@@ -110,37 +107,43 @@ class Sketch:
         return conjunction(demands)
 
     def at(self, formula: Formula, question: Question, decision: Decision) -> Formula:
-        """A formula's value under the edited rules, on this input and with these selected."""
+        """Under the edited rules, these may be selected on this input, and make a formula true."""
         values = constants(decision.concepts)
-        firing = self._firing(question, values)
+        firing = partial(self._firing, question)
+        return when_selected(formula, question.rulebook, decision.selected, firing, values)
 
-        def meaning(part: Formula) -> Formula:
-            if part.op == "selected":
-                return TRUE if decision.selected[part.label[0]] == part.label[1] else FALSE
-            if part.op == "fires":
-                return firing(*part.label)
-            if part.label in decision.selected:
-                return firing(part.label, decision.selected[part.label])
-            return values(part.label)
-
-        return _rewritten(formula, meaning)
+    def alike_at(self, question: Question, decision: Decision) -> Formula:
+        """On this input, each edited rule has the value that it has in the question's rulebook."""
+        theory, values = question.rulebook, constants(decision.concepts)
+        return conjunction(
+            self._firing(question, name, rule, values)
+            ^ (FALSE if rule.fires(decision.true) else TRUE)
+            for name in decision.selected
+            for rule in theory.task(name).rules
+            if not rule.priority
+        )
 
     def somewhere(self, goal: Formula, question: Question, values: Values | None = None) -> Formula:
         """True for some values of new unknowns when the edited theory has a model of the goal."""
         number, theory = next(self._inputs), question.rulebook
-        values = values or partial(_unknown, number)
-        firing = self._firing(question, values)
-        tasks = map(theory.task, theory.in_order(Scope([goal], theory).tasks))
-        definitions = [*map(group_constraint, theory.groups), *map(selection, tasks)]
+        tasks = theory.in_order(Scope([goal], theory).tasks)
+        definitions = [
+            *map(group_constraint, theory.groups),
+            *map(selection, map(theory.task, tasks)),
+        ]
+
+        def value(name: str) -> Formula:
+            if values is None or name in theory.task_by_name:
+                return _unknown(number, name)
+            return values(name)
 
         def meaning(part: Formula) -> Formula:
             if part.op == "fires":
-                return firing(*part.label)
-            if part.op == "selected" or part.label in theory.task_by_name:
-                return _unknown(number, part.label)
-            return values(part.label)
+                name, rule_id = part.label
+                return self._firing(question, name, theory.task(name).rule_by_id[rule_id], value)
+            return _unknown(number, part.label) if part.op == "selected" else value(part.label)
 
-        return _rewritten(conjunction([goal, *definitions]), meaning)
+        return rewritten(conjunction([goal, *definitions, *guards_of(theory, tasks)]), meaning)
 
     def cheapest(self) -> Rulebook | None:
         """The rulebook of least cost that meets all that is required, if there is one."""
@@ -162,7 +165,7 @@ class Sketch:
         """
         original = self.rulebook.task(task.name).rule_by_id
         assumed, facts = [], {}
-        for each in (each for each in task.rules if not original[each.id].never):
+        for each in (each for each in task.rules if not (original[each.id].never or each.priority)):
             roles, cube = self._roles_of(task.name, original[each.id]), cube_of(each)
             dropped = self._clauses.literal(self.dropped(task.name, each.id))
             assumed.append(dropped if each.never else -dropped)
@@ -199,16 +202,13 @@ class Sketch:
         self._solver.add_clause(clause)
         self._plain.add_clause(clause)
 
-    def _firing(self, question: Question, values: Values) -> Callable[[str, int], Formula]:
-        """How each rule of a question fires. A copy has its original's roles."""
-
-        @cache
-        def firing(name: str, rule_id: int) -> Formula:
-            task, renamed = question.copies.get(name, Copy(name, {}))
-            rule = self.rulebook.task(task).rule_by_id[rule_id]
-            return self.fires(task, rule, lambda concept: values(renamed.get(concept, concept)))
-
-        return firing
+    def _firing(self, question: Question, name: str, rule: Rule, values: Values) -> Formula:
+        """How a rule of a question fires. A copy has its original's roles."""
+        if rule.priority:
+            return as_written(name, rule, values)
+        task, renamed = question.copies.get(name, Copy(name, {}))
+        original = self.rulebook.task(task).rule_by_id[rule.id]
+        return self.fires(task, original, lambda concept: values(renamed.get(concept, concept)))
 
     def _roles_of(self, task: str, rule: Rule) -> Mapping[str, tuple[Formula, Formula]]:
         """For each concept, the unknowns that say it is positive, and negative, in the rule."""
@@ -247,7 +247,3 @@ class Sketch:
             return with_body(rule, facts, self.rulebook)
 
         return replace(task, rules=tuple(map(edited, task.rules)))
-
-
-def _rewritten(formula: Formula, meaning: Callable[[Formula], Formula]) -> Formula:
-    return substitute(formula, {p: meaning(p) for p in parts([formula]) if p.op in ATOMS})

@@ -1,0 +1,1 @@
+"""Guard synthesis: the vetoes and priority rules that make a specification hold."""

@@ -1,0 +1,138 @@
+"""Generated specifications, against an enumeration of every input and every decision."""
+
+import random
+from dataclasses import replace
+from itertools import combinations, product
+
+import pytest
+from hypothesis import assume, event, given, settings
+from hypothesis import strategies as st
+
+from cmr_verify import Rule, UnmeetableError, atom, repair
+from cmr_verify.guarding.results import Guards
+from cmr_verify.guarding.synthesis import build_guards
+from cmr_verify.language.properties import parse_properties
+from cmr_verify.logic.evaluate import evaluate
+from cmr_verify.logic.formula import TRUE, conjunction, disjunction, literal, node, parts
+from cmr_verify.rulebook.model import Decision
+from tests.verify.helpers import decisions, inputs, options
+from tests.verify.strategies import formulas, guarded_rulebooks, rulebooks, rules
+
+
+@st.composite
+def statements(draw, book):
+    def literals(names, most):
+        chosen = draw(
+            st.lists(st.sampled_from(list(names)), min_size=1, max_size=most, unique=True)
+        )
+        return [literal(name, draw(st.booleans())) for name in chosen]
+
+    kind = draw(st.sampled_from(["implication"] * 4 + ["one", "any"]))
+    if kind == "one" and len(book.tasks) > 1:
+        chosen = draw(st.lists(st.sampled_from(book.tasks), min_size=2, unique=True))
+        return node("exactly", tuple(atom(task.name) for task in chosen), 1)
+    if kind == "any":
+        formula = draw(formulas(book, 2))
+        if not any(part.op in ("selected", "fires") for part in parts([formula])):
+            return formula | literals(book.task_by_name, 1)[0]
+    supposed = conjunction(literals(book.position, 2))
+    return supposed.implies(disjunction(literals(book.task_by_name, 2)))
+
+
+class Case:
+    def __init__(self, data):
+        self.book = book = data.draw(rulebooks(most_concepts=4) | guarded_rulebooks())
+        listed = data.draw(st.lists(statements(book), min_size=1, max_size=4))
+        self.claims = {f"p{i}": formula for i, formula in enumerate(listed)}
+        names = data.draw(st.lists(st.sampled_from(book.concepts), max_size=2, unique=True))
+        self.assumed = disjunction(literal(n, data.draw(st.booleans())) for n in names)
+        self.assumed = self.assumed if names else TRUE
+        assume(any(self.admitted(true) for true in inputs(book)))
+        lines = [f"property {name}: {formula}" for name, formula in self.claims.items()]
+        self.text = "\n".join([f"assume {self.assumed}"] * bool(names) + lines)
+
+    def admitted(self, true):
+        return evaluate(self.assumed, self.book, Decision(true, {}, {}))
+
+    def broken(self, true, outputs):
+        """The statements that are false, and the vetoes and class sets that are disobeyed."""
+        book, decision = self.book, Decision(true, {}, outputs)
+        false = {name for name, f in self.claims.items() if not evaluate(f, book, decision)}
+        return (false if self.admitted(true) else set()).union(
+            (f"the class set {c.name}" for c in book.classes if sum(map(outputs.get, c.tasks)) > 1),
+            (
+                f"veto {veto.id} of {task.name}"
+                for task in book.tasks
+                for veto in task.vetoes
+                if outputs[task.name] and veto.fires(decision.true)
+            ),
+        )
+
+    def faults(self, true):
+        """What each conceivable decision breaks."""
+        names = self.book.task_by_name
+        outputs = product([False, True], repeat=len(names))
+        return [self.broken(true, dict(zip(names, each, strict=True))) for each in outputs]
+
+    def confirm_refusal(self, error):
+        true, named = frozenset(error.concepts), set(error.statements)
+        faults = self.faults(true)
+        assert self.book.admits(true) and all(named & fault for fault in faults)
+        for fewer in combinations(set().union(*faults), len(named) - 1):
+            assert any(fault.isdisjoint(fewer) for fault in faults)
+
+    def confirm_guards(self, old, new, warnings):
+        assert not any(self.broken(each.concepts, each.tasks) for each in decisions(new))
+        # The classes of a new class set compete, with or without the guards.
+        old = Guards(classes=new.classes).added_to(old)
+        if any("last resort cannot name" in warning for warning in warnings):
+            event("a last resort was widened")
+            return
+        chance = random.Random(0)
+        for true, _ in product(inputs(old), range(6)):
+            logits = {(t.name, r.id): chance.random() for t in new.tasks for r in t.rules}
+            before = decide(old, true, logits)
+            made = new.classes[len(self.book.classes) :]
+            if not self.broken(true, before) and all(any(map(before.get, c.tasks)) for c in made):
+                assert decide(new, true, logits) == before or (made and not self.admitted(true))
+
+
+def decide(book, true, logits):
+    """What a model decides: of the allowed choices, the one with the highest logit."""
+    outputs = {}
+    for unit in book.units:
+        names, so_far = [task.name for task in unit], Decision(true, {}, dict(outputs))
+        best = max(options(book, names, so_far), key=lambda picks: [logits[p] for p in picks])
+        outputs |= dict.fromkeys(names, False)
+        outputs |= {y: book.task(y).rule_by_id[i].fires(so_far.true) for y, i in best}
+    return outputs
+
+
+@pytest.mark.parametrize("trained", [True, False])
+@settings(max_examples=80)
+@given(st.data())
+def test_guards_meet_what_can_be_met_and_change_only_wrong_decisions(trained, data):
+    case = Case(data)
+    book = case.book
+    try:
+        if trained:
+            found = repair(book, text=case.text, guards=True)
+        else:
+            guards = build_guards(book, [parse_properties(case.text, book)])
+    except UnmeetableError as error:
+        event("refused")
+        case.confirm_refusal(error)
+        return
+    if trained:
+        case.confirm_guards(book, found.rulebook, found.warnings)
+        assert all(guard.metadata["property"] in case.claims for guard in found.guards)
+        return
+
+    def retrained(task):
+        kept = [rule for rule in task.rules if rule.priority]
+        learned = data.draw(rules(book.concepts, 11))
+        return replace(task, rules=[*kept, learned, Rule(12, never=True)])
+
+    learned = replace(book, tasks=list(map(retrained, book.tasks)))
+    case.confirm_guards(learned, guards.added_to(learned), guards.warnings)
+    assert all(guard.metadata["property"] in case.claims for guard in guards.all)
