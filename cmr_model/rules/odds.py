@@ -1,0 +1,46 @@
+"""How likely each class is on a row. It decides nothing, and no proof covers it."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from cmr_model.rules.arrays import Bools, Floats
+from cmr_model.rules.conjunctions import Conjunction, satisfying
+from cmr_model.rules.logistic import fit_logistic, logistic
+
+_CONCEPT_RIDGE = 0.5
+_RULE_RIDGE = 0.05
+
+
+class Odds(NamedTuple):
+    """A logistic model of some concepts, and of which of some conjunctions is the first true one.
+
+    It has its own copy of the rules, so it stays calibrated when the rulebook is edited.
+    """
+
+    concepts: tuple[int, ...]
+    conjunctions: tuple[Conjunction, ...]
+    weights: Floats  # [K, concepts + conjunctions + 1]
+
+    @classmethod
+    def fit(
+        cls, rows: Bools, counts: Floats, concepts: Sequence[int], rules: Sequence[Conjunction]
+    ) -> Self:
+        """From `[N, C]` rows and the `[K, N]` weights of their classes."""
+        odds = cls(tuple(concepts), tuple(rules), np.empty(0))
+        ridge = np.repeat([_CONCEPT_RIDGE, _RULE_RIDGE], [len(concepts), len(rules)])
+        return odds._replace(weights=fit_logistic(odds._features(rows), counts, ridge))
+
+    def probabilities(self, rows: Bools) -> Floats:
+        """`[N, K]`, for `[N, C]` rows."""
+        starts = range(0, max(len(rows), 1), 50_000)
+        parts = [logistic(self.weights, self._features(rows[at : at + 50_000])) for at in starts]
+        return np.concatenate(parts, 1).T
+
+    def _features(self, rows: Bools) -> Bools:
+        features, left = [rows[:, list(self.concepts)]], np.ones(len(rows), bool)
+        for conjunction in self.conjunctions:
+            features.append(left & satisfying(rows, conjunction))
+            left = left & ~features[-1]
+        return np.column_stack(features)
