@@ -4,14 +4,16 @@ from cmr_verify.checking.results import Assumption
 from cmr_verify.checking.runner import Options, run_check
 from cmr_verify.errors import did_you_mean, harmless, some_of
 from cmr_verify.files import Origin, PathLike, read_bytes, read_text, sha256, write_atomically
-from cmr_verify.language.properties import PropertyFile, load_properties
+from cmr_verify.language.properties import PropertyFile, Statement, load_properties
 from cmr_verify.language.rules import format_rule, parse_rule, parse_rulebook
 from cmr_verify.logic.pairs import operands
+from cmr_verify.logic.ranges import somewhere
+from cmr_verify.logic.scope import Scope
 from cmr_verify.logic.tables import unpack
 from cmr_verify.repairing.search import find_repair
 from cmr_verify.reports.words import counted
 from cmr_verify.rulebook.model import Decision, normal
-from cmr_verify.rulebook.numbers import Cut, missing_name, read_threshold, value_name
+from cmr_verify.rulebook.numbers import Cut, column_of, missing_name, read_threshold, value_name
 from cmr_verify.selector import SELECTORS, real_selector
 from cmr_verify.selector.network import HASH_KEY, SELECTOR_FILE, Network, selector_bytes
 from cmr_verify.traces import VERSION_COLUMN, Trace, write_trace

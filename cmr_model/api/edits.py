@@ -21,6 +21,8 @@ class Edits:
     add: tuple[str, ...] = ()
     add_from: tuple[PathLike, ...] = ()
     add_tree: int | None = None
+    veto: tuple[str, ...] = ()
+    must: tuple[str, ...] = ()
     freeze: tuple[tuple[str, int], ...] = ()
     release: tuple[tuple[str, int], ...] = ()
 
@@ -37,14 +39,30 @@ class Edits:
         for text in self.add:
             model.add_rule(text)
         for path in self.add_from:
-            for listed in parse_rulebook(read_text(path), str(path)).tasks:
-                for rule in listed.rules:
-                    model.add_rule(format_rule(listed.name, rule))
+            _add_from(model, path)
         if self.add_tree is not None:
             _add_trees(model, self.add_tree, examples)
+        for text in self.veto:
+            model.veto(text)
+        for text in self.must:
+            model.must(text)
         for rules, frozen in ((self.freeze, True), (self.release, False)):
             for task, rule_id in rules:
                 model.freeze(task, rule_id, frozen=frozen)
+
+
+def _add_from(model: RuleModel, path: PathLike) -> None:
+    listed = parse_rulebook(read_text(path), str(path))
+    if listed.classes:
+        raise InputError(f"{path} has a class set", "`cmr-model apply` takes a whole rulebook")
+    for task in listed.tasks:
+        for rule in task.rules:
+            if rule.priority > 0:
+                model.must(format_rule(task.name, rule))
+            elif not rule.priority:  # below 0, it is the `never` rule that a veto brings along
+                model.add_rule(format_rule(task.name, rule))
+        for veto in task.vetoes:
+            model.veto(format_rule(task.name, veto))
 
 
 def _add_trees(model: RuleModel, depth: int, examples: Labelled | None) -> None:

@@ -13,7 +13,7 @@ from cmr_model.core.embedding import on_device
 from cmr_model.core.errors import RequirementError, note
 from cmr_model.core.problem import Problem
 from cmr_model.core.progress import Step
-from cmr_model.runtime.enforcement import require_share
+from cmr_model.runtime.enforcement import by_frequency, require_share
 from cmr_model.runtime.model import Data
 from cmr_model.runtime.ruled import RuleModel
 from cmr_model.tables.choices import Choices
@@ -40,6 +40,7 @@ def train(
     target: Any = None,
     *,
     model: str = "cmr",
+    abstain: bool = False,
     on_step: Callable[[Step], None] | None = None,
     **options: Any,
 ) -> Any:
@@ -58,7 +59,11 @@ def train(
     source = Source(data, **reading, **keywords.take(Source))  # type: ignore[arg-type]
     edited, required = keywords.take(Edits), keywords.take(Requirements)
     settings = keywords.left
-    _require_suitable(kind, settings, [*edited, *required, *["encoder"] * (own is not None)])
+    _require_suitable(
+        kind,
+        settings,
+        [*edited, *required, *["abstain"] * abstain, *["encoder"] * (own is not None)],
+    )
     seed = kind.settings.of(settings).seed
     if required and not required.get("enforce"):
         raise InputError("--max-accuracy-loss, --allow-dropping and --timeout go with --enforce")
@@ -71,6 +76,8 @@ def train(
         note(*problem.notes)
         learner = kind.model.for_problem(problem, **settings)
         if isinstance(learner, RuleModel):
+            if source.data_dir is None or requirements.enforce or abstain:
+                _add_classes(learner, problem, abstain)
             edits.make(learner, problem.train)
         watching = {"checkpoint_dir": destination.checkpoint_dir(), "on_step": on_step}
         if isinstance(learner, RuleModel) and requirements.enforce:
@@ -80,6 +87,14 @@ def train(
         learner.source = source.describe(problem, seed)
         destination.finish(learner, problem.test)
     return learner
+
+
+def _add_classes(model: RuleModel, problem: Problem[Any], abstain: bool) -> None:
+    """The classes of one label form a class set, whose default is the commonest."""
+    if problem.vocabulary.exclusive:
+        model.add_classes(None if abstain else by_frequency(problem.vocabulary, problem.train)[0])
+    elif abstain:
+        raise InputError("--abstain is for the classes of one target, and these tasks are not")
 
 
 def _require_suitable(kind: Kind, settings: dict[str, Any], about_rules: list[str]) -> None:

@@ -73,8 +73,7 @@ class FlipSearch:
         forced = torch.where(torch.eye(count, device=own.device) == 1, 1 - own, math.nan)
         concepts = torch.cat([own, self.cmr.concepts(logits.expand(count, -1), forced)])
         same = None if embedding is None else embedding.expand(count + 1, -1)
-        slots = subject.select(concepts, same).argmax(-1)
-        tasks = self.cmr.fires(concepts, subject.roles).gather(2, slots[..., None])[..., 0]
+        slots, tasks, *_ = subject.choose(concepts, subject.select(concepts, same))
         outcomes = {"concept": concepts, "rule": slots, "decision": tasks}[self.kind]
         rivals: Tensor = concepts[(outcomes != outcomes[0]).any(1)].unique(dim=0)
         return rivals[((own - rivals) @ logits[0]).argsort()[:_RIVALS]]

@@ -8,10 +8,9 @@ from torch import Tensor, nn
 
 from cmr_model.audit.lipschitz import Ball
 from cmr_model.cmr.checks import require_inputs
-from cmr_model.cmr.likelihood import expected_firing
+from cmr_model.cmr.guards import Selection
 from cmr_model.cmr.model import Outputs
 from cmr_model.cmr.reasoner import Reasoner
-from cmr_model.cmr.slots import Role
 from cmr_model.core.vocabulary import Vocabulary
 from cmr_model.encoders.mlp import MLP
 from cmr_model.senn.explainer import SelfExplainer
@@ -123,9 +122,13 @@ class CmrSubject(Subject):
 
     def forward(self, scaled: Tensor) -> Tensor:
         cmr, (logits, embedding) = self.cmr, self.encode(scaled)
-        roles = (self.roles == Role.POSITIVE, self.roles == Role.NEGATIVE)
-        firing = expected_firing(cmr.concepts.probabilities(logits), *roles) * cmr.slots.live
-        return (self.select(cmr.concepts(logits), embedding).softmax(-1) * firing).sum(-1)
+        concepts, soft = cmr.concepts(logits), cmr.concepts.probabilities(logits)
+        ranking = cmr.selector(concepts, embedding)
+        return cmr.scores(soft, self.roles, ranking, self.choose(concepts, ranking))
+
+    def choose(self, concepts: Tensor, logits: Tensor) -> Selection:
+        """The rules that these logits of the selector pick, within the guards."""
+        return self.cmr.slots.select(concepts, self.cmr.fires(concepts, self.roles), logits)
 
     def encode(self, scaled: Tensor) -> tuple[Tensor, Tensor | None]:
         """Concept logits and any embedding, of inputs that may lie between grey levels."""

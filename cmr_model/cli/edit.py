@@ -27,7 +27,7 @@ def edit(
 ) -> None:
     """Change the rules of the run in DIR: its model and its rulebook together.
 
-    Edits apply in this order: remove, forbid, add, freeze.
+    Edits apply in this order: remove, forbid, add, veto, must, freeze.
     """
     from cmr_model import api
 

@@ -11,6 +11,8 @@ _OF_ANY_MODEL = [
     one(
         "--add-tree", "DEPTH", "Add the rules of a tree fitted on the data.", click.IntRange(min=1)
     ),
+    many("--veto", "RULE", "Say no wherever the body is true: 'go <- pedestrian'."),
+    many("--must", "RULE", "Say yes wherever the body is true and no veto: 'stop <- red'."),
     many("--forbid", "CONCEPT", "Keep a concept or group out of every rule."),
     many("--forbid-role", "CONCEPT ROLE", "Forbid one role in every rule.", (str, _ROLE)),
 ]

@@ -19,6 +19,7 @@ from cmr_verify import InputError
     help="senn: a self-explaining network, which has no rules. It holds out 10% and 10%.",
 )
 @click.option("--data-dir", type=PATH, metavar="DIR", help="Where a recipe's data is, or goes.")
+@click.option("--abstain", is_flag=True, help="Name no class where no rule fires.")
 @options.columns
 @bundle(
     "table",
@@ -37,6 +38,7 @@ def train(
     destination: Options,
     model: str,
     data_dir: Path | None,
+    abstain: bool,
     columns: Options,
     table: Options,
     layout: Options,
@@ -58,7 +60,7 @@ def train(
             raise InputError("--encoder and --encoder-from cannot be combined")
         given["encoder"] = own_encoder.build(encoder_from, settings.get("seed", 1))
     trained = running.call(
-        api.train, source, model=model, data_dir=data_dir, **destination, **given
+        api.train, source, model=model, data_dir=data_dir, abstain=abstain, **destination, **given
     )
     if "enforce" in specification:
         enforcing.report(trained.enforcement)

@@ -1,4 +1,6 @@
-"""The way back from a rulebook to a model: afterwards it has those rules, and no others."""
+"""The way back from a rulebook to a model: afterwards it has those rules and guards alone."""
+
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -6,58 +8,62 @@ from torch import Tensor
 from cmr_model.cmr.edits import roles_of
 from cmr_model.cmr.export import export
 from cmr_model.cmr.model import CMR
-from cmr_model.cmr.slots import Role
+from cmr_model.cmr.slots import FREE, Role
+from cmr_model.core.errors import note
+from cmr_model.runtime.rulebooks import body, changes, require_same_terms, with_tasks
 from cmr_verify import InputError, Rule, Rulebook
 from cmr_verify.toolkit import some_of
 
 _MOST_NEW_SLOTS = 1000  # a task: an id is a position in the memory
 
 
-def apply(model: CMR, rulebook: Rulebook) -> list[tuple[str, int]]:
-    """Check first, then edit the slots. Returns the task and id of each rule that changed.
+def apply(model: CMR, rulebook: Rulebook, by_hand: bool = True) -> list[tuple[str, int]]:
+    """Check first, then edit the slots. Returns the task and id of each rule or veto that changed.
 
     A new or edited rule is frozen, and selected wherever it fires until the selector is tuned.
     """
-    present = export(model)
-    _require_same_terms(rulebook, present)
-    changes = [
-        (task.name, rule, _roles(model, task.name, rule))
-        for task in rulebook.tasks
-        for rule in task.rules
-        if _body(rule) != _body(present.task(task.name).rule_by_id.get(rule.id))
+    present, names, slots = export(model), model.vocabulary, model.slots
+    require_same_terms(rulebook, present)
+    ordered = tuple(map(rulebook.task, names.tasks))
+    whole = replace(present, tasks=ordered, classes=rulebook.classes)
+    edited = [
+        (task, rule, _roles(model, task, rule))
+        for task, (new, old) in enumerate(zip(whole.tasks, present.tasks, strict=True))
+        for rule in new.rules
+        if body(rule) != body(old.rule_by_id.get(rule.id)) or not _is_active(model, task, rule.id)
     ]
-    removed = [
-        (task.name, rule_id)
-        for task in present.tasks
-        for rule_id in task.rule_by_id
-        if rule_id not in rulebook.task(task.name).rule_by_id
-    ]
-    for name, rule_id in removed:
-        model.slots.active[model.vocabulary.task(name), rule_id - 1] = False
-    model.reserve(max((rule.id for _, rule, _ in changes), default=0))
-    for name, rule, roles in changes:
-        _put(model, model.vocabulary.task(name), rule, roles)
-    return [(name, rule.id) for name, rule, _ in changes] + removed
+    for task, new in enumerate(whole.tasks):
+        kept = torch.tensor(list(new.rule_by_id)).to(model.device)
+        slots.active[task] &= torch.isin(slots.ids[task], kept)
+    model.reserve(max((rule.id for _, rule, _ in edited), default=0))
+    for task, rule, roles in edited:
+        _put(model, task, rule, roles, by_hand or not rule.never)
+    slots.guards.take(whole)
+    _note_forbidden(model, whole, present)
+    return changes(present, whole)
 
 
-def _require_same_terms(rulebook: Rulebook, present: Rulebook) -> None:
-    """A rulebook may claim less than the model enforces, but a proof of more would not carry."""
-    hint = "edit or repair a copy of this run's rulebook.json"
-    if strangers := sorted(rulebook.task_by_name.keys() ^ present.task_by_name.keys()):
-        raise InputError(f"the rulebook and the model differ in tasks: {some_of(strangers)}", hint)
-    if unknown := sorted(set(rulebook.concepts) - set(present.concepts)):
-        raise InputError(f"the model has no concepts {some_of(unknown)}", hint)
-    if extra := [group.name for group in rulebook.groups if group not in present.groups]:
-        raise InputError(f"the model does not enforce the groups {some_of(extra)}", hint)
-    if rulebook.selector not in (None, present.selector):
-        hint = "what the selector reads is fixed in training: see --selector and --hide"
-        raise InputError("the rulebook's selector.inputs are not those of the model", hint)
+def extend(model: CMR, rulebook: Rulebook) -> None:
+    """Apply the model's own rulebook with guards added. No new rule gets an id that is spent."""
+    tasks = []
+    for at, task in enumerate(map(rulebook.task, model.vocabulary.tasks)):
+        known = [rule for rule in task.rules if _is_active(model, at, rule.id)]
+        new = enumerate((r for r in task.rules if r not in known), model.slots.used(at) + 1)
+        tasks.append(replace(task, rules=(*known, *(replace(r, id=number) for number, r in new))))
+    apply(model, with_tasks(rulebook, *tasks), by_hand=False)
 
 
-def _roles(model: CMR, task_name: str, rule: Rule) -> Tensor:
-    task, slots = model.vocabulary.task(task_name), model.slots
+def _is_active(model: CMR, task: int, rule_id: int) -> bool:
+    return rule_id <= model.slots.capacity and bool(model.slots.active[task, rule_id - 1])
+
+
+def _roles(model: CMR, task: int, rule: Rule) -> Tensor | None:
+    """None for a rule with a priority, whose body is not in the memory."""
+    task_name, slots = model.vocabulary.tasks[task], model.slots
     if rule.id > (highest := slots.used(task) + _MOST_NEW_SLOTS):
         raise InputError(f'rule {rule.id} of "{task_name}": a new id can be at most {highest}')
+    if rule.priority:
+        return None
     roles = roles_of(model, task_name, rule)
     if rule.id <= slots.capacity and not rule.never:
         forbidden = slots.forbidden[task, rule.id - 1].cpu().gather(1, roles[:, None])[:, 0]
@@ -68,18 +74,28 @@ def _roles(model: CMR, task_name: str, rule: Rule) -> Tensor:
 
 
 @torch.no_grad()
-def _put(model: CMR, task: int, rule: Rule, roles: Tensor) -> None:
+def _put(model: CMR, task: int, rule: Rule, roles: Tensor | None, keep: bool) -> None:
+    """With `keep`, neither training nor pruning may touch the rule."""
     slots, slot = model.slots, rule.id - 1
     while slots.used(task) < rule.id:  # ids that the rulebook skips are spent
         slots.active[task, slots.open(task)] = False
     new = not slots.active[task, slot]
     slots.active[task, slot], slots.never[task, slot] = True, rule.never
-    slots.expert[task, slot] |= new
-    slots.fixed[task, slot], slots.uses[task, slot] = roles, 0
-    model.write(task, slot, roles)
+    slots.fixed[task, slot], slots.uses[task, slot] = FREE, 0
+    if roles is not None and keep:
+        slots.expert[task, slot] |= new
+        slots.fixed[task, slot] = roles
+        model.write(task, slot, roles)
     if new or len(model.selector.columns):  # one that reads no concepts cannot be aimed better
         model.selector.aim(task, slot, None if rule.never else roles)
 
 
-def _body(rule: Rule | None) -> object:
-    return rule and (rule.literal_sets, rule.never)
+def _note_forbidden(model: CMR, rulebook: Rulebook, before: Rulebook) -> None:
+    """A guard may read what rules may not, since a specification can demand it."""
+    banned = model.slots.banned[:, :, : Role.IRRELEVANT].all(2).cpu()
+    found = set()
+    for row, task, old in zip(banned, rulebook.tasks, before.tasks, strict=True):
+        names = {rulebook.concepts[column] for column in row.nonzero()[:, 0].tolist()}
+        found |= names & task.concepts - old.concepts
+    if found:
+        note(f"a guard reads {some_of(rulebook.in_order(found))}, which is hidden or forbidden")

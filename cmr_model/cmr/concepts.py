@@ -2,8 +2,9 @@
 
 The concepts are independent Bernoulli variables, conditioned on their group holding. A group then
 has a short list of outcomes, and an outcome's score is the sum of the logits it makes true. For
-`exactly_one` that is a softmax; `at_most_one` adds "none" at 0; `ordered` scores each prefix.
-Whatever is decoded is one of the outcomes, so neither an input nor an intervention breaks a group.
+`exactly_one` that is a softmax; `at_most_one` adds "none" at 0; `ordered` scores each prefix,
+and its `missing` alone. Whatever is decoded is one of the outcomes, so neither an input nor an
+intervention breaks a group.
 
 `known` is `[batch, concepts]` with 0 or 1 where a value is given, and NaN elsewhere.
 """
@@ -16,7 +17,7 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from cmr_model.core.vocabulary import Vocabulary
-from cmr_verify import InputError
+from cmr_verify import Group, InputError
 
 
 class _Outcomes(nn.Module):
@@ -25,13 +26,15 @@ class _Outcomes(nn.Module):
     columns: Tensor
     table: Tensor
 
-    def __init__(self, name: str, kind: str, columns: list[int]) -> None:
+    def __init__(self, group: Group, columns: list[int]) -> None:
         super().__init__()
-        self.name, self.kind = name, kind
-        size = len(columns)
+        self.name, self.kind = group.name, (kind := group.kind)
+        size = len(group.concepts)
         table = torch.ones(size, size).tril() if kind == "ordered" else torch.eye(size)
         if kind != "exactly_one":
             table = torch.cat([torch.zeros(1, size), table])
+        if group.missing is not None:  # one more outcome, in which no threshold is reached
+            table = torch.block_diag(table, torch.ones(1, 1))
         self.register_buffer("columns", torch.tensor(columns), persistent=False)
         self.register_buffer("table", table, persistent=False)
 
@@ -55,8 +58,8 @@ class ConceptDecoder(nn.Module):
         free = torch.ones(len(vocabulary.concepts), dtype=torch.bool)
         self.groups = nn.ModuleList()
         for group in vocabulary.groups:
-            columns = [vocabulary.concept(name) for name in group.concepts]
-            self.groups.append(_Outcomes(group.name, group.kind, columns))
+            columns = [vocabulary.concept(name) for name in group.members]
+            self.groups.append(_Outcomes(group, columns))
             free[columns] = False
         self.register_buffer("free", free, persistent=False)
 

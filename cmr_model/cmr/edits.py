@@ -1,6 +1,7 @@
 """Rule interventions (the paper's section 4.2). Each checks first, then edits the slots."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from numbers import Integral
 
 import torch
@@ -8,6 +9,7 @@ from torch import Tensor
 
 from cmr_model.cmr.model import CMR
 from cmr_model.cmr.slots import FREE, Role, demanded
+from cmr_model.runtime.rulebooks import with_tasks
 from cmr_verify import InputError, Rule
 from cmr_verify.toolkit import some_of
 
@@ -48,23 +50,68 @@ def roles_of(model: CMR, task_name: str, rule: Rule) -> Tensor:
 def freeze(model: CMR, task_name: str, rule_id: int, frozen: bool = True) -> None:
     """Keep a rule exactly as it is through training and pruning, or release it."""
     task, slot = _locate(model, task_name, rule_id)
+    if not model.slots.free[task, slot]:
+        if frozen:
+            return
+        raise InputError(f'rule {rule_id} of "{task_name}" has a priority, and is never trained')
     roles = model.roles()[task, slot]
     model.write(task, slot, roles)
     model.slots.fixed[task, slot] = roles if frozen else FREE
 
 
 def remove(model: CMR, task_name: str, rule_id: int) -> None:
-    """Make a rule unselectable. A task left without rules gets a `never` rule."""
+    """Make a rule unselectable. A task that is left with nothing to select gets a `never` rule."""
     task, slot = _locate(model, task_name, rule_id)
     model.slots.active[task, slot] = False
-    if not model.slots.active[task].any():
+    _set_priority(model, task, slot, 0)
+    slots = model.slots
+    if not (slots.free[task].any() or any(task in each for each in slots.guards.class_sets)):
         allow_no(model, task)
+    if _needs_never(model, task):
+        _open_never(model, task, -1)
 
 
 def allow_no(model: CMR, task: int) -> None:
-    """See that the task has a `never` rule."""
-    if not (model.slots.active & model.slots.never)[task].any():
-        model.selector.aim(task, model.open_slot(task, never=True), None)
+    """See that the task has a `never` rule of priority 0."""
+    slots = model.slots
+    if (slots.free & slots.never)[task].any():
+        return None
+    for slot in (slots.active & slots.never)[task].nonzero()[:1, 0].tolist():
+        return _set_priority(model, task, slot, 0)
+    _open_never(model, task, 0)
+    return None
+
+
+def restore_choice(model: CMR) -> None:
+    """After pruning: where only a veto still needs a `never` rule, bring one back for it alone."""
+    for task, never in enumerate(model.slots.never):
+        if _needs_never(model, task):
+            slot = int(never.nonzero()[0])
+            model.slots.active[task, slot] = True
+            _set_priority(model, task, slot, -1)
+
+
+def _needs_never(model: CMR, task: int) -> bool:
+    plan, name = model.slots.guards.plan, model.vocabulary.tasks[task]
+    guarded = plan is not None and bool(plan.task(name).vetoes or name in plan.class_of)
+    return guarded and not (model.slots.active & model.slots.never)[task].any()
+
+
+def _open_never(model: CMR, task: int, priority: int) -> None:
+    slot = model.open_slot(task, never=True)
+    model.selector.aim(task, slot, None)
+    _set_priority(model, task, slot, priority)
+
+
+def _set_priority(model: CMR, task: int, slot: int, priority: int) -> None:
+    """Make a slot a `never` rule of that priority, or with 0 no guard at all."""
+    if (plan := model.slots.guards.plan) is None:
+        return
+    own = plan.tasks[task]
+    rules = [rule for rule in own.rules if rule.priority and rule.id != slot + 1]
+    rules += [Rule(slot + 1, never=True, priority=priority)] * bool(priority)
+    spare = Rule(model.slots.capacity + 1, never=True)
+    model.slots.guards.take(with_tasks(plan, replace(own, rules=(*rules, spare))))
 
 
 def forbid(

@@ -12,6 +12,7 @@ from safetensors.torch import save
 
 from cmr_model.cmr.model import CMR
 from cmr_model.cmr.slots import Role
+from cmr_model.runtime.rulebooks import logic
 from cmr_model.training.storage import snapshot
 from cmr_verify import InputError, Rule, Rulebook, Selector, Task
 from cmr_verify.toolkit import HASH_KEY, Network, selector_bytes, sha256
@@ -20,10 +21,14 @@ from cmr_verify.toolkit import HASH_KEY, Network, selector_bytes, sha256
 def export(model: CMR, metadata: Mapping[str, Any] | None = None) -> Rulebook:
     """Read the slots and roles that `CMR.forward` decides with."""
     concepts, slots, roles = tuple(model.vocabulary.concepts), model.slots, model.roles()
-    frozen = slots.frozen
+    frozen, names = slots.frozen, tuple(model.vocabulary.tasks)
+    slots.guards.require_names(concepts, names)
+    plan = slots.guards.plan or model.vocabulary.outline()
 
     def rule(task: int, slot: int) -> Rule:
         at = (task, slot)
+        if (guard := plan.tasks[task].rule_by_id.get(slot + 1)) and guard.priority:
+            return guard
         if slots.never[at]:
             return Rule(int(slots.ids[at]), never=True)
         positive, negative = (
@@ -34,11 +39,14 @@ def export(model: CMR, metadata: Mapping[str, Any] | None = None) -> Rulebook:
         kept = {key: value if key == "uses" else True for key, value in notes.items() if value}
         return Rule(int(slots.ids[at]), positive, negative, metadata=kept)
 
-    tasks = tuple(
-        Task(name, tuple(rule(task, slot) for slot in slots.active[task].nonzero()[:, 0].tolist()))
-        for task, name in enumerate(model.vocabulary.tasks)
-    )
-    return Rulebook(concepts, tasks, tuple(model.vocabulary.groups), _inputs(model), metadata or {})
+    def rules(task: int) -> tuple[Rule, ...]:
+        """Before training a task may have none, and so says no."""
+        found = tuple(rule(task, slot) for slot in slots.active[task].nonzero()[:, 0].tolist())
+        return found or (Rule(slots.used(task) + 1, never=True),)
+
+    tasks = tuple(Task(name, rules(at), plan.tasks[at].vetoes) for at, name in enumerate(names))
+    groups = tuple(model.vocabulary.groups)
+    return Rulebook(concepts, tasks, groups, _inputs(model), metadata or {}, plan.classes)
 
 
 def export_selector(model: CMR) -> bytes | None:
@@ -90,7 +98,7 @@ def require_same(written: Rulebook, model: CMR, weights_sha256: str) -> None:
     """
     if written.metadata.get("weights_sha256") != weights_sha256:
         raise InputError(f"{written.origin.path} was exported from other weights")
-    if _logic(written) != _logic(export(model)):
+    if logic(written) != logic(export(model)):
         raise InputError(
             f"{written.origin.path} is not what the weights decode to",
             "restore it, and put an edited copy into the model with `cmr-model apply`",
@@ -106,12 +114,3 @@ def _is_selector_of(network: Network, model: CMR) -> bool:
     rows = [network.rows[task][rule_id] for task, rule_id in _rules(model)]
     found = network.w1, network.b1, network.w2[rows], network.shortcut[rows], network.b2[rows]
     return all(np.array_equal(*pair) for pair in zip(found, _tensors(model).values(), strict=True))
-
-
-def _logic(rulebook: Rulebook) -> object:
-    rules = {
-        (task.name, rule.id): (set(rule.positive), set(rule.negative), rule.never)
-        for task in rulebook.tasks
-        for rule in task.rules
-    }
-    return rulebook.concepts, rulebook.groups, rulebook.selector, rules

@@ -1,6 +1,7 @@
 """Training a CMR from start to end: seed the rules, run the loop, prune."""
 
 import logging
+import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from copy import deepcopy
@@ -12,7 +13,7 @@ from torch import Tensor, nn
 
 from cmr_model.cmr.edits import allow_no
 from cmr_model.cmr.model import CMR
-from cmr_model.cmr.pruning import prune
+from cmr_model.cmr.pruning import Seen, prune
 from cmr_model.cmr.seeding import reseed, seed
 from cmr_model.core.progress import Epoch, Step
 from cmr_model.training.checkpoint import Checkpoint
@@ -67,11 +68,14 @@ def start(
         train(_Concepts(model), examples, validation, settings, checkpoint=early, on_step=on_step)
     with seeded(settings.seed):
         concepts = _concepts(model, examples, unlabelled)
-        if first:
+        labels = _left_to_learn(model, concepts, examples.tasks)
+        if labels.isnan().all():
+            logging.getLogger(__name__).info("the guards decide every training example")
+        elif first:
             logging.getLogger(__name__).info("searching the training labels for rules")
-            seed(model, concepts, examples.tasks)
+            seed(model, concepts, labels)
         else:
-            reseed(model, concepts, examples.tasks, _deciding_slots(model, examples))
+            reseed(model, concepts, labels, _deciding_slots(model, examples))
         for task in range(len(model.vocabulary.tasks)):
             allow_no(model, task)
 
@@ -80,10 +84,10 @@ def finish(model: CMR, examples: Examples, validation: Examples | None) -> None:
     """All that comes after the loop."""
     model.eval()
     seen = [
-        (outputs.logits.cpu(), outputs.fires.cpu(), batch.tasks.cpu())
+        Seen.of(logits, chosen, batch.tasks)
         for part in filter(None, (examples, validation))
         for batch in in_order(part, model.settings, model.device)
-        for outputs in [model(batch.inputs, model.taught(batch))]
+        for _, chosen, logits in [model.observe(batch.inputs, model.taught(batch), batch.tasks)]
     ]
     with torch.no_grad():
         prune(model, *map(torch.cat, zip(*seen, strict=True)))
@@ -139,6 +143,18 @@ def _concepts(model: CMR, examples: Examples, unlabelled: bool) -> Tensor:
         return examples.concepts
     batches = in_order(examples, model.settings, model.device)
     return torch.cat([model.training_concepts(model.encode(b.inputs)[0], b) for b in batches]).cpu()
+
+
+def _left_to_learn(model: CMR, concepts: Tensor, labels: Tensor) -> Tensor:
+    """The labels, with NaN where a guard settles the task."""
+    if model.slots.guards.plan is None:
+        return labels
+    settled, roles = [], model.roles()
+    for rows, known in zip(concepts.split(4096), labels.split(4096), strict=True):
+        fires = model.fires(rows := rows.to(model.device), roles)
+        chosen = model.slots.select(rows, fires, fires.float(), known.to(model.device))
+        settled.append(chosen.settled.cpu())
+    return labels.masked_fill(torch.cat(settled), math.nan)
 
 
 def _deciding_slots(model: CMR, examples: Examples) -> Tensor:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from cmr_model.cmr.concepts import ConceptDecoder
+from cmr_model.cmr.guards import Selection
 from cmr_model.cmr.likelihood import expected_firing, log_likelihood, sum_over_concepts
 from cmr_model.cmr.memory import RuleMemory
 from cmr_model.cmr.selector import SelectorNetwork
@@ -20,6 +21,7 @@ from cmr_model.training.float32 import strict_float32
 from cmr_verify import InputError
 
 _CERTAIN = 40.0  # the logit of a concept that is given rather than predicted
+_NOTHING = -1e30  # a logit with no chance; unlike -inf, it leaves gradients finite
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ class Outputs(NamedTuple):
     tasks: Tensor  # [B, T] bool: the selected rule fires
     scores: Tensor  # [B, T], eq. 9: for ranking, never for deciding
     fires: Tensor  # [B, T, R] bool
-    logits: Tensor  # [B, T, R], of the selector; -inf where a slot is inactive
+    logits: Tensor  # [B, T, R], of the selector; -inf where the slot is inactive or ruled out
     probabilities: Tensor  # [B, C], of the concepts
 
 
@@ -111,6 +113,16 @@ class CMR(nn.Module):
 
         `known` overrides concepts where it is not NaN. Call `eval()` first, as with any module.
         """
+        return self.observe(inputs, known)[0]
+
+    @torch.no_grad()
+    def observe(
+        self, inputs: Any, known: Tensor | None = None, labels: Tensor | None = None
+    ) -> tuple[Outputs, Selection, Tensor]:
+        """`forward`, with what the guards did and the logits before their mask.
+
+        Given `labels`, guards that name tasks read those, as they do in training.
+        """
         self.require_float32()
         if not self.slots.active.any(1).all():
             raise InputError("a task has no rule yet", "train the model first")
@@ -123,16 +135,26 @@ class CMR(nn.Module):
                     "an input gives NaN or infinite logits, so nothing is decided",
                     "look for NaN or huge inputs; in training, lower the learning rate",
                 )
-            logits = logits.masked_fill(~self.slots.active, -math.inf)
             roles = self.roles()
-            positive, negative = roles == Role.POSITIVE, roles == Role.NEGATIVE
-            fires = self.fires(concepts, roles)
-            slots = logits.argmax(-1)  # the first of a tie, which has the lowest id
+            chosen = self.slots.select(concepts, self.fires(concepts, roles), logits, labels)
             soft = self.concepts.probabilities(concept_logits, known)
-            firing = expected_firing(soft, positive, negative) * self.slots.live
-        tasks = fires.gather(2, slots[..., None])[..., 0]
-        scores = (logits.softmax(-1) * firing).sum(-1)
-        return Outputs(concepts.bool(), slots, tasks, scores, fires, logits, soft)
+            scores = self.scores(soft, roles, logits, chosen)
+        masked = logits.masked_fill(~chosen.allowed, -math.inf)
+        said = chosen.slots, chosen.tasks, scores, chosen.fires, masked
+        return Outputs(concepts.bool(), *said, soft), chosen, logits
+
+    def scores(self, soft: Tensor, roles: Tensor, logits: Tensor, chosen: Selection) -> Tensor:
+        """Eq. 9 over the rules of priority 0, and the decision itself where a guard settles it."""
+        firing = expected_firing(soft, roles == Role.POSITIVE, roles == Role.NEGATIVE)
+        scores = (self.unguarded(logits).softmax(-1) * (firing * self.slots.live)).sum(-1)
+        return scores.where(~chosen.settled, chosen.tasks.float())
+
+    def unguarded(self, logits: Tensor) -> Tensor:
+        """The logits of a task's own choice between a rule and no, in a class set too."""
+        options = self.slots.free
+        for classes in self.slots.guards.class_sets:
+            options[classes] |= (self.slots.active & self.slots.never)[classes]
+        return logits.masked_fill(~options, -math.inf)
 
     def require_float32(self) -> None:
         """Refuse a model that was cast: a proof allows for the rounding of float32 and no other."""
@@ -179,23 +201,52 @@ class CMR(nn.Module):
         objective = self.objective
         with torch.autocast(self.device.type, enabled=False):  # mixed precision is for the encoder
             concepts = self.training_concepts(concept_logits, batch)
-            logits = self.selector(concepts, embedding).masked_fill(~self.slots.active, -math.inf)
+            logits, role_logits = (
+                self.selector(concepts, embedding),
+                self.slots.constrain(self.memory()),
+            )
             weights = objective.concept_weights
             likelihood = log_likelihood(
                 concepts,
                 batch.tasks,
-                logits.log_softmax(-1),
-                self.slots.constrain(self.memory()),
+                self.unguarded(logits).log_softmax(-1),
+                role_logits,
                 never=self.slots.never,
                 beta=objective.beta,
                 prototypes=self.prototypes,
                 concept_weights=None if weights is None else weights.to(self.device),
                 label_noise=objective.label_noise,
             )
-            loss = self.weighted(-likelihood, batch.tasks)
+            losses = -likelihood
+            if self.slots.guards.plan is not None:
+                fires = self.fires(concepts, role_logits.argmax(-1))
+                chosen = self.slots.select(concepts, fires, logits, batch.tasks)
+                losses = self.guarded(losses, logits, chosen, batch.tasks)
+            loss = self.weighted(losses, batch.tasks)
             if self.encoder is not None:
                 loss = loss + self.concepts.loss(concept_logits, batch.concepts)
         return loss.mean()
+
+    def guarded(self, losses: Tensor, logits: Tensor, chosen: Selection, labels: Tensor) -> Tensor:
+        """The `[B, T]` losses of a model with guards.
+
+        Where a guard acts the rules have nothing to learn, so a label that it rules out costs
+        nothing. In a class set, the selector also learns to choose among the candidates.
+        """
+        losses = losses.masked_fill(chosen.settled, 0)
+        for classes in self.slots.guards.class_sets:
+            allowed = chosen.allowed[:, classes]
+            surprise = -_among(logits[:, classes], allowed)
+            losses[:, classes] += surprise.where((labels[:, classes] == 1) & allowed.any(2), 0)
+        return losses
+
+    def chances(self, logits: Tensor, chosen: Selection) -> Tensor:
+        """`[B, T]`: of a yes, if the selector drew among the allowed rules by its softmax."""
+        yes = (logits.masked_fill(~chosen.allowed, _NOTHING).softmax(-1) * chosen.fires).sum(-1)
+        for classes in self.slots.guards.class_sets:
+            allowed = chosen.allowed[:, classes]
+            yes[:, classes] = _among(logits[:, classes], allowed).exp() * allowed.any(2)
+        return yes
 
     def validation_loss(self, batch: Batch) -> Tensor:
         """The Brier score of the model as deployed: predicted concepts and crisp rules.
@@ -203,8 +254,8 @@ class CMR(nn.Module):
         It is bounded. Under `loss`, a few confident mistakes would outweigh all other held-out
         examples, the more so the crisper the model, and an early epoch would always look best.
         """
-        outputs: Outputs = self(batch.inputs)
-        yes = (outputs.logits.softmax(-1) * outputs.fires).sum(-1)
+        outputs, chosen, logits = self.observe(batch.inputs)
+        yes = self.chances(logits, chosen)
         concepts = (outputs.probabilities - batch.concepts).square().nansum(1)
         return (concepts + self.weighted((yes - batch.tasks).square(), batch.tasks)).mean()
 
@@ -250,3 +301,8 @@ class CMR(nn.Module):
         """Make a slot decode to these roles, just firmly enough that the likelihood is near 1."""
         margin = 2 + math.log(max(self.objective.beta, 1) * len(roles))
         self.memory.steer(task, slot, margin * nn.functional.one_hot(roles.long(), 3))
+
+
+def _among(logits: Tensor, candidates: Tensor) -> Tensor:
+    """`[B, classes]`: the log-probability of each class, from one softmax over all candidates."""
+    return logits.masked_fill(~candidates, _NOTHING).logsumexp(2).log_softmax(1)

@@ -157,7 +157,7 @@ class Reasoner(RuleModel, Learner):
         with fitting.undone_on_failure(model):
             fitting.finish(model, examples, held_out)
             self.history += [monitoring.losses(model, examples, held_out)]
-        self._note_shape(examples)
+        self._note_data(examples)
         return self
 
     def _train(
@@ -179,10 +179,11 @@ class Reasoner(RuleModel, Learner):
             slots = snapshot(model.slots).values()
             with self._checkpoint(checkpoint_dir, model.settings, parts, slots) as checkpoint:
                 self.history += learn(model, *parts, checkpoint=checkpoint, on_step=on_step)
-        self._note_shape(examples)
+        self._note_data(examples)
         return self
 
-    def _note_shape(self, examples: Examples) -> None:
+    def _note_data(self, examples: Examples) -> None:
+        self._note_contradictions(examples)
         if self._spec and isinstance(examples.inputs, Tensor):
             self._input_shape = list(examples.inputs.shape[1:])
 
@@ -197,7 +198,13 @@ class Reasoner(RuleModel, Learner):
         for batch in in_order(given, model.settings, model.device):
             out = model(batch.inputs, batch.concepts)
             ids = model.slots.ids.gather(1, out.slots.T).T
-            columns = (out.concepts, ids, out.tasks, out.fires.any(-1), out.scores)
+            columns = (
+                out.concepts,
+                ids,
+                out.tasks,
+                (out.fires & (out.logits > -np.inf)).any(-1),
+                out.scores,
+            )
             parts.append([column.cpu().numpy() for column in columns])
         arrays = map(np.concatenate, zip(*parts, strict=True))
         return Predictions(self.vocabulary, examples.rows.numpy(), *arrays)
@@ -258,9 +265,15 @@ class Reasoner(RuleModel, Learner):
         with seeded(self.module.settings.seed, self.module.slots.capacity):
             return applying.apply(self.module, edited)
 
+    def _take(self, rulebook: Rulebook) -> None:
+        with seeded(self.module.settings.seed, self.module.slots.capacity):
+            applying.extend(self.module, rulebook)
+
     def add_rule(self, text: str, *, frozen: bool = True) -> int:
         """Add a rule such as `apple <- red & !square`, and return its id."""
         task, rule = parse_rule(text)
+        if rule.priority:
+            return self.must(text)
         with seeded(self.module.settings.seed, self.module.slots.capacity):
             return edits.add_rule(self.module, task, rule, frozen)
 
@@ -322,12 +335,14 @@ class Reasoner(RuleModel, Learner):
     def save(self, folder: PathLike, *, overwrite: bool = False) -> None:
         """Write the run folder. Under `torchrun`, process 0 does."""
         model, weights = self.module, self._weights()
+        rulebook = self._export(weights)
         manifest = {
+            "version": rulebook.version,
             "settings": asdict(model.settings),
             "objective": {"beta": model.objective.beta, "label_noise": model.objective.label_noise},
             **self._reading(),
         }
-        files: dict[str, str | bytes] = {runs.RULEBOOK: self._export(weights).dumps()}
+        files: dict[str, str | bytes] = {runs.RULEBOOK: rulebook.dumps()}
         if selector := export_selector(model):
             files[SELECTOR_FILE] = selector
         self._write(folder, overwrite, manifest, weights, files)

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import one_hot
 
+from cmr_model.cmr.guards import Guards, Selection
 from cmr_verify import InputError
 
 FREE = -1
@@ -62,6 +63,7 @@ class Slots(nn.Module):
         self.register_buffer("fixed", torch.full((*shape, concepts), FREE, dtype=torch.int8))
         self.register_buffer("forbidden", torch.zeros(*shape, concepts, 3, dtype=torch.bool))
         self.register_buffer("banned", torch.zeros(tasks, concepts, 3, dtype=torch.bool))
+        self.guards = Guards(tasks)
 
     @property
     def capacity(self) -> int:
@@ -70,8 +72,20 @@ class Slots(nn.Module):
 
     @property
     def live(self) -> Tensor:
-        """`[T, R]`: rules that can be selected and are not `never`."""
-        return self.active & ~self.never
+        """`[T, R]`: the rules in the memory, which are neither `never` nor guards."""
+        return self.free & ~self.never
+
+    @property
+    def free(self) -> Tensor:
+        """`[T, R]`: the rules of priority 0, among which the selector chooses if no guard acts."""
+        return self.active & (self.guards.priority(self.capacity) == 0)
+
+    def select(
+        self, concepts: Tensor, fires: Tensor, logits: Tensor, labels: Tensor | None = None
+    ) -> Selection:
+        """The rule that each task takes: see `Guards.select`."""
+        fires = fires & self.live
+        return self.guards.select(concepts, fires, logits.detach(), self.active, self.never, labels)
 
     @property
     def frozen(self) -> Tensor:

@@ -8,8 +8,9 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
+from cmr_model.cmr.guards import Selection
 from cmr_model.cmr.model import CMR
-from cmr_model.cmr.pruning import tally
+from cmr_model.cmr.pruning import Seen, tally
 from cmr_model.cmr.seeding import weigh
 from cmr_model.core.progress import Epoch, Step
 from cmr_model.training.checkpoint import Checkpoint
@@ -42,7 +43,7 @@ def tune_selector(
     )
     with torch.no_grad():
         seen = [
-            [part.cpu() for part in (*choice(batch), batch.tasks)]
+            Seen.of(*choice.forward(batch), batch.tasks)
             for each in filter(None, (examples, validation))
             for batch in in_order(each, settings, model.device)
         ]
@@ -56,27 +57,31 @@ class _Choice(nn.Module):
     def __init__(self, model: CMR) -> None:
         super().__init__()
         self.selector = model.selector
-        self._roles, self._inactive = model.roles(), ~model.slots.active
-        self._fires, self._weighted = model.fires, model.weighted
+        self._roles = model.roles()
+        self._model = [model]  # in a list, or its parameters would be trained too
 
-    def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
+    def forward(self, batch: Batch) -> tuple[Tensor, Selection]:
+        (model,) = self._model
         with torch.autocast(batch.concepts.device.type, enabled=False):
             logits = self.selector(batch.concepts, batch.inputs)
-            fires = self._fires(batch.concepts, self._roles)
-        return logits.masked_fill(self._inactive, -math.inf), fires
+            fires = model.fires(batch.concepts, self._roles)
+            return logits, model.slots.select(batch.concepts, fires, logits, batch.tasks)
 
     def loss(self, batch: Batch) -> Tensor:
         """Where no rule has the label's value there is nothing to learn: all count as right."""
-        logits, fires = self(batch)
-        right = (fires == batch.tasks[..., None]) & ~self._inactive
+        (model,), (logits, chosen) = self._model, self(batch)
+        own = model.unguarded(logits)
+        right = (chosen.fires == batch.tasks[..., None]) & (own > -math.inf)
         right |= ~right.any(-1, keepdim=True)
-        losses = logits.logsumexp(-1) - logits.masked_fill(~right, -math.inf).logsumexp(-1)
-        return self._weighted(losses, batch.tasks).mean()
+        losses = own.logsumexp(-1) - own.masked_fill(~right, -math.inf).logsumexp(-1)
+        return model.weighted(
+            model.guarded(losses, logits, chosen, batch.tasks), batch.tasks
+        ).mean()
 
     def brier_score(self, batch: Batch) -> Tensor:
-        logits, fires = self(batch)
-        yes = (logits.softmax(-1) * fires).sum(-1)
-        return self._weighted((yes - batch.tasks).square(), batch.tasks).mean()
+        (model,) = self._model
+        yes = model.chances(*self(batch))
+        return model.weighted((yes - batch.tasks).square(), batch.tasks).mean()
 
 
 @torch.no_grad()

@@ -20,7 +20,7 @@ class Predictions:
     concepts: NDArray[np.bool_]
     selected: NDArray[np.int64]  # rule ids
     tasks: NDArray[np.bool_]  # the decisions: the selected rule fires
-    rules_only: NDArray[np.bool_]  # some rule fires
+    rules_only: NDArray[np.bool_]  # some rule fires, and no guard rules it out
     scores: NDArray[np.float32]  # the paper's eq. 9, for ranking; no proof covers it
     _: KW_ONLY
     # If a proof was required of the model: for each row, those of its assumptions that are false.

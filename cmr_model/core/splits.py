@@ -39,7 +39,7 @@ def split(examples: Part, fraction: float, seed: int) -> tuple[Part, Part | None
 
 
 def _stratified(
-    classes: NDArray[np.intp], size: int, random: np.random.RandomState
+    classes: NDArray[np.integer], size: int, random: np.random.RandomState
 ) -> NDArray[np.intp]:
     """The positions of `size` rows, drawn class by class."""
     counts = np.unique(classes, return_counts=True)[1]

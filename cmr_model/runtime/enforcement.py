@@ -2,6 +2,10 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
+from cmr_model.core.samples import Labelled
+from cmr_model.core.vocabulary import Vocabulary
 from cmr_verify import Edit, InputError, Report
 
 
@@ -31,3 +35,9 @@ def require_share(limit: float | None) -> None:
     if limit is not None and not 0 <= limit < 1:
         fact = f"the largest loss of accuracy must be from 0 up to, but not, 1, not {limit}"
         raise InputError(fact, "it is a share: 0.01 is one point")
+
+
+def by_frequency(names: Vocabulary, examples: Labelled) -> list[str]:
+    """The tasks, from the one with the most positive labels."""
+    counts = np.nansum(np.asarray(examples.tasks), 0)
+    return [names.tasks[column] for column in (-counts).argsort(stable=True)]

@@ -4,10 +4,11 @@ import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
 from cmr_model.core.errors import RequirementError
 from cmr_model.core.predictions import Predictions
+from cmr_model.core.samples import Raw
 from cmr_verify import InputError, Report, Rulebook
 from cmr_verify.toolkit import (
     Assumption,
@@ -15,9 +16,13 @@ from cmr_verify.toolkit import (
     Options,
     PathLike,
     PropertyFile,
+    Scope,
+    Statement,
+    column_of,
     load_properties,
     real_selector,
     run_check,
+    somewhere,
     unpack,
 )
 
@@ -72,16 +77,36 @@ class Proof:
             return self
         return self.of(model, self.paths, self.selector, self.timeout)
 
-    def flag(self, predictions: Predictions) -> Predictions:
-        """The predictions, each with the assumptions that fail on it."""
-        trace = predictions.trace()
-        inputs = trace.inputs(self.report.rulebook)
-        failing = {
-            Assumption(each.name, each.source.name, each.line, each.text): unpack(
-                inputs.evaluate(~each.formula, trace.chosen), len(trace)
-            )
-            for file in self.files
-            for each in file.assumptions
-        }
+    def flag(self, predictions: Predictions, raw: Raw) -> Predictions:
+        """The predictions, each with the assumptions that fail on it, or may.
+
+        A comparison between two cuts takes the raw number where there is one.
+        """
+        trace, failing = predictions.trace(), self._unseen(raw)
+        for each in (each for file in self.files for each in file.assumptions):
+            inputs = trace.inputs(self.report.rulebook.with_thresholds(each.thresholds))
+            rows = somewhere(~each.formula, inputs, trace.chosen, raw.numbers)
+            failing[_assumption(each.name, each)] = unpack(rows, len(trace))
         failed = [tuple(a for a in failing if failing[a][row]) for row in range(len(trace))]
         return replace(predictions, failed_assumptions=failed)
+
+    def _unseen(self, raw: Raw) -> dict[Assumption, Any]:
+        """A statement about a column takes for granted that its value is one that has a name."""
+        rulebook = self.report.rulebook
+        first: dict[str, Statement] = {}
+        statements = (each for file in self.files for each in (*file.assumptions, *file.checks))
+        for each in statements if any(rows.any() for rows in raw.unseen.values()) else ():
+            for part in (each, *each.given):
+                scope = Scope([part.formula], rulebook.with_thresholds(part.thresholds))
+                for name in scope.direct:
+                    group = rulebook.group_of.get(name)
+                    first.setdefault(group.name if group else column_of(name) or name, each)
+        return {
+            _assumption(f"a known value of {column}", first[column]): rows
+            for column, rows in raw.unseen.items()
+            if column in first
+        }
+
+
+def _assumption(name: str, statement: Statement) -> Assumption:
+    return Assumption(name, statement.source.name, statement.line, statement.text)

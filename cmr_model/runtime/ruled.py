@@ -2,19 +2,24 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
+
 from cmr_model.core import evaluation
+from cmr_model.core.errors import note
 from cmr_model.core.predictions import Predictions
 from cmr_model.core.progress import Step
-from cmr_model.runtime import runs
+from cmr_model.core.samples import Labelled, Raw
+from cmr_model.core.vocabulary import names_of
+from cmr_model.runtime import rulebooks, runs
 from cmr_model.runtime.enforcement import Enforcement
 from cmr_model.runtime.model import Model, with_left_out
 from cmr_model.runtime.proofs import Paths, Proof
-from cmr_model.runtime.rulebooks import can_fire
-from cmr_verify import InputError, Report, Rulebook
-from cmr_verify.toolkit import PathLike, some_of
+from cmr_verify import InputError, Report, Rule, Rulebook
+from cmr_verify.toolkit import PathLike, column_of, parse_rule, some_of
 
 
 class RuleModel(Model):
@@ -47,7 +52,12 @@ class RuleModel(Model):
         proof = self._current_proof()
         rows, _ = self._rows(inputs, labelled=False)
         predictions = self._decide(rows, set_concepts)
-        return proof.flag(predictions) if proof else predictions
+        if not proof:
+            return predictions
+        raw = getattr(rows, "raw", Raw())
+        if set_concepts is not None or not self._concepts_given:  # the numbers did not decide
+            raw = replace(raw, numbers={})
+        return proof.flag(predictions, raw)
 
     def evaluate(self, examples: Any, set_concepts: Any = None) -> evaluation.Evaluation:
         """Score the decisions on a labelled table, or on examples."""
@@ -125,6 +135,64 @@ class RuleModel(Model):
     @abstractmethod
     def apply(self, rulebook: Rulebook | PathLike) -> list[tuple[str, int]]:
         """Take exactly these rules, and return the task and id of each that changed."""
+
+    def veto(self, text: str) -> int:
+        """Make a task false wherever a body is true: `go <- pedestrian`. Returns the veto's id."""
+        task, veto = self._guard(text)
+        self._take(rulebooks.with_veto(self._rules, task, veto))
+        return self._rules.task(task).vetoes[-1].id
+
+    def must(self, text: str) -> int:
+        """Make a task true wherever a body is and no veto: `stop <- red`. Returns the rule's id."""
+        task, rule = self._guard(text)
+        self._take(rulebooks.with_must(self._rules, task, rule))
+        return max(self._rules.task(task).rule_by_id)
+
+    def add_classes(self, default: str | None, tasks: Iterable[str] | None = None) -> None:
+        """Let exactly one of the tasks, by default all, be true: `default` where no rule fires.
+
+        With None for it, the model abstains there.
+        """
+        names = names_of(self.vocabulary.tasks if tasks is None else tasks)
+        columns = set(map(column_of, names))
+        title = (columns.pop() if len(columns) == 1 else None) or "classes"
+        while any(each.name == title for each in self._rules.classes):
+            title += "'"
+        self._take(rulebooks.with_classes(self._rules, title, names, default))
+
+    def _guard(self, text: str) -> tuple[str, Rule]:
+        task, rule = parse_rule(text)
+        self.vocabulary.task(task)
+        for name in set(rule.positive + rule.negative).difference(self.vocabulary.tasks):
+            self.vocabulary.concept(name)
+        if rule.priority < 0:
+            raise InputError("a rule of priority below 0 is added by `apply`, with its class set")
+        if not rulebooks.can_fire(rule, self._rules):
+            raise InputError(f"the guard {text} is true of no input, and would do nothing")
+        return task, rule
+
+    @abstractmethod
+    def _take(self, rulebook: Rulebook) -> None:
+        """Have `_rules` with guards added, trained or not. New rules may get other ids."""
+
+    def _is_policy(self, rule: Rule) -> bool:
+        """Whether a rule of priority above 0 was given, and not learned."""
+        return True
+
+    def _contradicted(self, examples: Labelled) -> list[int]:
+        """The numbers of the rows whose labels a guard rules out."""
+        found = rulebooks.contradicted(
+            self._rules, examples.concepts, examples.tasks, self._is_policy
+        )
+        rows: list[int] = np.asarray(examples.rows)[found].tolist()
+        return rows
+
+    def _note_contradictions(self, examples: Labelled) -> None:
+        if rows := self._contradicted(examples):
+            note(
+                f"the guards rule out the labels of {len(rows):,} of {len(examples):,} training "
+                f"rows, where the data contradict the policy: {some_of(rows, 5)}"
+            )
 
     @abstractmethod
     def tune_selector(
@@ -208,5 +276,6 @@ class RuleModel(Model):
 def _able(rulebook: Rulebook) -> dict[str, int]:
     """For each task, how many of its rules are true of some input that meets the groups."""
     return {
-        task.name: sum(can_fire(rule, rulebook) for rule in task.rules) for task in rulebook.tasks
+        task.name: sum(rulebooks.can_fire(rule, rulebook) for rule in task.rules)
+        for task in rulebook.tasks
     }

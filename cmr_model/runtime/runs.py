@@ -11,7 +11,7 @@ from cmr_model.runtime.locking import exclusive
 from cmr_verify import InputError, __version__
 from cmr_verify.toolkit import SELECTOR_FILE, PathLike, read_text, sha256, write_atomically
 
-FORMAT, VERSION = "cmr-run", 1
+FORMAT, VERSION = "cmr-run", 2  # a run is of version 1 unless its rulebook is not
 MANIFEST, WEIGHTS, RULEBOOK, SCHEMA = (
     "manifest.json",
     "model.safetensors",
@@ -86,7 +86,7 @@ def write_run(
     folder: Path, manifest: Mapping[str, Any], weights: bytes, files: Mapping[str, str | bytes]
 ) -> None:
     """Write the manifest last: a folder without one, or with an older one, does not load."""
-    header = {"format": FORMAT, "version": VERSION, "tool": f"cmr-verify {__version__}"}
+    header = {"format": FORMAT, "version": 1, "tool": f"cmr-verify {__version__}"}
     whole = {**header, "weights_sha256": sha256(weights), **manifest}
     text = json.dumps(whole, indent=2, ensure_ascii=False) + "\n"
     contents: dict[str, str | bytes] = {WEIGHTS: weights, **files, MANIFEST: text}

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -143,20 +144,35 @@ def test_predict_words_thresholds_as_a_range(command, tmp_path):
     assert "  concepts: 25 <= age < 45\n" in command("predict", tmp_path / "run", path).out
 
 
-def test_predict_abstains_with_no_class_or_several(command, table, tmp_path):
-    command("train", table, "--target", "kind", "--epochs", 2, "--out", tmp_path / "a")
-    edits = ["--remove", "kind=banana", 1, "--add", '"kind=other" <- shiny']
+@pytest.mark.parametrize("abstain", [False, True])
+def test_the_classes_of_a_target_give_one_class_or_with_abstain_none(
+    command, table, tmp_path, abstain
+):
+    options = ["--target", "kind", "--epochs", 2, *["--abstain"] * abstain]
+    command("train", table, *options, "--out", tmp_path / "a")
+    (banana,) = (r for r in load(tmp_path / "a").rulebook.task("kind=banana").rules if r.positive)
+    edits = ["--remove", "kind=banana", banana.id, "--add", '"kind=other" <- shiny']
     command("edit", tmp_path / "a", *edits, "--out", tmp_path / "b")
     path = tmp_path / "new.csv"
     path.write_text("colour,round,soft,shiny\nred,1,0,0\nyellow,0,0,0\nred,1,0,1\n")
     lines = command("predict", tmp_path / "b", path).out.splitlines()
     assert [line for line in lines if line.startswith("row")] == [
         "row 2: kind=apple",
-        "row 3: no decision: no class is true",
-        "row 4: no decision: several classes are true",
+        "row 3: no decision: no class is true" if abstain else "row 3: kind=other",
+        "row 4: kind=other",
     ]
     report = json.loads(command("evaluate", tmp_path / "b", table, "--format", "json").out)
-    assert report["no_class"] > 0 and report["several_classes"] > 0
+    assert (report["no_class"] > 0, report["several_classes"]) == (abstain, 0)
+
+
+def test_a_run_without_a_class_set_may_name_several_classes(command, tmp_path):
+    stored = Path(__file__).with_name("released")
+    command("edit", stored / "table", "--add", '"card=gold" <- true', "--out", tmp_path)
+    data = stored / "cards.csv"
+    assert "no decision: several classes are true" in command("predict", tmp_path, data).out
+    assert json.loads(command("evaluate", tmp_path, data, "--format", "json").out)[
+        "several_classes"
+    ]
 
 
 def test_edit_changes_model_and_rulebook_and_trains_on(command, run, table, tmp_path):
