@@ -1,6 +1,7 @@
 """Minimal sets of goals that have no model."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
+from typing import Any
 
 from cmr_verify.deadline import Deadline
 from cmr_verify.engines.base import Unknown, Unsat
@@ -8,15 +9,21 @@ from cmr_verify.errors import InternalError
 from cmr_verify.logic.formula import Formula
 
 Solve = Callable[[Sequence[Formula], Deadline], object]
+_FEW = 8  # So few candidates are quicker to try one by one.
 
 
 def shrink(
-    solve: Solve, fixed: Sequence[Formula], candidates: Sequence[Formula], deadline: Deadline
+    solve: Solve,
+    fixed: Sequence[Formula],
+    candidates: Sequence[Formula],
+    deadline: Deadline,
+    rotate: Callable[[Any, Formula], Container[Formula]] | None = None,
 ) -> tuple[list[Formula], bool]:
     """Candidates that have no model with the fixed goals, and whether none of them can be spared.
 
     All of them together must have none. The last candidates are the first to be dropped. The
-    result falls short of minimal only where an answer was unknown.
+    result falls short of minimal only where an answer was unknown. Given the model that shows one
+    candidate to be needed, `rotate` names others that are, until it finds none.
     """
     kept: list[Formula] = []
     rest = list(dict.fromkeys(candidates))
@@ -28,7 +35,10 @@ def shrink(
         if isinstance(answer, Unsat):
             rest = [candidate for candidate in rest if candidate in answer.core]
         elif on_trial:
-            kept = on_trial + kept
+            needed = rotate(answer, on_trial[0]) if rotate and len(rest) > _FEW else ()
+            also = [candidate for candidate in rest if candidate in needed]
+            rest = [candidate for candidate in rest if candidate not in needed]
+            kept, rotate = also + on_trial + kept, rotate if also else None
         else:
             raise InternalError("goals that were refuted have a model")
         if not rest:

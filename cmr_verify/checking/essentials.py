@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
+from itertools import chain
 
 from cmr_verify.checking.cores import shrink
 from cmr_verify.deadline import Deadline
@@ -45,7 +47,15 @@ def essential_part(
     if not isinstance(engine.solve(fixed, deadline), Unsat):
         # One true concept of a group reads better than the other nine false, so those go first.
         order = sorted(rulebook.in_order(undecided), key=lambda concept: not values[concept])
-        more, irreducible = shrink(engine.solve, fixed, [facts[c] for c in order], deadline)
+        concept_of = {facts[concept]: concept for concept in order}
+
+        def rotate(model: Decision, dropped: Formula) -> set[Formula]:
+            """The model with that fact put back is another violation, with its own pivots."""
+            other = replace(decision, concepts=model.concepts ^ {concept_of[dropped]})
+            open_ = _not_pivotal(engine, instance, other, scope, rules)
+            return {fact for fact, concept in concept_of.items() if concept not in open_}
+
+        more, irreducible = shrink(engine.solve, fixed, list(concept_of), deadline, rotate)
     needed = {*fixed, *more}
     return {
         concept: value for concept, value in values.items() if facts[concept] in needed
@@ -104,12 +114,15 @@ def _not_pivotal(
     rulebook, true = engine.rulebook, decision.concepts
     apart = set(scope.direct)
     bodies = {task: rule.literal_sets for task, rule in rules.items()}
-    for positive, negative in bodies.values():
-        apart.update(positive - true, negative & true)
+    unmet = {
+        task: (positive - true) | (negative & true) for task, (positive, negative) in bodies.items()
+    }
+    for task, (positive, negative) in bodies.items():
+        apart |= unmet[task]
         if rulebook.groups:
             apart.update(rulebook.group_of.keys() & (positive | negative))
     if len(rules) > 1:
-        uses = Counter(c for rule in rules.values() for c in rule.positive + rule.negative)
+        uses = Counter(chain.from_iterable(r.positive + r.negative for r in rules.values()))
         apart.update(concept for concept, count in uses.items() if count > 1)
     count = len(apart) + len(rules)
     ones = (1 << count) - 1
@@ -120,7 +133,7 @@ def _not_pivotal(
     def chosen(part: Formula) -> int:
         if part.op == "selected":
             return ones if decision.selected[part.label[0]] == part.label[1] else 0
-        if rules[part.label].never:
+        if rules[part.label].never or len(unmet[part.label]) > 1:
             return 0
         positive, negative = bodies[part.label]
         return inputs.body(positive & apart, negative & apart) & ~(1 << lanes[part.label])

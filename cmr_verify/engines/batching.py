@@ -8,7 +8,6 @@ a model is done in one call; one with a model is searched from its front for the
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from itertools import repeat
 
 from cmr_verify.deadline import Deadline
 from cmr_verify.engines.base import Engine, Found, Search, Unknown, Unsat
@@ -111,8 +110,9 @@ def _monotone_holes(template: Formula) -> dict[int, _Join]:
 
 def _alike(fixed: list[Sequence[Formula]], count: int) -> list[list[int]]:
     """Members that agree in the fixed columns."""
-    alike = defaultdict(list)
-    for member, row in enumerate(zip(*fixed, strict=True) if fixed else repeat((), count)):
+    varying = [column for column in fixed if column.count(column[0]) < count]
+    alike = defaultdict(list, {} if varying else {(): list(range(count))})
+    for member, row in enumerate(zip(*varying, strict=True)):
         alike[row].append(member)
     cut = (
         m[i : i + LARGEST_BATCH] for m in alike.values() for i in range(0, len(m), LARGEST_BATCH)

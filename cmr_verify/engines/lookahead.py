@@ -24,6 +24,9 @@ class _Clause(NamedTuple):
     true: list[str]
     false: list[str]
 
+    def is_broken(self, true: set[str]) -> bool:
+        return true.isdisjoint(self.true) and true.issuperset(self.false)
+
 
 def look_ahead(engine: Engine, goals: Sequence[Formula]) -> Decision | Unsat | None:
     """The answer, or None where a solver must find it."""
@@ -32,9 +35,10 @@ def look_ahead(engine: Engine, goals: Sequence[Formula]) -> Decision | Unsat | N
     for goal in goals:
         for part, value in conjuncts(goal):
             if part.op != "name":
-                compound = True
                 if clause := _clause(part, value):
                     clauses.append(clause)
+                else:
+                    compound = True
             elif not value:
                 false.add(part.label)
             elif task is None and part.label in tasks:
@@ -50,12 +54,14 @@ def look_ahead(engine: Engine, goals: Sequence[Formula]) -> Decision | Unsat | N
         if not any(negative.issuperset(c.true) and positive.issuperset(c.false) for c in clauses):
             true |= positive
             for clause in clauses:
-                if true.isdisjoint(clause.true) and true.issuperset(clause.false):
+                if clause.is_broken(true):
                     true.update(islice((name for name in clause.true if name not in negative), 1))
-            named = tasks.keys() & true or tasks.keys() & false
+            sides = (true, false, *(side for clause in clauses for side in clause))
+            named = not all(map(tasks.keys().isdisjoint, sides))
             if compound or named or engine.assumptions:
                 return _try(engine, goals, task, rule, frozenset(true))
-            if not (true.isdisjoint(false) and engine.rulebook.admits(true)):
+            broken = any(clause.is_broken(true) for clause in clauses)
+            if broken or not (true.isdisjoint(false) and engine.rulebook.admits(true)):
                 return None
             return Decision(frozenset(true), {task.name: rule.id}, {task.name: True})
     return Unsat(goals)

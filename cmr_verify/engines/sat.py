@@ -6,17 +6,19 @@ solvers, and a question goes to the one that already knows its first task.
 """
 
 from collections.abc import Sequence
+from itertools import filterfalse
+from operator import neg
 
 from cmr_verify.deadline import Deadline
 from cmr_verify.encoding.guards import guard_constraint
-from cmr_verify.encoding.theory import group_constraint, rule_body, task_definition
+from cmr_verify.encoding.theory import group_constraint, rule_body
 from cmr_verify.engines.base import Answer, Engine, Search, Unsat
 from cmr_verify.engines.batching import first_in_batches
 from cmr_verify.engines.lookahead import look_ahead
 from cmr_verify.engines.solver import Solver
 from cmr_verify.logic.family import Family
-from cmr_verify.logic.formula import Formula, atom
-from cmr_verify.rulebook.model import Group, Rulebook, Task
+from cmr_verify.logic.formula import Formula, node, selected
+from cmr_verify.rulebook.model import Rulebook, Task
 
 # Sizes, in clauses, beyond twice what a solver needed for its first question.
 _ROOM_FOR_TASKS = 0  # Up to here it takes on questions about new tasks,
@@ -26,7 +28,11 @@ _MOST_CLAUSES = 400_000  # Past this in all solvers together, the engine starts 
 
 
 class SlicedSolver(Solver):
-    """A solver that adds the part of the theory that belongs to each atom it meets."""
+    """A solver that adds the part of the theory that belongs to each atom it meets.
+
+    A task is the value of every rule that it picks, and it picks at least one. That it picks no
+    second matters only once a question names a selection, so only then is it said.
+    """
 
     def __init__(
         self, rulebook: Rulebook, assumptions: Sequence[Formula], deadline: Deadline
@@ -36,41 +42,79 @@ class SlicedSolver(Solver):
         self.deadline = deadline
         self.atoms: dict[object, int] = {}  # By label.
         self.tasks: set[str] = set()
+        self._one_pick: set[str] = set()
         self._groups: set[str] = set()
-        self._waiting: list[Task | Group] = []
+        self._waiting: list[Task | Formula] = []
         self._first_size = 0
         for assumption in assumptions:
             self.require(assumption)
 
     def atom(self, formula: Formula) -> int:
-        label = formula.label
-        name = label if formula.op == "name" else label[0]
-        if task := self.rulebook.task_by_name.get(name):
-            if name not in self.tasks:
-                self.tasks.add(name)
-                self._waiting.append(task)
-            if formula.op == "fires":
-                return self.literal(rule_body(task.rule_by_id[label[1]]))
-        elif (group := self.rulebook.group_of.get(name)) and group.name not in self._groups:
-            self._groups.add(group.name)
-            self._waiting.append(group)
-        variable = self.atoms[label] = self.fresh()
-        return variable
+        if formula.op == "name":
+            return self._variable(formula.label)
+        name, rule_id = formula.label
+        task = self.rulebook.task_by_name[name]
+        self._variable(name)
+        if formula.op == "fires":
+            return self.literal(rule_body(task.rule_by_id[rule_id]))
+        if name not in self._one_pick:
+            self._one_pick.add(name)
+            self._waiting.append(
+                node("at_most", tuple(selected(name, i) for i in task.rule_by_id), 1)
+            )
+        return self._pick(name, rule_id)
 
     def prepare(self) -> None:
         while self._waiting:
             part = self._waiting.pop()
-            if isinstance(part, Group):
-                self.require(group_constraint(part))
-                continue
-            self.require(task_definition(part))
-            if part.name in self.rulebook.guarded:
-                unit = self.rulebook.unit_of[part.name]
-                if part is unit[0]:
-                    self.require(guard_constraint(unit))  # It mentions all else that is needed.
-                else:
-                    self.literal(atom(unit[0].name))
+            if isinstance(part, Task):
+                self._define(part)
+            else:
+                self.require(part)
         self._first_size = self._first_size or max(self.size, _SMALL)
+
+    def _variable(self, name: str) -> int:
+        if name not in self.atoms:
+            self.atoms[name] = self.fresh()
+            if task := self.rulebook.task_by_name.get(name):
+                self.tasks.add(name)
+                self._waiting.append(task)
+            elif (group := self.rulebook.group_of.get(name)) and group.name not in self._groups:
+                self._groups.add(group.name)
+                self._waiting.append(group_constraint(group))
+        return self.atoms[name]
+
+    def _pick(self, task: str, rule_id: int) -> int:
+        if (task, rule_id) not in self.atoms:
+            self.atoms[task, rule_id] = self.fresh()
+        return self.atoms[task, rule_id]
+
+    def _define(self, task: Task) -> None:
+        """Bodies get no variable of their own: with one, proofs across tasks take far longer."""
+        add, known, new = self.add, self.atoms.get, self._variable
+        value, picks = self.atoms[task.name], [self._pick(task.name, r.id) for r in task.rules]
+        add(picks)
+        bodies = {}
+        for pick, rule in zip(picks, task.rules, strict=True):
+            if rule.never:
+                add([-pick, -value])
+            else:
+                bodies[pick] = [known(name) or new(name) for name in rule.positive]
+                bodies[pick] += [-(known(name) or new(name)) for name in rule.negative]
+        shared = set.intersection(*map(set, bodies.values())) if bodies else set()
+        for literal in sorted(shared):
+            add([-value, literal])
+        for pick, body in bodies.items():
+            for literal in filterfalse(shared.__contains__, body):
+                add([-pick, -value, literal])
+            add([-pick, value, *map(neg, body)])
+            self.size += len(body)
+        if task.name in self.rulebook.guarded:
+            unit = self.rulebook.unit_of[task.name]
+            if task is unit[0]:
+                self.require(guard_constraint(unit))  # It mentions all else that is needed.
+            else:
+                self._variable(unit[0].name)
 
     def has_room(self, room: int) -> bool:
         return self.size < 2 * self._first_size + room

@@ -71,6 +71,8 @@ class Memo(dict[Any, T], Generic[T]):
 
     def each(self, bindings: Sequence[Binding]) -> list[T]:
         """The same as a list, taken from `known` where that has them."""
+        if not self.slots:
+            return [self[()]] * len(bindings)
         known = self.known
         return [known[key] if key in known else self[key] for key in map(self.key, bindings)]
 

@@ -55,7 +55,19 @@ def _pattern(marks: str) -> re.Pattern[str]:
     return re.compile(rf"(?=\S)(,|{decimal}|{word}|{symbols}|{string}|#.*|.)")
 
 
-@lru_cache(maxsize=1 << 14)
+class _Known(dict[str, str]):
+    """The kinds of the texts seen lately. A plain look-up is several times quicker than a call."""
+
+    def __missing__(self, text: str) -> str:
+        if len(self) > 1 << 14:
+            self.clear()
+        kind = self[text] = _kind(text)
+        return kind
+
+
+_KNOWN = _Known()
+
+
 def _kind(text: str) -> str:
     if kind := _KINDS.get(text.lower()):
         return kind
@@ -71,16 +83,21 @@ def _kind(text: str) -> str:
 
 def tokenize(source: Source, start: int = 0, stop: int | None = None) -> list[Token]:
     """The tokens of the text, or of a stretch of it."""
+    return _scan(source, start, stop)[0]
+
+
+def _scan(source: Source, start: int, stop: int | None) -> tuple[list[Token], list[str]]:
+    """The tokens, and their kinds, which may include those of comments."""
     text = source.text if stop is None else source.text[start:stop]
     pieces = _pattern(source.marks).split(text)  # White space and tokens, in turn.
     texts, offsets = pieces[1::2], list(accumulate(map(len, pieces), initial=start))[1:-1:2]
-    kinds = list(map(_kind, texts))
+    kinds = list(map(_KNOWN.__getitem__, texts))
     tokens = list(map(tuple.__new__, repeat(Token), zip(kinds, texts, offsets, strict=True)))
     if "stray" in kinds:
         _, stray, at = tokens[kinds.index("stray")]
         hint = _STRAY_HINTS.get(stray, "a name with such characters goes in double quotes")
         raise source.error(at, f"unexpected character {stray!r}", hint)
-    return [token for token in tokens if token.kind != "comment"] if "#" in text else tokens
+    return [token for token in tokens if token.kind != "comment"] if "#" in text else tokens, kinds
 
 
 def split_statements(source: Source) -> Iterator[list[Token]]:
@@ -88,7 +105,8 @@ def split_statements(source: Source) -> Iterator[list[Token]]:
     statement: list[Token] = []
     depth = indent = 0
     for start, line in zip(source.starts, source.lines, strict=True):
-        if not (tokens := tokenize(source, start, start + len(line))):
+        tokens, kinds = _scan(source, start, start + len(line))
+        if not tokens:
             continue
         first = tokens[0]
         here = len(line[: first.at - start].expandtabs())
@@ -105,7 +123,7 @@ def split_statements(source: Source) -> Iterator[list[Token]]:
             statement, depth, indent = [], 0, here
         elif here <= indent and depth <= 0 and first.kind not in _CONTINUES:
             _warn_if_swallowed(source, statement[-1], first)
-        depth += sum([_DEPTH[token.kind] for token in tokens if token.kind in _DEPTH])
+        depth += sum([step * kinds.count(kind) for kind, step in _DEPTH.items() if kind in line])
         statement += tokens
     if statement:
         yield statement

@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cmr_verify import ContradictionError, Theory, check, entails
+from cmr_verify.checking import cores
 from cmr_verify.engines import batching, naive, sat, smt
 from cmr_verify.engines.base import Unsat
 from cmr_verify.engines.lookahead import look_ahead
@@ -30,6 +31,7 @@ def sizes(request):
             patch.setattr(sat, "_ROOM_FOR_QUESTIONS", 0)
             patch.setattr(sat, "_MOST_CLAUSES", 50)
             patch.setattr(smt, "_SLACK", 0)
+            patch.setattr(cores, "_FEW", 0)
         yield
 
 
