@@ -3,51 +3,27 @@
 import re
 from collections.abc import Callable
 
-from cmr_verify.language.cursor import Cursor
 from cmr_verify.language.syntax import (
-    Bracketed,
     Call,
-    Chain,
     Connective,
-    Constant,
     Declaration,
     Listing,
     Node,
-    Number,
     Quantifier,
     Range,
     Word,
 )
-from cmr_verify.language.tokens import COMPARISONS, Token, tokenize
+from cmr_verify.language.term_parser import AFTER_A_TERM, TermParser
+from cmr_verify.language.tokens import Token
 from cmr_verify.logic.formula import COUNTS, RELATIONS
-from cmr_verify.logic.printing import KEYWORDS
-from cmr_verify.rulebook.numbers import DECIMAL
-
-MOST_DIGITS = 1000
 
 _OPS = {"<->": "iff", "->": "implies", "|": "or", "^": "xor", "&": "and"}
 _FORMULA_LEVELS = {kind: level for level, kind in enumerate(_OPS, 1)}
-_NOT, _COMPARISON, _SUM, _PRODUCT, _SIGN = range(3, 8)
-_TERM_LEVELS = {
-    "|": 1,
-    "&": 2,
-    "+": _SUM,
-    "-": _SUM,
-    "*": _PRODUCT,
-    "//": _PRODUCT,
-    "%": _PRODUCT,
-    **dict.fromkeys((*COMPARISONS, "<-"), _COMPARISON),
-}
-_AFTER_A_TERM = frozenset(kind for kind, level in _TERM_LEVELS.items() if level >= _COMPARISON)
-_IN_A_TERM = frozenset({"word", "string", "number", "decimal", "(", ")"})
-_CONSTANT = re.compile(rf"{DECIMAL}(?![\w{{])")
 _SETS = frozenset({"concepts", "tasks", "group", "rules"})
-_PIECE = re.compile(r"\\(.)|\{([^{}]*)\}|([^\\{}*]+)|.")
-_SPECIAL = re.compile(r"[\\{}*]")
 _QUANTIFIER_HINT = "write forall x in SET, y in SET where CONDITION: FORMULA"
 
 
-class Parser(Cursor):
+class Parser(TermParser):
     """Parses one statement."""
 
     def declaration(self) -> Declaration:
@@ -132,7 +108,7 @@ class Parser(Cursor):
         kind = token.kind
         if kind in ("word", "string"):
             after = self.tokens[self.index + 1].kind
-            if after in _AFTER_A_TERM and self._compares():
+            if after in AFTER_A_TERM and self._compares():
                 return self._comparison()
             if after == "(" and token.text.lower() in RELATIONS:
                 call = self._call(
@@ -191,53 +167,6 @@ class Parser(Cursor):
     def _item(self) -> Node:
         return self._set() if self.token.kind in _SETS or self.token.kind == "[" else self.formula()
 
-    # Comparisons
-
-    def _compares(self) -> bool:
-        """Whether a term begins here that a comparison follows."""
-        depth, tokens = 0, self.tokens
-        for index in range(self.index, len(tokens)):
-            kind = tokens[index].kind
-            if kind in COMPARISONS or kind == "<-":
-                return depth == 0 and (kind != "<-" or self._is_less_than_minus(index))
-            depth += (kind == "(") - (kind == ")")
-            if depth < 0 or not (kind in _AFTER_A_TERM or kind in _IN_A_TERM):
-                break
-        return False
-
-    def _is_less_than_minus(self, index: int) -> bool:
-        """`rate<-1` compares with -1, while `y <- a` is a rule in the wrong place."""
-        arrow, after = self.tokens[index : index + 2]
-        return arrow.text == "<-" and bool(_CONSTANT.match(self.source.text, after.at))
-
-    def _comparison(self) -> Chain:
-        operators, operands = [], [self._compared()]
-        while self.token.kind in COMPARISONS or (
-            self.token.kind == "<-" and self._is_less_than_minus(self.index)
-        ):
-            operators.append(self._operator())
-            operands.append(self._compared())
-        if not operators:
-            raise self.unexpected("a comparison", "write it as age < 18 or job == paid")
-        return Chain(operands[0].at, tuple(operators), tuple(operands))
-
-    def _compared(self) -> Node:
-        """One side of a comparison: a decimal with its sign, or any term."""
-        first = self.token
-        sign = first.text if first.kind in ("-", "+") else ""
-        index = self.index + bool(sign)
-        if not (match := _CONSTANT.match(self.source.text, self.tokens[index].at)):
-            return self.term()
-        while self.tokens[index].at < match.end():  # 1e-5 is three tokens.
-            index += 1
-        last = self.tokens[index - 1]
-        if last.at + len(last.text) != match.end() or len(match[0]) > MOST_DIGITS:
-            return self.term()
-        if _TERM_LEVELS.get(self.tokens[index].kind, 0) > _COMPARISON:
-            return self.term()
-        self.index, self.token = index, self.tokens[index]
-        return Constant(first.at, sign + match[0])
-
     # Sets
 
     def _set(self) -> Node:
@@ -270,103 +199,6 @@ class Parser(Cursor):
             index += 2
         self.index, self.token = index, tokens[index]
         return words
-
-    # Integers, names and conditions
-
-    def term(self, loosest: int = _SUM) -> Node:
-        """An integer or a name; from the loosest level, a condition."""
-        left = self._factor()
-        while (level := _TERM_LEVELS.get(self.token.kind, 0)) >= loosest:
-            operators, operands = [], [left]
-            while _TERM_LEVELS.get(self.token.kind) == level:
-                operators.append(self._operator())
-                operands.append(self.term(level + 1))
-            if level < _NOT:
-                left = Connective(left.at, _OPS[operators[0].kind], tuple(operands))
-            else:
-                left = Chain(left.at, tuple(operators), tuple(operands))
-        return left
-
-    def _operator(self) -> Token:
-        token = self.token
-        if token.text != "<-":
-            return self.advance()
-        self.token = Token("-", "-", token.at + 1)  # In a condition, i<-1 is i < -1.
-        return Token("<", "<", token.at)
-
-    def _factor(self) -> Node:
-        token = self.token
-        kind = token.kind
-        if kind in ("word", "string"):
-            return self.word()
-        if kind == "number":
-            if len(token.text) > MOST_DIGITS:
-                raise self.unexpected("a smaller number", f"the limit is {MOST_DIGITS} digits")
-            return Number(self.advance().at, int(token.text))
-        if kind == "decimal":
-            hint = "a decimal stands alone on one side of a comparison, as in rate < 0.35"
-            raise self.unexpected("an integer", hint)
-        if kind in ("-", "+"):
-            return Chain(token.at, (token,), (Number(token.at, 0), self._nested(self._factor)))
-        if kind == "(":
-            return self._bracketed(lambda: self.term(1))
-        if kind == "!" and self.peek().kind not in (",", "]"):
-            return Connective(token.at, "not", (self._nested(lambda: self.term(_COMPARISON)),))
-        self.refuse_declared(token)
-        return self.word("a number or a name")
-
-    def word(self, wanted: str = "a name") -> Word:
-        """A name. Here a keyword or digits are one too."""
-        token = self.token
-        if token.kind == "word" and "{" not in token.text:
-            return Word(self.advance().at, (token.text,), True)
-        if token.kind not in ("word", "string", "number") and token.text.lower() not in KEYWORDS:
-            raise self.unexpected(wanted, "names are letters, digits and _, or go in double quotes")
-        self.advance()
-        bare = token.kind != "string"
-        text, start = (token.text, token.at) if bare else (token.text[1:-1], token.at + 1)
-        if not _SPECIAL.search(text):
-            return Word(token.at, (text,), bare)
-        pieces: list[str | Node | None] = []
-        for match in _PIECE.finditer(text):
-            if match[2] is not None:
-                pieces.append(self._inserted(start + match.start(2), start + match.end(2)))
-            elif match[0] == "*":
-                pieces.append(None)
-            elif match[0] in "{}":
-                raise self.source.error(
-                    start + match.start(),
-                    f"this '{match[0]}' has no partner",
-                    f"braces insert a variable; for the character itself write \\{match[0]}",
-                )
-            elif pieces and isinstance(pieces[-1], str):
-                pieces[-1] += match[1] or match[3]
-            else:
-                pieces.append(match[1] or match[3])
-        return Word(token.at, tuple(pieces), bare)
-
-    def _inserted(self, start: int, stop: int) -> Node:
-        if (mark := self.source.text.find("#", start, stop)) >= 0:
-            raise self.source.error(mark, "unexpected character '#'", "no comment fits in braces")
-        inner = Parser(self.source, tokenize(self.source, start, stop), at=start)
-        inner.depth = self.depth
-        term = inner.term()
-        inner.expect("end", "braces hold one variable or integer expression")
-        return term
-
-    # Nesting
-
-    def _nested(self, parse: Callable[[], Node]) -> Node:
-        self.descend()
-        inner = parse()
-        self.depth -= 1
-        return inner
-
-    def _bracketed(self, parse: Callable[[], Node]) -> Bracketed:
-        opening = self.descend()
-        inner = parse()
-        self.close(opening)
-        return Bracketed(opening.at, inner)
 
     def _call(self, usage: str, *parsers: Callable[[], Node], more: bool = False) -> Call:
         keyword = self.advance()

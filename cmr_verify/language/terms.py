@@ -9,9 +9,9 @@ from types import MappingProxyType
 from typing import Any, Generic, TypeVar
 
 from cmr_verify.errors import did_you_mean, some_of
-from cmr_verify.language.parser import MOST_DIGITS
 from cmr_verify.language.source import Source
 from cmr_verify.language.syntax import Bracketed, Chain, Connective, Node, Number, Word
+from cmr_verify.language.term_parser import MOST_DIGITS
 from cmr_verify.language.tokens import COMPARISONS, Token
 from cmr_verify.rulebook.model import normal
 
