@@ -4,6 +4,8 @@ from cmr_verify.checking.results import Assumption
 from cmr_verify.checking.runner import Options, run_check
 from cmr_verify.errors import did_you_mean, harmless, some_of
 from cmr_verify.files import Origin, PathLike, read_bytes, read_text, sha256, write_atomically
+from cmr_verify.guarding.results import Guards
+from cmr_verify.guarding.synthesis import build_guards
 from cmr_verify.language.properties import PropertyFile, Statement, load_properties
 from cmr_verify.language.rules import format_rule, parse_rule, parse_rulebook
 from cmr_verify.logic.pairs import operands

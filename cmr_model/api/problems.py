@@ -10,6 +10,7 @@ from cmr_model.core.problem import Problem
 from cmr_model.core.splits import split
 from cmr_model.runtime import sources
 from cmr_model.runtime.model import Data, Model
+from cmr_model.runtime.specification import Specification
 from cmr_model.tables.choices import Choices
 from cmr_model.tables.table import Layout
 from cmr_verify import InputError
@@ -27,17 +28,19 @@ class Source:
     schema: PathLike | None = None
     test_fraction: float | None = None
     validation_fraction: float | None = None
+    specification: Specification | None = None  # its numbers become cuts
 
     def problem(self, kind: type[Model], seed: int) -> Problem[Any]:
         """Its parts are in the form that the kind of model computes with."""
         self._require_no_stray_recipe(kind)
         if self.data_dir is not None:
-            if replace(self, data=None) != Source(None, self.data_dir):
+            if replace(self, data=None, specification=None) != Source(None, self.data_dir):
                 raise InputError(
                     "a recipe fixes its own columns and split: those options are for files"
                 )
             return kind._recipe(str(self.data), Path(self.data_dir), seed)
-        problem = kind._problem(self.data, self.choices, self.layout, self.schema)
+        more_cuts = self.specification.cuts if self.specification else None
+        problem = kind._problem(self.data, self.choices, self.layout, self.schema, more_cuts)
         test_share, validation_share = self.shares(kind)
         rest, test = split(problem.train, test_share, seed)
         rest, validation = split(rest, validation_share, seed)

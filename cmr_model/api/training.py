@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, fields, replace
+from pathlib import Path
 from typing import Any
 
 from cmr_model.api.destination import Destination
@@ -13,9 +14,12 @@ from cmr_model.core.embedding import on_device
 from cmr_model.core.errors import RequirementError, note
 from cmr_model.core.problem import Problem
 from cmr_model.core.progress import Step
+from cmr_model.core.vocabulary import names_of
 from cmr_model.runtime.enforcement import by_frequency, require_share
 from cmr_model.runtime.model import Data
 from cmr_model.runtime.ruled import RuleModel
+from cmr_model.runtime.runs import checkpoints
+from cmr_model.runtime.specification import Specification
 from cmr_model.tables.choices import Choices
 from cmr_model.tables.table import Layout
 from cmr_verify import InputError, UnknownError
@@ -68,12 +72,16 @@ def train(
     if required and not required.get("enforce"):
         raise InputError("--max-accuracy-loss, --allow-dropping and --timeout go with --enforce")
     edits, requirements = Edits(**edited), Requirements(**required)
+    if requirements.enforce:
+        source = replace(source, specification=Specification(requirements.enforce))
 
     with destination.claimed() as destination, on_device(settings.get("device", "auto")):
         problem = source.problem(kind.model, seed)
         if own is not None:
             problem = replace(problem, encoder=own)
         note(*problem.notes)
+        if source.specification and (hidden := source.specification.hidden(problem.vocabulary)):
+            settings["hide"] = tuple(dict.fromkeys((*names_of(settings.get("hide", ())), *hidden)))
         learner = kind.model.for_problem(problem, **settings)
         if isinstance(learner, RuleModel):
             if source.data_dir is None or requirements.enforce or abstain:
@@ -122,10 +130,10 @@ def _enforce(
     try:
         model.enforcement = model.enforce(paths, *parts, **limits)
     except (RequirementError, UnknownError):
-        if watching["checkpoint_dir"] is not None:
+        if (out := watching["checkpoint_dir"]) is not None and checkpoints(Path(out)):
             note(
                 "no model is saved. With another limit, --resume reuses the training so far; "
-                "with other settings, such as --hide, pass --overwrite"
+                "with another file or other settings, pass --overwrite"
             )
         raise
     note(*model.enforcement.warnings)

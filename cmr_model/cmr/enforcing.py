@@ -1,19 +1,22 @@
-"""Training to a specification: check, repair, and train on from the repaired rules.
+"""Training to a specification.
 
-A repair is judged by the training rows that it loses, and is put into the model at once. If that
-costs accuracy, the whole model trains on with the repaired rules frozen, so that the others can
-make up for them; they may then break a property, and are repaired in turn. The most accurate
-model that passed is kept, so the result is never one that was trained after its last check.
+Guards meet whatever it says of concepts and tasks, and the rules learn the rest. What it says of
+the rules themselves takes a repair, which is judged by the training rows that it loses.
+
+If guards or a repair cost a trained model accuracy, it trains on with them in place, and is then
+checked and repaired again. The most accurate model that passed is kept, so the result is never one
+that was trained after its last check.
 """
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cmr_model.cmr import fitting
-from cmr_model.cmr.applying import apply
+from cmr_model.cmr import edits, fitting
+from cmr_model.cmr.applying import apply, extend
+from cmr_model.cmr.baseline import Baseline
 from cmr_model.cmr.export import export
 from cmr_model.cmr.model import CMR
 from cmr_model.cmr.slots import Role
@@ -22,87 +25,101 @@ from cmr_model.core.errors import RequirementError
 from cmr_model.core.evaluation import accuracy
 from cmr_model.core.predictions import Predictions
 from cmr_model.core.progress import Epoch, Step
-from cmr_model.runtime.enforcement import Enforcement, require_share
+from cmr_model.runtime.enforcement import Enforcement, by_frequency, constant_tasks, measuring
+from cmr_model.runtime.specification import Specification
 from cmr_model.training.examples import Examples
 from cmr_model.training.loop import seeded
 from cmr_verify import Edit, NoRepairError, Repair, Report, UnknownError
-from cmr_verify.toolkit import (
-    Options,
-    PathLike,
-    find_repair,
-    load_properties,
-    operands,
-    run_check,
-    some_of,
-)
+from cmr_verify.toolkit import Guards, find_repair, operands
 
 _ROUNDS = 3
+_MONOTONE = (
+    "a neural selector may choose otherwise at any threshold, and no guard compares two inputs: "
+    "train a rule list on a table, with --selector rules"
+)
+_STEERING = {
+    "independent": "train with --hide for those concepts, or enforce rules_ignore",
+    "increasing": _MONOTONE,
+    "decreasing": _MONOTONE,
+}
 _log = logging.getLogger(__name__)
-
-
-def require_readable(model: CMR, paths: Sequence[PathLike]) -> None:
-    """Find mistakes in property files before training, when only experts' rules have ids."""
-    outline = model.vocabulary.outline(rules=int(model.slots.ids.max()) + 3)
-    for path in paths:
-        load_properties(path, outline)
-
-
-def _require_repairable(report: Report) -> None:
-    """A free selector may pick apart for two inputs, so all rules would have to be made alike."""
-    for result in report.results:
-        relation = result.instance
-        if relation is not None and relation.op in ("independent", "increasing", "decreasing"):
-            task, _ = operands(relation)
-            if len(report.rulebook.task(task).rules) > 1:
-                fact = f"{result.name} depends on the selector, which no repair of rules can steer"
-                hint = "train with --hide for those concepts, or enforce rules_ignore"
-                raise RequirementError(fact, hint, report)
 
 
 @dataclass
 class Enforcer:
-    """Brings one trained model to pass some property files, with a free selector."""
+    """Brings one model to pass a specification, with a free selector."""
 
     model: CMR
     predict: Callable[[Examples], Predictions]
-    paths: Sequence[PathLike]
+    specification: Specification
     examples: Examples
     validation: Examples | None
     allow_dropping: bool
-    timeout: float | None
     on_step: Callable[[Step], None] | None
 
-    def __post_init__(self) -> None:
+    def run(
+        self, test: Examples | None, first_fit: Callable[[], object] | None
+    ) -> tuple[Enforcement, list[Epoch]]:
+        """`first_fit` trains a model that is not trained yet.
+
+        The `test` examples only measure the cost. The model is chosen without them.
+        """
+        measured, which = measuring(self.examples, self.validation, test)
+        guards, target = Guards(), None
+        hidden: tuple[str, ...] = ()
+        if first_fit:
+            hidden = self.specification.hidden(self.model.vocabulary)
+            guards, before = self._train_within_guards(first_fit, hidden, measured)
+        else:
+            before, target = self._accuracy(measured), self._tuning_accuracy()
+            if not (report := self._check()).ok:
+                _require_steerable(report)
+                guards = self._guard()
         # Taken now: the rules that a repair freezes are open to a later one, unlike the user's.
         self._allowed = self.model.slots.allowed().cpu().numpy()
-
-    def run(self, test: Examples | None, limit: float | None) -> tuple[Enforcement, list[Epoch]]:
-        """The `test` examples only measure the cost. The model is chosen without them."""
-        require_share(limit)
-        measured = test or self.validation or self.examples
-        which = "held-out" if test else "validation" if self.validation else "training"
-        before = self._accuracy(measured)
-        edits, history = self._alternate()
+        made, history = self._alternate(self._tuning_accuracy() if target is None else target)
         if not (report := self._check()).ok:
             raise RequirementError.unproved(report)
-        done = Enforcement(edits, before, self._accuracy(measured), report, which)
-        if limit is not None and done.accuracy_loss > limit:
-            raise RequirementError(
-                f"the specification costs {100 * done.accuracy_loss:.2f} points of accuracy "
-                f"({before:.2%} to {done.accuracy_after:.2%}), and the limit is {100 * limit:g}",
-                f"it takes these edits: {some_of(edits, 5)}",
-            )
-        return done, history
+        notes = (*guards.warnings, *constant_tasks(self.predict(self.examples), self.examples))
+        after = self._accuracy(measured)
+        return Enforcement(made, before, after, report, which, guards.all, hidden, notes), history
 
-    def _alternate(self) -> tuple[tuple[Edit, ...], list[Epoch]]:
-        tuning = self.validation or self.examples
-        target = self._accuracy(tuning)
-        edits, history = self._repair()
-        reached = self._accuracy(tuning)
+    def _train_within_guards(
+        self, fit: Callable[[], object], hidden: tuple[str, ...], measured: Examples
+    ) -> tuple[Guards, float]:
+        """The guards, and the accuracy without the specification."""
+        model, names = self.model, self.model.vocabulary
+        relations = self.specification.relations(names)
+        seen = not names.hidden(hidden) <= names.hidden(model.settings.hide)
+        for each in relations:
+            if each.kind in _STEERING and (seen or each.kind != "independent"):
+                fact = f"{each.statement} depends on the selector, which cannot be held to it"
+                raise RequirementError(fact, _STEERING[each.kind])
+        baseline = Baseline(model, export(model), hidden)
+        guards = self._guard()
+        for each in (each for each in relations if each.kind == "rules_ignore"):
+            for task in export(model).needed([each.task]):
+                for name in each.concepts:
+                    edits.forbid(model, name, (Role.POSITIVE, Role.NEGATIVE), task, None)
+        fit()
+        if guards.all or guards.classes or relations:
+            return guards, baseline.accuracy(self.examples, self.validation, measured)
+        return guards, self._accuracy(measured)
+
+    def _guard(self) -> Guards:
+        defaults = by_frequency(self.model.vocabulary, self.examples)
+        rulebook, guards = self.specification.guarded(export(self.model), defaults)
+        with seeded(self.model.settings.seed, self.model.slots.capacity):
+            extend(self.model, rulebook)
+        return guards
+
+    def _alternate(self, target: float) -> tuple[tuple[Edit, ...], list[Epoch]]:
+        made, history = self._repair()
+        reached = self._tuning_accuracy()
         for _ in range(_ROUNDS - 1):
             if reached >= target:
                 break
-            _log.info("the repair costs %.2f points: training on", 100 * (target - reached))
+            _log.info("that costs %.2f points: training on", 100 * (target - reached))
             restore = fitting.saved(self.model)
             trained = fitting.fit(
                 self.model, self.examples, self.validation, False, on_step=self.on_step
@@ -112,11 +129,11 @@ class Enforcer:
             except (RequirementError, UnknownError):
                 restore()
                 break
-            if (now := self._accuracy(tuning)) <= reached:
+            if (now := self._tuning_accuracy()) <= reached:
                 restore()
                 break
-            edits, history, reached = edits + more, history + trained + tuned, now
-        return edits, history
+            made, history, reached = made + more, history + trained + tuned, now
+        return made, history
 
     def _repair(self) -> tuple[tuple[Edit, ...], list[Epoch]]:
         """Leave the model passing, or raise."""
@@ -125,7 +142,7 @@ class Enforcer:
             return (), []
         if all(result.verdict != "violated" for result in report.results):
             raise RequirementError.unproved(report)
-        _require_repairable(report)
+        _require_steerable(report)
         _log.info("searching for a repair")
         repair = self._cheapest(report)
         with seeded(self.model.settings.seed, self.model.slots.capacity):
@@ -141,10 +158,10 @@ class Enforcer:
         labels = self.examples.tasks.numpy()
         truth = np.where(np.isnan(labels), predictions.tasks, labels == 1)
         trace = replace(predictions, tasks=truth).trace()
-        files = [load_properties(path, rulebook) for path in self.paths]
+        files, timeout = self.specification.files(rulebook), self.specification.timeout
         try:
             return find_repair(
-                rulebook, files, trace, self.allow_dropping, self.timeout, allowed=self._may_have
+                rulebook, files, trace, self.allow_dropping, timeout, allowed=self._may_have
             )
         except NoRepairError as error:
             hint = f"{error.hint}. Frozen rules, and hidden or forbidden concepts, stay as they are"
@@ -157,9 +174,21 @@ class Enforcer:
         )
 
     def _check(self) -> Report:
-        rulebook = export(self.model)
-        files = [load_properties(path, rulebook) for path in self.paths]
-        return run_check(rulebook, files, Options(strict=True, timeout=self.timeout))
+        return self.specification.check(export(self.model))
 
     def _accuracy(self, examples: Examples) -> float:
         return accuracy(self.predict(examples).tasks, examples, self.model.vocabulary.exclusive)
+
+    def _tuning_accuracy(self) -> float:
+        return self._accuracy(self.validation or self.examples)
+
+
+def _require_steerable(report: Report) -> None:
+    """A free selector may pick apart for two inputs, so all rules would have to be made alike."""
+    for result in report.results:
+        relation = result.instance
+        if relation is not None and relation.op in _STEERING:
+            task, _ = operands(relation)
+            if len(report.rulebook.task(task).rules) > 1:
+                fact = f"{result.name} depends on the selector, which cannot be held to it"
+                raise RequirementError(fact, _STEERING[relation.op], report)

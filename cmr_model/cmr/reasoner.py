@@ -13,7 +13,7 @@ from torch.utils.data import Dataset
 
 from cmr_model.cmr import applying, edits, fitting, monitoring
 from cmr_model.cmr.checks import require_inputs, require_labels
-from cmr_model.cmr.enforcing import Enforcer, require_readable
+from cmr_model.cmr.enforcing import Enforcer
 from cmr_model.cmr.export import export, export_selector, fingerprint, require_same
 from cmr_model.cmr.model import CMR, Objective
 from cmr_model.cmr.overriding import overrides
@@ -27,8 +27,9 @@ from cmr_model.core.vocabulary import Vocabulary
 from cmr_model.runtime import runs
 from cmr_model.runtime.enforcement import Enforcement, require_share
 from cmr_model.runtime.model import Data
-from cmr_model.runtime.proofs import Paths, listed
+from cmr_model.runtime.proofs import Paths
 from cmr_model.runtime.ruled import RuleModel
+from cmr_model.runtime.specification import Specification
 from cmr_model.runtime.trees import tree_rules
 from cmr_model.training.examples import Examples
 from cmr_model.training.learner import Learner
@@ -234,23 +235,29 @@ class Reasoner(RuleModel, Learner):
         checkpoint_dir: PathLike | None = None,
         on_step: Callable[[Step], None] | None = None,
     ) -> Enforcement:
-        """Repair and train a fitted model until it passes, or raise and leave it as it was.
+        """End with a trained model that passes, or raise and leave it as it was.
 
-        The cost is measured on `test`, or else on `validation`, or else on `train`.
+        An untrained model is trained within the guards. The cost is measured on `test`, or else
+        on `validation`, or else on `train`.
         """
         require_share(max_accuracy_loss)
-        if not self.history:
-            require_readable(self.module, listed(properties))
-            self.fit(train, validation, checkpoint_dir=checkpoint_dir, on_step=on_step)
-        examples, held_out = self._training_sets(train, validation)
+        specification, history = Specification(properties, timeout), self.history.copy()
+        parts = self._training_sets(train, validation)
         measured = None if test is None else self._labelled(test)
-        paths = listed(properties)
+        fit = partial(self.fit, *parts, checkpoint_dir=checkpoint_dir, on_step=on_step)
         enforcer = Enforcer(
-            self.module, self._decide, paths, examples, held_out, allow_dropping, timeout, on_step
+            self.module, self._decide, specification, *parts, allow_dropping, on_step
         )
-        with fitting.undone_on_failure(self.module):
-            outcome, epochs = enforcer.run(measured, max_accuracy_loss)
+        try:
+            with fitting.undone_on_failure(self.module):
+                outcome, epochs = enforcer.run(measured, None if history else fit)
+                outcome.within(max_accuracy_loss)
+        except BaseException:
+            self.history = history
+            raise
         self.history += epochs
+        if history:
+            self._note_contradictions(parts[0])
         return outcome
 
     # Interventions

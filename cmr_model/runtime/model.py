@@ -78,10 +78,10 @@ class Model(ABC):
 
     @staticmethod
     def _problem(
-        data: Data, choices: Choices, layout: Layout, schema: PathLike | None, /
+        data: Data, choices: Choices, layout: Layout, schema: PathLike | None, more_cuts: Any, /
     ) -> Problem[Samples]:
-        """A user's data as this kind of model takes it, with all its labelled rows in `train`."""
-        return files.load_problem(data, choices, layout, schema)
+        """A user's data as this kind of model takes it: see `tables.files.load_problem`."""
+        return files.load_problem(data, choices, layout, schema, more_cuts)
 
     @staticmethod
     @abstractmethod

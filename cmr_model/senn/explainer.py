@@ -13,6 +13,7 @@ from torch import Tensor
 from cmr_model.core.evaluation import Scores, score
 from cmr_model.core.problem import Problem
 from cmr_model.core.progress import Step
+from cmr_model.core.samples import Samples
 from cmr_model.core.vocabulary import Targets, Vocabulary, names_of
 from cmr_model.runtime import runs
 from cmr_model.runtime.model import Data, with_left_out
@@ -20,7 +21,9 @@ from cmr_model.senn import recipes
 from cmr_model.senn.explanations import PROTOTYPES, Explanations, Prototypes
 from cmr_model.senn.model import SENN, Outputs
 from cmr_model.senn.settings import SennSettings
+from cmr_model.tables.choices import Choices
 from cmr_model.tables.features import feature_names, load_problem
+from cmr_model.tables.table import Layout
 from cmr_model.training import loop
 from cmr_model.training.examples import Batch, Examples, as_tensor
 from cmr_model.training.learner import Learner
@@ -40,7 +43,6 @@ class SelfExplainer(Learner):
     kind = "senn"
     module: SENN
     _held_out_shares = (recipes.TEST, recipes.VALIDATION)
-    _problem = staticmethod(load_problem)
     _recipe = staticmethod(recipes.prepare)
 
     def __init__(
@@ -62,6 +64,12 @@ class SelfExplainer(Learner):
         self.prototypes: Prototypes | None = None
         with loop.seeded(chosen.seed):
             self.module = SENN(shape, len(self._targets.tasks), exclusive, chosen)
+
+    @staticmethod
+    def _problem(
+        data: Data, choices: Choices, layout: Layout, schema: PathLike | None, _: Any, /
+    ) -> Problem[Samples]:
+        return load_problem(data, choices, layout, schema)
 
     @classmethod
     def for_problem(cls, problem: Problem[Any], **settings: Any) -> Self:

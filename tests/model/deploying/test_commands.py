@@ -31,8 +31,8 @@ def test_enforce_saves_only_what_passes_within_the_limit(command, table, prop, t
     assert "the limit is 1" in command(*train, "--max-accuracy-loss", 0.01, status=1).err
     assert not (out / "rulebook.json").exists()
     output = command(*train, "--max-accuracy-loss", 0.2, "--resume").out
-    assert "soft was irrelevant, and is now negative" in output and "(100.00% to " in output
-    assert check(out / "rulebook.json", path).ok and rules_of(load(out)) == REPAIRED
+    assert 'veto "kind=apple" <- soft  # firm' in output and "(100.00% to " in output
+    assert check(out / "rulebook.json", path).ok
 
 
 def test_a_mistake_in_the_specification_is_found_before_training(command, table, prop, tmp_path):

@@ -117,9 +117,12 @@ def test_noisy_mushrooms_are_never_edible_if_foul(shared, tmp_path):
 
 @pytest.mark.slow
 def test_training_on_wins_back_some_of_what_a_repair_costs(compas, prop, tmp_path):
-    model = train(compas, *HIGH_RISK, out=tmp_path / "free")
+    model = train(compas, *HIGH_RISK, "--selector", "concepts", out=tmp_path / "free")
     examples, validation, _ = read_splits(model, compas, {})
-    path = prop('"sex=Female" & !"priors_count>=4" -> !"high_risk=1"')
+    path = prop(
+        'forall r in rules("high_risk=1"):\n'
+        '    "sex=Female" & !"priors_count>=4" -> !fires("high_risk=1", r)'
+    )
     costs = []
     for rounds in (1, enforcing._ROUNDS):
         with patch.object(enforcing, "_ROUNDS", rounds):
@@ -133,4 +136,4 @@ def test_the_python_in_the_manual_runs(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     torch.manual_seed(0)
     exec("\n".join(blocks(ROOT / "docs/guide/deploy.md", "python")), {})
-    assert "soft was irrelevant, and is now negative" in capsys.readouterr().out
+    assert "veto apple <- " in capsys.readouterr().out
