@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -16,7 +16,7 @@ from cmr_model.cli.options import PATH, Options
 from cmr_model.cli.reporting import say, warn
 from cmr_verify import InputError, Report, Rulebook
 from cmr_verify.cli.toolkit import facts_text, report_document
-from cmr_verify.toolkit import VERSION_COLUMN, Decision, format_rule, write_trace
+from cmr_verify.toolkit import VERSION_COLUMN, Decision, format_rule, some_of, write_trace
 
 if TYPE_CHECKING:
     from cmr_model import Predictions
@@ -40,27 +40,52 @@ def predict(
     deciding: Options,
     layout: Options,
     encoder_from: str | None,
-) -> None:
-    """Decide on each row of INPUT with the run in DIR, and give the rule or the relevances."""
+) -> int:
+    """Decide on each row of INPUT with the run in DIR, and give the rule or the relevances.
+
+    A row that cannot be read is named, the others are decided, and the exit status is 2.
+    """
     from cmr_model.runtime import sources
 
     if trace:
         _require_replaceable(trace, data)
     encoder = own_encoder.build(encoder_from)
     model = load_model(run, deciding, trace, encoder=encoder, **requirement)
-    examples, _ = sources.chosen(model, data, layout, deciding["held_out"])
+    examples, undecided = sources.decidable(model, data, layout, deciding["held_out"])
     predictions = model.predict(examples, **overriding(examples, data, deciding))
-    if not has_rules(model):
-        senn.show_explanations(model, predictions, output_format)
-        return
-    rulebook = model.rulebook
-    if trace:
-        write_trace(trace, rulebook, predictions.decisions())
-    if output_format == "text":
-        _show_text(predictions, rulebook)
+    listed = [{"row": row, "reason": reason} for row, reason in undecided.items()]
+    more = {"undecided": listed} if listed else {}
+    if has_rules(model):
+        if trace:
+            _write_trace(trace, model.rulebook, predictions, examples)
+        _show(model, predictions, output_format, more)
     else:
-        _show_json(predictions, rulebook, model.proof)
-    if (proof := model.proof) is not None:
+        senn.show_explanations(model, predictions, output_format, more)
+    if undecided:
+        share = f"{len(undecided):,} of {len(undecided) + len(examples):,}"
+        say(*(f"error: {data}, row {row}, {why}" for row, why in undecided.items()), err=True)
+        say(f"no decision on {share} rows; correct them, or pass --skip-row", err=True)
+    return 2 if undecided else 0
+
+
+def _write_trace(trace: Path, rulebook: Rulebook, predictions: Predictions, examples: Any) -> None:
+    write_trace(trace, rulebook, predictions.decisions())
+    if unread := [name for name, rows in examples.raw.unread.items() if rows.any()]:
+        warn(f"the trace has made-up values where the input has none, for {some_of(unread, 5)}")
+
+
+def _show(model: Any, predictions: Predictions, output_format: str, more: Options) -> None:
+    """The concepts of columns that no decision rests on are left out."""
+    rulebook, proof, needed = model.rulebook, model.proof, model._needed()
+    shown = predictions
+    if needed is not None:
+        kept = [name in needed for name in predictions.vocabulary.concepts]
+        shown = replace(predictions, concepts=predictions.concepts & kept)
+    if output_format == "text":
+        _show_text(shown, rulebook)
+    else:
+        _show_json(shown, rulebook, proof, more)
+    if proof is not None:
         warn(*dict.fromkeys(note for result in proof.results for note in result.warnings))
         if outside := int((~predictions.proved).sum()):
             share = f"{outside:,} of {len(predictions):,}"
@@ -90,7 +115,9 @@ def _show_text(predictions: Predictions, rulebook: Rulebook) -> None:
             say(f"  NOT PROVED: the assumption {each.name} ({each.file}:{each.line}) fails here")
 
 
-def _show_json(predictions: Predictions, rulebook: Rulebook, proof: Report | None) -> None:
+def _show_json(
+    predictions: Predictions, rulebook: Rulebook, proof: Report | None, more: Options
+) -> None:
     rows = zip(
         predictions.rows.tolist(), predictions.decisions(), predictions.classes(), strict=True
     )
@@ -104,7 +131,7 @@ def _show_json(predictions: Predictions, rulebook: Rulebook, proof: Report | Non
         }
         for row, decision, name in rows
     ]
-    head: dict[str, object] = {"format": "cmr-predictions", "version": 1}
+    head: dict[str, object] = {"format": "cmr-predictions", "version": 1, **more}
     if proof is not None:
         head["proof"] = report_document(proof)
         for entry, failed in zip(entries, predictions.failed_assumptions or (), strict=True):

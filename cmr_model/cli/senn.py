@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from cmr_model.cli.options import bundle, one
+from cmr_model.cli.options import Options, bundle, one
 from cmr_model.cli.reporting import say
 from cmr_verify.toolkit import some_of
 
@@ -30,13 +30,15 @@ building = bundle(
 )
 
 
-def show_explanations(model: SelfExplainer, said: Explanations, output_format: str) -> None:
+def show_explanations(
+    model: SelfExplainer, said: Explanations, output_format: str, more: Options
+) -> None:
     """Each decision with its relevances."""
     if output_format == "text":
         say(*_in_words(model, said))
         return
     tasks, exclusive = said.vocabulary.tasks, said.vocabulary.exclusive
-    head = {"format": "cmr-explanations", "version": 1, "concepts": said.names}
+    head = {"format": "cmr-explanations", "version": 1, "concepts": said.names, **more}
     entries = [
         {
             "row": int(said.rows[at]),

@@ -16,6 +16,8 @@ class Raw:
 
     numbers: Mapping[str, NDArray[np.float64]] = field(default_factory=dict)  # NaN if absent
     unseen: Mapping[str, NDArray[np.bool_]] = field(default_factory=dict)  # an unknown category
+    # By the name of a concept that the model did not need: the rows that gave it no value.
+    unread: Mapping[str, NDArray[np.bool_]] = field(default_factory=dict)
 
     def take(self, at: NDArray[np.intp]) -> Self:
         """Of the rows at these positions."""
@@ -71,8 +73,9 @@ class Samples:
     def take(self, indices: Any) -> Self:
         """The rows at these positions."""
         at = np.asarray(indices, np.intp)
-        labels = self.concepts[at], self.tasks[at]
-        return type(self)(self.inputs[at], *labels, self.rows[at], self.raw.take(at))
+        inputs = self.inputs[at]
+        labels = inputs if self.concepts is self.inputs else self.concepts[at], self.tasks[at]
+        return type(self)(inputs, *labels, self.rows[at], self.raw.take(at))
 
 
 def as_labels(kind: str, array: Any, size: int) -> NDArray[np.float32]:
@@ -81,7 +84,9 @@ def as_labels(kind: str, array: Any, size: int) -> NDArray[np.float32]:
     labels = labels[:, None] if labels.ndim == 1 else labels
     if labels.ndim != 2 or len(labels) != size:
         raise InputError(f"{size} inputs need {size} rows of {kind}, not {list(labels.shape)}")
-    wrong = ~((labels == 0) | (labels == 1) | np.isnan(labels))
+    wrong = labels != 0
+    wrong &= labels != 1
+    wrong &= labels == labels  # Not NaN.
     if wrong.any():
         row, column = np.argwhere(wrong)[0].tolist()
         raise InputError(

@@ -141,17 +141,26 @@ class Model(ABC):
         return self._native(samples)
 
     def _read(self, data: Data, layout: Layout) -> tuple[Samples, Iterable[str]]:
-        return files.load_examples(data, self.preprocessing, self.vocabulary, layout)
+        return files.load_examples(
+            data, self.preprocessing, self.vocabulary, layout, self._needed()
+        )
+
+    def _needed(self) -> set[str] | None:
+        """The concepts of a plain table's columns that decisions rest on. None stands for all."""
+        return None
 
     @staticmethod
     def _native(samples: Samples) -> Any:
         """Rows in the form that the model computes with."""
         return samples
 
-    def _rows(self, data: Any, labelled: bool, layout: Layout | None = None) -> tuple[Any, int]:
+    def _rows(
+        self, data: Any, labelled: bool, layout: Layout | None = None, *, scoring: bool = False
+    ) -> tuple[Any, int]:
         """Data read as in training, and the number of rows left out. The rest is passed through.
 
         If `labelled`, a table's rows with no target are left out; if not, its targets are not read.
+        Labelled rows need all their columns, unless they are just for `scoring`.
         """
         if isinstance(data, Samples):
             return self._native(data), 0
@@ -163,13 +172,23 @@ class Model(ABC):
         elif not ("schema" in self.preprocessing and is_source(data)):
             return data, 0
         reading, left_out = (data, self.preprocessing, self.vocabulary, layout or Layout()), 0
+        needed = self._needed() if scoring or not labelled else None
         with on_device(self._device):
             if labelled:
-                samples, notes, left_out = files.load_to_score(*reading)
+                samples, notes, left_out = files.load_to_score(*reading, needed)
             else:
-                samples, notes = files.load_to_decide(*reading)
+                samples, notes, _ = files.load_decidable(*reading, needed, lenient=False)
         note(*notes)
         return self._native(samples), left_out
+
+    def _decidable(self, table: Data, layout: Layout) -> tuple[Any, dict[int, str]]:
+        """The rows of a table that can be decided, and by its number the fault of each other."""
+        with on_device(self._device):
+            samples, notes, undecided = files.load_decidable(
+                table, self.preprocessing, self.vocabulary, layout, self._needed()
+            )
+        note(*notes)
+        return self._native(samples), undecided
 
     # Storage
 

@@ -18,8 +18,9 @@ from cmr_model.runtime import rulebooks, runs
 from cmr_model.runtime.enforcement import Enforcement
 from cmr_model.runtime.model import Model, with_left_out
 from cmr_model.runtime.proofs import Paths, Proof
+from cmr_model.tables import files
 from cmr_verify import InputError, Report, Rule, Rulebook
-from cmr_verify.toolkit import PathLike, column_of, parse_rule, some_of
+from cmr_verify.toolkit import PathLike, Scope, column_of, parse_rule, some_of
 
 
 class RuleModel(Model):
@@ -51,20 +52,47 @@ class RuleModel(Model):
         self._require_trained()
         proof = self._current_proof()
         rows, _ = self._rows(inputs, labelled=False)
+        raw = getattr(rows, "raw", Raw())
+        self._require_read(raw)
         predictions = self._decide(rows, set_concepts)
         if not proof:
             return predictions
-        raw = getattr(rows, "raw", Raw())
         if set_concepts is not None or not self._concepts_given:  # the numbers did not decide
             raw = replace(raw, numbers={})
         return proof.flag(predictions, raw)
 
     def evaluate(self, examples: Any, set_concepts: Any = None) -> evaluation.Evaluation:
         """Score the decisions on a labelled table, or on examples."""
-        rows, left_out = self._rows(examples, labelled=True)
+        rows, left_out = self._rows(examples, labelled=True, scoring=True)
         rows = self._labelled(rows)
         predictions, given = self.predict(rows, set_concepts), self._concepts_given
         return with_left_out(evaluation.evaluate(predictions, rows, self._rules, given), left_out)
+
+    def _needed(self) -> set[str] | None:
+        if "schema" not in self.preprocessing or not self.history:
+            return None
+        rules = self._rules
+        names = set(self._selector_reads).union(*(task.concepts for task in rules.tasks))
+        if proof := self._current_proof():
+            for each in (each for file in proof.files for each in file.assumptions):
+                names |= Scope([each.formula], rules.with_thresholds(each.thresholds)).direct
+                names.update(*(rules.numbers[str(column_of(t))].cuts for t in each.thresholds))
+        return files.whole_columns(self.preprocessing, names)
+
+    @property
+    def _selector_reads(self) -> Iterable[str]:
+        """The concepts on which the choice of a rule, or a score, may depend."""
+        selector = self._rules.selector
+        listed = selector is not None and not isinstance(selector.inputs, str)
+        return selector.inputs if selector and listed else self.vocabulary.concepts
+
+    def _require_read(self, raw: Raw) -> None:
+        """Rows that were read before an edit or a requirement may lack what it needs."""
+        if unread := [name for name, rows in raw.unread.items() if rows.any()]:
+            needed = self._needed()
+            if lacking := [name for name in unread if needed is None or name in needed]:
+                fact = f"these rows were read without {some_of(lacking, 3)}, which is needed now"
+                raise InputError(fact, "read them again, with that column")
 
     @abstractmethod
     def _decide(self, inputs: Any, set_concepts: Any = None) -> Predictions:

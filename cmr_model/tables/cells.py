@@ -34,14 +34,15 @@ class Texts:
         return self._size
 
     def at(self, positions: Iterable[int]) -> list[str]:
-        """Ask for all that you need at once: each call unpacks every text."""
-        texts = self._packed.split(SEPARATOR)
-        return [texts[position] for position in positions]
+        """Ask for all that you need at once: each call unpacks the texts up to the last one."""
+        wanted = list(positions)
+        texts = self._packed.split(SEPARATOR, max(wanted) + 1) if wanted else []
+        return [texts[position] for position in wanted]
 
     def shaped(self, test: Callable[[str], object]) -> Mask:
         """The texts that pass a test which tells no digits apart but a leading zero."""
         codes, shapes = self._shapes
-        return np.array([bool(test(shape)) for shape in shapes])[codes]  # type: ignore[no-any-return]
+        return np.array([bool(test(shape)) for shape in shapes]).take(codes)
 
     def among(self, texts: Collection[str]) -> Mask:
         """The texts that are one of these."""
@@ -71,7 +72,7 @@ class Texts:
             sum(MARKS[mark] for mark in ways) + TWO_READINGS * (len(set(ways.values())) > 1)
             for ways in map(readings, shapes)
         ]
-        return np.array(bits, np.uint8)[codes]  # type: ignore[no-any-return]
+        return np.array(bits, np.uint8).take(codes)
 
     def numbers(self, mark: str) -> Floats:
         """What `readings` gives for each text under one decimal mark, or NaN."""
@@ -156,10 +157,10 @@ class Cells:
         """The rows that hold a value."""
         return self.codes >= 0
 
-    @property
-    def counts(self) -> NDArray[np.intp]:
+    @cached_property
+    def counts(self) -> NDArray[np.int32]:
         """How many rows hold each text."""
-        return np.bincount(self.codes[self.present], minlength=len(self.texts))
+        return np.bincount(self.codes[self.present], minlength=len(self.texts)).astype(np.int32)
 
     @property
     def distinct(self) -> int:

@@ -100,10 +100,11 @@ def _mark(table: Table, name: str, remembered: str) -> tuple[str, str]:
     """
     cells = table.values(name)
     texts, used = cells.texts, cells.counts > 0
+    present = ~texts.absent(table.missing)
     shown = {
         mark: texts.at([int(only.argmax())])[0]
         for mark, bit in MARKS.items()
-        if (only := (texts.marks == bit) & ~texts.absent(table.missing)).any()
+        if (only := (texts.marks == bit) & present).any()
     }
     for mark, cell in shown.items():
         table.shown.setdefault(mark, (name, cell))

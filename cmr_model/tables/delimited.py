@@ -46,7 +46,7 @@ def read_delimited(blocks: Iterator[str], name: str, folder: Path, layout: Layou
 
 def _collect(rows: Iterator[Row], header: Header) -> tuple[list[int], dict[str, Cells]]:
     width, numbers = len(header.names), []
-    parts: list[list[str]] = [[] for _ in range(width)]
+    parts = [bytearray() for _ in range(width)]  # Large blocks go back to the system once freed.
     if width == 1:
         rows = _with_empty_lines(rows)
     while batch := list(islice(rows, _BATCH)):
@@ -54,10 +54,10 @@ def _collect(rows: Iterator[Row], header: Header) -> tuple[list[int], dict[str, 
             batch = [(row, fitted) for row, cells in batch if (fitted := header.fit(row, cells))]
         numbers += [row for row, _ in batch]
         for part, cells in zip(parts, zip(*(c for _, c in batch), strict=True), strict=False):
-            part.append(SEPARATOR.join(cells))
+            part += SEPARATOR.join((*cells, "")).encode(errors="replace")
     columns = {}
     for at, (name, part) in enumerate(zip(header.names, parts, strict=True)):
-        texts = SEPARATOR.join(part).split(SEPARATOR)[: len(numbers)]
+        texts = part.decode().split(SEPARATOR)[:-1]
         part.clear()
         if name:
             columns[name] = Cells.of(texts)

@@ -44,6 +44,7 @@ class Block(NamedTuple):
     notes: list[str]
     numbers: Floats | None = None
     unseen: Mask | None = None
+    unread: Mask | None = None
 
 
 def encode(
@@ -76,6 +77,12 @@ def encode(
     raw = Raw(
         {name: b.numbers for name, b in blocks.items() if b.numbers is not None},
         {name: b.unseen for name, b in blocks.items() if b.unseen is not None},
+        {
+            name: unread
+            for column in ([] if given else schema.labels("concept"))
+            if (unread := blocks[column.name].unread) is not None
+            for name in column.names + column.missing_names
+        },
     )
     concepts = reader.stacked(labels, vocabulary.concepts) if given else inputs
     samples = Samples(inputs, concepts, reader.stacked(tasks, vocabulary.tasks), reader.rows, raw)
@@ -165,12 +172,12 @@ def _spare(table: Table, column: Column) -> Block:
     try:
         block = reader.kept(reader.read(partial(observed, column=column)))
     except InputError:
-        return Block(values, [])
+        return Block(values, [], unread=np.ones(len(table), bool))
     if not reader.undecided:
         return block._replace(notes=[])
     read, unseen = np.isin(table.rows, reader.rows), np.zeros(len(table), bool)
     values[read], unseen[read] = block.values, False if block.unseen is None else block.unseen
-    return Block(values, [], None, unseen)
+    return Block(values, [], None, unseen, ~read)
 
 
 def _block(table: Table, column: Valued) -> Block:
@@ -257,8 +264,8 @@ class _Reader:
         if len(rows) == len(self.rows):
             return block
         at = np.isin(rows, self.rows)
-        numbers, unseen = (None if array is None else array[at] for array in block[2:])
-        return Block(block.values[at], block.notes, numbers, unseen)  # type: ignore[arg-type]
+        others: list[Any] = [None if array is None else array[at] for array in block[2:]]
+        return Block(block.values[at], block.notes, *others)
 
     def stacked(
         self, parts: dict[tuple[str, ...], _Part], names: Sequence[str]

@@ -15,7 +15,7 @@ from cmr_model.core.vocabulary import Vocabulary
 from cmr_model.tables.arrays import Arrays
 from cmr_model.tables.choices import Choices
 from cmr_model.tables.columns import Column
-from cmr_model.tables.encoding import Reading, encode, with_missing
+from cmr_model.tables.encoding import Reading, encode, is_needed, with_missing
 from cmr_model.tables.schema import Schema
 from cmr_model.tables.sources import Source, holds_arrays, read_table, source_name
 from cmr_model.tables.table import Layout, rows_in_words
@@ -72,7 +72,10 @@ def load_examples(
     layout: Layout | None = None,
     needed: Collection[str] | None = None,
 ) -> tuple[Samples, tuple[str, ...]]:
-    """Data read as a model's training data was, and notes. Absent labels are NaN."""
+    """Data read as a model's training data was, and notes. Absent labels are NaN.
+
+    A table with targets may be trained on, so it needs all its columns.
+    """
     if holds_arrays(source):
         arrays = read_arrays(source)
         return arrays.examples(vocabulary), arrays.notes
@@ -82,7 +85,7 @@ def load_examples(
     if has_targets and table.layout.delimiter and (blank := table.blank()).any():
         notes = [f"left out for being empty: {rows_in_words(table.rows[blank].tolist())}"]
         table = table.take(~blank)
-    samples, more, _ = encode(table, schema, vocabulary, needed)
+    samples, more, _ = encode(table, schema, vocabulary, None if has_targets else needed)
     return samples, (*notes, *more)
 
 
@@ -102,17 +105,6 @@ def load_decidable(
     return encode(table, schema, vocabulary, needed, lenient=lenient)
 
 
-def load_to_decide(
-    source: Source,
-    preprocessing: Mapping[str, Any],
-    vocabulary: Vocabulary,
-    layout: Layout | None = None,
-    needed: Collection[str] | None = None,
-) -> tuple[Samples, list[str]]:
-    """Every row of a table, whatever its target columns hold."""
-    return load_decidable(source, preprocessing, vocabulary, layout, needed, lenient=False)[:2]
-
-
 def load_to_score(
     source: Source,
     preprocessing: Mapping[str, Any],
@@ -127,6 +119,15 @@ def load_to_score(
     kept, dropped = with_targets(table, targets)
     samples, notes, _ = encode(kept, schema, vocabulary, needed)
     return samples, dropped + notes, len(table) - len(kept)
+
+
+def whole_columns(preprocessing: Mapping[str, Any], needed: Collection[str]) -> set[str] | None:
+    """All concepts of the columns that give these, or None if the model reads no plain table."""
+    schema = Schema.from_json(preprocessing["schema"]) if "schema" in preprocessing else None
+    if schema is None or schema.having("input"):
+        return None
+    columns = (column for column in schema.labels("concept") if is_needed(column, needed))
+    return {name for column in columns for name in column.names + column.missing_names}
 
 
 def schema_text(preprocessing: Mapping[str, Any]) -> str | None:

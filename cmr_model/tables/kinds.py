@@ -19,6 +19,7 @@ MAX_CATEGORIES = 100
 MAX_CLASSES = 20  # for a target of numbers, beyond which it is taken for a quantity
 
 _ROW_LABELS = re.compile(rf"{UNNAMED}|Unnamed: 0(\.\d+)?")
+_CONTROL = re.compile(r"(?!\s)[\x00-\x1f\x7f-\x9f]")
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|index|key|row))$|[a-z]I[dD]$")
 _DATE = re.compile(r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/. ](\d\d?|[^\W\d]{3,9})[-/. ]\d{4})([T ].*)?")
 _WITH_UNIT = re.compile(r"-?[$€£¥] ?-?[\d.,]+|-?[\d.,]+( ?[%$€£¥]| [^\W\d]{1,6})")
@@ -169,6 +170,9 @@ class Guess:
 
     def _categories(self) -> tuple[str, ...]:
         """Each category in its most common spelling, numbers first and in their own order."""
+        if (bad := self.cells.spread(self.cells.texts.shaped(_CONTROL.search), False)).any():
+            cause = "a category cannot hold a control character, such as a terminal's colour code"
+            raise self.table.fault(self.name, bad, cause, "remove it")
         spellings: dict[str, Counter[str]] = {}
         for cell, count in sorted(self.cells.tally().items()):
             spellings.setdefault(identity(cell), Counter())[spelling(cell)] += count

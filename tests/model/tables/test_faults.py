@@ -83,6 +83,11 @@ def test_a_rare_word_among_few_numbers_is_no_category():
         learn(column(["2", "3", "4"] * 10 + ["5more"]))
 
 
+def test_a_control_character_in_a_category_is_refused_with_its_place():
+    with pytest.raises(InputError, match=r'row 2, column "x".*control character'):
+        learn(column(["red", "\x1b[32mgreen"]))
+
+
 def test_the_cars_of_uci(shared):
     problem = learn(shared / "data/tables/car.csv.gz", targets=("class",))
     assert {"doors=5more", "persons=more"} <= set(problem.vocabulary.concepts)
