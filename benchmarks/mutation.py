@@ -1,15 +1,20 @@
-"""Mutation testing of the trusted core: python benchmarks/mutation.py [FILE...]
+"""Mutation testing: python -m benchmarks.mutation [--since REVISION] [FILE...]
 
-Each mutant is one small change inside one function, made in a forked process. It is killed if a
-test that reaches its line fails. Those tests run quickest first, for a few seconds at most, so a
-survivor may yet fail a slower test. Prints the survivors. Needs `coverage`, and a system with fork.
+The files are those that docs/reference/guarantees.md lists. With --since REVISION, only the lines
+that changed after it are mutated. Each mutant is one small change inside one function, made in a
+forked process. It is killed if a test that reaches its line fails. Those tests run quickest first,
+for a few seconds at most, so a survivor may yet fail a slower test. Prints the survivors. Needs
+`coverage`, and a system with fork.
 """
 
+import argparse
 import ast
 import gc
 import json
 import os
+import re
 import resource
+import subprocess
 import sys
 import tempfile
 import time
@@ -22,27 +27,21 @@ import coverage
 import hypothesis
 import pytest
 
-ROOT = Path(__file__).resolve().parents[1]
-CORE = [
-    "rulebook/model.py",
-    "rulebook/reading.py",
-    "rulebook/validation.py",
-    "language/tokens.py",
-    "language/parser.py",
-    "language/terms.py",
-    "language/sets.py",
-    "language/expansion.py",
-    "language/properties.py",
-    "logic/formula.py",
-    "logic/family.py",
-    "encoding/theory.py",
-    "logic/evaluate.py",
-    "checking/verdicts.py",
-    "checking/questions.py",
+from tests.verify.trusted import ROOT, trusted_files
+
+TESTS = [
+    "language",
+    "logic",
+    "rulebook",
+    "checking",
+    "engines",
+    "cli",
+    "reports",
+    "evidence",
+    "selector",
 ]
-TESTS = ["language", "logic", "rulebook", "checking", "engines", "cli", "reports"]
 TESTS += ["test_api.py", "test_cases.py", "test_differential.py"]
-LEFT_OUT = "not smt and not ctrl_c and not brute_force and not (test_case and naive)"
+LEFT_OUT = "not ctrl_c"
 TEST_SECONDS = 4
 CPU_SECONDS = 15  # A mutant that takes longer is taken to loop.
 
@@ -97,6 +96,14 @@ def mutants(source: str) -> Iterator[tuple[range, str, str]]:
             yield range(node.lineno, last + 1), f"{ast.unparse(node)[:70]} => {new[:70]}", mutated
 
 
+def changed_lines(path: Path, revision: str) -> set[int]:
+    diff = subprocess.check_output(
+        ["git", "diff", "-U0", revision, "--", path], text=True, cwd=ROOT
+    )
+    hunks = re.findall(r"^@@ \S+ \+(\d+)(?:,(\d+))?", diff, re.M)
+    return {int(first) + i for first, count in hunks for i in range(int(count or 1))}
+
+
 def succeeds(work: Callable[[], bool]) -> bool:
     """Do some work in a child process."""
     if child := os.fork():
@@ -117,7 +124,8 @@ def codes(code: CodeType) -> Iterator[CodeType]:
 class Mutation:
     """A pytest plugin. Tests are collected once, and each mutant forks from there."""
 
-    def __init__(self, files: list[str], scratch: Path) -> None:
+    def __init__(self, files: list[str], scratch: Path, since: str | None) -> None:
+        self.since = since
         self.paths = [ROOT / "cmr_verify" / name for name in files]
         self.reach, self.times = str(scratch / "coverage"), scratch / "times.json"
 
@@ -132,7 +140,10 @@ class Mutation:
             by_line = reached.contexts_by_lineno(str(path))
             functions = [f for f in gc.get_objects() if type(f) is FunctionType]
             functions = [f for f in functions if f.__code__.co_filename == str(path)]
+            changed = changed_lines(path, self.since) if self.since else None
             for lines, change, source in mutants(path.read_text("utf-8")):
+                if changed is not None and changed.isdisjoint(lines):
+                    continue
                 tests = {test for line in lines for test in by_line.get(line, ()) if test}
                 ordered = [items[test] for test in sorted(tests, key=seconds.__getitem__)]
                 total += 1
@@ -184,6 +195,10 @@ class Mutation:
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--since")
+    parser.add_argument("files", nargs="*", default=trusted_files())
+    arguments = parser.parse_args()
     hypothesis.settings.register_profile(
         "mutation",
         derandomize=True,
@@ -194,6 +209,6 @@ if __name__ == "__main__":
     )
     options = ["-qs", "--tb=no", "--hypothesis-profile=mutation", "-k", LEFT_OUT]
     with tempfile.TemporaryDirectory() as folder:
-        plugin = Mutation(sys.argv[1:] or CORE, Path(folder))
+        plugin = Mutation(arguments.files, Path(folder), arguments.since)
         tests = [str(ROOT / "tests/verify" / name) for name in TESTS]
         sys.exit(pytest.main([*options, f"--basetemp={folder}/tests", *tests], [plugin]))

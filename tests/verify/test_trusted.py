@@ -1,0 +1,51 @@
+"""The manual's table of trusted files has every file whose code runs on the way to a pass."""
+
+import sys
+from pathlib import Path
+
+import pytest
+
+from cmr_verify import certify, check, validate
+from tests.verify.helpers import CASES, ROOT
+from tests.verify.trusted import PACKAGE, trusted_files
+
+# These hand arguments on, read bytes, keep time or word a message.
+PLUMBING = ("api/", "files.py", "deadline.py", "errors.py", "logic/printing.py")
+ALWAYS = ("Every verdict", "Any witness")
+LOANS = CASES / "loans/rulebook.json"
+ONE = "assume !rich\nforall t in [1, 2]: age < 10 + t -> !loan\ncover gold ^ plain"
+TWO = "property given !employed: decreasing(loan, defaulted)"
+
+
+def unlisted(run, *rows):
+    assert run()  # Once before, so that importing is over.
+    seen = set()
+    sys.setprofile(lambda frame, *_: seen.add(frame.f_code.co_filename))
+    try:
+        assert run()
+    finally:
+        sys.setprofile(None)
+    ours = [Path(f).relative_to(PACKAGE).as_posix() for f in seen if PACKAGE in Path(f).parents]
+    assert ours
+    return {f for f in ours if not f.startswith(PLUMBING)} - set(trusted_files(*ALWAYS, *rows))
+
+
+@pytest.mark.parametrize("engine", ["sat", "smt", "naive"])
+def test_check(engine):
+    rows = ("`holds`", f"… `{engine}`")
+    # It is asked whether there is a network, and there is none.
+    none = {"selector/__init__.py"}
+    assert unlisted(lambda: check(LOANS, text=ONE, engine=engine), *rows) <= none
+    assert unlisted(lambda: check(LOANS, text=TWO, engine=engine), *rows, "Two inputs") <= none
+
+
+def test_the_exact_selector():
+    book, text = ROOT / "examples/mnist_add/rulebook.json", "d0_3 & d1_4 -> sum_7"
+    rows = ("`holds`", "… `sat`", "… `naive`", "The exact selector")
+    assert not unlisted(lambda: check(book, text=text, selector="exact"), *rows)
+
+
+def test_a_certificate(tmp_path, write):
+    book, file = CASES / "thresholds/rulebook.json", write("p.prop", "age < 3 -> age < 25")
+    certify(tmp_path / "c", book, file)
+    assert not unlisted(lambda: validate(tmp_path / "c", book, file), "A certificate")
