@@ -18,7 +18,7 @@ from cmr_model.core.vocabulary import names_of
 from cmr_model.runtime.enforcement import by_frequency, require_share
 from cmr_model.runtime.model import Data
 from cmr_model.runtime.ruled import RuleModel
-from cmr_model.runtime.runs import checkpoints
+from cmr_model.runtime.runs import checkpoints, predates_guards
 from cmr_model.runtime.specification import Specification
 from cmr_model.tables.choices import Choices
 from cmr_model.tables.table import Layout
@@ -83,15 +83,16 @@ def train(
         if source.specification and (hidden := source.specification.hidden(problem.vocabulary)):
             settings["hide"] = tuple(dict.fromkeys((*names_of(settings.get("hide", ())), *hidden)))
         learner = kind.model.for_problem(problem, **settings)
+        unguarded = destination.resume and predates_guards(Path(destination.out or ""))
         if isinstance(learner, RuleModel):
-            if source.data_dir is None or requirements.enforce or abstain:
+            if not unguarded and (source.data_dir is None or requirements.enforce or abstain):
                 _add_classes(learner, problem, abstain)
             edits.make(learner, problem.train)
         watching = {"checkpoint_dir": destination.checkpoint_dir(), "on_step": on_step}
+        if unguarded or not requirements.enforce:
+            learner.fit(problem.train, problem.validation, **watching)  # type: ignore[arg-type]
         if isinstance(learner, RuleModel) and requirements.enforce:
             _enforce(learner, problem, requirements, watching)
-        else:
-            learner.fit(problem.train, problem.validation, **watching)  # type: ignore[arg-type]
         learner.source = source.describe(problem, seed)
         destination.finish(learner, problem.test)
     return learner

@@ -3,9 +3,11 @@
 import json
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
+
+from safetensors import SafetensorError, safe_open
 
 from cmr_model.runtime.locking import exclusive
 from cmr_verify import InputError, __version__
@@ -35,6 +37,15 @@ def reading_sha256(manifest: Mapping[str, Any]) -> str:
 def checkpoints(folder: Path) -> list[Path]:
     """What an unfinished run has left in the folder."""
     return [folder / name for name in _CHECKPOINTS if (folder / name).exists()]
+
+
+def predates_guards(folder: Path) -> bool:
+    """Whether an unfinished run is of the first release, which trained with no guard in place."""
+    for path in checkpoints(folder):
+        with suppress(SafetensorError, OSError, ValueError, LookupError, TypeError):
+            with safe_open(path, "np") as file:  # one that is damaged is refused when it is resumed
+                return bool(json.loads(file.metadata()["header"])["version"] == 1)
+    return False
 
 
 @contextmanager

@@ -16,7 +16,7 @@ from cmr_model.training.storage import snapshot
 from cmr_verify import InputError
 from cmr_verify.toolkit import write_atomically
 
-FORMAT, VERSION = "cmr-checkpoint", 1
+FORMAT, VERSION = "cmr-checkpoint", 2
 _AFRESH = "repeat the interrupted run exactly, or delete the file (--overwrite) to start again"
 
 

@@ -50,7 +50,9 @@ class Learner(Model):
             yield None
             return
         settings = replace(settings, device="auto", workers=0)
-        facts = json.dumps([asdict(settings), self.vocabulary.to_json(), self.history])
+        names = self.vocabulary  # a checkpoint of the first release knows no `missing`
+        names = replace(names, groups=[replace(group, missing=None) for group in names.groups])
+        facts = json.dumps([asdict(settings), names.to_json(), self.history])
         digest = hashlib.sha256(facts.encode())
         for tensor in (*state, *(value for part in parts if part for value in vars(part).values())):
             if isinstance(tensor, Tensor):

@@ -13,7 +13,7 @@ from cmr_model import load
 from cmr_model.cli import cli
 from cmr_verify import Rulebook
 from cmr_verify.cli import cli as verifier
-from tests.model.released.make import fit_fruit
+from tests.model.released.make import RESUMED, fit_fruit
 
 STORED = Path(__file__).with_name("released")
 
@@ -65,6 +65,13 @@ def test_a_stored_checkpoint_resumes(tmp_path):
     model, examples = fit_fruit(tmp_path, on_step=steps.append)
     assert [step.finished[0] for step in steps if step.finished] == [3, 4]
     assert np.array_equal(model.predict(examples).tasks, examples.tasks)
+
+
+def test_a_killed_command_resumes_to_the_model_that_it_was_training(tmp_path):
+    shutil.copytree(STORED / "killed", tmp_path, dirs_exist_ok=True)
+    run("train", STORED / "cards.csv", *RESUMED.split(), "--out", tmp_path, "--resume")
+    resumed, whole = load(tmp_path), load(STORED / "table")
+    assert resumed.history == whole.history and resumed.rulebook.tasks == whole.rulebook.tasks
 
 
 def test_the_released_paths_of_public_names_still_import():

@@ -7,6 +7,7 @@ import contextlib
 import json
 import os
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,8 @@ from click.testing import CliRunner
 from cmr_model import Examples, Reasoner, Vocabulary
 from cmr_model.cli import cli
 from cmr_verify import Group
+
+RESUMED = "--target card --cut age=18,45,65 --selector concepts --width 8 --epochs 20"
 
 
 def fit_fruit(folder, **options):
@@ -66,3 +69,5 @@ if __name__ == "__main__":
     _run("predict table cards.csv --trace trace.csv")
     with contextlib.suppress(KeyboardInterrupt):
         fit_fruit("interrupted", on_step=_interrupt)
+    with patch("cmr_model.cli.running.finish"):  # as if it were killed before it saved
+        _run(f"train cards.csv {RESUMED} --out killed")
