@@ -7,7 +7,7 @@ from cmr_verify.files import Origin, PathLike, read_bytes, read_text, sha256, wr
 from cmr_verify.guarding.results import Guards
 from cmr_verify.guarding.synthesis import build_guards
 from cmr_verify.language.properties import PropertyFile, Statement, load_properties
-from cmr_verify.language.rules import format_rule, parse_rule, parse_rulebook
+from cmr_verify.language.rules import format_rule, format_veto, parse_rule, parse_rulebook
 from cmr_verify.logic.pairs import operands
 from cmr_verify.logic.ranges import somewhere
 from cmr_verify.logic.scope import Scope

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 from collections.abc import Iterator
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -16,7 +17,14 @@ from cmr_model.cli.options import PATH, Options
 from cmr_model.cli.reporting import say, warn
 from cmr_verify import InputError, Report, Rulebook
 from cmr_verify.cli.toolkit import facts_text, report_document
-from cmr_verify.toolkit import VERSION_COLUMN, Decision, format_rule, some_of, write_trace
+from cmr_verify.toolkit import (
+    VERSION_COLUMN,
+    Decision,
+    format_rule,
+    format_veto,
+    some_of,
+    write_trace,
+)
 
 if TYPE_CHECKING:
     from cmr_model import Predictions
@@ -150,10 +158,20 @@ def _explain(row: int, decision: Decision, rulebook: Rulebook, exclusive: bool) 
         verdict = f"no decision: {'several classes are' if true else 'no class is'} true"
     yield f"row {row}: {verdict}"
     yield f"  concepts: {', '.join(_true_concepts(decision, rulebook)) or 'none is true'}"
-    for task in true if exclusive else decision.tasks:
-        rule = rulebook.task(task).rule_by_id[decision.selected[task]]
-        outcome = "fires" if task in true else "does not fire"
-        yield f"  rule {rule.id} {outcome}: {format_rule(task, rule, rulebook.groups)}"
+    chosen = {task.name: task.rule_by_id[decision.selected[task.name]] for task in rulebook.tasks}
+    to_beat = min((chosen[task].priority for task in true), default=-math.inf)
+    for task in rulebook.tasks:
+        name, rule = task.name, chosen[task.name]
+        if exclusive and name not in true and not task.vetoes:
+            continue
+        firing = [each for each in task.rules if each.fires(decision.true)]
+        if veto := next((each for each in task.vetoes if each.fires(decision.true)), None):
+            if not exclusive or any(each.priority >= to_beat for each in firing):
+                yield f"  ruled out: {format_veto(name, veto, rulebook.groups)}"
+        elif name in true or not exclusive:
+            outcome = "fires" if name in true else "does not fire"
+            plain = f"  rule {rule.id} {outcome}: {format_rule(name, rule, rulebook.groups)}"
+            yield f"  no rule of {name} fires" if rule.never and not firing else plain
 
 
 def _true_concepts(decision: Decision, rulebook: Rulebook) -> Iterator[str]:

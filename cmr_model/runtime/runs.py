@@ -41,10 +41,10 @@ def checkpoints(folder: Path) -> list[Path]:
 
 def predates_guards(folder: Path) -> bool:
     """Whether an unfinished run is of the first release, which trained with no guard in place."""
+    damaged = (SafetensorError, OSError, ValueError, LookupError, TypeError)  # refused on resuming
     for path in checkpoints(folder):
-        with suppress(SafetensorError, OSError, ValueError, LookupError, TypeError):
-            with safe_open(path, "np") as file:  # one that is damaged is refused when it is resumed
-                return bool(json.loads(file.metadata()["header"])["version"] == 1)
+        with suppress(*damaged), safe_open(path, "np") as file:
+            return bool(json.loads(file.metadata()["header"])["version"] == 1)
     return False
 
 

@@ -7,7 +7,7 @@ import json
 import pytest
 
 from cmr_model import load
-from cmr_verify import check, repair
+from cmr_verify import check, conform, repair
 from tests.model.test_commands import APPLE, command, run, table  # noqa: F401
 from tests.model.toys import rules_of
 
@@ -64,3 +64,17 @@ def test_predict_decides_nothing_without_its_proof(command, run, table, prop, op
     output = command("predict", run, table, *arguments, status=status)
     assert bool(output.out) == trace.exists() == (status == 0)
     assert ("VIOLATED" in output.err) == (status == 1)
+
+
+def test_guards_by_hand_reach_the_proof_the_trace_and_the_reasons(command, run, prop, tmp_path):
+    out, new, trace = tmp_path / "out", tmp_path / "new.csv", tmp_path / "trace.csv"
+    (rules := tmp_path / "rules.txt").write_text('veto "kind=apple" <- soft & shiny\n')
+    command("edit", run, "--add-from", rules, "--must", '"kind=apple" <- shiny', "--out", out)
+    new.write_text("colour,round,soft,shiny\nred,1,1,1\nyellow,0,0,1\nyellow,0,0,0\n")
+    path = prop('shiny -> ("kind=apple" <-> !soft)')
+    lines = command("predict", out, new, "--require", path, "--trace", trace).out.splitlines()
+    assert lines[2] == '  ruled out: veto [1] "kind=apple" <- soft & shiny'
+    assert ' fires: "kind=apple" <- shiny (priority ' in lines[5]
+    assert lines[8] == "  no rule of kind=apple fires"
+    assert conform(out / "rulebook.json", trace).ok
+    assert load(out, require=path, selector="exact").proof.ok
