@@ -3,7 +3,7 @@
 from cmr_verify._version import __version__
 from cmr_verify.analysis.results import Diff, Lint, Simplification
 from cmr_verify.api.analysis import diff, lint, simplify
-from cmr_verify.api.checking import check
+from cmr_verify.api.checking import check, hazards
 from cmr_verify.api.evidence import certify, conform, validate
 from cmr_verify.api.repairing import repair
 from cmr_verify.api.theory import Theory, counterexample, entails
@@ -65,6 +65,7 @@ __all__ = [
     "diff",
     "entails",
     "fires",
+    "hazards",
     "lint",
     "repair",
     "selected",

@@ -42,3 +42,29 @@ def check(
         data=trace_of(data, loaded),
     )
     return run_check(loaded, files_of(properties, text, loaded), options)
+
+
+def hazards(
+    rulebook: RulebookLike,
+    *properties: Properties,
+    text: str | None = None,
+    errors: int = 1,
+    engine: str = "sat",
+    timeout: float | None = None,
+    groups: bool = True,
+    strict: bool = False,
+) -> Report:
+    """Check with up to so many concepts or groups misperceived, as `cmr-verify hazards` does.
+
+    Each violated result lists its minimal misperceptions as `hazards`.
+    """
+    from cmr_verify.perception.runner import find_hazards
+
+    loaded = rulebook_of(rulebook)
+    options = Options(
+        engine=engine,
+        timeout=seconds(timeout),
+        groups=truth(groups, "groups"),
+        strict=truth(strict, "strict"),
+    )
+    return find_hazards(loaded, files_of(properties, text, loaded), whole(errors), options)

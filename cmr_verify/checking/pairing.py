@@ -8,14 +8,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from cmr_verify.encoding.guards import allowed
-from cmr_verify.encoding.theory import group_constraint, groups_of, rule_body
+from cmr_verify.encoding.theory import group_constraint, groups_of, rule_body, without_fires
 from cmr_verify.logic.formula import (
     Formula,
     atom,
     conjunction,
     disjunction,
     fires,
-    parts,
     selected,
     substitute,
 )
@@ -56,7 +55,7 @@ class Pair:
     def setting(self, assumed: Sequence[Formula]) -> list[Formula]:
         """Both inputs are valid, meet the assumptions, and differ as the relation asks."""
         theory, second = self._theory, self._second
-        assumed = [_without_fires(formula, theory) for formula in assumed]
+        assumed = [without_fires(formula, theory) for formula in assumed]
         constraints = [*assumed, *map(group_constraint, groups_of(self._items, theory))]
         setting = [*assumed, *(substitute(formula, dict(second)) for formula in constraints)]
         items = list(map(atom, self._items))
@@ -120,12 +119,3 @@ def _copy(task: Task, twin: Mapping[str, str]) -> Task:
         )
 
     return Task(twin[task.name], copied(task.rules), copied(task.vetoes))
-
-
-def _without_fires(formula: Formula, theory: Rulebook) -> Formula:
-    bodies = {
-        part: rule_body(theory.task(part.label[0]).rule_by_id[part.label[1]])
-        for part in parts([formula])
-        if part.op == "fires"
-    }
-    return substitute(formula, bodies)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from cmr_verify.files import Origin
 from cmr_verify.logic.formula import Formula
@@ -30,15 +30,22 @@ class Witness:
     essential: Mapping[str, bool] | None = None
     other: Witness | None = None  # The second input, for a property of two.
     thresholds: Mapping[str, bool] = field(default_factory=dict)
+    perceived: tuple[str, ...] | None = None  # For a hazard: the concepts that the model saw.
 
     @staticmethod
     def of(
-        decision: Decision, theory: Rulebook, essential: Mapping[str, bool] | None = None
+        decision: Decision,
+        theory: Rulebook,
+        essential: Mapping[str, bool] | None = None,
+        perceived: frozenset[str] | None = None,
     ) -> Witness:
         """A decision in a theory that may have added thresholds."""
         concepts = tuple(theory.in_order(decision.concepts - theory.added))
         thresholds = {name: name in decision.concepts for name in theory.in_order(theory.added)}
-        return Witness(concepts, decision.selected, decision.tasks, essential, None, thresholds)
+        seen = None if perceived is None else tuple(theory.in_order(perceived - theory.added))
+        return Witness(
+            concepts, decision.selected, decision.tasks, essential, None, thresholds, seen
+        )
 
     @property
     def decision(self) -> Decision:
@@ -55,6 +62,25 @@ class Counterexample:
     instance: Formula
     witness: Witness | None
     cause: Cause
+
+
+class Misperception(NamedTuple):
+    """A free concept or a group that is perceived wrongly, and which of its concepts are true."""
+
+    name: str
+    concepts: tuple[str, ...]
+    true: tuple[str, ...]
+    perceived: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Hazard:
+    """Errors that together can break an instance, while no part of them can break the property."""
+
+    errors: tuple[Misperception, ...]
+    bindings: Mapping[str, int | str]
+    instance: Formula
+    witness: Witness
 
 
 @dataclass(frozen=True)
@@ -127,6 +153,7 @@ class Result:
     further: tuple[Counterexample, ...] = ()  # Each with another cause.
     explanation: Explanation | None = None
     impact: Impact | None = None
+    hazards: tuple[Hazard, ...] = ()
 
     @property
     def counterexamples(self) -> tuple[Counterexample, ...]:
@@ -172,6 +199,8 @@ class Report:
     unneeded: tuple[Assumption, ...] = ()  # By any property that holds. Only when explaining.
     data: Origin | None = None
     network: Origin | None = None  # The selector's weights, if it was not free.
+    errors: int | None = None  # For hazards: how many misperceptions were allowed at once,
+    left_out: tuple[str, ...] = ()  # and the statements that have none to look for.
 
     @property
     def selector(self) -> str:

@@ -9,7 +9,7 @@ from cmr_verify._version import __version__
 from cmr_verify.cli.running import run
 
 COMMANDS = (
-    "check", "init", "demo", "show", "lint", "diff", "simplify", "repair",
+    "check", "hazards", "init", "demo", "show", "lint", "diff", "simplify", "repair",
     "validate", "conform", "export", "import", "schema", "completion",
 )  # fmt: skip
 _MODULES = {"import": "importing"}  # Where the name is a keyword.

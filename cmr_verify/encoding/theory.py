@@ -15,7 +15,9 @@ from cmr_verify.logic.formula import (
     fires,
     literal,
     node,
+    parts,
     selected,
+    substitute,
 )
 from cmr_verify.rulebook.model import Group, Rule, Rulebook, Task
 
@@ -58,6 +60,16 @@ def whole_task(task: Task) -> Iterator[Formula]:
     """A task's definition in terms of `fires`, and the definition of each `fires`."""
     yield selection(task)
     yield from (fires_definition(task.name, rule) for rule in task.rules)
+
+
+def without_fires(formula: Formula, rulebook: Rulebook) -> Formula:
+    """The formula with each rule's body in place of its `fires`."""
+    bodies = {
+        part: rule_body(rulebook.task(part.label[0]).rule_by_id[part.label[1]])
+        for part in parts([formula])
+        if part.op == "fires"
+    }
+    return substitute(formula, bodies) if bodies else formula
 
 
 def groups_of(concepts: Iterable[str], rulebook: Rulebook) -> list[Group]:

@@ -1,12 +1,13 @@
 """The report as a JSON document."""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 from cmr_verify._version import __version__
-from cmr_verify.checking.results import CheckedFile, Counterexample, Report, Result, Witness
+from cmr_verify.checking.results import CheckedFile, Counterexample, Hazard, Report, Result, Witness
 from cmr_verify.logic.printing import format_formula
+from cmr_verify.reports.hazards import hazard_text
 from cmr_verify.reports.outline import guard_counts
 from cmr_verify.rulebook.guards import acting
 from cmr_verify.rulebook.model import Rulebook
@@ -23,6 +24,7 @@ def json_report(report: Report) -> str:
 
 def report_document(report: Report) -> dict[str, Any]:
     """A report as dictionaries and lists."""
+    perceives = report.errors is not None
     return {
         "format": FORMAT,
         "version": VERSION,
@@ -39,8 +41,12 @@ def report_document(report: Report) -> dict[str, Any]:
             "files": [_file(file) for file in report.files],
             "data": report.data and asdict(report.data),
             "caveat": report.rulebook.caveat,
+            **({"errors": report.errors, "left_out": list(report.left_out)} if perceives else {}),
         },
-        "results": [_result(result, report.theory) for result in report.results],
+        "results": [
+            _result(result, report.theory) | (_hazards(result, report.theory) if perceives else {})
+            for result in report.results
+        ],
         "unneeded": [asdict(assumption) for assumption in report.unneeded],
     }
 
@@ -77,6 +83,21 @@ def _result(result: Result, theory: Rulebook) -> dict[str, Any]:
     }
 
 
+def _hazards(result: Result, theory: Rulebook) -> dict[str, Any]:
+    def listed(hazard: Hazard) -> dict[str, Any]:
+        return {
+            "text": hazard_text(hazard, theory),
+            "errors": [
+                {"name": e.name, "true": list(e.true), "perceived": list(e.perceived)}
+                for e in hazard.errors
+            ],
+            "bindings": dict(hazard.bindings),
+            "witness": _witness(hazard.witness, theory),
+        }
+
+    return {"hazards": list(map(listed, result.hazards))}
+
+
 def _counterexample(example: Counterexample, theory: Rulebook) -> dict[str, Any]:
     return {
         "bindings": dict(example.bindings),
@@ -89,6 +110,8 @@ def _counterexample(example: Counterexample, theory: Rulebook) -> dict[str, Any]
 def _witness(witness: Witness, theory: Rulebook) -> dict[str, Any]:
     essential = {} if witness.essential is None else {"essential": dict(witness.essential)}
     decision = witness.decision
+    if witness.perceived is not None:
+        decision = replace(decision, concepts=frozenset(witness.perceived))
     acts = {
         task: acting(theory, task, decision) for task in witness.tasks if task in theory.guarded
     }
@@ -99,6 +122,7 @@ def _witness(witness: Witness, theory: Rulebook) -> dict[str, Any]:
     }
     return {
         "concepts": list(witness.concepts),
+        **({} if witness.perceived is None else {"perceived": list(witness.perceived)}),
         "selected": dict(witness.selected),
         "tasks": dict(witness.tasks),
         **essential,

@@ -22,6 +22,9 @@ _SELECTORS = {
     "idle": "The guards leave the selector no say: the rules alone decide.",
     "exact": "The selector is the network with the weights that are hashed here.",
 }
+_CONCEPTS_AS_GIVEN = (
+    "Verdicts are about the step from concepts to decisions, not the prediction of concepts."
+)
 _COVERS = {
     "free": "A cover shows what the rules allow, not that the network ever does it.",
     "exact": "A cover shows that the network does it on some concept values, "
@@ -167,7 +170,13 @@ def limits(report: Report) -> Iterator[str]:
     """What the verdicts do not show."""
     if report.rulebook.caveat:
         yield report.rulebook.caveat
-    yield "Verdicts are about the step from concepts to decisions, not the prediction of concepts."
+    if report.errors is None:
+        yield _CONCEPTS_AS_GIVEN
+    else:
+        yield (
+            "Properties are read on the true concepts, and decisions follow perceived ones "
+            f"with up to {counted(report.errors, 'error')}. How often errors occur is not shown."
+        )
     if any(result.kind == "cover" for result in report.results):
         yield _COVERS[report.selector]
 

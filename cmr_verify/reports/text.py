@@ -3,9 +3,10 @@
 from collections.abc import Callable, Iterable, Iterator
 
 from cmr_verify.checking.results import Report, Result
-from cmr_verify.errors import harmless
+from cmr_verify.errors import harmless, some_of
 from cmr_verify.reports import outline
 from cmr_verify.reports.counterexamples import counterexample_fields
+from cmr_verify.reports.hazards import hazard_lines
 from cmr_verify.reports.words import counted
 
 Paint = Callable[[str, str], str]  # Gives a text a colour.
@@ -48,6 +49,7 @@ def details(result: Result, report: Report) -> Iterator[str]:
             yield f"  counterexample {number}"
         for label, lines in counterexample_fields(example, report):
             yield from field(label, lines)
+    yield from field("hazards", hazard_lines(result.hazards, report.theory))
     for label, lines in outline.remarks(result):
         yield from field(label, lines)
     if result.verdict != "holds":
@@ -69,4 +71,6 @@ def _summary(report: Report, paint: Paint) -> Iterator[str]:
     )
     for each, unneeded in outline.assumptions(report):
         yield harmless(f"Assuming {each.name} ({each.file}:{each.line}){unneeded}.")
+    if report.left_out:
+        yield harmless(f"Left out, as covers or about two inputs: {some_of(report.left_out)}.")
     yield from outline.limits(report)

@@ -1,0 +1,55 @@
+"""A rulebook with a second copy of its concepts: the true ones, beside those that it perceives."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import NamedTuple
+
+from cmr_verify.logic.formula import Formula, atom, substitute
+from cmr_verify.rulebook.model import Group, Rulebook
+
+
+class Factor(NamedTuple):
+    """A free concept or a group, which is what one error is about."""
+
+    name: str
+    members: tuple[str, ...]
+    values: tuple[frozenset[str], ...]  # Each way to set them, by the true members.
+
+
+def factor_of(concept: str, theory: Rulebook) -> Factor:
+    """The group of a concept, or else the concept by itself."""
+    group = theory.group_of.get(concept) or Group(concept, "at_most_one", (concept,))
+    names = group.concepts
+    values = [names[: i + 1] if group.kind == "ordered" else [c] for i, c in enumerate(names)]
+    values += [[]] * (group.kind != "exactly_one") + ([[group.missing]] if group.missing else [])
+    return Factor(group.name, group.members, tuple(map(frozenset, values)))
+
+
+class Perception:
+    """In `rulebook`, rules read the concepts under their own names. Copies meet the groups."""
+
+    def __init__(self, theory: Rulebook) -> None:
+        names = [*theory.concepts, *(group.name for group in theory.groups)]
+        taken, mark = {*theory.position, *names}, "'"
+        while any(name + mark in taken for name in names):
+            mark += "'"
+        self.true_name = {concept: concept + mark for concept in theory.concepts}
+        copies = (
+            Group(
+                g.name + mark,
+                g.kind,
+                tuple(c + mark for c in g.concepts),
+                g.missing and g.missing + mark,
+            )
+            for g in theory.groups
+        )
+        self.rulebook = replace(
+            theory,
+            concepts=(*theory.concepts, *self.true_name.values()),
+            groups=(*theory.groups, *copies),
+        )
+
+    def on_truth(self, formulas: Iterable[Formula], concepts: Iterable[str]) -> list[Formula]:
+        """Formulas, which must be free of `fires`, with these concepts read as they truly are."""
+        copies = {atom(concept): atom(self.true_name[concept]) for concept in concepts}
+        return [substitute(formula, copies) for formula in formulas]
