@@ -13,6 +13,7 @@ from typing import Any
 
 import click
 
+from cmr_verify import hazards
 from measure import LIBRARIES
 from workloads import ROOT, WORKLOADS
 
@@ -98,6 +99,10 @@ def main(cub: str, limit: float, only: tuple[str, ...]) -> None:
             cub,
             limit,
         )
+    if cub:
+        workload, start = WORKLOADS["cub"](Path(cub)), perf_counter()
+        found = sum(len(r.hazards) for r in hazards(workload.rulebook, text=workload.text).results)
+        click.echo(f"{found:,} hazards of cub: {duration(perf_counter() - start)}")
     compile_dir(ROOT / "cmr_verify", quiet=1)  # As an installation does.
     times = [readme_check() for _ in range(51)]
     click.echo(
