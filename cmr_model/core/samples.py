@@ -84,11 +84,10 @@ def as_labels(kind: str, array: Any, size: int) -> NDArray[np.float32]:
     labels = labels[:, None] if labels.ndim == 1 else labels
     if labels.ndim != 2 or len(labels) != size:
         raise InputError(f"{size} inputs need {size} rows of {kind}, not {list(labels.shape)}")
-    wrong = labels != 0
-    wrong &= labels != 1
-    wrong &= labels == labels  # Not NaN.
-    if wrong.any():
-        row, column = np.argwhere(wrong)[0].tolist()
+    if np.count_nonzero(labels) > np.count_nonzero(labels == 1) + np.count_nonzero(
+        np.isnan(labels)
+    ):
+        row, column = np.argwhere((labels != 0) & (labels != 1) & ~np.isnan(labels))[0].tolist()
         raise InputError(
             f"{kind}[{row}, {column}] is {labels[row, column]:g}",
             "a label is 0, 1, or NaN where it is missing; give each class a column of its own",

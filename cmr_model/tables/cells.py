@@ -157,10 +157,10 @@ class Cells:
         """The rows that hold a value."""
         return self.codes >= 0
 
-    @cached_property
-    def counts(self) -> NDArray[np.int32]:
+    @property
+    def counts(self) -> NDArray[np.intp]:
         """How many rows hold each text."""
-        return np.bincount(self.codes[self.present], minlength=len(self.texts)).astype(np.int32)
+        return np.bincount(self.codes[self.present], minlength=len(self.texts))
 
     @property
     def distinct(self) -> int:

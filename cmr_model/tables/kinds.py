@@ -140,7 +140,7 @@ class Guess:
         unlike = ""
         if self._mostly_numbers or len(cells.tally(~others)) > 2 or cells.share(units) > 0.5:
             unlike = f"numbers, since it has {some_of(cells.tally(others), 3)}"
-        if self._distinct <= MAX_CATEGORIES and (strays := self._strays_among_truths(0.9)):
+        if self._distinct <= MAX_CATEGORIES and (strays := self._strays_among_truths(0.95)):
             unlike = f"yes or no, since it has {some_of(strays, 3)}"
         if unlike:
             self._note(

@@ -1,7 +1,7 @@
 """What a table may be read from."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
@@ -24,19 +24,21 @@ def read_table(source: Source, layout: Layout | None = None, *, blank: bool = Fa
     data: Any = source
     if isinstance(data, pd.DataFrame):
         return read_frame(data, layout)
-    if isinstance(data, str | os.PathLike) or hasattr(data, "read"):
+    if isinstance(data, str | os.PathLike) or _is_open(data):
         blocks = read_blocks(data, name, layout.encoding)
         table = read_delimited(blocks, name, Path(name).parent, layout)
         return table if blank else table.take(~table.blank())
     if not isinstance(data, Iterable) or isinstance(data, bytes):
         hint = "pass a path, an open file, a DataFrame, or records (dicts)"
         raise InputError(f"cannot read a table from {type(data).__name__}", hint)
-    return read_frame(as_frame(data), layout)
+    return read_frame(as_frame(data.to_dict() if isinstance(data, pd.Series) else data), layout)
 
 
 def is_source(data: object) -> bool:
     """Whether this names its columns, as arrays, tensors and data sets do not."""
-    if isinstance(data, str | os.PathLike | pd.DataFrame | Mapping) or hasattr(data, "read"):
+    if isinstance(
+        data, str | os.PathLike | pd.DataFrame | pd.Series | Mapping | Iterator
+    ) or _is_open(data):
         return True
     return isinstance(data, Sequence) and len(data) > 0 and isinstance(data[0], Mapping)
 
@@ -50,7 +52,11 @@ def source_name(source: Source) -> str:
     """What messages call it."""
     if isinstance(source, str | os.PathLike):
         return str(Path(source))
-    if isinstance(source, pd.DataFrame) or not hasattr(source, "read"):
+    if not _is_open(source):
         return NAME
     name = getattr(source, "name", None)
     return name if isinstance(name, str) else "the file"
+
+
+def _is_open(data: object) -> bool:
+    return callable(getattr(data, "read", None))  # A DataFrame may have a column of that name.

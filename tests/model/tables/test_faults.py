@@ -69,7 +69,7 @@ def test_plus_one_is_one():
         (["5", "12", "30", "07"], "x=07", "not as numbers, since it has 07"),
         (["1.5", "2.5", "7", *"----"], "x=-", "not as numbers, since it has -"),
         (["5 kg", "6 kg"], "x=5 kg", "not as numbers, since it has 5 kg"),
-        (["yes", "no"] * 9 + ["yse"], "x=yse", "not as yes or no, since it has yse"),
+        (["yes", "no"] * 10 + ["yse"], "x=yse", "not as yes or no, since it has yse"),
         (["0", "1"] * 99 + ["11"], "x>=11", "not as yes or no, since it has 11"),
     ],
 )

@@ -1,7 +1,12 @@
 """`predict` on tables as people have them."""
 
+import csv
+import io
 import json
+import subprocess
+import sys
 
+import pandas as pd
 import pytest
 
 from cmr_model import load
@@ -72,6 +77,13 @@ def test_a_hidden_column_is_neither_required_nor_printed(lender, predict, write,
     assert load(lender).evaluate(labelled).accuracy == 1
 
 
+def test_python_decides_on_any_table(lender):
+    frame, model = pd.read_csv(io.StringIO(LOANS), nrows=4).assign(read=0), load(lender)
+    for rows in (frame, frame.to_dict("records"), csv.DictReader(io.StringIO(LOANS))):
+        assert model.predict(rows).tasks[:4, 0].tolist() == [True, True, False, False]
+    assert model.predict(frame.iloc[1]).tasks.tolist() == [[True]]
+
+
 def test_a_column_that_an_assumption_names_is_required(lender, predict, write):
     rows = write("work,rich\npaid,1\n")
     claim = write('assume !"sex=m"\nproperty: "y=1" -> rich', "women.prop")
@@ -101,3 +113,19 @@ def test_a_file_without_a_header_needs_its_columns_named(lender, predict, write)
     status, _, err = predict(lender, path)
     assert status == 2 and "looks like data" in err
     assert said(predict(lender, path, "--columns=work,sex,rich")[1]) == {1: True, 2: False}
+
+
+def test_a_column_that_is_mostly_zero_is_learned(tmp_path):
+    path = FAULTS / "mostly-zero.csv"
+    assert load(train(path, tmp_path)).evaluate(path).accuracy == 1
+
+
+def test_a_plain_file_is_read_without_a_heavy_import():
+    code = f"""
+import sys
+from cmr_model.tables.choices import Choices
+from cmr_model.tables.files import load_problem
+load_problem({str(FAULTS / "mostly-zero.csv")!r}, Choices(("y",)))
+assert not sys.modules.keys() & {{"clevercsv", "scipy", "sklearn", "torch"}}
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
