@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cmr_model.core.errors import note
 from cmr_model.core.samples import Labelled
 from cmr_model.runtime.ruled import RuleModel
 from cmr_verify import InputError
-from cmr_verify.toolkit import PathLike, format_rule, parse_rulebook, read_text
+from cmr_verify.toolkit import PathLike, format_rule, parse_rulebook, read_text, some_of
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,8 @@ class Edits:
             model.forbid(concept, role)
         for task, rule_id, concept, role in self.forbid_in:
             model.forbid(concept, role, task=task, rule=rule_id)
+        if self.forbid:
+            _note_guards_on(model, self.forbid)
         for text in self.add:
             model.add_rule(text)
         for path in self.add_from:
@@ -49,6 +52,15 @@ class Edits:
         for rules, frozen in ((self.freeze, True), (self.release, False)):
             for task, rule_id in rules:
                 model.freeze(task, rule_id, frozen=frozen)
+
+
+def _note_guards_on(model: RuleModel, forbidden: tuple[str, ...]) -> None:
+    """To widen a guard could break the policy that it stands for, so it stays."""
+    names, rulebook = model.vocabulary, model._rules
+    read = frozenset().union(*(task.concepts for task in rulebook.tasks))
+    columns = (column for name in forbidden for column in names.expand(name, with_missing=True))
+    if left := [names.concepts[column] for column in columns if names.concepts[column] in read]:
+        note(f"a guard still reads {some_of(left)}: take it out with `cmr-model apply`")
 
 
 def _add_from(model: RuleModel, path: PathLike) -> None:

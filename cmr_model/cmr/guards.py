@@ -31,12 +31,12 @@ class Selection(NamedTuple):
 
 @dataclass(frozen=True)
 class _Stage:
-    tasks: slice  # of `Guards.order`
+    tasks: slice  # of `GuardMasks.order`
     bodies: slice  # of the vetoes and rules
     is_class_set: bool
 
 
-class Guards(nn.Module):
+class GuardMasks(nn.Module):
     """The vetoes, the class sets, and the rules whose priority is not 0. Each such rule has a slot.
 
     `plan` holds them as a rulebook. Its text is stored among the weights, if there is one, so a

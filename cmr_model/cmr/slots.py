@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import one_hot
 
-from cmr_model.cmr.guards import Guards, Selection
+from cmr_model.cmr.guards import GuardMasks, Selection
 from cmr_verify import InputError
 
 FREE = -1
@@ -63,7 +63,7 @@ class Slots(nn.Module):
         self.register_buffer("fixed", torch.full((*shape, concepts), FREE, dtype=torch.int8))
         self.register_buffer("forbidden", torch.zeros(*shape, concepts, 3, dtype=torch.bool))
         self.register_buffer("banned", torch.zeros(tasks, concepts, 3, dtype=torch.bool))
-        self.guards = Guards(tasks)
+        self.guards = GuardMasks(tasks)
 
     @property
     def capacity(self) -> int:
@@ -83,7 +83,7 @@ class Slots(nn.Module):
     def select(
         self, concepts: Tensor, fires: Tensor, logits: Tensor, labels: Tensor | None = None
     ) -> Selection:
-        """The rule that each task takes: see `Guards.select`."""
+        """The rule that each task takes: see `GuardMasks.select`."""
         fires = fires & self.live
         return self.guards.select(concepts, fires, logits.detach(), self.active, self.never, labels)
 

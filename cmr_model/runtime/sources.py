@@ -89,7 +89,9 @@ def _recipe(model: Model, data: Data) -> Problem[Any] | None:
 def _sha256(data: Data) -> str | None:
     """None of a pipe or an open file, which can be read only once."""
     if isinstance(data, pd.DataFrame | list | tuple):
-        return hashlib.sha256(pd.DataFrame(data).to_csv().encode(errors="replace")).hexdigest()
+        frame = pd.DataFrame(data)
+        cells = pd.util.hash_pandas_object(frame, index=False, categorize=False).to_numpy()
+        return hashlib.sha256(repr(list(frame.columns)).encode() + cells.tobytes()).hexdigest()
     if not isinstance(data, str | os.PathLike) or not Path(data).is_file():
         return None
     with Path(data).open("rb") as file:

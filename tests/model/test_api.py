@@ -19,6 +19,7 @@ from cmr_model.api.kinds import KINDS
 from cmr_model.core.evaluation import score
 from cmr_model.core.samples import Samples
 from cmr_model.core.splits import split
+from cmr_model.runtime.sources import read_parts
 from cmr_model.senn.recipes import RECIPES
 from cmr_verify import InputError
 from tests.model.test_commands import run, table  # noqa: F401
@@ -112,3 +113,10 @@ def test_splits_and_scores_are_those_of_scikit_learn(seed):
     scores = random.integers(0, 5, tasks.shape).astype(np.float32)
     auc = score("abcd", scores > 2, scores, samples).auc
     assert auc == pytest.approx(roc_auc_score(tasks, scores))
+
+
+def test_a_data_frame_finds_its_held_out_rows_again(table):
+    frame = pd.read_csv(table)
+    model = cmr_model.train(frame, "kind", positive="apple", epochs=1)
+    assert len(read_parts(model, frame.copy(), {})[1]) == model.held_out.examples == 80
+    assert read_parts(model, frame[::-1], {})[1] is None

@@ -2,6 +2,7 @@
 
 import json
 import math
+import warnings
 from dataclasses import replace
 from itertools import product
 
@@ -15,6 +16,7 @@ from cmr_model import CMR, Batch, Examples, Reasoner, Settings, Vocabulary, load
 from cmr_model.cmr.applying import apply
 from cmr_model.cmr.concepts import ConceptDecoder
 from cmr_model.cmr.export import export
+from cmr_model.cmr.slots import FREE
 from cmr_model.core.errors import Note
 from cmr_model.runtime.rulebooks import contradicted, logic
 from cmr_verify import Group, InputError, Rulebook, Theory, entails
@@ -193,3 +195,19 @@ def test_a_bad_guard_is_refused_and_changes_nothing(text, message):
         with pytest.raises(InputError, match=message):
             add(text)
     assert not model.module.slots.active.any()
+
+
+@settings(max_examples=25)
+@given(book=guarded_rulebooks(), seed=st.integers(0, 999))
+def test_training_and_pruning_keep_the_guards_and_the_theory(book, seed, tmp_path_factory):
+    module, before, inputs = model_of(book)
+    module.slots.expert[:], module.slots.fixed[:] = False, FREE
+    labels = np.random.default_rng(seed).integers(0, 2, (len(inputs), len(book.tasks)))
+    data, folder = Examples(inputs, inputs, labels), tmp_path_factory.mktemp("run")
+    with warnings.catch_warnings(action="ignore", category=Note):
+        Reasoner.of(module).fit(data, epochs=1, device="cpu").save(folder)
+    model = load(folder)
+    assert obeys_its_theory(model, data) and model.rulebook.classes == before.classes
+    for new, old in zip(model.rulebook.tasks, before.tasks, strict=True):
+        ranked = ([r for r in task.rules if r.priority and not r.never] for task in (new, old))
+        assert new.vetoes == old.vetoes and next(ranked) == next(ranked)

@@ -78,3 +78,5 @@ def test_guards_by_hand_reach_the_proof_the_trace_and_the_reasons(command, run, 
     assert lines[8] == "  no rule of kind=apple fires"
     assert conform(out / "rulebook.json", trace).ok
     assert load(out, require=path, selector="exact").proof.ok
+    forbid = ["edit", out, "--forbid", "shiny", "--out", tmp_path / "forbidden"]
+    assert "a guard still reads shiny" in command(*forbid).err

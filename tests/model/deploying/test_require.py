@@ -96,3 +96,12 @@ def test_a_changed_model_is_proved_again_before_it_decides(fruit_run, prop):
     for _ in range(2):
         with pytest.raises(RequirementError, match="violated"):
             model.predict(fruit(5))
+
+
+def test_a_guard_that_is_added_later_is_proved_too(fruit_run, prop):
+    model = load(fruit_run, require=prop("apple -> round"))
+    model.veto("apple <- soft")
+    assert model.predict(fruit(5)).proved.all()
+    model.must("apple <- shiny")
+    with pytest.raises(RequirementError, match="violated"):
+        model.predict(fruit(5))
