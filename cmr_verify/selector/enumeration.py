@@ -10,12 +10,13 @@ from numpy.typing import NDArray
 
 from cmr_verify.deadline import Deadline
 from cmr_verify.engines.base import Answer, Unsat
-from cmr_verify.engines.naive import Block, search_blocks
+from cmr_verify.engines.naive import Block, Tables, search_blocks
 from cmr_verify.errors import UnknownError
 from cmr_verify.logic.formula import Formula
+from cmr_verify.logic.selecting import packed, unpacked
 from cmr_verify.rulebook.model import Rule, Rulebook
 from cmr_verify.selector.bound import BoundEngine, View
-from cmr_verify.selector.network import Network
+from cmr_verify.selector.network import Floats, Network
 from cmr_verify.selector.space import Factor, factors
 
 MOST_INPUTS = 1 << 22
@@ -27,9 +28,11 @@ class _Batch(Block):
 
     def __init__(self, engine: "Enumeration", space: list[Factor], start: int, stop: int) -> None:
         self._network, self._views, self._space = engine.network, engine.views, space
+        self._rows = engine.rows
         self._numbers = range(start, stop)
         self._selectable: dict[str, dict[int, int]] = {}
-        tables = {concept: _pack(column) for concept, column in self._columns().items()}
+        self._picked: dict[object, Tables] = {}
+        tables = {concept: packed(column) for concept, column in self._columns().items()}
         super().__init__(engine.rulebook, tables, stop - start)
 
     def _columns(self) -> dict[str, NDArray[np.bool_]]:
@@ -40,18 +43,27 @@ class _Batch(Block):
             columns.update(zip(concepts, options.T.astype(bool)[:, digit], strict=True))
         return columns
 
+    def _inputs(self, task: str) -> Floats:
+        names, columns = self._views[task].inputs, self._columns()
+        inputs = np.array([columns[concept] for concept in names], dtype=np.float64)
+        return inputs.reshape(len(names), len(self._numbers)).T
+
     def selectable(self, task: str, rule: Rule) -> int:
         if task not in self._selectable:
-            view, columns = self._views[task], self._columns()
-            inputs = np.array([columns[concept] for concept in view.inputs], dtype=np.float64)
-            inputs = inputs.reshape(len(view.inputs), len(self._numbers)).T
-            tables = map(_pack, self._network.selectable(view.task, inputs).T)
-            self._selectable[task] = dict(zip(self._network.rows[view.task], tables, strict=True))
+            own = self._views[task].task
+            tables = map(packed, self._network.selectable(own, self._inputs(task)).T)
+            self._selectable[task] = dict(zip(self._network.rows[own], tables, strict=True))
         return self._selectable[task][rule.id]
 
-
-def _pack(values: NDArray[np.bool_]) -> int:
-    return int.from_bytes(np.packbits(values, bitorder="little").tobytes(), "little")
+    def picked(self, allowed: Tables) -> Tables:
+        rules = [rule for rule, table in allowed.items() if table]
+        if len(rules) <= 1:
+            return allowed
+        if (key := tuple(allowed.items())) not in self._picked:
+            mask = np.array([unpacked(allowed[rule], len(self._numbers)) for rule in rules]).T
+            may_win = self._network.may_win(self._rows(rules), self._inputs(rules[0][0]), mask)
+            self._picked[key] = dict(zip(rules, map(packed, may_win.T), strict=True))
+        return self._picked[key]
 
 
 class Enumeration(BoundEngine):

@@ -4,7 +4,7 @@
 
 The model computes this in float32, in an order that depends on the device. Here it is computed in
 float64, and each logit is given a bound on the model's rounding error. A rule may be selected when
-no other rule of its task beats it by more than their two bounds.
+guards allow it, and no other that they allow beats it by more than their two bounds.
 """
 
 from __future__ import annotations
@@ -28,6 +28,7 @@ FORMAT = "cmr-selector"
 VERSION = 1
 
 Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
 
 _TENSORS = ("hidden.weight", "hidden.bias", "output.weight", "shortcut.weight", "output.bias")
 _ROUNDOFF = 2.0**-24
@@ -84,19 +85,27 @@ class Network:
 
     def logits(self, task: str, inputs: Floats) -> Floats:
         """[inputs, the task's rules in the order of `rows`]."""
-        rows = list(self.rows[task].values())
+        return self.logits_at(list(self.rows[task].values()), inputs)
+
+    def logits_at(self, rows: list[int], inputs: Floats) -> Floats:
+        """[inputs, these rows]."""
         hidden = np.maximum(inputs @ self.w1.T + self.b1, 0)
         logits: Floats = hidden @ self.w2[rows].T + inputs @ self.shortcut[rows].T + self.b2[rows]
         return logits
 
-    def selectable(self, task: str, inputs: Floats) -> NDArray[np.bool_]:
-        """Whether rounding can let each rule win, in the layout of `logits`."""
-        logits, error = self.logits(task, inputs), self.error[list(self.rows[task].values())]
-        may_win: NDArray[np.bool_] = logits + error >= (logits - error).max(1, keepdims=True)
+    def may_win(self, rows: list[int], inputs: Floats, allowed: Mask | bool = True) -> Mask:
+        """Whether rounding can let each of these rules win, among those that are allowed."""
+        logits, error = self.logits_at(rows, inputs), self.error[rows]
+        to_beat = np.where(allowed, logits - error, -np.inf).max(1, keepdims=True)
+        may_win: Mask = allowed & (logits + error >= to_beat)
         return may_win
 
+    def selectable(self, task: str, inputs: Floats) -> Mask:
+        """The same for the rules of a task that has no guards, in the layout of `logits`."""
+        return self.may_win(list(self.rows[task].values()), inputs)
+
     def choices(self, task: str, values: Sequence[bool]) -> list[int]:
-        """The ids of the rules that may be selected on one input."""
+        """The ids of the rules that a task without guards may select on one input."""
         may_win = self.selectable(task, np.array([values], dtype=np.float64))[0]
         return [rule_id for rule_id, may in zip(self.rows[task], may_win, strict=True) if may]
 

@@ -3,19 +3,20 @@
 The solver starts with a free selector. When its model selects a rule that the network would not,
 it is told a region around that input in which the network never selects that rule. The region is
 grown one factor at a time, for as long as a linear bound on the network shows another rule ahead.
+Under guards, that tells only where the other rule is allowed.
 """
 
 from collections.abc import Sequence
-from collections.abc import Set as AbstractSet
 from functools import cached_property
 
 import numpy as np
 
 from cmr_verify.deadline import Deadline
+from cmr_verify.encoding.guards import allowed
 from cmr_verify.engines.base import Answer, Unsat
 from cmr_verify.engines.sat import SlicedSolver
 from cmr_verify.logic.formula import Formula, atom, conjunction, literal, selected
-from cmr_verify.rulebook.model import Rulebook
+from cmr_verify.rulebook.model import Decision, Rulebook
 from cmr_verify.selector.bound import BoundEngine
 from cmr_verify.selector.network import Floats, Network
 from cmr_verify.selector.space import factors
@@ -33,11 +34,21 @@ class Regions:
         self._least = [each.min(0) for each in sums]
         self._most = [each.max(0) for each in sums]
 
-    def pinned(self, task: str, rule_id: int, point: Floats) -> list[int]:
-        """Inputs whose values at this point are enough to keep the rule from being selected."""
-        net, rows = self.network, list(self.network.rows[task].values())
-        winner = rows[int((net.logits(task, point[None])[0] - net.error[rows]).argmax())]
-        loser = net.rows[task][rule_id]
+    def best(self, rows: list[int], point: Floats) -> int:
+        """The row whose logit is sure to be highest at a point."""
+        net = self.network
+        return rows[int((net.logits_at(rows, point[None])[0] - net.error[rows]).argmax())]
+
+    def pinned(
+        self, task: str, rule_id: int, point: Floats, winner: int | None = None
+    ) -> list[int]:
+        """Inputs whose values at this point are enough to keep the rule behind another.
+
+        That is the row `winner`, or else the task's best.
+        """
+        net, loser = self.network, self.network.rows[task][rule_id]
+        if winner is None:
+            winner = self.best(list(net.rows[task].values()), point)
         outer = net.w2[winner] - net.w2[loser]
         direct = net.shortcut[winner] - net.shortcut[loser]
         lead = net.b2[winner] - net.b2[loser] - net.error[winner] - net.error[loser]
@@ -86,27 +97,33 @@ class Refinement(BoundEngine):
         solver = self._solver or SlicedSolver(self.rulebook, self.assumptions, deadline)
         self._solver, solver.deadline = None, deadline  # Put back only on success.
         scope = self.scope(goals)
-        for concept in self.rulebook.in_order(scope.concepts):
-            solver.literal(atom(concept))
         tasks = self.rulebook.in_order(scope.tasks)
+        for name in (*self.rulebook.in_order(scope.concepts), *tasks):
+            solver.literal(atom(name))
         while not isinstance(answer := solver.solve(goals, deadline), Unsat):
-            true = answer.true_among(solver.atoms)
-            lessons = [lesson for task in tasks if (lesson := self._lesson(task, true)) is not None]
+            decision = self._decision(scope, answer.true_among(solver.atoms))
+            lessons = [each for task in tasks if (each := self._lesson(task, decision)) is not None]
             if not lessons:
                 self._solver = solver
-                return self._decision(scope, true)
+                return decision
             for lesson in lessons:
                 solver.require(lesson)
             deadline.check()
         self._solver = solver
         return answer
 
-    def _lesson(self, task: str, true: AbstractSet[object]) -> Formula | None:
+    def _lesson(self, task: str, decision: Decision) -> Formula | None:
         """What to tell a solver whose selection for this task is not the network's."""
-        rule_id = next(i for i in self.rulebook.task(task).rule_by_id if (task, i) in true)
-        if rule_id in self.choices_on(task, true):
+        rule, true = (task, decision.selected[task]), decision.true
+        idle = task in self.rulebook.class_of and not decision.tasks[task]
+        rivals = self.idle(task) if idle else self.contenders(task, true)
+        if rule in self.winners(rivals, true):
             return None
-        view = self.views[task]
-        point = np.array([concept in true for concept in view.inputs], dtype=np.float64)
-        pinned = (view.inputs[i] for i in self._regions.pinned(view.task, rule_id, point))
-        return ~conjunction([selected(task, rule_id), *(literal(c, c in true) for c in pinned)])
+        rows, point = self.rows(rivals), self.point(task, true)
+        best = self._regions.best(rows, point)
+        pinned = self._regions.pinned(self.views[task].task, rule[1], point, best)
+        names = map(self.views[task].inputs.__getitem__, pinned)
+        facts = [selected(*rule), *(literal(name, name in true) for name in names)]
+        if task in self.rulebook.guarded and not idle:
+            facts.append(allowed(self.rulebook.unit_of[task])[rivals[rows.index(best)]])
+        return ~conjunction(facts)

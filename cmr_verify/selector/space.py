@@ -21,10 +21,15 @@ def factors(concepts: Sequence[str], rulebook: Rulebook) -> list[Factor]:
     wanted = set(concepts)
     found = [Factor([c], np.array([[0.0], [1.0]])) for c in concepts if c not in rulebook.group_of]
     for group in rulebook.groups:
-        if members := [concept for concept in group.concepts if concept in wanted]:
-            count = len(members)
-            options = np.tri(count) if group.kind == "ordered" else np.eye(count)
-            if group.kind != "exactly_one" or count < len(group.concepts):
-                options = np.vstack([np.zeros(count), options])
+        members = [concept for concept in group.concepts if concept in wanted]
+        count = len(members)
+        options = np.tri(count) if group.kind == "ordered" else np.eye(count)
+        if group.kind != "exactly_one" or count < len(group.concepts):
+            options = np.vstack([np.zeros(count), options])
+        if group.missing in wanted:
+            members.append(group.missing)
+            options = np.pad(options, (0, 1))
+            options[-1, -1] = 1
+        if members:
             found.append(Factor(members, options))
     return found

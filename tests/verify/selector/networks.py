@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from cmr_verify import Selector
 from cmr_verify.files import sha256
 from cmr_verify.selector.network import HASH_KEY, Network, selector_bytes
+from tests.verify.helpers import choice, choosers, options
 
 
 def bind(book, inputs, tensors):
@@ -44,20 +45,30 @@ def logits(tensors, values):
 
 
 @st.composite
-def selectors(draw, book):
+def selectors(draw, book, whole=True):
     """The bound rulebook, its network, and a test of whether a decision's selections are its."""
     inputs = draw(st.permutations(book.concepts))[draw(st.integers(0, 2)) :]
     rules = [(task.name, rule.id) for task in book.tasks for rule in task.rules]
-    tensors = random_tensors(draw(st.integers(0, 10**6)), len(inputs), len(rules))
+    tensors = random_tensors(draw(st.integers(0, 10**6)), len(inputs), len(rules), whole=whole)
     book, data = bind(book, inputs, tensors)
 
     def selects(decision):
         scores = dict(
             zip(rules, logits(tensors, [c in decision.concepts for c in inputs]), strict=True)
         )
+        contests = []
+        for tasks in choosers(book):
+            picked = choice(book, tasks, decision)
+            contests.append((picked, set().union(*options(book, tasks, decision))))
+            contests += [
+                ({(y, decision.selected[y])}, {(y, r.id) for r in book.task(y).rules if r.never})
+                for y in tasks
+                if tasks[1:] and not decision.tasks[y]
+            ]
         return all(
-            scores[task, picked] == max(score for (y, _), score in scores.items() if y == task)
-            for task, picked in decision.selected.items()
+            scores[rule] == max(map(scores.get, rivals))
+            for picked, rivals in contests
+            for rule in picked
         )
 
     return book, Network(data, book), selects

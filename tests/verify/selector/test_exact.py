@@ -1,6 +1,7 @@
 import json
 from dataclasses import replace
 from itertools import product
+from operator import eq, ge, le
 
 import numpy as np
 import pytest
@@ -23,12 +24,15 @@ from cmr_verify.language.properties import parse_properties
 from cmr_verify.language.rules import parse_rulebook
 from cmr_verify.logic.evaluate import evaluate
 from cmr_verify.logic.formula import conjunction, disjunction
+from cmr_verify.logic.selecting import choose
+from cmr_verify.rulebook.model import Decision
 from cmr_verify.selector import enumeration
+from cmr_verify.selector.exact import ExactEngine
 from cmr_verify.selector.network import Network
 from cmr_verify.selector.refinement import Regions
-from tests.verify.helpers import FRUIT, decisions, inputs
+from tests.verify.helpers import CASES, FRUIT, decisions, inputs
 from tests.verify.selector.networks import bind, logits, random_tensors, selectors
-from tests.verify.strategies import formulas, rulebooks
+from tests.verify.strategies import formulas, guarded_rulebooks, rulebooks
 
 GOOD = "red & round -> apple"
 FAMILIES = ["y -> c", "y -> !c | c0", "y & c -> c0", "!y | (c ^ c0)", "!(y & c & !c0)", "c -> y"]
@@ -116,7 +120,9 @@ def test_a_witness_is_replayed_on_the_network(run, monkeypatch):
 @settings(max_examples=70)
 @given(st.data())
 def test_verdicts_agree_with_brute_force(method, data):
-    book, network, selects = data.draw(selectors(data.draw(rulebooks(most_tasks=2))))
+    book, network, selects = data.draw(
+        selectors(data.draw(rulebooks(most_tasks=2) | guarded_rulebooks()))
+    )
     groups = data.draw(st.sampled_from([True, True, False]))
     assumed = data.draw(st.lists(formulas(book, 1), max_size=1))
     claims = data.draw(st.lists(formulas(book, 2), min_size=1, max_size=3))
@@ -156,6 +162,54 @@ def test_verdicts_agree_with_brute_force(method, data):
     failing = [i for i, claim in enumerate(instances.formulas) if prop(claim) == "violated"]
     assert results[-1].verdict == ("violated" if failing else "holds")
     assert results[-1].bindings == (instances.bindings(failing[0]) if failing else {})
+
+
+@pytest.mark.parametrize("method", ["enumeration", "refinement"])
+@settings(max_examples=60)
+@given(st.data())
+def test_two_inputs_agree_with_brute_force(method, data):
+    book = data.draw(guarded_rulebooks()).without_groups()
+    book, network, selects = data.draw(selectors(book, whole=False))
+    made = {d.concepts: d for d in decisions(book) if selects(d)}
+    assert len(made) == 2 ** len(book.concepts)
+    tests = {"independent": eq, "increasing": le, "decreasing": ge}
+    asked = list(product(tests, book.task_by_name, book.concepts[:2]))
+    text = "\n".join(f"{relation}({task}, {concept})" for relation, task, concept in asked)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(enumeration, "MOST_INPUTS", 0 if method == "refinement" else 64)
+        results = run_check(book, [parse_properties(text, book)], Options(network=network)).results
+    assert [result.verdict == "holds" for result in results] == [
+        all(tests[relation](made[x - {c}].tasks[y], made[x | {c}].tasks[y]) for x in made)
+        for relation, y, c in asked
+    ]
+
+
+@settings(max_examples=40)
+@given(st.data())
+def test_the_choices_are_those_that_a_model_makes(data):
+    book, network, _ = data.draw(selectors(data.draw(guarded_rulebooks()), whole=False))
+    engine, valid = ExactEngine("sat", book, (), network, {}), list(inputs(book))
+    rules = [(task.name, rule.id) for task in book.tasks for rule in task.rules]
+    points = np.array([engine.point("y0", true) for true in valid])
+    values = np.array([[concept in true for concept in book.concepts] for true in valid])
+    chosen = choose(book, values, network.logits_at(engine.rows(rules), points))
+    for true, picks, outputs in zip(valid, *chosen, strict=True):
+        tasks = dict(zip(book.task_by_name, outputs, strict=True))
+        decision = Decision(true, dict(rules[pick] for pick in picks), tasks)
+        assert {y: engine.choices(y, decision) for y in tasks} == {
+            y: [rule_id] for y, rule_id in decision.selected.items()
+        }
+
+
+def test_comparisons_and_a_missing_number(write):
+    book = Rulebook.load(CASES / "loans/rulebook.json")
+    tensors = {name: 0 * tensor for name, tensor in random_tensors(0, 2, 7).items()}
+    tensors["output.bias"][1], tensors["shortcut.weight"][2, 0] = 1, 2  # No loan from 65 on.
+    book, data = bind(book, ["age>=65", "age=missing"], tensors)
+    write("selector.safetensors", data)
+    text = "forall n in [60, 70]: 20 < age < n & employed & !defaulted -> loan"
+    report = check(write("rulebook.json", book.dumps()), text=text, selector="exact", engine="all")
+    assert report.results[0].bindings == {"n": 70}
 
 
 def test_a_fault_in_batching_is_caught(run, monkeypatch):
