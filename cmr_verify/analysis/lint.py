@@ -1,16 +1,18 @@
 """What is odd about a rulebook, whatever its properties."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Set as AbstractSet
 
 from cmr_verify.analysis.results import Finding
 from cmr_verify.checking.witnesses import replay
 from cmr_verify.deadline import Deadline
+from cmr_verify.encoding.theory import rule_body
 from cmr_verify.engines.sat import SatEngine
-from cmr_verify.logic.formula import Formula, conjunction, disjunction, fires
+from cmr_verify.logic.formula import Formula, atom, conjunction, disjunction, selected
 from cmr_verify.logic.printing import format_name
-from cmr_verify.rulebook.model import Rulebook, Task
+from cmr_verify.rulebook.model import Rule, Rulebook, Task
 
-_Example = Callable[[Formula], frozenset[str] | None]  # An input on which a formula is true.
+_Example = Callable[[Formula], frozenset[str] | None]  # The true names in a model of a formula.
 
 
 def lint(rulebook: Rulebook, deadline: Deadline) -> list[Finding]:
@@ -18,15 +20,24 @@ def lint(rulebook: Rulebook, deadline: Deadline) -> list[Finding]:
     engine = SatEngine(rulebook)
 
     def example(formula: Formula) -> frozenset[str] | None:
-        decision = engine.model([formula], deadline)
-        return frozenset(replay(engine, formula, decision).concepts) if decision else None
+        if (decision := engine.model([formula], deadline)) is None:
+            return None
+        replay(engine, formula, decision)
+        return decision.true
 
-    findings = [
-        finding
-        for task in rulebook.tasks
-        for finding in (*_about_rules(task, example), *_about_task(task, example))
-    ]
     used = frozenset().union(*(task.concepts for task in rulebook.tasks))
+    findings: list[Finding] = []
+    for task in rulebook.tasks:
+        tied = task.name in used or task.name in rulebook.class_of
+        named = rulebook.task_by_name.keys() & task.concepts
+        rules, vetoes = (_Bodies(each, named, example) for each in (task.rules, task.vetoes))
+        findings += _about_rules(task, rules, task.name in rulebook.guarded, example)
+        findings += _about_vetoes(task, vetoes)
+        findings += _about_task(task, tied, example)
+    for classes in rulebook.classes:
+        if example(~disjunction(map(atom, classes.tasks))) is not None:
+            message = f"on some inputs no class of {format_name(classes.name)} is true"
+            findings.append(Finding("abstains", message, classes=classes.name))
     return findings + [
         Finding("unused-concept", f"no rule uses {format_name(concept)}", concept=concept)
         for concept in rulebook.concepts
@@ -34,42 +45,89 @@ def lint(rulebook: Rulebook, deadline: Deadline) -> list[Finding]:
     ]
 
 
-def _about_rules(task: Task, example: _Example) -> Iterator[Finding]:
-    name = format_name(task.name)
-    firing = {rule.id: fires(task.name, rule.id) for rule in task.rules}
-    inputs = {rule_id: example(formula) for rule_id, formula in firing.items()}
+class _Bodies:
+    """Compares the rules, or the vetoes, of one task. Rules of two priorities do two jobs."""
 
-    def implies(one: int, other: int) -> bool:
-        sample = inputs[one]  # It rules out most pairs without a solver.
-        if one == other or sample is None or not task.rule_by_id[other].fires(sample):
+    def __init__(self, rules: Sequence[Rule], tasks: AbstractSet[str], example: _Example) -> None:
+        self._rules, self._tasks, self._example = rules, tasks, example
+        self._samples = {rule.id: example(rule_body(rule)) for rule in rules}
+
+    def can_fire(self, rule: Rule) -> bool:
+        return self._samples[rule.id] is not None
+
+    def limits(self, rule: Rule) -> str:
+        """What can keep it from ever firing."""
+        return "the groups" + " or the tasks that it names" * self._names_tasks(rule)
+
+    def same(self, rule: Rule) -> int | None:
+        """An earlier one that means the same."""
+        earlier = self._rules[: self._rules.index(rule)]
+        if rule.never:
+            return next((r.id for r in earlier if r.never and r.priority == rule.priority), None)
+        both_ways = (r for r in earlier if self._implies(rule, r) and self._implies(r, rule))
+        return next((r.id for r in both_ways), None)
+
+    def wider(self, rule: Rule) -> int | None:
+        """One that fires wherever this does, and elsewhere too."""
+        one_way = (r for r in self._rules if self._implies(rule, r) and not self._implies(r, rule))
+        return next((r.id for r in one_way), None)
+
+    def _names_tasks(self, rule: Rule) -> bool:
+        return bool(self._tasks) and not self._tasks.isdisjoint(rule.positive + rule.negative)
+
+    def _implies(self, one: Rule, other: Rule) -> bool:
+        sample = self._samples[one.id]
+        if one is other or one.priority != other.priority or sample is None:
             return False
-        return example(firing[one] & ~firing[other]) is None
+        # The sample rules out most pairs without a solver, but need not cover the other's tasks.
+        if not other.fires(sample) and not self._names_tasks(other):
+            return False
+        return self._example(rule_body(one) & ~rule_body(other)) is None
 
-    for place, rule in enumerate(task.rules):
-        this = f"rule {rule.id} of {name}"
-        wider = [other.id for other in task.rules if implies(rule.id, other.id)]
-        same = [other.id for other in task.rules[:place] if other.never and rule.never]
-        same += [r.id for r in task.rules[:place] if r.id in wider and implies(r.id, rule.id)]
-        if same:
-            message = f"{this} means the same as rule {same[0]}"
-            yield Finding("duplicate", message, task.name, (rule.id, same[0]))
-        elif inputs[rule.id] is None and not rule.never:
-            message = f"{this} contradicts the groups, and can never fire"
+
+def _about_rules(
+    task: Task, bodies: _Bodies, guarded: bool, example: _Example
+) -> Iterator[Finding]:
+    for rule in task.rules:
+        this = f"rule {rule.id} of {format_name(task.name)}"
+        if same := bodies.same(rule):
+            message = f"{this} means the same as rule {same}"
+            yield Finding("duplicate", message, task.name, (rule.id, same))
+        elif rule.never:
+            continue
+        elif not bodies.can_fire(rule):
+            message = f"{this} contradicts {bodies.limits(rule)}, and can never fire"
             yield Finding("never-fires", message, task.name, (rule.id,))
-        elif strictly := [other for other in wider if not implies(other, rule.id)]:
-            message = f"{this} fires only where rule {strictly[0]} does too"
-            yield Finding("subsumed", message, task.name, (rule.id, strictly[0]))
+        elif guarded and example(selected(task.name, rule.id) & atom(task.name)) is None:
+            message = f"wherever {this} fires, a veto or a higher priority overrules it"
+            yield Finding("overruled", message, task.name, (rule.id,))
+        elif wider := bodies.wider(rule):
+            message = f"{this} fires only where rule {wider} does too"
+            yield Finding("subsumed", message, task.name, (rule.id, wider))
 
 
-def _about_task(task: Task, example: _Example) -> Iterator[Finding]:
+def _about_vetoes(task: Task, bodies: _Bodies) -> Iterator[Finding]:
+    for veto in task.vetoes:
+        this = f"veto {veto.id} of {format_name(task.name)}"
+        if not bodies.can_fire(veto):
+            message = f"{this} contradicts {bodies.limits(veto)}, and is never true"
+            yield Finding("idle-veto", message, task.name, vetoes=(veto.id,))
+        elif other := bodies.same(veto) or bodies.wider(veto):
+            message = f"{this} is true only where veto {other} is too"
+            yield Finding("idle-veto", message, task.name, vetoes=(veto.id, other))
+
+
+def _about_task(task: Task, tied: bool, example: _Example) -> Iterator[Finding]:
+    """If a class set or a guard has `tied` it to other tasks, that much can be proved of it."""
     name = format_name(task.name)
-    firing = [fires(task.name, rule.id) for rule in task.rules]
-    can_be_true, must_be_true = disjunction(firing), conjunction(firing)
-    if example(can_be_true) is None:
+    free = [rule_body(rule) for rule in task.rules if rule.priority == 0]
+    guards = [*task.vetoes, *(rule for rule in task.rules if rule.priority > 0)]
+    settled = disjunction([~disjunction(free), conjunction(free), *map(rule_body, guards)])
+    if example(atom(task.name)) is None:
         yield Finding("constant", f"{name} is always false", task.name)
-    elif example(~must_be_true) is None:
+    elif example(~atom(task.name)) is None:
         yield Finding("constant", f"{name} is always true", task.name)
-    elif example(can_be_true.implies(must_be_true)) is None:
+    elif not tied and example(settled) is None:
         message = (
             f"on every input the selector can make {name} true or false, "
             "so nothing about it can be proved"

@@ -6,7 +6,10 @@ from typing import NamedTuple
 
 from cmr_verify.logic.formula import Formula
 
-CODES = ("never-fires", "duplicate", "subsumed", "constant", "selector-decides", "unused-concept")
+CODES = (
+    "never-fires", "duplicate", "subsumed", "overruled", "idle-veto",
+    "constant", "selector-decides", "abstains", "unused-concept",
+)  # fmt: skip
 
 
 class Finding(NamedTuple):
@@ -15,6 +18,8 @@ class Finding(NamedTuple):
     task: str | None = None
     rules: tuple[int, ...] = ()
     concept: str | None = None
+    vetoes: tuple[int, ...] = ()
+    classes: str | None = None  # A class set.
 
 
 @dataclass(frozen=True)
@@ -35,16 +40,18 @@ class Difference(NamedTuple):
     """Something that only one of the rulebooks allows.
 
     With a task and a value it is that decision; with a task alone, the task; with neither, an
-    input, which only one rulebook's groups admit.
+    input, which only one rulebook's groups admit. With a class set, it is that several of its
+    classes are true, or (if the value is false) that none is.
     """
 
     possible: bool  # In the new rulebook, and so not in the old.
     task: str | None = None
     value: bool | None = None
     concepts: tuple[str, ...] | None = None  # The true concepts of an input that shows it.
-    essential: Mapping[str, bool] | None = None  # The part of that input that matters.
+    essential: Mapping[str, bool] | None = None  # What matters of it, and of named tasks.
     rule: int | None = None  # A rule that gives the decision where it is possible.
     reads: tuple[str, ...] = ()  # If any: concepts that only one of the selectors can read.
+    classes: str | None = None
 
 
 @dataclass(frozen=True)
@@ -64,12 +71,12 @@ class Diff:
 
 
 class Simplified(NamedTuple):
-    """Both formulas are proved equivalent to the rules, on the inputs that meet the groups."""
+    """Both formulas are proved equivalent to the rules and guards, wherever the groups are met."""
 
     task: str
     can_be_true: Formula
     must_be_true: Formula
-    minimal: bool  # False if Espresso ran out of time, and a formula is as the rules give it.
+    minimal: bool  # False if time ran out, and a formula is as the rules give it.
 
 
 @dataclass(frozen=True)

@@ -1,18 +1,32 @@
-"""For each task, short formulas for where it can be true and where it must be."""
+"""For each task, short formulas for where it can be true and where it must be.
+
+Where a task's guards name other tasks, its formulas do too.
+"""
 
 import multiprocessing
 import signal
 from collections.abc import Iterator, Sequence
 from importlib.util import find_spec
-from itertools import combinations, pairwise
+from itertools import combinations, pairwise, starmap
 from multiprocessing.pool import Pool
 
+from cmr_verify.analysis.allowing import Allowing, forcing, names_in
 from cmr_verify.analysis.results import Simplified
-from cmr_verify.deadline import NEVER
+from cmr_verify.deadline import NEVER, Deadline
 from cmr_verify.encoding.theory import groups_of
+from cmr_verify.engines.base import Unsat
 from cmr_verify.engines.sat import SatEngine
-from cmr_verify.errors import InputError, InternalError
-from cmr_verify.logic.formula import FALSE, TRUE, Formula, conjunction, disjunction, fires, literal
+from cmr_verify.engines.solver import Solver
+from cmr_verify.errors import InputError, InternalError, UnknownError
+from cmr_verify.logic.formula import (
+    FALSE,
+    TRUE,
+    Formula,
+    atom,
+    conjunction,
+    disjunction,
+    literal,
+)
 from cmr_verify.rulebook.model import Group, Rule, Rulebook, Task
 
 Cube = dict[str, bool]
@@ -30,13 +44,18 @@ def simplify(
             "simplify needs pyeda, which needs a C compiler",
             'in a clone, run: CFLAGS=-Wno-incompatible-pointer-types pip install ".[pyeda]"',
         )
-    engine, espresso = SatEngine(rulebook), _Espresso(seconds)
+    engine, espresso, allowing = SatEngine(rulebook), _Espresso(seconds), Allowing(rulebook)
 
-    def shortest(meaning: Formula, cubes: list[Cube]) -> Formula:
+    def shortest(meaning: Formula, cubes: list[Cube] | None) -> Formula:
         if engine.model([meaning], NEVER) is None:
             return FALSE
         if engine.model([~meaning], NEVER) is None:
             return TRUE
+        try:
+            cubes = cubes or _cover(meaning, allowing, Deadline(seconds))
+        except UnknownError:
+            espresso.gave_up = True
+            return meaning
         formula = _formula(
             [_said_plainly(c, rulebook) for c in espresso.minimise(cubes, rulebook)], rulebook
         )
@@ -47,16 +66,27 @@ def simplify(
     try:
         for task in tasks:
             espresso.gave_up = False
-            firing = [fires(task.name, rule.id) for rule in task.rules]
             cubes = [_cube(rule) for rule in task.rules if not rule.never]
             together = {concept: value for cube in cubes for concept, value in cube.items()}
-            can, must = (
-                shortest(disjunction(firing), cubes),
-                shortest(conjunction(firing), [together]),
-            )
+            plain = task.name not in rulebook.guarded
+            can = shortest(allowing.can(task.name, True), cubes if plain else None)
+            must = shortest(allowing.must(task.name), [together] if plain else None)
             yield Simplified(task.name, can, must, not espresso.gave_up)
     finally:
         espresso.stop()
+
+
+def _cover(meaning: Formula, allowing: Allowing, deadline: Deadline) -> list[Cube]:
+    """Cubes that together are a formula, wherever the groups are met."""
+    solver, cubes, left = Solver(), [], [meaning]
+    solver.require(allowing.valid)
+    names = allowing.rulebook.in_order(names_in([meaning]))
+    variables = {name: solver.literal(atom(name)) for name in names}
+    while not isinstance(model := solver.solve(left, deadline), Unsat):
+        cubes.append(dict(forcing(solver, meaning, names, model.true_among(variables), deadline)))
+        left.append(~conjunction(starmap(literal, cubes[-1].items())))
+        deadline.check()
+    return cubes
 
 
 def _cube(rule: Rule) -> Cube:
@@ -83,6 +113,8 @@ def _impossible(group: Group) -> Iterator[Cube]:
     """Cubes that together hold the inputs that a group rules out."""
     if group.kind == "ordered":
         yield from ({earlier: False, later: True} for earlier, later in pairwise(group.concepts))
+        if group.missing:
+            yield {group.missing: True, group.concepts[0]: True}
         return
     yield from ({one: True, other: True} for one, other in combinations(group.concepts, 2))
     if group.kind == "exactly_one":
@@ -102,7 +134,7 @@ class _Espresso:
         """A prime and irredundant cover; the cubes as they are if time runs out."""
         used = {concept for cube in cubes for concept in cube}
         groups = groups_of(used, rulebook)
-        names = rulebook.in_order(used.union(*(group.concepts for group in groups)))
+        names = rulebook.in_order(used.union(*(group.members for group in groups)))
         free = [cube for group in groups for cube in _impossible(group)]
         try:
             if self._pool is None:

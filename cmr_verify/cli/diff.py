@@ -49,10 +49,13 @@ def command(old_path: str, new_path: str, groups: bool, form: str, timeout: floa
 
 
 def _describe(difference: Difference, allowing: Rulebook) -> Iterator[str]:
-    possible, task, value, _, essential, rule_id, reads = difference
+    possible, task, value, _, essential, rule_id, reads, classes = difference
     became = "became possible" if possible else "became impossible"
     if reads:
         yield f"it {became} for the selector to read {some_of(map(format_name, reads))}"
+    elif classes is not None:
+        many = "several classes" if value else "no class"
+        yield f"it {became} to decide for {many} of {format_name(classes)}"
     elif task is None:
         yield f"some inputs {became}, by a change of groups"
     elif value is None:
