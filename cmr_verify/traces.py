@@ -3,9 +3,10 @@
 import csv
 import io
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 from itertools import compress
+from math import isnan, nan
 
 from cmr_verify.errors import InputError, did_you_mean, some_of
 from cmr_verify.files import Origin, PathLike, decode, read_bytes, sha256, write_atomically
@@ -22,8 +23,17 @@ _WORDS = {"true": 1, "yes": 1, "false": 0, "no": 0}
 _Column = tuple[str, str]  # Its kind, and the concept or task.
 
 
-def write_trace(path: PathLike, rulebook: Rulebook, decisions: Iterable[Decision]) -> None:
-    """Write decisions that cover every task. The first column numbers them from 1."""
+def write_trace(
+    path: PathLike,
+    rulebook: Rulebook,
+    decisions: Iterable[Decision],
+    numbers: Mapping[str, Sequence[float]] | None = None,
+) -> None:
+    """Write decisions that cover every task. The first column numbers them from 1.
+
+    `numbers` gives raw numbers behind the concepts, with NaN where one is absent.
+    """
+    raw = {name: column for name, column in (numbers or {}).items() if name in rulebook.numbers}
     concepts, tasks = rulebook.concepts, list(rulebook.task_by_name)
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
@@ -32,12 +42,14 @@ def write_trace(path: PathLike, rulebook: Rulebook, decisions: Iterable[Decision
         VERSION_COLUMN,
         *(f"concept:{concept}" for concept in concepts),
         *(f"{kind}:{task}" for task in tasks for kind in ("rule", "task")),
+        *(f"number:{name}" for name in raw),
     ])  # fmt: skip
     for number, decision in enumerate(decisions, 1):
         row = [number, *(int(concept in decision.concepts) for concept in concepts)]
         for task in tasks:
             row += [decision.selected[task], int(decision.tasks[task])]
-        writer.writerow(row)
+        values = (float(column[number - 1]) for column in raw.values())
+        writer.writerow([*row, *("" if isnan(value) else value for value in values)])
     write_atomically(path, text.getvalue())
 
 
@@ -50,6 +62,7 @@ class Trace:
     concepts: Mapping[str, Sequence[int]]
     selected: Mapping[str, Sequence[int]]
     outputs: Mapping[str, Sequence[int]]
+    numbers: Mapping[str, Sequence[float]] = field(default_factory=dict)  # NaN where not given.
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -112,8 +125,12 @@ def parse_trace(data: bytes, path: PathLike, rulebook: Rulebook) -> Trace:
     if not lines:
         raise InputError(f"{path} has no rows", "an empty trace shows nothing")
     found: dict[str, dict[str, Sequence[int]]] = {kind: {} for kind in _KINDS}
+    numbers = {}
     for (kind, name), place in places.items():
         column = [row[place] for row in cells]
+        if kind == "number":
+            numbers[name] = [_raw(c, path, n) for c, n in zip(column, lines, strict=True)]
+            continue
         meaning = {cell: _number(cell, kind) for cell in dict.fromkeys(column)}
         for cell in (cell for cell in meaning if meaning[cell] < 0):
             raise InputError(
@@ -121,7 +138,8 @@ def parse_trace(data: bytes, path: PathLike, rulebook: Rulebook) -> Trace:
                 "a rule is given by its id" if kind == "rule" else "write hard values, 0 or 1",
             )
         found[kind][name] = list(map(meaning.__getitem__, column))
-    return Trace(Origin(str(path), sha256(data)), lines, *found.values())
+    concepts, selected, outputs = found.values()
+    return Trace(Origin(str(path), sha256(data)), lines, concepts, selected, outputs, numbers)
 
 
 def _records(text: str, delimiter: str, path: PathLike) -> Iterator[tuple[int, list[str]]]:
@@ -161,6 +179,8 @@ def _columns(titles: list[str], rulebook: Rulebook, place: str) -> dict[_Column,
 def _column(title: str, rulebook: Rulebook) -> _Column | None:
     prefix, _, name = title.partition(":")
     kind = prefix.strip().lower()
+    if kind == "number" and name.strip() in rulebook.numbers and title not in rulebook.position:
+        return kind, name.strip()
     name = name if name in rulebook.position else name.strip()
     if kind in ("rule", "task") and name in rulebook.task_by_name:
         return kind, name
@@ -168,6 +188,14 @@ def _column(title: str, rulebook: Rulebook) -> _Column | None:
         if concept in rulebook.position and concept not in rulebook.task_by_name:
             return "concept", concept
     return None
+
+
+def _raw(cell: str, path: PathLike, line: int) -> float:
+    try:
+        return float(cell) if cell.strip() else nan
+    except ValueError:
+        hint = "write it with a decimal point and no other mark, or leave the cell empty"
+        raise InputError(f"{path}:{line}: {cell[:40]!r} is not a number", hint) from None
 
 
 def _number(cell: str, kind: str) -> int:

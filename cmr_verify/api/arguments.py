@@ -77,7 +77,7 @@ def seconds(timeout: Any) -> float | None:
 
 def whole(number: Any) -> Any:
     """An integer of NumPy's as one of Python's."""
-    return int(number) if isinstance(number, Integral) and type(number) is not bool else number
+    return int(number) if isinstance(number, Integral) and number is not True else number
 
 
 def truth(value: Any, what: str) -> bool:

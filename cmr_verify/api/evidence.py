@@ -39,7 +39,7 @@ def certify(
         groups=truth(groups, "groups"),
         strict=truth(strict, "strict"),
     )
-    return certifying.write(folder, run_check(loaded, files, options), files, options.timeout)
+    return certifying.certify(folder, run_check(loaded, files, options), files, options.timeout)
 
 
 def validate(

@@ -97,19 +97,26 @@ class Theory:
         self, formula: Formula, assume: Assumed, name: str, deadline: Deadline
     ) -> tuple[Engine, Decision | None]:
         """A decision in which the formula is false, if there is one. Call with the lock held."""
-        engine = self._engine(name, tuple(map(self.formula, _assumptions(assume))), deadline)
+        assumptions = tuple(map(self.formula, _assumptions(assume)))
+        thresholds = self._vocabulary.thresholds([formula, *assumptions])
+        engine = self._engine(name, assumptions, thresholds, deadline)
         return engine, engine.model([~formula], deadline)
 
-    def _engine(self, name: str, assumptions: tuple[Formula, ...], deadline: Deadline) -> Engine:
-        key = (name, *assumptions)
+    def _engine(
+        self,
+        name: str,
+        assumptions: tuple[Formula, ...],
+        thresholds: frozenset[str],
+        deadline: Deadline,
+    ) -> Engine:
+        key = (name, thresholds, *assumptions)
         engine: Engine | Unknown | None = self._engines.pop(key, None)
         if engine is None:
             stated = [
                 as_assumption(formula, f"assume[{i}]") for i, formula in enumerate(assumptions)
             ]
-            engine = consistent_engine(
-                EngineMaker(name, self._network), self._encoded, stated, deadline
-            )
+            theory = self._encoded.with_thresholds(thresholds)
+            engine = consistent_engine(EngineMaker(name, self._network), theory, stated, deadline)
         if isinstance(engine, Unknown):
             raise UnknownError(*engine)
         if len(self._engines) == _KEPT_ENGINES:

@@ -143,7 +143,7 @@ def _run(loaded: Loaded) -> Report:
 
 
 def _certified(loaded: Sequence[Loaded], folder: str) -> list[Report]:
-    from cmr_verify.evidence.certifying import check_folder, write
+    from cmr_verify.evidence.certifying import certify, check_folder
 
     only, *others = loaded
     if others:
@@ -151,4 +151,4 @@ def _certified(loaded: Sequence[Loaded], folder: str) -> list[Report]:
     if only.options.network:
         raise click.UsageError("Certificates are for the free selector only.")
     check_folder(folder)
-    return [write(folder, _run(only), only.files, only.options.timeout).report]
+    return [certify(folder, _run(only), only.files, only.options.timeout).report]

@@ -32,8 +32,9 @@ def command(
     files = common.read_properties(rulebook, properties, formulas, required=True)
     outcome = validate(folder, rulebook, files, groups=groups, strict=strict)
     lines = [f"CHANGED      {change}" for change in outcome.changes]
-    for name, file, line, fault, vacuous in outcome.statements:
-        place = f"{name}  {file}:{line}" + "  (vacuous: its premise is impossible)" * vacuous
+    for statement, fault in outcome.statements:
+        place = f"{statement.name}  {statement.file}:{statement.line}"
+        place += "  (vacuous: its premise is impossible)" * (statement in outcome.vacuous)
         lines.append(f"UNCERTIFIED  {place}: {fault}" if fault else f"certified    {place}")
     total = counted(len(outcome.statements), "statement")
     lines.append(f"\nVALID: {total} certified" if outcome.ok else "\nINVALID")

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from cmr_verify.checking.questions import Question
-from cmr_verify.encoding import plain
+from cmr_verify.encoding import plain, plain_guards
 from cmr_verify.language.properties import PropertyFile
 from cmr_verify.rulebook.model import Decision, Rulebook
 
@@ -22,7 +22,7 @@ def subject(
     return {
         "format": FORMAT,
         "version": VERSIONS[0],
-        "encoding": plain.VERSION,
+        "encoding": plain.VERSION if rulebook.version == 1 else plain_guards.VERSION,
         "rulebook": rulebook.origin.sha256,
         "files": [[origin.sha256 for origin in file.origins] for file in files],
         "options": {"groups": groups, "strict": strict},
@@ -41,9 +41,14 @@ def proofs(name: str, parts: Sequence[Sequence[int]] | None) -> list[tuple[str, 
     return [(f"{name}-{number}", members) for number, members in enumerate(parts, 1)]
 
 
+def encoding(rulebook: Rulebook) -> plain.PlainCnf:
+    """No clauses yet, in the plain encoding for this rulebook's format."""
+    return (plain.PlainCnf if rulebook.version == 1 else plain_guards.GuardedCnf)(rulebook)
+
+
 def refutation(question: Question, members: Members = None) -> plain.PlainCnf:
     """Clauses that have a model exactly when one of these claims can be false."""
-    cnf = plain.PlainCnf(question.rulebook)
+    cnf = encoding(question.rulebook)
     cnf.require_all(question.assumptions)
     claims = question.claims
     cnf.require_one_false(claims if members is None else map(claims.__getitem__, members))
@@ -58,5 +63,10 @@ def stored(decision: Decision) -> dict[str, Any]:
 def restored(witness: Any, rulebook: Rulebook) -> Decision:
     """The decision of a stored witness. Raises `LookupError` or `TypeError` if it is none."""
     concepts, selected = frozenset(witness["concepts"]), dict(witness["selected"])
+    if not concepts.issubset(rulebook.concepts):
+        raise LookupError("a witness has an unknown concept")
     rules = {task: rulebook.task_by_name[task].rule_by_id[selected[task]] for task in selected}
-    return Decision(concepts, selected, {task: rules[task].fires(concepts) for task in rules})
+    true = set(concepts)
+    for unit in rulebook.units_of(rules.keys()):
+        true.update([task.name for task in unit if rules[task.name].fires(true)])
+    return Decision(concepts, selected, {task: task in true for task in rules})

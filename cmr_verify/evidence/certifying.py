@@ -45,7 +45,7 @@ def check_folder(folder: PathLike) -> None:
         raise InputError(f"{folder} holds something other than a certificate", "name a new folder")
 
 
-def write(
+def certify(
     folder: PathLike, report: Report, files: Sequence[PropertyFile], timeout: float | None
 ) -> Certificate:
     """Write the certificate. The report comes back with a warning where that failed."""

@@ -1,20 +1,27 @@
 """Whether recorded decisions are ones that the theory, the assumptions and the properties allow."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import compress
+from decimal import Decimal
+from functools import cache
+from math import isnan
 
-from cmr_verify.checking.impact import breaking_rows
-from cmr_verify.checking.questions import questions
+from cmr_verify.checking.questions import questions, theory_for
+from cmr_verify.engines.batching import batched_goals
 from cmr_verify.errors import InputError, some_of
 from cmr_verify.evidence.results import Conformance, Deviation
+from cmr_verify.evidence.selections import Problem, selection_problems
 from cmr_verify.language.properties import PropertyFile, Statement
+from cmr_verify.logic.formula import Formula, conjunction, disjunction
 from cmr_verify.logic.printing import format_name
+from cmr_verify.logic.ranges import somewhere
 from cmr_verify.logic.scope import Scope
 from cmr_verify.logic.tables import Inputs, pack, unpack
-from cmr_verify.rulebook.model import Rulebook, Task
+from cmr_verify.rulebook.model import Rulebook
+from cmr_verify.rulebook.numbers import Number
 from cmr_verify.traces import Trace
 
+_NOT_OF_ONE_ROW = "one row cannot break a cover, or a property of two inputs"
+_NOT_RECORDED = "the trace lacks the rule: columns that they need"
 _NOT_COMPARED = "whether the concepts are right, or the selector's weights would pick these rules"
 
 
@@ -29,17 +36,18 @@ def conformance(
     untested: dict[str, list[str]] = {}
     for file in files:
         for statement in file.checks:
-            rows = None
             if statement.kind == "cover" or statement.relates_two_inputs:
-                why = "one row cannot break a cover, or a property of two inputs"
-            else:
-                why = "the trace lacks the rule: columns that they need"
-                rows = breaking_rows(next(questions(statement, file.assumptions, theory)), trace)
-            if rows is None:
-                untested.setdefault(why, []).append(statement.name)
+                untested.setdefault(_NOT_OF_ONE_ROW, []).append(statement.name)
+                continue
+            refined, assumed, claims, _ = next(questions(statement, file.assumptions, theory))
+            broken = conjunction([disjunction(batched_goals(claims.negated())), *assumed])
+            if not trace.records(Scope([broken], refined)):
+                untested.setdefault(_NOT_RECORDED, []).append(statement.name)
                 continue
             tested.append(statement.name)
-            found += _deviations([(f"the property {_named(statement)} is false", rows)], trace)
+            inputs = trace.inputs(refined)
+            valid, problems = inputs.valid(), _falsehoods(statement, broken, inputs, trace)
+            found += _deviations(((problem, rows & valid) for problem, rows in problems), trace)
     return Conformance(
         rulebook=rulebook.origin,
         trace=trace.origin,
@@ -71,11 +79,19 @@ def deviations(
     return _deviations(_problems(trace.inputs(rulebook), trace, assumptions), trace)
 
 
-def _named(statement: Statement) -> str:
-    return f"{statement.name} ({statement.source.name}:{statement.line})"
+def _falsehoods(
+    statement: Statement, broken: Formula, inputs: Inputs, trace: Trace
+) -> Iterator[Problem]:
+    """Where it is false, and where that depends on a number that the row does not give."""
+    may = somewhere(broken, inputs, trace.chosen, trace.numbers)
+    open_ = may and may & somewhere(~broken, inputs, trace.chosen, trace.numbers)
+    kind = "assumption" if statement.kind == "assume" else "property"
+    this = f"the {kind} {statement.name} ({statement.source.name}:{statement.line})"
+    yield f"{this} is false", may ^ open_
+    yield f"{this} is false for some numbers in the row's range (add number:NAME columns)", open_
 
 
-def _deviations(problems: Iterable[tuple[str, int]], trace: Trace) -> list[Deviation]:
+def _deviations(problems: Iterable[Problem], trace: Trace) -> list[Deviation]:
     return [
         Deviation(
             problem,
@@ -86,58 +102,28 @@ def _deviations(problems: Iterable[tuple[str, int]], trace: Trace) -> list[Devia
     ]
 
 
-def _problems(
-    inputs: Inputs, trace: Trace, assumptions: Sequence[Statement]
-) -> Iterator[tuple[str, int]]:
-    for group in inputs.rulebook.groups:
+def _problems(inputs: Inputs, trace: Trace, assumptions: Sequence[Statement]) -> Iterator[Problem]:
+    rulebook = inputs.rulebook
+    for group in rulebook.groups:
         problem = f"the concepts break the group {format_name(group.name)} ({group.kind})"
         yield problem, inputs.meets(group) ^ inputs.ones
-    for task in inputs.rulebook.tasks:
-        yield from _task_problems(task, inputs, trace)
-    yield from _selector_problems(inputs, trace)
+    for number in map(rulebook.numbers.get, trace.numbers):
+        if number:
+            problem = f"the concepts do not fit the number {format_name(number.name)}"
+            yield problem, _misplaced(number, trace)
+    yield from selection_problems(inputs, trace)
     for assumption in assumptions:
-        met = inputs.evaluate(assumption.formula, trace.chosen)
-        yield f"the assumption {_named(assumption)} is false", met ^ inputs.ones
+        refined = trace.inputs(theory_for([assumption], rulebook))
+        yield from _falsehoods(assumption, ~assumption.formula, refined, trace)
 
 
-def _task_problems(task: Task, inputs: Inputs, trace: Trace) -> Iterator[tuple[str, int]]:
-    name, true = format_name(task.name), pack(trace.outputs[task.name])
-    picks = trace.selected.get(task.name)
-    if picks is None:
-        wrong = inputs.ones
-        for rule in task.rules:
-            wrong &= inputs.fires(rule) ^ true
-        yield f"{name} is true, but none of its rules fires", wrong & true
-        yield f"{name} is false, but all of its rules fire", wrong & ~true
-        return
-    for rule_id in sorted(set(picks)):
-        rows = pack(map(rule_id.__eq__, picks))
-        if rule_id not in task.rule_by_id:
-            yield f"{name} selects rule {rule_id}, which the rulebook does not have", rows
-            continue
-        wrong = rows & (inputs.fires(task.rule_by_id[rule_id]) ^ true)
-        yield f"{name} is true, but its selected rule {rule_id} does not fire", wrong & true
-        yield f"{name} is false, but its selected rule {rule_id} fires", wrong & ~true
+def _misplaced(number: Number, trace: Trace) -> int:
+    """The rows that give a number, and concepts that say otherwise."""
 
+    @cache
+    def true_of(value: float) -> set[str]:
+        return {name for name, cut in number.cuts.items() if cut.reached(Decimal(str(value)))}
 
-def _selector_problems(inputs: Inputs, trace: Trace) -> Iterator[tuple[str, int]]:
-    """A selector that reads only some concepts makes one choice for rows that agree on them."""
-    rulebook = inputs.rulebook
-    if not rulebook.selector or rulebook.selector.inputs == "embedding":
-        return
-    read = frozenset(rulebook.selector.inputs)
-    seen = [row & read for row in trace.rows]
-    for task in rulebook.tasks:
-        picks, true = trace.selected.get(task.name), pack(trace.outputs[task.name])
-        unexplained = set(seen)
-        for rule in task.rules:
-            if picks is None:
-                misfits = unpack(inputs.fires(rule) ^ true, len(trace))
-            else:
-                misfits = list(map(rule.id.__ne__, picks))
-            unexplained.intersection_update(compress(seen, misfits))
-        shared = {view for view, count in Counter(seen).items() if count > 1} & unexplained
-        problem = (
-            f"rows that look alike to the selector fit no one rule of {format_name(task.name)}"
-        )
-        yield problem, pack(view in shared for view in seen)
+    names = {*number.cuts, number.missing}
+    rows = zip(trace.numbers[number.name], trace.rows, strict=True)
+    return pack(not isnan(value) and true_of(value) != names & row for value, row in rows)

@@ -4,10 +4,12 @@ import json
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from cmr_verify.checking.questions import Question, questions
+from cmr_verify.checking.questions import Question, questions, theory_for
+from cmr_verify.encoding.guards import guard_constraint
 from cmr_verify.encoding.plain import PlainCnf
 from cmr_verify.encoding.theory import group_constraint, groups_of, whole_task
 from cmr_verify.errors import InputError, did_you_mean, some_of
+from cmr_verify.evidence.certificate import encoding
 from cmr_verify.language.properties import PropertyFile
 from cmr_verify.logic.formula import Formula, atom, conjunction, disjunction
 from cmr_verify.logic.scope import Scope
@@ -40,6 +42,7 @@ def file_query(
         raise InputError(
             f"no statement is named {only!r}" if only else "there are only covers", hint
         )
+    rulebook = theory_for([*file.assumptions, *chosen], rulebook)
     asked = [q for statement in chosen for q in questions(statement, file.assumptions, rulebook)]
     claims = [(question, claim) for question in asked for claim in question.claims]
     if instance is not None:
@@ -68,7 +71,7 @@ def _same_setting(one: Question, other: Question) -> bool:
 
 def plain_cnf(query: Query) -> PlainCnf:
     """A query as clauses."""
-    cnf = PlainCnf(query.rulebook)
+    cnf = encoding(query.rulebook)
     for name in query.names:
         cnf.declare(name)
     cnf.require_all(query.formulas)
@@ -92,6 +95,9 @@ def to_smtlib(query: Query) -> str:
         script.require(group_constraint(group))
     for task in rulebook.in_order(scope.tasks):
         script.require(conjunction(whole_task(rulebook.task(task))))
+    for unit in rulebook.units_of(scope.tasks):
+        if unit[0].name in rulebook.guarded:
+            script.require(guard_constraint(unit))
     for formula in query.formulas:
         script.require(formula)
     names = [

@@ -33,7 +33,8 @@ def split(question: Question) -> list[list[int]]:
 
     @cache
     def size(task: str) -> int:
-        return sum(4 + len(rule.positive + rule.negative) for rule in rulebook.task(task).rules)
+        rules = rulebook.task(task).rules + rulebook.task(task).vetoes
+        return sum(4 + len(rule.positive + rule.negative) for rule in rules)
 
     always = frozenset().union(*map(named, (question.claims.template, *question.assumptions)))
     rows = zip(*question.claims.columns, strict=True)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from cmr_verify.checking.results import Assumption, Report
+from cmr_verify.checking.results import Assumption, Report, Result
 from cmr_verify.files import Origin
 
 
@@ -17,6 +17,10 @@ class Certificate:
     uncertified: tuple[str, ...]  # The statements that have no proof there.
 
     @property
+    def results(self) -> tuple[Result, ...]:
+        return self.report.results
+
+    @property
     def ok(self) -> bool:
         return self.report.ok and not self.uncertified
 
@@ -24,14 +28,17 @@ class Certificate:
         return self.ok
 
 
-class Validated(NamedTuple):
-    """A statement, and why it is not certified, if it is not."""
+class Place(NamedTuple):
+    """A statement's name, and where it stands."""
 
     name: str
     file: str
     line: int
-    fault: str | None
-    vacuous: bool = False  # Certified, but with no witness of a premise.
+
+
+class Validated(NamedTuple):
+    statement: Place
+    fault: str | None  # Why it is not certified.
 
 
 @dataclass(frozen=True)
@@ -40,6 +47,7 @@ class Validation:
 
     changes: tuple[str, ...]
     statements: tuple[Validated, ...] = ()
+    vacuous: tuple[Place, ...] = ()  # Certified, but with no witness of a premise.
     assumptions: tuple[Assumption, ...] = ()
     behavioural: tuple[Assumption, ...] = ()  # Those that are about what the model does.
 

@@ -26,7 +26,7 @@ from cmr_verify.evidence.certificate import (
     stem,
     subject,
 )
-from cmr_verify.evidence.results import Validated, Validation
+from cmr_verify.evidence.results import Place, Validated, Validation
 from cmr_verify.files import PathLike, read_text
 from cmr_verify.language.properties import PropertyFile, Statement
 from cmr_verify.logic.evaluate import conforms, evaluate
@@ -51,10 +51,11 @@ def validate(
         return Validation(tuple(changes))
     theory = rulebook if groups else rulebook.without_groups()
     entries = iter(manifest["statements"])
-    outcomes = []
+    outcomes: list[Validated] = []
+    vacuous: dict[Statement, Place] = {}
     for f, file in enumerate(files):
         for s, statement in enumerate(file.checks):
-            entry, fault, vacuous = next(entries, None), None, False
+            entry, fault = next(entries, None), None
             try:
                 if not isinstance(entry, dict) or "witnesses" not in entry:
                     raise _Invalid("it has no certificate")
@@ -64,24 +65,26 @@ def validate(
                     if statement.kind == "cover":
                         _check_cover(question, entry["witnesses"][q])
                         continue
-                    vacuous |= _is_vacuous(question, entry["witnesses"][q][0], strict)
+                    if _is_vacuous(question, entry["witnesses"][q][0], strict):
+                        vacuous[statement] = _place(statement)
                     _check_proofs(question, folder, stem(f, s, q), manifest)
             except (_Invalid, InputError) as error:
                 fault = str(error)
             except (LookupError, TypeError, ValueError):
                 fault = "its witnesses are damaged"
-            outcomes.append(Validated(*_place(statement), fault, vacuous))
+            outcomes.append(Validated(_place(statement), fault))
     extra = ("the manifest lists statements that the files do not have",) * bool(list(entries))
     assumed = {
         Assumption(*_place(each), each.text): assumes_behaviour(each.formula, rulebook)
         for file in files
         for each in (*file.assumptions, *(g for check in file.checks for g in check.given))
     }
-    return Validation(extra, tuple(outcomes), tuple(assumed), tuple(filter(assumed.get, assumed)))
+    behavioural = tuple(filter(assumed.get, assumed))
+    return Validation(extra, tuple(outcomes), tuple(vacuous.values()), tuple(assumed), behavioural)
 
 
-def _place(statement: Statement) -> tuple[str, str, int]:
-    return statement.name, statement.source.name, statement.line
+def _place(statement: Statement) -> Place:
+    return Place(statement.name, statement.source.name, statement.line)
 
 
 def _manifest(path: Path, expected: dict[str, Any]) -> dict[str, Any]:

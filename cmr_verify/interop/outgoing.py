@@ -8,6 +8,7 @@ from importlib import import_module
 from itertools import combinations
 from typing import Any
 
+from cmr_verify.encoding.guards import guard_constraint
 from cmr_verify.encoding.theory import group_constraint, task_definition
 from cmr_verify.errors import InputError
 from cmr_verify.evidence.exporting import plain_cnf, theory_query
@@ -70,7 +71,8 @@ def _convert(
         return operators[{"true": "and", "false": "or"}.get(part.op, part.op)](*args)
 
     theory = (*map(group_constraint, rulebook.groups), *map(task_definition, rulebook.tasks))
-    return fold(conjunction(theory), visit)
+    guards = (guard_constraint(u) for u in rulebook.units if u[0].name in rulebook.guarded)
+    return fold(conjunction((*theory, *guards)), visit)
 
 
 def _library(module: str) -> Any:

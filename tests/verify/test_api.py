@@ -19,7 +19,7 @@ from cmr_verify import (
     entails,
     selected,
 )
-from tests.verify.helpers import ENGINES, FRUIT, FRUIT_JSON, FRUIT_PROP, MNIST
+from tests.verify.helpers import CASES, ENGINES, FRUIT, FRUIT_JSON, FRUIT_PROP, MNIST
 
 
 @pytest.mark.parametrize("engine", [*ENGINES, "all"])
@@ -34,6 +34,19 @@ def test_entails_and_counterexample(engine):
     assert witness.concepts == ("green", "round")
     assert (witness.selected, witness.tasks) == ({"apple": 2}, {"apple": True})
     assert witness.essential == {"green": True, "round": True}
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_comparisons_between_the_cuts(engine):
+    theory = Theory(CASES / "loans/rulebook.json")
+    for _ in range(2):
+        assert entails(theory, "age < 17.5 -> !loan", engine=engine)
+        assert entails(theory, "!gold", assume="age <= 10", engine=engine)
+        assert not entails(theory, "!gold", assume="age <= 18", engine=engine)
+        witness = counterexample(theory, "age < 21 -> !loan", engine=engine)
+        assert "age>=18" in witness.concepts and witness.thresholds == {"age>=21": False}
+    with pytest.raises(InputError, match="without groups"):
+        entails(Theory(theory.rulebook, groups=False), "age < 21 -> !loan")
 
 
 def test_without_groups():

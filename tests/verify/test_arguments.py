@@ -92,7 +92,7 @@ def test_a_result_is_true_only_if_it_is_ok(tmp_path):
     certificate = certify(tmp_path, FRUIT_JSON, FRUIT_PROP)
     validation = validate(certificate.folder, FRUIT_JSON, FRUIT_PROP)
     assert not certificate and not validation and len(certificate.uncertified) == 2
-    assert certificate.uncertified == tuple(s.name for s in validation.statements if s.fault)
+    assert certificate.uncertified == tuple(s.name for s, fault in validation.statements if fault)
     assert validate(tmp_path, FRUIT_JSON, text="red").changes
 
 

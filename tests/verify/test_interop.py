@@ -3,12 +3,14 @@ from itertools import product
 import pytest
 import sympy
 import z3
+from hypothesis import given, settings
 from pysat.solvers import Minisat22
 from sympy.logic import boolalg
 
 from cmr_verify import InputError, Theory, counterexample, entails
 from cmr_verify.language.rules import parse_rulebook
 from tests.verify.helpers import FRUIT, PLAIN, decisions
+from tests.verify.strategies import guarded_rulebooks
 
 MEANINGS = {
     "And": "a & b & c",
@@ -71,12 +73,12 @@ ODD = parse_rulebook("""
 NAMES = [*ODD.position, "selected(y, 1)", "selected(y, 2)", "selected(z, 1)"]
 
 
+def named(decision):
+    return decision.true | {f"selected({y}, {rule})" for y, rule in decision.selected.items()}
+
+
 def assert_same_models(is_model):
-    expected = {
-        frozenset([*d.concepts, *(y for y in d.tasks if d.tasks[y])])
-        | {f"selected({task}, {rule})" for task, rule in d.selected.items()}
-        for d in decisions(ODD)
-    }
+    expected = set(map(named, decisions(ODD)))
     for row in product([False, True], repeat=len(NAMES)):
         values = dict(zip(NAMES, row, strict=True))
         assert is_model(values) == (frozenset(filter(values.get, NAMES)) in expected)
@@ -110,6 +112,29 @@ def test_to_cnf():
         assert_same_models(
             lambda values: solver.solve([number[n] * (2 * values[n] - 1) for n in NAMES])
         )
+
+
+@settings(max_examples=25)
+@given(guarded_rulebooks(most_concepts=3))
+def test_guards_are_exported(book):
+    theory, solver = Theory(book), z3.Solver()
+    cnf, number = theory.to_cnf()
+    solver.add(theory.to_z3())
+    expression = theory.to_sympy()
+    expected = set(map(named, decisions(book)))
+    found = set()
+    while solver.check() == z3.sat:
+        model = solver.model()
+        values = {n: z3.is_true(model.eval(z3.Bool(n), model_completion=True)) for n in number}
+        found.add(frozenset(filter(values.get, values)))
+        solver.add(z3.Or([z3.Bool(name) != value for name, value in values.items()]))
+    assert found == expected
+    with Minisat22(bootstrap_with=cnf) as sat:
+        some = min(expected, key=sorted)
+        for true in (some, *(some ^ {name} for name in number)):
+            values = {sympy.Symbol(name): name in true for name in number}
+            assumed = [v if name in true else -v for name, v in number.items()]
+            assert bool(expression.xreplace(values)) == sat.solve(assumed) == (true in expected)
 
 
 def test_a_name_that_would_be_taken_for_a_selector():

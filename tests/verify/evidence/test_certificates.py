@@ -10,20 +10,24 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from pysat.solvers import Minisat22
 
-from cmr_verify import Rulebook, certify
+from cmr_verify import Rule, Rulebook, Task, certify
 from cmr_verify.checking.questions import Question
 from cmr_verify.checking.runner import Options, run_check
+from cmr_verify.encoding.plain import PlainCnf
+from cmr_verify.encoding.plain_guards import GuardedCnf
 from cmr_verify.evidence import certifying, parts
-from cmr_verify.evidence.certificate import refutation
+from cmr_verify.evidence.certificate import encoding, refutation
 from cmr_verify.evidence.validating import validate
 from cmr_verify.language.properties import load_properties, parse_properties
 from cmr_verify.language.rules import parse_rulebook
 from cmr_verify.logic.family import Family
-from tests.verify.helpers import FRUIT, ROOT, decisions, holds
-from tests.verify.strategies import formulas, rulebooks
+from tests.verify.helpers import CASES, FRUIT, ROOT, decisions, holds
+from tests.verify.strategies import formulas, guarded_rulebooks, rulebooks
 
 # A certificate of format version 1. It must validate in every later release: never rewrite it.
 STORED = Path(__file__).parent / "version_1"
+# The same for version 2, with encoding 2: guards, comparisons, two inputs and a proof in parts.
+GUARDED = STORED.with_name("version_2")
 
 
 @pytest.fixture
@@ -191,7 +195,7 @@ def test_other_files_are_not_written_over(certified, cli):
 
 def test_running_out_of_time_for_a_proof_is_said(tmp_path):
     files = [parse_properties("apple -> round", FRUIT)]
-    certificate = certifying.write(tmp_path, run_check(FRUIT, files, Options()), files, timeout=0)
+    certificate = certifying.certify(tmp_path, run_check(FRUIT, files, Options()), files, timeout=0)
     report = certificate.report
     assert report.ok and not certificate and certificate.uncertified == ("line 1",)
     assert "no certificate was written" in report.results[0].warnings[0]
@@ -201,7 +205,7 @@ def test_running_out_of_time_for_a_proof_is_said(tmp_path):
 @settings(max_examples=150)
 @given(st.data())
 def test_the_plain_encoding_agrees_with_brute_force(data):
-    book = data.draw(rulebooks(most_concepts=4, most_tasks=2))
+    book = data.draw(rulebooks(most_concepts=4, most_tasks=2) | guarded_rulebooks())
     assumed = data.draw(st.lists(formulas(book, 1), max_size=1))
     claim = data.draw(formulas(book))
     for claims in ([claim], [~claim], [claim | ~claim, claim]):
@@ -210,17 +214,98 @@ def test_the_plain_encoding_agrees_with_brute_force(data):
             assert solver.solve() is not holds(claims[-1], book, assumed)
 
 
-@settings(max_examples=40)
+@settings(max_examples=120)
+@given(guarded_rulebooks(most_concepts=3))
+def test_the_models_of_the_plain_encoding_are_the_allowed_decisions(book):
+    expected = {d.true.union(d.selected.items()) for d in decisions(book)}
+    for names in (book.position, reversed(book.position)):
+        cnf = encoding(book)
+        for name in names:
+            cnf.declare(name)
+        atoms = {a[1:] or a[0]: v for a, v in cnf.atoms.items() if len(a) == 1 or a[0] != "fires"}
+        with Minisat22(bootstrap_with=[*cnf.clauses, *([v, -v] for v in atoms.values())]) as solver:
+            found = {
+                frozenset(a for a in atoms if m[atoms[a] - 1] > 0) for m in solver.enum_models()
+            }
+        assert found == expected
+
+
+@settings(max_examples=30)
+@given(rulebooks())
+def test_the_two_encodings_agree_where_there_are_no_guards(book):
+    one, other = PlainCnf(book), GuardedCnf(book)
+    for name in reversed(book.position):
+        assert one.declare(name) == other.declare(name)
+    assert one.dimacs() == other.dimacs()
+
+
+def test_a_long_chain_of_guards_needs_no_stack(tmp_path):
+    def task(i):
+        return Task(f"y{i}", [Rule(1), Rule(2, never=True)], [Rule(1, negative=[f"y{i - 1}"])])
+
+    book = Rulebook(["y0"], [task(i) for i in range(1, 400)])
+    assert certify(tmp_path, book, text="y399 -> y0")
+    assert validate(tmp_path, book, [parse_properties("y399 -> y0", book)], True, False)
+
+
+def test_a_stored_certificate_of_guards_and_comparisons(cli):
+    inputs = (GUARDED / name for name in ("certificate", "rulebook.json", "main.prop"))
+    ran = cli("validate", *inputs, "--strict")
+    assert ran.status == 0 and "VALID: 11 statements certified" in ran.out
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ('"positive": ["defaulted"]', '"positive": ["defaulted", "rich"]'),
+        ('"positive": ["rich"], "priority": 1', '"positive": ["rich"]'),
+        (', "missing": "age=missing"', ""),
+        ('"tasks": ["gold", "plain"]', '"tasks": ["letter", "plain"]'),
+    ],
+)
+def test_weakened_guards_with_forged_hashes(tmp_path, old, new):
+    shutil.copytree(GUARDED, tmp_path, dirs_exist_ok=True)
+    was = Rulebook.load(tmp_path / "rulebook.json").origin.sha256
+    change(tmp_path / "rulebook.json", old, new)
+    book = Rulebook.load(tmp_path / "rulebook.json")
+    change(tmp_path / "certificate/certificate.json", was, book.origin.sha256)
+    files = [load_properties(tmp_path / "main.prop", book)]
+    outcome = validate(tmp_path / "certificate", book, files, True, True)
+    assert not outcome and not outcome.changes
+
+
+def test_a_witness_cannot_pass_a_task_off_as_a_concept(tmp_path):
+    never = Rule(2, never=True)
+    book = Rulebook(["a"], [Task("y", [never]), Task("z", [Rule(1, ["y"], priority=1), never])])
+    files = [parse_properties("cover z", book)]
+    certify(tmp_path, book, files)
+    manifest = json.loads((tmp_path / "certificate.json").read_text())
+    witness = {"instance": 0, "concepts": ["y"], "selected": {"y": 2, "z": 1}}
+    manifest["statements"][0] |= {"verdict": "holds", "witnesses": [[witness]]}
+    (tmp_path / "certificate.json").write_text(json.dumps(manifest))
+    assert validate(tmp_path, book, files, True, False).statements[0].fault
+
+
+@pytest.mark.parametrize("file", ["loans/policy", "numbers/ranges", "pairs/pairs", "road/safety"])
+def test_what_holds_of_the_cases_is_certified(tmp_path, file):
+    book = Rulebook.load((CASES / file).with_name("rulebook.json"))
+    files = [load_properties(CASES / f"{file}.prop", book)]
+    results = certify(tmp_path, book, files).results
+    faults = validate(tmp_path, book, files, True, False).statements
+    assert [fault is None for _, fault in faults] == [r.verdict == "holds" for r in results]
+
+
+@settings(max_examples=60)
 @given(st.data())
 def test_exactly_what_holds_is_certified(tmp_path_factory, data):
-    book = data.draw(rulebooks(most_concepts=4, most_tasks=2))
+    book = data.draw(rulebooks(most_concepts=4, most_tasks=2) | guarded_rulebooks())
     assumed, claim = data.draw(formulas(book, 1)), data.draw(formulas(book, 2))
     assume(any(decisions(book, [assumed])))
     files = [parse_properties(f"assume {assumed}\n{claim}\n!({claim})\ncover {claim}", book)]
     folder = tmp_path_factory.getbasetemp() / "generated"
     report = certify(folder, book, files).report
     faults = validate(folder, book, files, groups=True, strict=False).statements
-    assert [each.fault is None for each in faults] == [r.verdict == "holds" for r in report.results]
+    assert [fault is None for _, fault in faults] == [r.verdict == "holds" for r in report.results]
 
 
 def test_a_large_statement_is_proved_in_parts_that_hold_every_instance(tmp_path, monkeypatch):

@@ -33,6 +33,7 @@ def satisfiable(request, cli, require):
         "language/corners.prop", "eq5/basic.prop", "cebab/reviews.prop", "celeba12/assumed.prop",
         "thresholds/loans.prop", "thresholds/loans.prop --no-groups",
         "mnist_add/through_a_task.prop",
+        "loans/policy.prop", "numbers/ranges.prop", "pairs/pairs.prop", "road/safety.prop",
         pytest.param("mnist_add/sums.prop", marks=pytest.mark.slow),
     ],
 )  # fmt: skip
@@ -54,6 +55,12 @@ def test_whole_files_theories_and_pairs(satisfiable):
     assert not satisfiable(FRUIT_JSON, "-e", "apple -> round\napple -> !yellow\ncover apple")
     assert not satisfiable(FRUIT_JSON, "-e", "rules_ignore(apple, bruised)")
     assert satisfiable(FRUIT_JSON, "-e", "rules_ignore(for_sale, bruised)")
+
+
+def test_comparisons_with_several_constants_share_a_query(satisfiable):
+    book = CASES / "loans/rulebook.json"
+    assert not satisfiable(book, "-e", "assume age < 70\nage < 10 -> !loan\nage <= 17 -> !gold")
+    assert satisfiable(book, "-e", "age < 10 -> !loan\nage <= 18 -> !gold")
 
 
 @pytest.mark.parametrize("form", SOLVERS)
