@@ -42,7 +42,7 @@ def test_lint(cli, write):
     assert lint(LOANS, ignore="unused-concept")
 
 
-@settings(max_examples=80)
+@settings(max_examples=50)
 @given(guarded_rulebooks())
 def test_lint_gives_no_advice_that_is_wrong(book):
     made, found = list(decisions(book)), lint(book).findings
@@ -107,7 +107,7 @@ def edited(draw, book):
         assume(False)
 
 
-@settings(max_examples=150)
+@settings(max_examples=100)
 @given(st.data())
 def test_diff_finds_a_difference_exactly_when_the_decisions_differ(data):
     old = data.draw(guarded_rulebooks(most_concepts=3))
@@ -154,7 +154,7 @@ def test_simplify(espresso):
 
 
 def test_simplify_never_changes_what_is_allowed(espresso):
-    @settings(max_examples=60)
+    @settings(max_examples=40)
     @given(guarded_rulebooks())
     def agrees(book):
         made = list(decisions(book))

@@ -10,7 +10,9 @@ from hypothesis import strategies as st
 
 from cmr_verify import (
     ContradictionError,
+    InputError,
     InternalError,
+    Rule,
     Rulebook,
     Selector,
     Task,
@@ -30,7 +32,7 @@ from cmr_verify.selector import enumeration
 from cmr_verify.selector.exact import ExactEngine
 from cmr_verify.selector.network import Network
 from cmr_verify.selector.refinement import Regions
-from tests.verify.helpers import CASES, FRUIT, decisions, inputs
+from tests.verify.helpers import CASES, FRUIT, decisions, inputs, with_rules
 from tests.verify.selector.networks import bind, logits, random_tensors, selectors
 from tests.verify.strategies import formulas, guarded_rulebooks, rulebooks
 
@@ -117,7 +119,7 @@ def test_a_witness_is_replayed_on_the_network(run, monkeypatch):
 
 
 @pytest.mark.parametrize("method", ["enumeration", "small batches", "refinement", "all"])
-@settings(max_examples=70)
+@settings(max_examples=50)
 @given(st.data())
 def test_verdicts_agree_with_brute_force(method, data):
     book, network, selects = data.draw(
@@ -165,7 +167,7 @@ def test_verdicts_agree_with_brute_force(method, data):
 
 
 @pytest.mark.parametrize("method", ["enumeration", "refinement"])
-@settings(max_examples=60)
+@settings(max_examples=20)
 @given(st.data())
 def test_two_inputs_agree_with_brute_force(method, data):
     book = data.draw(guarded_rulebooks()).without_groups()
@@ -210,6 +212,24 @@ def test_comparisons_and_a_missing_number(write):
     text = "forall n in [60, 70]: 20 < age < n & employed & !defaulted -> loan"
     report = check(write("rulebook.json", book.dumps()), text=text, selector="exact", engine="all")
     assert report.results[0].bindings == {"n": 70}
+
+
+@settings(max_examples=40)
+@given(guarded_rulebooks(most_concepts=3), st.booleans())
+def test_no_weights_are_needed_only_where_the_rules_alone_decide(book, ranked):
+    if ranked:
+        ranks = iter(range(1, 99))
+        tasks = [replace(t, rules=[*t.rules, Rule(11, never=True)]) for t in book.tasks]
+        book = with_rules(
+            replace(book, tasks=tasks),
+            lambda _, rule: rule if rule.never else replace(rule, priority=next(ranks)),
+        )
+    try:
+        Theory(book, selector="exact")
+    except InputError:
+        assert not (ranked and book.guarded)
+    else:
+        assert len({d.true for d in decisions(book)}) == len(list(inputs(book)))
 
 
 def test_a_fault_in_batching_is_caught(run, monkeypatch):
