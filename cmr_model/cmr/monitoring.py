@@ -49,7 +49,7 @@ def _measure(model: CMR, examples: Examples) -> tuple[float, float | None, float
 
     def right(batch: Batch) -> torch.Tensor:
         missing = batch.tasks.isnan()
-        agrees = (model(batch.inputs).tasks == batch.tasks) | missing
+        agrees: torch.Tensor = (model(batch.inputs).tasks == batch.tasks) | missing
         return (agrees.all(1) & ~missing.all(1)).double().mean()
 
     concepts = 0.0 if model.encoder is None else _mean(concept_loss, model, examples)
