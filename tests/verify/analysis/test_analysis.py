@@ -138,17 +138,7 @@ def test_simplify(simplify, cli):
     assert "can be true   !yellow & round" in cli("simplify", FRUIT_JSON, "--task", "apple").out
 
 
-def test_simplify_agrees_with_brute_force(simplify, monkeypatch):
-    class InThisProcess:
-        def apply_async(self, function, arguments):
-            self.get = lambda _: function(*arguments)
-            return self
-
-        def terminate(self):
-            self.get = None
-
-    monkeypatch.setattr(simplifying._Espresso, "_pool", InThisProcess())
-
+def test_simplify_agrees_with_brute_force(simplify, espresso):
     @settings(max_examples=60)
     @given(rulebooks(most_tasks=1))
     def agrees(book):

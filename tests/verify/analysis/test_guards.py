@@ -3,12 +3,10 @@
 import json
 from dataclasses import replace
 
-import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from cmr_verify import ClassSet, Rule, Rulebook, RulebookError, Task, diff, lint, simplify
-from cmr_verify.analysis import simplify as simplifying
 from cmr_verify.logic.evaluate import evaluate
 from tests.verify.helpers import CASES, decisions
 from tests.verify.strategies import guarded_rulebooks
@@ -124,21 +122,6 @@ def test_diff_finds_a_difference_exactly_when_the_decisions_differ(data):
             facts = {c: c in each.concepts for c in old.concepts} | dict(each.essential)
             facts |= {each.task: each.value} if each.task else {}
             assert any(all((name in true) == v for name, v in facts.items()) for true in only)
-
-
-@pytest.fixture
-def espresso(require, monkeypatch):
-    require("pyeda", module=True)
-
-    class InThisProcess:
-        def apply_async(self, function, arguments):
-            self.get = lambda _: function(*arguments)
-            return self
-
-        def terminate(self):
-            self.get = None
-
-    monkeypatch.setattr(simplifying._Espresso, "_pool", InThisProcess())
 
 
 def test_simplify(espresso):
