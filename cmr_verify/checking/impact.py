@@ -50,11 +50,11 @@ def impact(question: Question, trace: Trace, deadline: Deadline) -> Impact:
 def breaking_rows(question: Question, trace: Trace) -> int | None:
     """The rows whose recorded decision breaks a claim; None if the trace does not record enough.
 
-    A row counts if any number within its range would break the claim.
+    A row counts if its number, or where that is not recorded any in its range, breaks the claim.
     """
     broken = disjunction(batched_goals(question.claims.negated()))
     goal = conjunction([broken, *question.assumptions])
     if not trace.records(Scope([goal], question.rulebook)):
         return None
     inputs = trace.inputs(question.rulebook)
-    return inputs.valid() & somewhere(goal, inputs, trace.chosen)
+    return inputs.valid() & somewhere(goal, inputs, trace.chosen, trace.numbers)

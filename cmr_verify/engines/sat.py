@@ -111,8 +111,10 @@ class SlicedSolver(Solver):
             self.size += len(body)
         if task.name in self.rulebook.guarded:
             unit = self.rulebook.unit_of[task.name]
+            for name in self.rulebook.in_order(task.concepts):  # Also where a veto changes nothing.
+                new(name)
             if task is unit[0]:
-                self.require(guard_constraint(unit))  # It mentions all else that is needed.
+                self.require(guard_constraint(unit))
             else:
                 self._variable(unit[0].name)
 

@@ -46,6 +46,6 @@ def test_the_exact_selector():
 
 
 def test_a_certificate(tmp_path, write):
-    book, file = CASES / "thresholds/rulebook.json", write("p.prop", "age < 3 -> age < 25")
-    certify(tmp_path / "c", book, file)
-    assert not unlisted(lambda: validate(tmp_path / "c", book, file), "A certificate")
+    file = write("p.prop", ONE)
+    certify(tmp_path / "c", LOANS, file)
+    assert not unlisted(lambda: validate(tmp_path / "c", LOANS, file), "A certificate")

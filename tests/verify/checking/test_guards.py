@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from cmr_verify import PropertyError, Rulebook, Selector, check
 from cmr_verify.checking.results import NeededGuard
+from cmr_verify.language.rules import parse_rulebook
 from cmr_verify.logic.evaluate import conforms, evaluate
 from cmr_verify.logic.selecting import choose
 from cmr_verify.rulebook.guards import acting
@@ -95,6 +96,11 @@ def test_the_essential_part_is_the_least_that_keeps_the_decision(data):
     if book.needed(book.guarded & witness.tasks.keys()) == witness.tasks.keys():
         for spare in witness.essential:
             assert not keeps({c: v for c, v in witness.essential.items() if c != spare})
+
+
+def test_a_veto_that_changes_nothing_still_brings_its_tasks():
+    book = parse_rulebook("y <- a\nveto z <- y\nz <- false")
+    assert set(result("z", book).witness.tasks) == {"y", "z"}
 
 
 def test_a_counterexample_keeps_the_concepts_of_the_veto_that_acted():

@@ -118,6 +118,9 @@ def test_rows_of_a_trace_that_are_open_count_as_broken(write):
     trace = write("t.csv", "\n".join([",".join([*NUMBERS.concepts, "task:loan=yes"]), *rows]))
     impact = result("age < 30 -> loan != yes", NUMBERS, data=trace).impact
     assert (impact.possible, impact.actual) == (1, 1)
+    lines = zip(trace.read_text().split("\n"), ["number:age", "30", "50", "20"], strict=True)
+    exact = write("n.csv", "\n".join(map(",".join, lines)))
+    assert result("age < 30 -> loan != yes", NUMBERS, data=exact).impact.actual == 0
 
 
 def test_a_witness_lies_between_the_cut_and_the_constant():
