@@ -13,8 +13,11 @@ from cmr_verify.logic.ranges import somewhere
 from cmr_verify.logic.scope import Scope
 from cmr_verify.logic.tables import unpack
 from cmr_verify.perception.copies import Perception
+from cmr_verify.reasons.explainer import Reasons
+from cmr_verify.reasons.results import Reason
 from cmr_verify.repairing.search import find_repair
 from cmr_verify.reports.hazards import error_text, hazard_text
+from cmr_verify.reports.reasons import reason_document, reason_lines
 from cmr_verify.reports.words import counted
 from cmr_verify.rulebook.model import Decision, normal
 from cmr_verify.rulebook.numbers import Cut, column_of, missing_name, read_threshold, value_name

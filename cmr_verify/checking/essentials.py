@@ -7,20 +7,12 @@ from itertools import chain
 
 from cmr_verify.checking.cores import shrink
 from cmr_verify.deadline import Deadline
-from cmr_verify.encoding.guards import allowed
-from cmr_verify.encoding.theory import rule_body
+from cmr_verify.encoding.guards import same_decision
 from cmr_verify.engines.base import Engine, Unsat
 from cmr_verify.logic.formula import (
-    FALSE,
-    TRUE,
     Formula,
-    atom,
-    conjunction,
-    disjunction,
-    fires,
     literal,
     selected,
-    substitute,
 )
 from cmr_verify.logic.scope import Scope
 from cmr_verify.logic.tables import Inputs
@@ -70,24 +62,11 @@ def _under_guards(
     To take the selections as given would hide the cause: a veto's concepts follow from them.
     """
     rulebook = engine.rulebook
-    fixed = {atom(task): TRUE if value else FALSE for task, value in decision.tasks.items()}
-    same = [~instance]
-    for unit in rulebook.units_of(scope.tasks):
-        where = allowed(unit)
-        picks = [(task.name, decision.selected[task.name]) for task in unit]
-        same += [where[pick] for pick in picks if pick in where] or [~disjunction(where.values())]
-        for task, pick in zip(unit, picks, strict=True):
-            for rule in task.rules:
-                fixed[selected(task.name, rule.id)] = TRUE if rule.id == pick[1] else FALSE
-                fixed[fires(task.name, rule.id)] = substitute(rule_body(rule), fixed)
-            if task.name in scope.outputs:
-                same.append(fires(*pick).iff(atom(task.name)))
+    otherwise = ~same_decision(rulebook, decision, scope.outputs, ~instance)
     values = {c: c in decision.concepts for c in rulebook.in_order(scope.concepts)}
     order = sorted(values, key=lambda concept: not values[concept])
     facts = [literal(concept, values[concept]) for concept in order]
-    kept, irreducible = shrink(
-        engine.solve, [~substitute(conjunction(same), fixed)], facts, deadline
-    )
+    kept, irreducible = shrink(engine.solve, [otherwise], facts, deadline)
     return {c: value for c, value in values.items() if literal(c, value) in kept}, irreducible
 
 

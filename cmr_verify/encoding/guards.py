@@ -1,18 +1,21 @@
 """What guards let the selector pick, as formulas."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 
 from cmr_verify.encoding.theory import rule_body
 from cmr_verify.logic.formula import (
     FALSE,
+    TRUE,
     Formula,
     atom,
     conjunction,
     disjunction,
+    fires,
     node,
     selected,
+    substitute,
 )
-from cmr_verify.rulebook.model import Rule, Task, Unit
+from cmr_verify.rulebook.model import Decision, Rule, Rulebook, Task, Unit
 
 Body = Callable[[Task, Rule], Formula]  # Of a rule, or of a veto.
 
@@ -57,3 +60,22 @@ def guard_constraint(unit: Unit, firing: Body = _written, vetoing: Body = _writt
         constraints.append(node("at_most", classes, 1))
         constraints.append(disjunction(where.values()).implies(disjunction(classes)))
     return conjunction(constraints)
+
+
+def same_decision(
+    rulebook: Rulebook, decision: Decision, outputs: Container[str], claim: Formula = TRUE
+) -> Formula:
+    """Over concepts alone: the same rules may be selected, with these outputs and this claim."""
+    fixed = {atom(task): TRUE if value else FALSE for task, value in decision.tasks.items()}
+    same = [claim]
+    for unit in rulebook.units_of(decision.tasks.keys()):
+        where = allowed(unit)
+        picks = [(task.name, decision.selected[task.name]) for task in unit]
+        same += [where[pick] for pick in picks if pick in where] or [~disjunction(where.values())]
+        for task, pick in zip(unit, picks, strict=True):
+            for rule in task.rules:
+                fixed[selected(task.name, rule.id)] = TRUE if rule.id == pick[1] else FALSE
+                fixed[fires(task.name, rule.id)] = substitute(rule_body(rule), fixed)
+            if task.name in outputs:
+                same.append(fires(*pick).iff(atom(task.name)))
+    return substitute(conjunction(same), fixed)

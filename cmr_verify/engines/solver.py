@@ -40,13 +40,21 @@ class Solver(Clauses):
     def prepare(self) -> None:
         """Called once the goals are encoded, before the search."""
 
+    def allows(self, literals: list[int]) -> bool:
+        """Whether there is a model with these literals of formulas that are already encoded."""
+        return search(self._solver, literals, self.deadline)
+
+    def model(self) -> Model:
+        """The one that was just found."""
+        return Model(self._solver.get_model(), self.variables)
+
     def solve(self, goals: Sequence[Formula], deadline: Deadline) -> Model | Unsat:
         """A model of the goals and all that is required. Raises when the time is up."""
         self.deadline = deadline
         cubes = list(map(self.cube, goals))
         self.prepare()
-        if search(self._solver, list(chain(*cubes)), deadline):
-            return Model(self._solver.get_model(), self.variables)
+        if self.allows(list(chain(*cubes))):
+            return self.model()
         if len(goals) == 1:
             return Unsat(goals)
         core = set(self._solver.get_core() or ())

@@ -2,27 +2,9 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import NamedTuple
 
 from cmr_verify.logic.formula import Formula, atom, substitute
 from cmr_verify.rulebook.model import Group, Rulebook
-
-
-class Factor(NamedTuple):
-    """A free concept or a group, which is what one error is about."""
-
-    name: str
-    members: tuple[str, ...]
-    values: tuple[frozenset[str], ...]  # Each way to set them, by the true members.
-
-
-def factor_of(concept: str, theory: Rulebook) -> Factor:
-    """The group of a concept, or else the concept by itself."""
-    group = theory.group_of.get(concept) or Group(concept, "at_most_one", (concept,))
-    names = group.concepts
-    values = [names[: i + 1] if group.kind == "ordered" else [c] for i, c in enumerate(names)]
-    values += [[]] * (group.kind != "exactly_one") + ([[group.missing]] if group.missing else [])
-    return Factor(group.name, group.members, tuple(map(frozenset, values)))
 
 
 class Perception:

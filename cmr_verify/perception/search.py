@@ -15,10 +15,11 @@ from cmr_verify.engines.base import Engine
 from cmr_verify.errors import InternalError
 from cmr_verify.language.expansion import Instances
 from cmr_verify.logic.evaluate import conforms, evaluate
+from cmr_verify.logic.factors import Factor, factor_of
 from cmr_verify.logic.formula import Formula, atom, conjunction, disjunction, literal, node
 from cmr_verify.logic.scope import Scope
 from cmr_verify.logic.tables import Inputs, lowest_bit
-from cmr_verify.perception.copies import Factor, Perception, factor_of
+from cmr_verify.perception.copies import Perception
 from cmr_verify.rulebook.model import Decision, Rulebook
 
 _Errors = frozenset[Misperception]

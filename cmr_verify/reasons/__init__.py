@@ -1,0 +1,1 @@
+"""Why one decision was made, and what would change it."""

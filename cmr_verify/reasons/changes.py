@@ -1,0 +1,85 @@
+"""The fewest changes to an input that rule an outcome out.
+
+The solver proposes an input on which another outcome is possible. If the selector could still give
+the old one there, the solver is told where that very selection is open, and proposes again.
+"""
+
+from collections.abc import Container, Sequence
+
+from cmr_verify.encoding.guards import same_decision
+from cmr_verify.logic.factors import Factor
+from cmr_verify.logic.formula import Formula, atom, conjunction, node
+from cmr_verify.reasons.results import Outcome
+from cmr_verify.reasons.space import Space
+
+
+def _marker(*label: object) -> Formula:
+    """An atom that is no name of the rulebook's."""
+    return node("name", (), label)
+
+
+class Changes:
+    """Away from one outcome. Factors that have a `fixed` concept stay as they are."""
+
+    def __init__(self, space: Space, outcome: Outcome, fixed: Container[str]) -> None:
+        self._space, self._outcome = space, space.gives(outcome)
+        self._solver = solver = space.solver()
+        solver.require(~self._outcome)
+        self._was = {c: solver.literal(_marker("was", c)) for c in space.concepts}
+        self._open = [f for f in space.factors if not any(c in fixed for c in f.members)]
+        self._kept = {factor: _marker("kept", factor) for factor in space.factors}
+        for factor, kept in self._kept.items():
+            same = conjunction(atom(c).iff(_marker("was", c)) for c in factor.members)
+            solver.require(kept.iff(same) if factor in self._open else kept & same)
+
+    def of(self, true: frozenset[str]) -> dict[str, bool] | None:
+        """Among equally few changes: none to a missing value, earlier factors, nearer values."""
+        solver = self._solver
+        given = [variable if c in true else -variable for c, variable in self._was.items()]
+        if not self._possible(given):
+            return None
+        changed = tuple(~self._kept[factor] for factor in self._open)
+        bounds = (solver.literal(node("at_most", changed, k + 1)) for k in range(len(changed)))
+        given.append(next(bound for bound in bounds if self._possible([*given, bound])))
+        groups = (self._space.rulebook.group_of.get(f.members[-1]) for f in self._open)
+        absent = {group.missing for group in groups if group} & (self._space.concepts - true)
+        self._prefer(given, [-solver.atoms[concept] for concept in absent])
+        moved = [
+            factor
+            for factor in reversed(self._open)
+            if not self._prefer(given, [solver.literal(self._kept[factor])])
+        ][::-1]
+        for factor in moved:
+            value = next(
+                v for v in _nearest(factor, true) if self._prefer(given, self._is(factor, v))
+            )
+            true = true.difference(factor.members) | value
+        return self._space.least(self._outcome, true, moved)
+
+    def _is(self, factor: Factor, value: frozenset[str]) -> list[int]:
+        atoms = self._solver.atoms
+        return [
+            atoms[concept] if concept in value else -atoms[concept] for concept in factor.members
+        ]
+
+    def _prefer(self, given: list[int], wish: Sequence[int]) -> bool:
+        """Add these to what is given, if they can be had."""
+        if granted := not wish or self._possible([*given, *wish]):
+            given += wish
+        return granted
+
+    def _possible(self, given: list[int]) -> bool:
+        solver, space = self._solver, self._space
+        while solver.allows(given):
+            still = space.example(self._outcome, solver.model().true_among(solver.atoms))
+            if still is None:
+                return True
+            solver.require(~same_decision(space.rulebook, still, space.scope.tasks))
+        return False
+
+
+def _nearest(factor: Factor, true: frozenset[str]) -> list[frozenset[str]]:
+    """A factor's other values. In a range, those that cross the fewest cuts come first."""
+    own = true.intersection(factor.members)
+    others = (value for value in factor.values if value != own)
+    return sorted(others, key=lambda value: len(value ^ own) if factor.is_ordered else not value)

@@ -1,0 +1,28 @@
+"""What is said of one decision."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from cmr_verify.rulebook.model import Rule
+
+Outcome = tuple[str, ...]  # The true task of a class set or of a task on its own, or none.
+
+
+@dataclass(frozen=True)
+class Reason:
+    """Why a task, or a class set, came out as it did.
+
+    Without `alternatives`, the `facts` force the outcome whatever the other concepts are. Else
+    the selector had a choice, and the facts only keep its choice open. No fact can be spared.
+
+    `changes` forces another outcome, given the rest of the input, and touches the fewest free
+    concepts and groups. It is None where nothing that may be changed does so.
+    """
+
+    tasks: tuple[str, ...]
+    outcome: Outcome
+    rule: tuple[str, Rule] | None  # The one that was selected, unless it is a `never` rule.
+    vetoes: tuple[tuple[str, Rule], ...]  # Those that held back a rule which could have won.
+    facts: Mapping[str, bool]
+    alternatives: tuple[Outcome, ...]
+    changes: Mapping[str, bool] | None

@@ -1,0 +1,109 @@
+"""The inputs of one task or class set, in a solver that is asked about single inputs very often."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Set as AbstractSet
+
+from cmr_verify.deadline import NEVER
+from cmr_verify.engines.naive import Block, search_blocks
+from cmr_verify.engines.sat import SlicedSolver
+from cmr_verify.errors import InternalError
+from cmr_verify.logic.factors import Factor, factor_of
+from cmr_verify.logic.formula import Formula, atom, conjunction, literal
+from cmr_verify.logic.scope import Scope
+from cmr_verify.logic.tables import pack
+from cmr_verify.reasons.results import Outcome
+from cmr_verify.rulebook.model import Decision, Rulebook, Unit
+
+
+class Space:
+    """What a unit's outcome depends on. Its factors have only the concepts that matter."""
+
+    def __init__(self, rulebook: Rulebook, unit: Unit) -> None:
+        self.rulebook, self.names = rulebook, tuple(task.name for task in unit)
+        self.scope = Scope(map(atom, self.names), rulebook)
+        self.concepts = frozenset(self.scope.concepts)
+        whole = dict.fromkeys(factor_of(c, rulebook) for c in rulebook.in_order(self.concepts))
+        self.factors = [factor.within(self.concepts) for factor in whole]
+        self._solver = self.solver()
+        self._replayed: set[object] = set()
+
+    def solver(self) -> SlicedSolver:
+        """A new one, which knows these tasks."""
+        solver = SlicedSolver(self.rulebook, (), NEVER)
+        for name in self.rulebook.in_order(self.scope.tasks):
+            solver.literal(atom(name))
+        solver.prepare()
+        return solver
+
+    def gives(self, outcome: Outcome) -> Formula:
+        """That the tasks come out so."""
+        return conjunction(literal(name, name in outcome) for name in self.names)
+
+    def example(self, goal: Formula, true: AbstractSet[object]) -> Decision | None:
+        """A decision on this input in which the goal is true."""
+        solver = self._solver
+        if not solver.allows([self._literal(goal), *self._values(self.concepts, true)]):
+            return None
+        model, tasks = solver.model().true_among(solver.atoms), self.scope.tasks
+        rules = self.rulebook.task_by_name
+        selected = {y: next(i for i in rules[y].rule_by_id if (y, i) in model) for y in tasks}
+        return Decision(self.concepts & model, selected, {y: y in model for y in tasks})
+
+    def least(
+        self, goal: Formula, true: frozenset[str], among: Sequence[Factor]
+    ) -> dict[str, bool]:
+        """Facts about these factors that, with the input's others, leave the goal no model.
+
+        They depend on nothing but the answers, so an input gets the same ones in any company.
+        """
+        allows = self._solver.allows
+        values = {factor: self._values(factor.members, true) for factor in self.factors}
+        fixed = [
+            self._literal(goal),
+            *(v for f in self.factors if f not in among for v in values[f]),
+        ]
+        needed = list(among)
+        for factor in reversed(among):
+            if not allows([*fixed, *(v for f in needed if f is not factor for v in values[f])]):
+                needed.remove(factor)
+        concepts = [c for factor in needed for c in self._narrowest_first(factor, true)]
+        facts = dict(zip(concepts, self._values(concepts, true), strict=True))
+        for concept in concepts:
+            if not allows([*fixed, *(v for c, v in facts.items() if c != concept)]):
+                del facts[concept]
+        found = {concept: concept in true for concept in self.rulebook.in_order(facts)}
+        rest = {c: c in true for f in self.factors if f not in among for c in f.members}
+        self._replay(goal, true, found | rest)
+        return found
+
+    def _narrowest_first(self, factor: Factor, true: frozenset[str]) -> list[str]:
+        """So that a range is left as wide as it can be, and a category is named by its value."""
+        reached = [concept for concept in factor.members if concept in true]
+        return [concept for concept in factor.members if concept not in true] + reached[::-1]
+
+    def _literal(self, goal: Formula) -> int:
+        found = self._solver.literal(goal)
+        self._solver.prepare()
+        return found
+
+    def _values(self, concepts: Iterable[str], true: AbstractSet[object]) -> list[int]:
+        atoms = self._solver.atoms
+        return [atoms[concept] if concept in true else -atoms[concept] for concept in concepts]
+
+    def _replay(self, goal: Formula, true: frozenset[str], facts: Mapping[str, bool]) -> None:
+        """On the rulebook itself: the input, and each one that fits the facts a change away."""
+        if (key := (goal, *facts.items())) in self._replayed:
+            return
+        near = [true] + [
+            true.difference(factor.members) | value
+            for factor in self.factors
+            for value in factor.values
+            if all(facts.get(c, c in value) == (c in value) for c in factor.members)
+        ]
+        tables = {concept: pack(concept in each for each in near) for concept in self.concepts}
+        scope = Scope([goal], self.rulebook, self.scope)
+        if search_blocks([Block(self.rulebook, tables, len(near))], scope, [goal], NEVER):
+            raise InternalError("a reason does not replay on the rulebook")
+        if len(self._replayed) > 1 << 14:
+            self._replayed.clear()
+        self._replayed.add(key)
