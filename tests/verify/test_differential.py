@@ -11,6 +11,7 @@ from cmr_verify.checking import cores
 from cmr_verify.engines import batching, naive, sat, smt
 from cmr_verify.engines.base import Unsat
 from cmr_verify.engines.lookahead import look_ahead
+from cmr_verify.language.rules import parse_rulebook
 from cmr_verify.logic.evaluate import evaluate
 from cmr_verify.logic.formula import atom, conjunction, disjunction, literal
 from tests.verify.helpers import ENGINES, decisions
@@ -158,6 +159,11 @@ def test_printing_then_parsing_returns_the_formula(data):
     rulebook = data.draw(rulebooks(odd_names.filter(lambda name: name not in ("true", "false"))))
     formula = data.draw(formulas(rulebook, 4))
     assert Theory(rulebook).formula(str(formula)) is formula
+
+
+def test_a_look_at_the_rules_confirms_every_clause():
+    book = parse_rulebook("concepts: [a, b, c]\ny <- c")
+    assert check(book, text="cover y & (!a | !b) & (a | !c) & (b | !c) & (c | a)").exit_status == 1
 
 
 @settings(max_examples=300)

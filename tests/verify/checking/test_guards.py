@@ -17,6 +17,7 @@ from cmr_verify.rulebook.guards import acting
 from cmr_verify.rulebook.model import Decision
 from tests.verify.helpers import (
     CASES,
+    ENGINES,
     choice,
     choosers,
     decisions,
@@ -41,6 +42,27 @@ def test_replay_accepts_the_allowed_decisions_and_no_others(book):
             picks, tasks = (dict(zip(names, each, strict=True)) for each in (ids, values))
             decision = Decision(true, picks, tasks)
             assert conforms(book, decision) == (decision in allowed)
+
+
+@pytest.mark.parametrize(
+    ("true", "selected"),
+    [
+        ("age>=18 rich", {"loan": 3, "gold": 2, "plain": 1}),  # A priority rule is passed over.
+        ("age>=18 rich", {"loan": 1, "gold": 1, "plain": 1}),  # Two classes.
+        ("age>=18 rich", {"loan": 1, "gold": 2, "plain": 2}),  # None, although one could be.
+        ("rich", {"loan": 1, "gold": 1, "plain": 2}),  # A veto is ignored.
+    ],
+)
+def test_replay_refuses_what_a_guard_forbids(true, selected):
+    tasks = {task: rule_id == 1 for task, rule_id in selected.items()}
+    assert not conforms(LOANS, Decision(frozenset(true.split()), selected, tasks))
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_small_class_sets(engine):
+    book = parse_rulebook("classes k: [y, z]\ny <- !a\nz <- !a\nw <- y (priority 1)\nw <- false")
+    text = "!a -> y ^ z\na -> !(y | z)\nfires(w, 1) <-> y\ncover y\ncover z & !a"
+    assert check(book, text=text, engine=engine)
 
 
 def test_a_witness_must_list_the_tasks_that_guards_need():

@@ -261,6 +261,11 @@ def test_two_inputs_may_differ_between_the_cuts(text, verdict):
     assert result(text, DECLARED, engine="all").verdict == verdict
 
 
+def test_a_missing_flag_under_any_name_is_pointed_out():
+    book = parse_rulebook('group x: ordered ["x>=1"] missing absent\ny <- absent')
+    assert "the rules read absent" in result('independent(y, "x>=1")', book).warnings[0]
+
+
 def test_a_missing_number_has_no_order():
     with pytest.raises(PropertyError, match="no order"):
         check(DECLARED, text='increasing(odd, group(age), "age=missing")')
@@ -285,6 +290,7 @@ def test_a_missing_number_has_no_order():
         ('independent(odd, "age>=45")', BAND, None),
         ("increasing(odd, group(age))", BAND, None),
         ("independent(loan, job)", BAND, None),
+        ("property given age < 45: independent(loan, group(age))", BAND, None),
     ],
 )
 def test_a_concept_of_the_column_that_is_left_out_is_pointed_out(text, book, reader):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 
-from cmr_verify import Group, Rule, Rulebook, RulebookError, Selector, Task, selected
+from cmr_verify import ClassSet, Group, Rule, Rulebook, RulebookError, Selector, Task, selected
 from cmr_verify.rulebook.numbers import Cut, column_of, decimal_text, read_threshold
 from tests.verify.helpers import CASES, ROOT
 from tests.verify.strategies import guarded_rulebooks, odd_names
@@ -103,6 +103,11 @@ def test_a_task_needs_its_class_set_and_what_its_guards_name():
     road = Rulebook.load(CASES / "road/rulebook.json")
     assert road.needed(["horn"]) == {"horn", "go", "stop", "swerve"}
     assert [len(unit) for unit in road.units_of(road.needed(["horn"]))] == [3, 1]
+
+
+def test_new_names_are_compared_in_nfc():
+    assert ClassSet("e\u0301", ["e\u0301", "y"]) == ClassSet("\xe9", ("\xe9", "y"))
+    assert Group("g", "ordered", ["a"], "e\u0301").missing == "\xe9"
 
 
 def test_numpy_values_are_taken_as_they_read():
