@@ -61,7 +61,7 @@ def test_replay_refuses_what_a_guard_forbids(true, selected):
 @pytest.mark.parametrize("engine", ENGINES)
 def test_small_class_sets(engine):
     book = parse_rulebook("classes k: [y, z]\ny <- !a\nz <- !a\nw <- y (priority 1)\nw <- false")
-    text = "!a -> y ^ z\na -> !(y | z)\nfires(w, 1) <-> y\ncover y\ncover z & !a"
+    text = "!a -> y ^ z\na -> !(y | z)\nfires(w, 1) <-> y\nw <-> y\ncover y\ncover z & !a"
     assert check(book, text=text, engine=engine)
 
 

@@ -99,6 +99,15 @@ def test_redundancy_tolerates_one_error_and_not_two():
     assert hazards(TWO_SENSORS, text="camera -> !go", errors=0)
 
 
+def test_each_instance_has_its_own_hazards_and_they_may_overlap():
+    book = parse_rulebook("go <- !a & !b & !c\nwait <- !a & d")
+    pairs = "forall p in [a, b, c], q in [a, b, c] where p != q: p & q -> !go"
+    assert len(texts(book, pairs, errors=2)) == 3
+    (result,) = hazards(book, text="forall y in tasks, v in [a, d]: v & a -> !y").results
+    assert [hazard.bindings for hazard in result.hazards] == [{"y": "go", "v": "a"}]
+    assert len(texts(book, "forall v in [a, b, c]: v -> !go")) == 3
+
+
 def test_a_number_is_taken_for_another_range():
     assert texts(LOANS, "age < 16 -> !loan", engine="all") == [
         "age < 18 taken for 18 <= age < 65",
