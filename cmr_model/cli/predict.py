@@ -20,6 +20,7 @@ from cmr_verify.cli.toolkit import facts_text, report_document
 from cmr_verify.toolkit import (
     VERSION_COLUMN,
     Decision,
+    column_of,
     format_rule,
     format_veto,
     some_of,
@@ -28,6 +29,7 @@ from cmr_verify.toolkit import (
 
 if TYPE_CHECKING:
     from cmr_model import Predictions
+    from cmr_model.core.samples import Raw
 
 
 @click.command()
@@ -60,12 +62,13 @@ def predict(
     encoder = own_encoder.build(encoder_from)
     model = load_model(run, deciding, trace, encoder=encoder, **requirement)
     examples, undecided = sources.decidable(model, data, layout, deciding["held_out"])
-    predictions = model.predict(examples, **overriding(examples, data, deciding))
+    overrides = overriding(examples, data, deciding)
+    predictions = model.predict(examples, **overrides)
     listed = [{"row": row, "reason": reason} for row, reason in undecided.items()]
     more = {"undecided": listed} if listed else {}
     if has_rules(model):
         if trace:
-            _write_trace(trace, model.rulebook, predictions, examples)
+            _write_trace(trace, model, predictions, examples.raw, bool(overrides))
         _show(model, predictions, output_format, more)
     else:
         senn.show_explanations(model, predictions, output_format, more)
@@ -76,9 +79,17 @@ def predict(
     return 2 if undecided else 0
 
 
-def _write_trace(trace: Path, rulebook: Rulebook, predictions: Predictions, examples: Any) -> None:
-    write_trace(trace, rulebook, predictions.decisions())
-    if unread := [name for name, rows in examples.raw.unread.items() if rows.any()]:
+def _write_trace(
+    trace: Path, model: Any, predictions: Predictions, raw: Raw, overridden: bool
+) -> None:
+    """With the raw numbers that a required file compares between cuts, if they decided."""
+    files = model._proof.files if model._proof and not overridden else ()
+    statements = (each for file in files for each in (*file.assumptions, *file.checks))
+    parts = (part for each in statements for part in (each, *each.given))
+    compared = {column_of(name) for part in parts for name in part.thresholds}
+    numbers = {name: raw.numbers[name].tolist() for name in raw.numbers if name in compared}
+    write_trace(trace, model.rulebook, predictions.decisions(), numbers)
+    if unread := [name for name, rows in raw.unread.items() if rows.any()]:
         warn(f"the trace has made-up values where the input has none, for {some_of(unread, 5)}")
 
 

@@ -12,6 +12,7 @@ import pytest
 from cmr_model import load
 from cmr_model.cli import cli
 from cmr_verify import InputError
+from cmr_verify.cli import cli as verifier
 from cmr_verify.cli.running import status_of
 from tests.model.tables.helpers import FAULTS
 
@@ -99,6 +100,18 @@ def test_a_column_that_an_assumption_names_is_required(lender, predict, write):
 def test_a_trace_says_which_of_its_values_are_made_up(lender, predict, write, tmp_path):
     _, _, err = predict(lender, write("work,rich\npaid,1\n"), "--trace", tmp_path / "trace.csv")
     assert "made-up values" in err and "sex=f" in err
+
+
+def test_a_trace_has_the_numbers_that_settle_a_required_comparison(predict, write, tmp_path):
+    run = train(
+        FAULTS / "one-blank-cell/train.csv", tmp_path / "run", "--ignore=o", "--cut=fare=50"
+    )
+    claim, trace = write('assume fare >= 3\n"y=1" -> fare >= 20', "f.prop"), tmp_path / "trace.csv"
+    rows = write("fare\n5\n60\n")
+    for options, status in (([], 1), (["--require", claim], 0)):
+        assert predict(run, rows, "--trace", trace, *options)[0] == 0
+        words = ["conform", run / "rulebook.json", trace, claim]
+        assert status_of(verifier, list(map(str, words))) == status
 
 
 def test_an_unseen_category_is_not_proved_where_a_property_names_its_column(lender, predict, write):
