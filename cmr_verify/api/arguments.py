@@ -14,7 +14,7 @@ from cmr_verify.traces import Trace, parse_trace, read_trace
 
 RulebookLike = Rulebook | PathLike
 Properties = PathLike | PropertyFile | Iterable[PathLike | PropertyFile]
-Rows = PathLike | Any  # Or a DataFrame with the columns of a trace.
+TraceLike = PathLike | Any  # Or a DataFrame with the columns of a trace.
 
 
 def listed(items: Any, what: str) -> list[Any]:
@@ -61,7 +61,7 @@ def files_of(
     return files
 
 
-def trace_of(rows: Rows | None, rulebook: Rulebook) -> Trace | None:
+def trace_of(rows: TraceLike | None, rulebook: Rulebook) -> Trace | None:
     """A DataFrame is read as the file that it would save, so its first row is line 2."""
     if rows is None or isinstance(rows, Trace):
         return rows

@@ -2,8 +2,8 @@
 
 from cmr_verify.api.arguments import (
     Properties,
-    Rows,
     RulebookLike,
+    TraceLike,
     files_of,
     rulebook_of,
     seconds,
@@ -27,7 +27,7 @@ def check(
     selector: str = "free",
     explain: bool = False,
     counterexamples: int = 1,
-    data: Rows | None = None,
+    data: TraceLike | None = None,
 ) -> Report:
     """Check property files, or the `text` of one, as `cmr-verify check` does."""
     loaded = rulebook_of(rulebook)

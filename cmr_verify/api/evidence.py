@@ -2,8 +2,8 @@
 
 from cmr_verify.api.arguments import (
     Properties,
-    Rows,
     RulebookLike,
+    TraceLike,
     files_of,
     path_of,
     rulebook_of,
@@ -62,7 +62,7 @@ def validate(
 
 def conform(
     rulebook: RulebookLike,
-    trace: Rows,
+    trace: TraceLike,
     *properties: Properties,
     text: str | None = None,
     groups: bool = True,

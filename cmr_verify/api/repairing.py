@@ -2,8 +2,8 @@
 
 from cmr_verify.api.arguments import (
     Properties,
-    Rows,
     RulebookLike,
+    TraceLike,
     files_of,
     rulebook_of,
     seconds,
@@ -17,7 +17,7 @@ def repair(
     rulebook: RulebookLike,
     *properties: Properties,
     text: str | None = None,
-    data: Rows | None = None,
+    data: TraceLike | None = None,
     allow_dropping: bool = False,
     timeout: float | None = 300,
     guards: bool = False,

@@ -18,7 +18,7 @@ from cmr_verify.language.properties import (
     as_assumption,
     parse_formula,
 )
-from cmr_verify.language.vocabulary import Vocabulary
+from cmr_verify.language.vocabulary import Names
 from cmr_verify.logic.formula import Formula, literal
 from cmr_verify.rulebook.model import Decision, Rulebook, normal
 from cmr_verify.selector import real_selector
@@ -55,7 +55,7 @@ class Theory:
         self._start()
 
     def _start(self) -> None:
-        self._vocabulary = Vocabulary(self._rulebook)
+        self._vocabulary = Names(self._rulebook)
         self._parse = lru_cache(_KEPT_TEXTS)(partial(parse_formula, vocabulary=self._vocabulary))
         self._engines: dict[tuple[object, ...], Engine] = {}
         self._lock = threading.Lock()

@@ -17,7 +17,7 @@ from cmr_verify.language.sets import is_set, size
 from cmr_verify.language.source import Source
 from cmr_verify.language.syntax import Bracketed, Call, Chain, Connective, Node, Quantifier, Word
 from cmr_verify.language.terms import Binding, Compiled, Memo, Value, Variable
-from cmr_verify.language.vocabulary import Vocabulary
+from cmr_verify.language.vocabulary import Names
 from cmr_verify.logic.family import Family, hole
 from cmr_verify.logic.formula import (
     COUNTS,
@@ -48,7 +48,7 @@ class Instances(NamedTuple):
         return dict(zip(self.variables, self.values[index], strict=True))
 
 
-def expand(body: Node, source: Source, vocabulary: Vocabulary) -> Formula:
+def expand(body: Node, source: Source, vocabulary: Names) -> Formula:
     """One formula, with every quantifier expanded."""
     expansion = _Expansion(source, vocabulary, body.at)
     formula = expansion.closed(body)
@@ -57,7 +57,7 @@ def expand(body: Node, source: Source, vocabulary: Vocabulary) -> Formula:
 
 
 def expand_instances(
-    body: Node, source: Source, vocabulary: Vocabulary, may_relate: bool = False
+    body: Node, source: Source, vocabulary: Names, may_relate: bool = False
 ) -> Instances:
     """A statement's body, split at its leading `forall`s. A property's may relate two inputs."""
     expansion = _Expansion(source, vocabulary, body.at)
@@ -124,7 +124,7 @@ class _Binder:
 class _Expansion(Comparisons):
     """Compiles the formulas of one statement, and holds it to the limits."""
 
-    def __init__(self, source: Source, vocabulary: Vocabulary, at: int) -> None:
+    def __init__(self, source: Source, vocabulary: Names, at: int) -> None:
         super().__init__(source, vocabulary)
         self.at = at
         self.whole: Node | None = None  # The one node that may relate two inputs.

@@ -18,7 +18,7 @@ from cmr_verify.language.sets import Sets
 from cmr_verify.language.source import Source
 from cmr_verify.language.syntax import Declaration, Number, Word
 from cmr_verify.language.tokens import split_statements, tokenize
-from cmr_verify.language.vocabulary import Vocabulary
+from cmr_verify.language.vocabulary import Names
 from cmr_verify.logic.family import Family
 from cmr_verify.logic.formula import RELATIONS, Formula, conjunction
 from cmr_verify.logic.printing import format_formula, format_name
@@ -88,7 +88,7 @@ def parse_properties(text: str, rulebook: Rulebook, name: str = "<text>") -> Pro
     return reader.finish(reader.read(Source(name, text), sha256(text), Path()))
 
 
-def parse_formula(text: str, vocabulary: Vocabulary) -> Formula:
+def parse_formula(text: str, vocabulary: Names) -> Formula:
     """Read one formula. Leading `forall`s must leave an instance, as in a statement."""
     source = Source("<formula>", text)
     parser = Parser(source, tokenize(source), vocabulary.rulebook.position)
@@ -116,7 +116,7 @@ def check_version(source: Source, number: Number) -> None:
 
 class _Reader:
     def __init__(self, rulebook: Rulebook) -> None:
-        self.vocabulary = Vocabulary(rulebook)
+        self.vocabulary = Names(rulebook)
         self.file = PropertyFile()
         self.opened: set[str] = set()
         self.named: dict[str, Statement] = {}

@@ -11,7 +11,7 @@ from cmr_verify.errors import InputError, did_you_mean
 from cmr_verify.language.source import Source
 from cmr_verify.language.syntax import Call, Listing, Node, Range, Word
 from cmr_verify.language.terms import Binding, Compiled, Terms, Value
-from cmr_verify.language.vocabulary import Vocabulary
+from cmr_verify.language.vocabulary import Names
 
 T = TypeVar("T")
 
@@ -31,7 +31,7 @@ def size(values: Sequence[Value]) -> int:
 class Sets(Terms):
     """Compiles the sets of one statement."""
 
-    def __init__(self, source: Source, vocabulary: Vocabulary) -> None:
+    def __init__(self, source: Source, vocabulary: Names) -> None:
         super().__init__(source)
         self.vocabulary = vocabulary
         self.with_missing = False  # Whether a group that is compiled now includes its `missing`.

@@ -14,7 +14,7 @@ _THRESHOLD = re.compile(r"(.+?)\s*[<>=]+\s*[-+.\d][^<>=]*")
 _SHOW = "cmr-verify show RULEBOOK --full lists the concepts and tasks"
 
 
-class Vocabulary:
+class Names:
     """Looks names up. Its errors have no place; the caller adds that."""
 
     def __init__(self, rulebook: Rulebook) -> None:

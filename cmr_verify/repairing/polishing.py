@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from cmr_verify.repairing.cubes import Cube, Shares, cube_of, distance, with_body
 from cmr_verify.repairing.demands import Demands
-from cmr_verify.repairing.rows import Rows
+from cmr_verify.repairing.rows import RowPrices
 from cmr_verify.rulebook.model import Rule, Rulebook, Task
 
 # The work that it may do in all. Counting it, not timing it, keeps the result reproducible.
@@ -29,7 +29,7 @@ class Price(NamedTuple):
 class Polisher:
     """Keeps the best valid repair that it has been shown or has found."""
 
-    def __init__(self, first: Rulebook, demands: Demands, rows: Rows | None) -> None:
+    def __init__(self, first: Rulebook, demands: Demands, rows: RowPrices | None) -> None:
         self._demands = demands
         self._rows = rows
         self._original = demands.sketch.rulebook

@@ -47,7 +47,7 @@ class Stakes(NamedTuple):
         return self.inputs.body(*([c for c, v in cube if v == side] for side in (True, False)))
 
 
-class Rows:
+class RowPrices:
     """Tells the sketch the price of a row only once a candidate has lost it. Rows are bits."""
 
     def __init__(self, trace: Trace, demands: Demands) -> None:

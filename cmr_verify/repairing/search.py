@@ -17,7 +17,7 @@ from cmr_verify.language.properties import PropertyFile
 from cmr_verify.repairing.demands import Demands
 from cmr_verify.repairing.polishing import Polisher
 from cmr_verify.repairing.results import Edit, Repair, Role, role_of
-from cmr_verify.repairing.rows import Rows
+from cmr_verify.repairing.rows import RowPrices
 from cmr_verify.repairing.sketch import Allowed, Sketch
 from cmr_verify.rulebook.model import Rulebook
 from cmr_verify.traces import Trace
@@ -59,7 +59,7 @@ def find_repair(
             + ("; vetoes and rules with a priority stay as they are" if rulebook.guarded else "")
             + "; repair --guards adds guards in place of edits",
         )
-    rows = None if trace is None else Rows(trace, demands)
+    rows = None if trace is None else RowPrices(trace, demands)
     best, cheapest = _improved(first, demands, rows)
     repaired = untied(best, rulebook)
     if not cheapest:
@@ -92,7 +92,7 @@ def _newly_vacuous(files: Sequence[PropertyFile], before: Report, after: Report)
     ]
 
 
-def _improved(first: Rulebook, demands: Demands, rows: Rows | None) -> tuple[Rulebook, bool]:
+def _improved(first: Rulebook, demands: Demands, rows: RowPrices | None) -> tuple[Rulebook, bool]:
     """The best repair that bounded work finds, and whether none can cost less.
 
     The first repair has the fewest edits, so without rows only ties are left to settle.
