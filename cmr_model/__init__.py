@@ -7,6 +7,7 @@ from cmr_model import _moved
 
 if TYPE_CHECKING:
     from cmr_model.api import load, train
+    from cmr_model.api.estimator import CMRClassifier
     from cmr_model.audit.auditing import measure_stability
     from cmr_model.audit.report import Audit
     from cmr_model.cmr.model import CMR
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from cmr_model.core.progress import EpochReport
     from cmr_model.core.settings import Settings
     from cmr_model.core.vocabulary import Vocabulary
+    from cmr_model.rules.model import RuleListModel
     from cmr_model.runtime.enforcement import Enforcement
     from cmr_model.senn.explainer import SelfExplainer
     from cmr_model.senn.explanations import Explanations
@@ -26,6 +28,7 @@ __all__ = [
     "CMR",
     "Audit",
     "Batch",
+    "CMRClassifier",
     "Enforcement",
     "EpochReport",
     "Evaluation",
@@ -34,6 +37,7 @@ __all__ = [
     "Predictions",
     "Reasoner",
     "RequirementError",
+    "RuleListModel",
     "Scores",
     "SelfExplainer",
     "Settings",
@@ -48,6 +52,7 @@ _HOMES = {
     "Audit": "audit.report",
     "Batch": "training.examples",
     "CMR": "cmr.model",
+    "CMRClassifier": "api.estimator",
     "Enforcement": "runtime.enforcement",
     "EpochReport": "core.progress",
     "Evaluation": "core.evaluation",
@@ -56,6 +61,7 @@ _HOMES = {
     "Predictions": "core.predictions",
     "Reasoner": "cmr.reasoner",
     "RequirementError": "core.errors",
+    "RuleListModel": "rules.model",
     "Scores": "core.evaluation",
     "SelfExplainer": "senn.explainer",
     "Settings": "core.settings",

@@ -11,6 +11,7 @@ from cmr_verify.language.rules import format_rule, format_veto, parse_rule, pars
 from cmr_verify.logic.pairs import operands
 from cmr_verify.logic.ranges import somewhere
 from cmr_verify.logic.scope import Scope
+from cmr_verify.logic.selecting import choose
 from cmr_verify.logic.tables import unpack
 from cmr_verify.perception.copies import Perception
 from cmr_verify.reasons.explainer import Reasons

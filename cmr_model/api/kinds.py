@@ -40,6 +40,7 @@ class Kind:
 
 KINDS = {
     "cmr": Kind("a CMR", "cmr.reasoner:Reasoner", Settings, True, recipes),
+    "rules": Kind("a rule list", "rules.model:RuleListModel", Settings, False),
     "senn": Kind(
         "a SENN", "senn.explainer:SelfExplainer", SennSettings, True, lambda: RECIPE_NAMES
     ),

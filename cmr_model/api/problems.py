@@ -6,12 +6,16 @@ from pathlib import Path
 from typing import Any
 
 from cmr_model.api.kinds import KINDS
+from cmr_model.api.plain import PlainTable
 from cmr_model.core.problem import Problem
 from cmr_model.core.splits import split
 from cmr_model.runtime import sources
 from cmr_model.runtime.model import Data, Model
 from cmr_model.runtime.specification import Specification
 from cmr_model.tables.choices import Choices
+from cmr_model.tables.files import read_training
+from cmr_model.tables.schema import Schema
+from cmr_model.tables.sources import holds_arrays
 from cmr_model.tables.table import Layout
 from cmr_verify import InputError
 from cmr_verify.toolkit import PathLike
@@ -46,6 +50,22 @@ class Source:
         rest, validation = split(rest, validation_share, seed)
         return replace(problem, train=rest, validation=validation, test=test).map(kind._native)
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is a table whose columns are the concepts, and not inputs to predict them."""
+        predicted = self.choices.concepts or self.choices.text or self.choices.image
+        if self.data_dir is not None or predicted or holds_arrays(self.data):
+            return False
+        return self.schema is None or not Schema.load(self.schema).having("input")
+
+    def plain(self, kind: type[Model], seed: int) -> PlainTable:
+        """A plain table, split as for this kind of model."""
+        self._require_no_stray_recipe(kind)
+        data = read_training(self.data, self.choices, self.layout, self.schema)
+        if self.specification:
+            data = data.keeping(self.specification.cuts(data.schema.vocabulary()))
+        return PlainTable(data, self.shares(kind), seed)
+
     def shares(self, kind: type[Model]) -> tuple[float, float]:
         """Of all rows, that for testing; of the rest, that for validation."""
         test, validation = kind._held_out_shares
@@ -65,7 +85,7 @@ class Source:
             return
         name = str(self.data)
         owners = [key for key, each in KINDS.items() if name in each.recipes()]
-        if owners and kind.kind not in owners:
+        if owners and {"rules": "cmr"}.get(kind.kind, kind.kind) not in owners:
             fact = f"the recipe {name} is for {KINDS[owners[0]].title}"
             raise InputError(fact, f"add --model {owners[0]}")
         if owners and self.data_dir is None:

@@ -1,5 +1,6 @@
 """`cmr_model.train`."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
@@ -14,7 +15,9 @@ from cmr_model.core.embedding import on_device
 from cmr_model.core.errors import RequirementError, note
 from cmr_model.core.problem import Problem
 from cmr_model.core.progress import Step
+from cmr_model.core.settings import OF_NETWORKS, Settings
 from cmr_model.core.vocabulary import names_of
+from cmr_model.rules.model import RuleListModel
 from cmr_model.runtime.enforcement import by_frequency, require_share
 from cmr_model.runtime.model import Data
 from cmr_model.runtime.ruled import RuleModel
@@ -24,6 +27,8 @@ from cmr_model.tables.choices import Choices
 from cmr_model.tables.table import Layout
 from cmr_verify import InputError, UnknownError
 from cmr_verify.toolkit import PathLike
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -76,14 +81,25 @@ def train(
         source = replace(source, specification=Specification(requirements.enforce))
 
     with destination.claimed() as destination, on_device(settings.get("device", "auto")):
-        problem = source.problem(kind.model, seed)
+        folder = Path(destination.out or "")
+        unguarded = destination.resume and predates_guards(folder)
+        plain = kind.settings is Settings and own is None and source.is_plain and not unguarded
+        if kind.settings is Settings:
+            resumed = destination.resume and bool(checkpoints(folder))
+            kind = _kind_of_cmr(model, settings, plain, resumed)
+        table = source.plain(kind.model, seed) if plain else None
+        if table is None:
+            problem = source.problem(kind.model, seed)
+        elif kind.network:
+            problem = table.for_network(_of_a_search(settings)).map(kind.model._native)
+        else:
+            problem = table.problem(with_test=bool(requirements.enforce))
         if own is not None:
             problem = replace(problem, encoder=own)
         note(*problem.notes)
         if source.specification and (hidden := source.specification.hidden(problem.vocabulary)):
             settings["hide"] = tuple(dict.fromkeys((*names_of(settings.get("hide", ())), *hidden)))
         learner = kind.model.for_problem(problem, **settings)
-        unguarded = destination.resume and predates_guards(Path(destination.out or ""))
         if isinstance(learner, RuleModel):
             if not unguarded and (source.data_dir is None or requirements.enforce or abstain):
                 _add_classes(learner, problem, abstain)
@@ -93,9 +109,29 @@ def train(
             learner.fit(problem.train, problem.validation, **watching)  # type: ignore[arg-type]
         if isinstance(learner, RuleModel) and requirements.enforce:
             _enforce(learner, problem, requirements, watching)
+        if table is not None and isinstance(learner, RuleListModel):
+            problem = replace(problem, test=table.settled(learner))
         learner.source = source.describe(problem, seed)
         destination.finish(learner, problem.test)
     return learner
+
+
+def _kind_of_cmr(model: str, settings: dict[str, Any], plain: bool, resumed: bool) -> Kind:
+    """A plain table gets a rule list, unless an option or a checkpoint calls for a network."""
+    asked = not settings.keys().isdisjoint(OF_NETWORKS)
+    selector = settings.get("selector", "rules" if model == "rules" else None)
+    if selector == "rules" and not plain:
+        fact = "--selector rules is for a plain table, whose columns are the concepts"
+        raise InputError(fact, "where they are predicted, use --selector concepts")
+    if selector is None and plain and asked:
+        _log.info("an option is for a network, so this trains with --selector concepts")
+    by_default = selector is None and plain and not (asked or resumed)
+    return KINDS["rules" if by_default or selector == "rules" else "cmr"]
+
+
+def _of_a_search(settings: dict[str, Any]) -> dict[str, Any]:
+    """The settings of the search that chooses a network's cuts."""
+    return {name: settings[name] for name in ("seed", "cost") if name in settings}
 
 
 def _add_classes(model: RuleModel, problem: Problem[Any], abstain: bool) -> None:
@@ -110,11 +146,11 @@ def _require_suitable(kind: Kind, settings: dict[str, Any], about_rules: list[st
     """Refuse the options of another kind of model."""
     for name in sorted(settings.keys() - _names(kind)):
         for key, other in KINDS.items():
-            if name in _names(other) and issubclass(kind.model, RuleModel):
+            if name in _names(other) and kind.settings is Settings:
                 raise InputError(f"{flag(name)} is only for {other.title}", f"add --model {key}")
             if name in _names(other):
                 about_rules = [name]
-    if about_rules and not issubclass(kind.model, RuleModel):
+    if about_rules and kind.settings is not Settings:
         raise InputError(f"{flag(about_rules[0])} is not for {kind.title}: it has no rules")
 
 

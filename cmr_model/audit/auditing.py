@@ -18,6 +18,8 @@ from cmr_model.audit.settings import AuditSettings
 from cmr_model.audit.subjects import CmrSubject, SennSubject, Subject
 from cmr_model.cmr.reasoner import Reasoner
 from cmr_model.core.extra import require_audit_extra
+from cmr_model.core.samples import Samples
+from cmr_model.rules.model import RuleListModel
 from cmr_model.senn.explainer import SelfExplainer
 from cmr_model.training.examples import Examples
 from cmr_model.training.loop import seeded
@@ -28,12 +30,18 @@ _log = logging.getLogger(__name__)
 
 
 @torch.no_grad()
-def measure_stability(model: Reasoner | SelfExplainer, inputs: Any, **settings: Any) -> Audit:
+def measure_stability(
+    model: Reasoner | RuleListModel | SelfExplainer, inputs: Any, **settings: Any
+) -> Audit:
     """Audit a model around some of the inputs: an array, or `Examples`. Labels are not used.
 
     Keywords are fields of `AuditSettings`. The model is left as it was.
     """
     chosen = AuditSettings(**settings)
+    if isinstance(model, RuleListModel):
+        model, inputs = model._network(), model._rows(inputs, labelled=False)[0]
+    if isinstance(inputs, Samples):
+        inputs = Examples.of(inputs)
     if chosen.black_box:
         require_audit_extra("a black-box search", "bayes_opt")
     if not isinstance(inputs, Examples):

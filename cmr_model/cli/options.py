@@ -63,10 +63,11 @@ _SCHEDULE = [
     _setting("restore_best", "End with the best validation epoch (default), or the last."),
     _setting("device", "auto is CUDA when there is one."),
     _setting("workers", "Processes that load inputs from disk."),
-    _setting("balance", "How far rare classes are weighted up."),
+    _setting("balance", "How far rare classes are weighted up; for a rule list, none."),
 ]
 _TRAINING = [
     *_SCHEDULE,
+    many("--cost", "CLASS=WEIGHT", "What a mistake on a row of this class costs; others cost 1."),
     _setting("beta", "Weight of the task against the regulariser. By default from the data."),
     _setting("label_noise", "Chance that no rule explains a label. By default from the data."),
     _setting("task_weight", "Weight of the task loss against the concept loss."),
@@ -80,12 +81,18 @@ tuning = bundle("settings", *_SCHEDULE)
 training = bundle("settings", *_TRAINING)
 building_and_training = bundle(
     "settings",
-    _setting("rules", "Most learned rules a task. By default as many as the data support."),
+    _setting("rules", "Most learned rules for a target. By default as the data support."),
     # torchrun would take a plain --start for one of its own options.
     _setting(
         "start", "Seed the rules from the labels, or at random as in the paper.", "start-from"
     ),
-    _setting("selector", "What the selector reads."),
+    one(
+        "--selector",
+        None,
+        "What it reads; with rules, priorities decide.  [default: rules for a plain table, "
+        "else concepts]",
+        click.Choice(["rules", "concepts", "embedding", "both"]),
+    ),
     many("--hide", "CONCEPT", "Keep a concept or group from both the rules and the selector."),
     _setting("width", "Of rule embeddings and hidden layers."),
     *_TRAINING,

@@ -130,6 +130,10 @@ def _show_text(predictions: Predictions, rulebook: Rulebook) -> None:
     exclusive, failed = predictions.vocabulary.exclusive, predictions.failed_assumptions
     for at, decision in enumerate(predictions.decisions()):
         say(*_explain(int(predictions.rows[at]), decision, rulebook, exclusive))
+        if predictions.probability is not None and (
+            decision.true - decision.concepts or not exclusive
+        ):
+            say(f"  probability: {min(predictions.probability[at], 0.99):.0%}")
         for each in failed[at] if failed else ():
             say(f"  NOT PROVED: the assumption {each.name} ({each.file}:{each.line}) fails here")
 
@@ -150,6 +154,12 @@ def _show_json(
         }
         for row, decision, name in rows
     ]
+    if predictions.probability is not None:
+        chances = zip(predictions.probability.tolist(), predictions.scores.tolist(), strict=True)
+        for entry, (sure, scores) in zip(entries, chances, strict=True):
+            by_task = zip(predictions.vocabulary.tasks, scores, strict=True)
+            entry["probability"] = round(sure, 6)
+            entry["probabilities"] = {task: round(score, 6) for task, score in by_task}
     head: dict[str, object] = {"format": "cmr-predictions", "version": 1, **more}
     if proof is not None:
         head["proof"] = report_document(proof)

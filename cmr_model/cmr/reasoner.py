@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from safetensors.torch import load, save
@@ -24,7 +24,9 @@ from cmr_model.core.problem import EncoderSpec, Problem, prepare_recipe
 from cmr_model.core.progress import Epoch, EpochReport, Step
 from cmr_model.core.settings import Settings
 from cmr_model.core.vocabulary import Vocabulary
+from cmr_model.rules.model import RuleListModel
 from cmr_model.runtime import runs
+from cmr_model.runtime.costs import mistake_costs, named_by_task
 from cmr_model.runtime.enforcement import Enforcement, require_share
 from cmr_model.runtime.model import Data
 from cmr_model.runtime.proofs import Paths
@@ -62,6 +64,9 @@ class Reasoner(RuleModel, Learner):
     ) -> None:
         super().__init__()
         chosen = Settings.of(settings)
+        if chosen.selector == "rules":
+            raise InputError("a Reasoner has a selector network", "use RuleListModel")
+        mistake_costs(chosen.cost, vocabulary)
         self._spec = encoder if isinstance(encoder, EncoderSpec) else None
         self._input_shape: list[int] | None = None
         self._seeded = False
@@ -72,7 +77,8 @@ class Reasoner(RuleModel, Learner):
     @classmethod
     def for_problem(cls, problem: Problem[Any], **settings: Any) -> Self:
         """An untrained model for a recipe or a file. Keywords override the problem's settings."""
-        reasoner = cls(problem.vocabulary, problem.encoder, **{**problem.settings, **settings})
+        settings = _with_named_costs({**problem.settings, **settings}, problem.preprocessing)
+        reasoner = cls(problem.vocabulary, problem.encoder, **settings)
         reasoner.preprocessing = problem.preprocessing
         return reasoner
 
@@ -176,6 +182,7 @@ class Reasoner(RuleModel, Learner):
         if on_epoch:
             on_step = monitoring.each_epoch(model, held_out or examples, on_epoch, on_step)
         with fitting.undone_on_failure(model):
+            settings = _with_named_costs(settings, self.preprocessing)
             model.configure(Settings.of({**asdict(model.settings), **settings}))
             slots = snapshot(model.slots).values()
             with self._checkpoint(checkpoint_dir, model.settings, parts, slots) as checkpoint:
@@ -360,6 +367,8 @@ class Reasoner(RuleModel, Learner):
 
         No code is stored, so a model with your own encoder needs a new instance as `encoder`.
         """
+        if runs.read_manifest(Path(folder)).get("model") == RuleListModel.kind:
+            return cast(Self, RuleListModel.load(folder, encoder))  # It has the same methods.
         with cls._opened(folder) as (manifest, weights):
             state = load(weights)
             reasoner = cls._described(manifest, encoder)
@@ -428,3 +437,9 @@ class Reasoner(RuleModel, Learner):
         require_inputs(self.module, data, self._input_shape)
         require_labels(self.module, data)
         return data
+
+
+def _with_named_costs(settings: Mapping[str, Any], preprocessing: Any) -> dict[str, Any]:
+    if "cost" not in settings:
+        return dict(settings)
+    return {**settings, "cost": named_by_task(Settings(cost=settings["cost"]).cost, preprocessing)}

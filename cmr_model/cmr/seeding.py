@@ -14,6 +14,7 @@ from cmr_model.cmr.model import CMR, Objective
 from cmr_model.cmr.slots import Role
 from cmr_model.core.vocabulary import Vocabulary
 from cmr_model.rules.covering import Conjunction, Rows, cover, shared_literals
+from cmr_model.runtime.costs import mistake_costs
 
 _MOST_RULES = 30  # a task, unless the user sets a number
 _LARGEST_BETA = 1000.0
@@ -145,7 +146,15 @@ def _class_weights(model: CMR, labels: Tensor) -> Tensor:
     shares = counts / counts.sum(0)
     classes = labels.shape[1] if model.vocabulary.exclusive else 2
     least = {"none": 0.0, "auto": 0.5 / max(classes, 2), "full": 0.5}[model.settings.balance]
-    return shares.clamp(least, 1 - least) / shares
+    weights = shares.clamp(least, 1 - least) / shares
+    if not model.settings.cost:
+        return weights
+    costs = torch.from_numpy(mistake_costs(model.settings.cost, model.vocabulary)).float()
+    if model.vocabulary.exclusive:  # A task's negative rows are the other classes' positive ones.
+        dear = costs[1] * counts[1]
+        costs[0] = (dear.sum() - dear) / (counts[1].sum() - counts[1])
+    weights = costs * (weights if model.settings.balance == "full" else 1)
+    return weights / (weights * shares).sum(0)
 
 
 def _plain_literals(names: Vocabulary) -> Tensor:

@@ -52,6 +52,11 @@ class Scores:
     def warnings(self) -> list[str]:
         """Reasons not to take the accuracy at face value."""
         found = [self._unscored] if self.unlabelled else []
+        if unseen := [task.name for task in self.tasks if not task.positives]:
+            found.append(
+                f"these rows have no positive example of {some_of(unseen)}, "
+                "so the accuracy says nothing of how well that is recognised"
+            )
         if silent := [task.name for task in self.tasks if task.recall == 0]:
             found.append(
                 f"no positive example of {some_of(silent)} is recognised, "

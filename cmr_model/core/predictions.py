@@ -21,8 +21,12 @@ class Predictions:
     selected: NDArray[np.int64]  # rule ids
     tasks: NDArray[np.bool_]  # the decisions: the selected rule fires
     rules_only: NDArray[np.bool_]  # some rule fires, and no guard rules it out
-    scores: NDArray[np.float32]  # the paper's eq. 9, for ranking; no proof covers it
+    # For ranking: the paper's eq. 9 or, of a rule list, probabilities. No proof covers them.
+    scores: NDArray[np.float32]
     _: KW_ONLY
+    probability: NDArray[np.float64] | None = (
+        None  # of a rule list: that the row's decision is right
+    )
     # If a proof was required of the model: for each row, those of its assumptions that are false.
     failed_assumptions: Sequence[tuple[Assumption, ...]] | None = None
 

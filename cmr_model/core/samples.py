@@ -52,6 +52,7 @@ class Samples:
     tasks: NDArray[np.float32]  # likewise
     rows: NDArray[np.int64] = None  # type: ignore[assignment]  # by default from 1
     raw: Raw = field(default_factory=Raw)
+    weights: NDArray[np.floating[Any]] | None = None  # how many rows each counts as, in a search
 
     def __post_init__(self) -> None:
         size = len(self.inputs)
@@ -75,7 +76,8 @@ class Samples:
         at = np.asarray(indices, np.intp)
         inputs = self.inputs[at]
         labels = inputs if self.concepts is self.inputs else self.concepts[at], self.tasks[at]
-        return type(self)(inputs, *labels, self.rows[at], self.raw.take(at))
+        weights = None if self.weights is None else self.weights[at]
+        return type(self)(inputs, *labels, self.rows[at], self.raw.take(at), weights)
 
 
 def as_labels(kind: str, array: Any, size: int) -> NDArray[np.float32]:

@@ -48,7 +48,7 @@ class Settings(Schedule):
 
     rules: int | None = None
     start: Literal["cover", "random"] = "cover"
-    selector: Literal["concepts", "embedding", "both"] = "concepts"
+    selector: Literal["rules", "concepts", "embedding", "both"] = "concepts"
     hide: tuple[str, ...] = ()
     width: int = 100
     beta: float | None = None
@@ -59,18 +59,25 @@ class Settings(Schedule):
     task_weight: float = 1.0
     balance: Literal["auto", "full", "none"] = "auto"
     reset_every: int | None = None  # None: never
+    cost: tuple[tuple[str, float], ...] = ()  # of a mistake on a row of a class; 1 for the others
 
     def __post_init__(self) -> None:
         super().__post_init__()
         names = (self.hide,) if isinstance(self.hide, str) else tuple(self.hide)
         object.__setattr__(self, "hide", names)
-        if self.hide and self.selector != "concepts":
+        object.__setattr__(self, "cost", _costs(self.cost))
+        if self.hide and self.selector in ("embedding", "both"):
             raise InputError(
                 "a concept cannot be hidden from a selector that reads an embedding",
                 'select on "concepts"',
             )
 
 
+OF_NETWORKS = (  # the settings that only training by gradient has a use for
+    *("epochs", "batch_size", "learning_rate", "weight_decay", "restore_best", "mixed_precision"),
+    *("start", "width", "beta", "label_noise", "prototypes", "inverse_frequency"),
+    *("predicted_concepts", "task_weight", "reset_every"),
+)
 _ABOVE_ZERO = math.ulp(0.0)
 _BOUNDS = {  # lowest allowed, first too high, in words
     "seed": (0, 2**32, "from 0 to 2^32 - 1"),
@@ -84,6 +91,21 @@ _BOUNDS = {  # lowest allowed, first too high, in words
     **dict.fromkeys(["workers", "weight_decay"], (0, math.inf, "from 0 up")),
     **dict.fromkeys(["learning_rate", "beta", "task_weight"], (_ABOVE_ZERO, math.inf, "above 0")),
 }
+
+
+def _costs(given: Any) -> tuple[tuple[str, float], ...]:
+    """From a mapping, pairs, or texts such as `bad=5`."""
+    items = given.items() if isinstance(given, Mapping) else given
+    costs = []
+    for item in [items] if isinstance(items, str) else items:
+        try:
+            name, weight = item.rpartition("=")[::2] if isinstance(item, str) else item
+            costs.append((str(name).strip(), float(weight)))
+        except (TypeError, ValueError):
+            _refuse("a cost", "written CLASS=WEIGHT", item)
+        if not (costs[-1][0] and 1e-6 <= costs[-1][1] <= 1e6):
+            _refuse("a cost", "a class and a weight from 1e-6 to 1e6", item)
+    return tuple(costs)
 
 
 def _number(name: str, value: Any, whole: bool) -> float:

@@ -12,6 +12,7 @@ Conjunction = tuple[int, ...]
 
 _BEAM = 6
 _LONGEST = 24
+_SHORT = 4  # literals, beyond which each has a surcharge
 _SAMPLE = 700  # rows of each sign that a step of the beam looks at
 _CALL = 250_000  # the work of a step beside its product, in cells of the matrix
 
@@ -30,11 +31,15 @@ class Conjunctions:
     `work` counts the cells that it has read. Unlike a clock, that is the same on every machine.
     """
 
-    def __init__(self, concepts: Bools, random: np.random.Generator) -> None:
+    def __init__(self, concepts: Bools, random: np.random.Generator, surcharge: float = 0) -> None:
         self.concepts = np.ascontiguousarray(concepts)
         self.literals = np.ascontiguousarray(np.concatenate([concepts.T, ~concepts.T]))
-        self.random = random
+        self.random, self.surcharge = random, surcharge
         self.work = 0
+
+    def extra(self, length: int) -> float:
+        """What a conjunction pays for its length, beside its literals' prices."""
+        return self.surcharge * max(length - _SHORT, 0)
 
     def best(self, gains: Floats, prices: Floats) -> tuple[Conjunction, float]:
         """A good conjunction and its net gain. A literal that may not be used costs infinity."""
@@ -48,14 +53,14 @@ class Conjunctions:
         luck = self.random.random(len(gains), np.float32)
         beam: list[Conjunction] = [()]
         inside, paid = np.ones((1, len(rows)), bool), np.zeros(1, np.float32)
-        for _ in range(_LONGEST):
+        for length in range(1, _LONGEST + 1):
             weights = np.stack([thinned(side[rows], _SAMPLE, luck[rows]) for side in signed])
             seen = np.flatnonzero(weights.any(0))
             parts = weights.take(seen, 1)[:, None] * inside.take(seen, 1)
             won, lost = self._sums(parts.reshape(2 * len(beam), -1), rows[seen]).reshape(
                 2, len(beam), -1
             )
-            cost = paid[:, None] + prices
+            cost = paid[:, None] + prices + self.extra(length)
             net = won - lost - cost
             parent, literal = divmod(int(net.argmax()), len(prices))
             if net[parent, literal] > best_net:
@@ -99,6 +104,10 @@ class Conjunctions:
             parts = (kept | (failures[rows] == 0)) * gains[rows]
             paid = prices[literals].sum() - np.append(prices[literals], 0)
             net = np.column_stack([parts.sum(1), self._sums(parts, rows) - prices]) - paid[:, None]
+            net[:-1, 0] -= self.extra(len(literals) - 1)
+            net[:-1, 1:] -= self.extra(len(literals))
+            net[-1, 0] -= self.extra(len(literals))
+            net[-1, 1:] -= self.extra(len(literals) + 1)
             dropped, added = divmod(int(net.argmax()), net.shape[1])
             if net[-1, 0] <= last[1]:  # Only rounding made the last step look good.
                 return last

@@ -1,6 +1,7 @@
 """Where to cut a column of numbers: where the classes change, at numbers a person would write."""
 
 import math
+from collections.abc import Iterable
 from decimal import ROUND_FLOOR, Decimal
 
 import numpy as np
@@ -9,21 +10,22 @@ from cmr_model.rules.arrays import Floats
 
 FEW_VALUES = 16  # up to which a column is cut at every value
 _TELLING = 10  # cuts chosen with the target, at most
-_BINS = 10  # of equal weight, for what a column tells only together with others
+_BINS = 12  # of equal weight, for what a column tells only together with others
 _EVIDENCE = 2.5  # nats that a cut must tell about the classes
 _SLACK = 0.5  # nats that a rounder cut may lose
 
 
-def choose_cuts(numbers: Floats, counts: Floats) -> tuple[float, ...]:
+def choose_cuts(numbers: Floats, counts: Floats, given: Iterable[float] = ()) -> tuple[float, ...]:
     """Rising cuts for `number >= cut`. `counts`, `[N, K]`, weighs each class on each row.
 
-    NaN is an absent number. A column with fewer than two values has no cut.
+    NaN is an absent number. No cut is chosen that parts the rows as one of the `given` does.
     """
     present = ~np.isnan(numbers) & counts.any(1)
     values, value_of = np.unique(numbers[present], return_inverse=True)
+    taken = set(np.searchsorted(values, list(given)).tolist())
     if len(values) <= FEW_VALUES:
         whole = bool((values % 1 == 0).all())
-        return tuple(_between(values, at, whole) for at in range(1, len(values)))
+        return tuple(_between(values, at, whole) for at in range(1, len(values)) if at not in taken)
     below = np.zeros((len(values) + 1, counts.shape[1]))  # row i: the weight under values[i]
     for k, column in enumerate(counts[present].T):
         below[1:, k] = np.bincount(value_of, column, len(values)).cumsum()
@@ -34,10 +36,10 @@ def choose_cuts(numbers: Floats, counts: Floats) -> tuple[float, ...]:
         first, last = np.searchsorted(shares, [share - 0.3 / _BINS, share + 0.3 / _BINS])
         last = min(max(first, last - 1), len(values) - 1)
         first = min(first, last)
-        if not any(first <= at <= last for at in cuts):
+        if not any(first <= at <= last for at in (*cuts, *taken)):
             cut = roundest(values[first - 1], values[last])
             cuts[int(np.searchsorted(values, cut))] = cut
-    return tuple(sorted(cuts.values()))
+    return tuple(cuts[at] for at in sorted(cuts.keys() - taken))
 
 
 def roundest(above: float, at_most: float) -> float:

@@ -53,6 +53,8 @@ class Market:
     rule_price: float
     most: int  # rules
     default: int | None  # a class that must be the default, and has no rules
+    fixed: frozenset[Rule] = frozenset()  # rules that stay as they are, and cost nothing
+    growing: bool = True  # whether new rules may be added
 
 
 class ListSearch:
@@ -94,7 +96,7 @@ class ListSearch:
 
         A wrong row costs as much as `strictness` right ones earn.
         """
-        market, rules = self.market, list(top)
+        market, rules = self.market, [*top, *sorted(self.market.fixed.difference(top))]
         left = ~self._firing(rules).any(0)
         worth = np.where(market.allowed, market.worth, 0)
         ranked = np.sort(worth, 0)
@@ -103,7 +105,7 @@ class ListSearch:
         # A class is searched again only when its last find was better than the others' are.
         hopes = dict.fromkeys(classes or self.classes, np.inf)
         fresh: dict[int, Conjunction] = {}
-        while hopes and len(rules) < market.most + 4:
+        while hopes and len(rules) < market.most + len(market.fixed) + 4:
             k = max(hopes, key=hopes.__getitem__)
             if k not in fresh:
                 fresh[k], hopes[k] = self.conjunctions.best(lead[k] * left, market.prices[k])
@@ -134,7 +136,9 @@ class ListSearch:
             top = rules[: random.integers(len(rules) + 1)]
             return self.cover(float(np.exp(random.uniform(0.5, 3.5))), top=top)
         for _ in range(min(int(random.integers(1, 4)), len(rules))):
-            literals, outcome = rules.pop(at := int(random.integers(len(rules))))
+            if rules[at := int(random.integers(len(rules)))] in self.market.fixed:
+                continue
+            literals, outcome = rules.pop(at)
             if len(literals) > 1 and random.random() < 0.5:
                 shorter = np.delete(literals, random.integers(len(literals))).tolist()
                 rules.insert(at, Rule(tuple(shorter), outcome))
@@ -146,12 +150,13 @@ class ListSearch:
         below = self._earnings(found)[1:]
         left = np.ones(market.worth.shape[1], bool)
         for (literals, k), otherwise in zip(found.rules, below, strict=True):
-            gains = (market.worth[k] - otherwise) * (left & market.allowed[k])
-            literals, net = self.conjunctions.refined(literals, gains, market.prices[k])
-            if net > market.rule_price:
+            gains, net = (market.worth[k] - otherwise) * (left & market.allowed[k]), np.inf
+            if (literals, k) not in market.fixed:
+                literals, net = self.conjunctions.refined(literals, gains, market.prices[k])
+            if net > market.rule_price and (literals, k) not in rules:
                 rules.append(Rule(literals, k))
                 left &= ~self._fires(rules[-1])
-        if market.default is None and rules and not rules[-1].literals:
+        if market.default is None and rules and not (rules[-1].literals or market.fixed):
             left |= self._fires(rules.pop()) & ~self._firing(rules).any(0)
         lists = [found._replace(rules=()), self.empty(int((market.worth @ left).argmax()))]
         last = max(lists, key=lambda bare: float(self._earnings(bare)[0] @ left))
@@ -160,7 +165,7 @@ class ListSearch:
     def _grown(self, found: RuleList) -> RuleList:
         """For each class, search for a rule at two positions, and put it where it gains most."""
         market = self.market
-        for k in self.random.permutation(self.classes).tolist():
+        for k in self.random.permutation(self.classes).tolist() if market.growing else ():
             for position in {0, int(self.random.integers(len(found.rules) + 1)), len(found.rules)}:
                 owners, earned = self._owners(found)
                 gains = (market.worth[k] - earned) * ((owners >= position) & market.allowed[k])
@@ -170,7 +175,7 @@ class ListSearch:
         return found
 
     def _moved(self, found: RuleList) -> RuleList:
-        for rule in found.rules:
+        for rule in (rule for rule in found.rules if rule not in self.market.fixed):
             rest = found._replace(rules=tuple(other for other in found.rules if other != rule))
             found = self._inserted(rest, rule, *self._owners(rest), found.rules.index(rule))
         return found
@@ -189,10 +194,12 @@ class ListSearch:
 
     def _trimmed(self, found: RuleList) -> RuleList:
         """Drop the rules that gain least, until there are few enough."""
-        while len(found.rules) > self.market.most:
+        while len(found.rules) > self.market.most + len(self.market.fixed):
             earnings, (owners, _) = self._earnings(found), self._owners(found)
             nets = [
-                (earnings[at] - earnings[at + 1]) @ (owners == at) - self._price(rule)
+                np.inf
+                if rule in self.market.fixed
+                else (earnings[at] - earnings[at + 1]) @ (owners == at) - self._price(rule)
                 for at, rule in enumerate(found.rules)
             ]
             at = int(np.argmin(nets))
@@ -240,5 +247,9 @@ class ListSearch:
         return fires
 
     def _price(self, rule: Rule) -> float:
+        if rule in self.market.fixed:
+            return 0.0
         literals = self.market.prices[rule.outcome, list(rule.literals)]
-        return self.market.rule_price + float(literals.sum())
+        return (
+            self.market.rule_price + float(literals.sum()) + self.conjunctions.extra(len(literals))
+        )

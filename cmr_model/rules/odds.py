@@ -38,6 +38,14 @@ class Odds(NamedTuple):
         parts = [logistic(self.weights, self._features(rows[at : at + 50_000])) for at in starts]
         return np.concatenate(parts, 1).T
 
+    def renumbered(self, columns: Sequence[int], width: int) -> Self:
+        """For rows that keep only these rising columns of their `width`."""
+        new = {old: at for at, old in enumerate([*columns, *(old + width for old in columns)])}
+        concepts, *rules = (
+            tuple(new[at] for at in old) for old in (self.concepts, *self.conjunctions)
+        )
+        return self._replace(concepts=concepts, conjunctions=tuple(rules))
+
     def _features(self, rows: Bools) -> Bools:
         features, left = [rows[:, list(self.concepts)]], np.ones(len(rows), bool)
         for conjunction in self.conjunctions:

@@ -6,13 +6,13 @@ sets the size.
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from cmr_model.rules.arrays import Bools, Floats, Indices, merged
-from cmr_model.rules.conjunctions import Conjunctions
+from cmr_model.rules.conjunctions import Conjunction, Conjunctions
 from cmr_model.rules.lists import ListSearch, Market, Rule, RuleList
 from cmr_model.rules.odds import Odds
 from cmr_model.rules.teacher import Column, Lesson, teach
@@ -20,7 +20,7 @@ from cmr_model.rules.teacher import Column, Lesson, teach
 MOST_RULES = 31  # and the default
 MOST_ROWS = 60_000
 _MOST_CONCEPTS = 400  # of those that the teacher found most telling
-_EXACT_PRICES = (0.18, 0.45)  # of a literal and of a rule, in rows: one row pays for a short rule
+_EXACT_PRICES = np.array([0.5, 1.25])  # of a literal and of a rule, in rows; less in a tiny table
 _PRICE = 0.004  # of a literal, times the teacher's expected errors to the power of 3/4
 _NEGATION = 1.25  # "Not yellow" may fit as well as "red", but also fires on an unseen blue.
 _DOUBT = 0.015  # the expected share of errors up to which a list needs no teacher
@@ -39,13 +39,19 @@ class Limits:
     most: int = MOST_RULES
     default: int | None = None  # a class that must be the default, and has no rules
     hidden: Sequence[int] = ()
+    banned: Bools | None = None  # [K, 2C]: literals that a rule for a class may not have
     rising: Sequence[tuple[int, Sequence[int]]] = ()
     falling: Sequence[tuple[int, Sequence[int]]] = ()
     allowed: Callable[[Bools], Bools] | None = None
+    start: Sequence[Rule] = ()  # a list to go on from
+    fixed: frozenset[Rule] = frozenset()  # those of its rules that stay, beside `most` others
+    growing: bool = True  # whether it may get new rules
 
     def usable(self, classes: int, concepts: int) -> Bools:
         """`[K, 2C]`: the literals that a rule for each class may have."""
         usable = np.ones((classes, 2, concepts), bool)
+        if self.banned is not None:
+            usable &= ~self.banned.reshape(usable.shape)
         usable[:, :, list(self.hidden)] = False
         for upper, pairs in ((1, self.rising), (0, self.falling)):
             for outcome, thresholds in pairs:
@@ -55,10 +61,22 @@ class Limits:
 
 
 class Found(NamedTuple):
-    """What a search gives."""
+    """A list, with the rows that it was fitted to."""
 
     rules: RuleList
-    odds: Odds
+    lesson: Lesson
+    columns: list[Column]
+
+    def odds(self, rules: Sequence[Conjunction] | None = None) -> Odds:
+        """Probabilities from this list or these rules, and from the columns that they read."""
+        rules = [rule.literals for rule in self.rules.rules] if rules is None else rules
+        concepts, counts, relevance = self.lesson
+        used = {literal % len(relevance) for rule in rules for literal in rule}
+        for column in self.columns:
+            if used.intersection(column.concepts):
+                ranked = sorted(column.concepts, key=lambda concept: -relevance[concept])
+                used.update(c for c in ranked[: 4 if column.cuts else 12] if relevance[c])
+        return Odds.fit(concepts, counts, sorted(used), rules)
 
 
 def sample(counts: Floats, seed: int) -> tuple[Indices, Floats]:
@@ -95,6 +113,12 @@ def search(
     limits, columns = limits or Limits(), list(columns)
     grouped = {concept for column in columns for concept in column.concepts}
     columns += [Column((c,)) for c in range(concepts.shape[1]) if c not in grouped]
+    usable = limits.usable(counts.shape[1], concepts.shape[1])
+    start = (
+        Rule(tuple(at for at in literals if usable[k, at] or (literals, k) in limits.fixed), k)
+        for literals, k in limits.start
+    )
+    limits = replace(limits, start=tuple(dict.fromkeys(start)))
     concepts, counts = merged(concepts, counts.T)
     rows, counts = sample(counts.T, seed)
     lesson = Lesson(concepts[rows], np.ascontiguousarray(counts.T), np.zeros(concepts.shape[1]))
@@ -112,10 +136,8 @@ def search(
     if found is None:
         lesson = teach(lesson.concepts, lesson.counts, searcher.columns, searcher.random)
         found = searcher.taught(lesson)
-    told = _telling(found, searcher.columns, lesson.relevance)
-    odds = Odds.fit(lesson.concepts, lesson.counts, told, [rule.literals for rule in found.rules])
     progress(1.0)
-    return Found(found, odds)
+    return Found(found, lesson, searcher.columns)
 
 
 @dataclass
@@ -130,9 +152,11 @@ class _Searcher:
     def exact(self, lesson: Lesson) -> RuleList | None:
         """A list that is so right and so short that new rows should seldom prove it wrong."""
         kept = np.arange(lesson.concepts.shape[1])
-        lists, rows = self._lists(lesson, kept, *_EXACT_PRICES), float(lesson.counts.sum())
-        if not self.columns or not self.limits.most:
-            return lists.empty()
+        rows = float(lesson.counts.sum())
+        lists = self._lists(lesson, kept, *_EXACT_PRICES * np.clip(rows / 300, 0.3, 1))
+        start = lists.empty()._replace(rules=tuple(self.limits.start))
+        if not self.columns:
+            return start
         # A literal stands for errors to come: most of all a threshold, which may be a little off.
         risks = np.full(len(kept), 0.3)
         for column in self.columns:
@@ -146,31 +170,42 @@ class _Searcher:
             errors = clashes + attainable - lists.earned(found)
             return float(errors + risk) / max(_DOUBT * rows, 3)
 
-        starts = [lists.cover(30)] if clashes < max(_DOUBT * rows, 3) else []
-        if not starts or doubt(starts[0]) > 3:
+        if clashes > max(_DOUBT * rows, 3):
             return None
-        for default in lists.commonest[: 2 * (self.limits.default is None)]:
+        growing = self.limits.growing
+        starts = [start] * (bool(start.rules) or not growing) + (
+            [lists.cover(30)] if growing else []
+        )
+        if min(map(doubt, starts)) > 3:
+            return None
+        for default in lists.commonest[:2] if growing and self.limits.default is None else ():
             starts.append(lists.cover(30, [k for k in lists.classes if k != default]))
         best = max(map(lists.polish, starts), key=lists.value)
         return self._shaken(lists, best) if doubt(best) <= 1 else None
 
     def taught(self, lesson: Lesson) -> RuleList:
         """The best list for a teacher's labels."""
-        kept = np.sort(np.argsort(-lesson.relevance, kind="stable")[:_MOST_CONCEPTS])
+        width = len(lesson.relevance)
+        given = [literal % width for rule in self.limits.start for literal in rule.literals]
+        telling = np.argsort(-lesson.relevance, kind="stable")[:_MOST_CONCEPTS]
+        kept = np.union1d(telling, np.array(given, int))
         worth = lesson.counts * self.costs
         errors = max(float(worth.sum() - worth.max(0).sum()), 1)
-        price = _PRICE * errors**0.75
-        lists = self._lists(lesson, kept, price, 1.5 * price)
-        polished = [lists.polish(lists.empty())]
+        price = _PRICE * (errors**0.75 + 8)
+        lists = self._lists(lesson, kept, price, 1.5 * price, 1.5 * price)
+        start = lists.empty()._replace(rules=_narrowed(self.limits.start, kept, width))
+        polished = [lists.polish(start)]
         self._tick(lists)
-        if lists.conjunctions.work < 0.6 * self.work:
+        if self.limits.growing and lists.conjunctions.work < 0.6 * self.work:
             polished.append(lists.polish(lists.cover(6)))
         best = self._shaken(lists, max(polished, key=lists.value))
-        whole = np.concatenate([kept, kept + len(lesson.relevance)])
+        whole = np.concatenate([kept, kept + width])
         rules = (Rule(tuple(whole[list(literals)].tolist()), k) for literals, k in best.rules)
         return best._replace(rules=tuple(rules))
 
-    def _lists(self, lesson: Lesson, kept: Indices, price: float, rule_price: float) -> ListSearch:
+    def _lists(
+        self, lesson: Lesson, kept: Indices, price: float, rule_price: float, surcharge: float = 0
+    ) -> ListSearch:
         (classes, rows), width = lesson.counts.shape, lesson.concepts.shape[1]
         prices = np.full((2, width), price, np.float32)
         for column in self.columns:
@@ -185,14 +220,24 @@ class _Searcher:
             rule_price,
             self.limits.most,
             self.limits.default,
+            frozenset(_narrowed(self.limits.fixed, kept, width)),
+            self.limits.growing,
         )
-        return ListSearch(Conjunctions(lesson.concepts.take(kept, 1), self.random), market)
+        return ListSearch(
+            Conjunctions(lesson.concepts.take(kept, 1), self.random, surcharge), market
+        )
 
     def _shaken(self, lists: ListSearch, best: RuleList) -> RuleList:
-        return lists.shake(best, self.work, lambda: self._tick(lists))
+        return lists.shake(best, self.work * self.limits.growing, lambda: self._tick(lists))
 
     def _tick(self, lists: ListSearch) -> None:
         self.progress(min(lists.conjunctions.work / self.work, 0.99))
+
+
+def _narrowed(rules: Iterable[Rule], kept: Indices, width: int) -> tuple[Rule, ...]:
+    """The rules, with their literals counted among the `kept` concepts alone."""
+    whole = np.concatenate([kept, kept + width])
+    return tuple(Rule(tuple(whole.searchsorted(literals).tolist()), k) for literals, k in rules)
 
 
 def _visible(columns: list[Column], hidden: set[int]) -> list[Column]:
@@ -204,13 +249,3 @@ def _visible(columns: list[Column], hidden: set[int]) -> list[Column]:
         for column in columns
     )
     return [column for column in shown if column.concepts]
-
-
-def _telling(found: RuleList, columns: list[Column], relevance: Floats) -> list[int]:
-    """The rules' concepts, and the most telling others of the same columns."""
-    used = {literal % len(relevance) for rule in found.rules for literal in rule.literals}
-    for column in columns:
-        if used.intersection(column.concepts):
-            ranked = sorted(column.concepts, key=lambda concept: -relevance[concept])
-            used.update(c for c in ranked[: 4 if column.cuts else 12] if relevance[c])
-    return sorted(used)

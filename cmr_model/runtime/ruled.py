@@ -174,7 +174,7 @@ class RuleModel(Model):
         """Make a task true wherever a body is and no veto: `stop <- red`. Returns the rule's id."""
         task, rule = self._guard(text)
         self._take(rulebooks.with_must(self._rules, task, rule))
-        return max(self._rules.task(task).rule_by_id)
+        return max(rule.id for rule in self._rules.task(task).rules if not rule.never)
 
     def add_classes(self, default: str | None, tasks: Iterable[str] | None = None) -> None:
         """Let exactly one of the tasks, by default all, be true: `default` where no rule fires.

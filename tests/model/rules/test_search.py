@@ -16,17 +16,16 @@ LEVELS = 6
 NUMBERS = [Column(tuple(range(at, at + LEVELS)), LEVELS) for at in (0, LEVELS)]
 
 
-@pytest.fixture(autouse=True)
-def little_work(monkeypatch):
-    monkeypatch.setattr(searching, "_WORK", (1e8, 1e8))
-
-
 def chance(shape, seed=0):
     return np.random.default_rng(seed).random(shape)
 
 
 def one_hot(labels, classes=2):
     return np.eye(classes)[labels.astype(int)]
+
+
+def with_odds(found):
+    return found.rules, found.odds()
 
 
 def thresholds(*levels):
@@ -49,7 +48,7 @@ def test_a_truth_table_is_learned_whole():
 def test_noise_adds_no_rule_and_the_probabilities_state_it():
     x = chance((3000, 8)) < 0.5
     labels = (x[:, 0] & x[:, 1] | x[:, 2] & x[:, 3]) ^ (chance(3000, 1) < 0.1)
-    found, odds = search(x, one_hot(labels), limits=Limits(default=0))
+    found, odds = with_odds(search(x, one_hot(labels), limits=Limits(default=0)))
     assert set(found.rules) == {Rule((0, 1), 1), Rule((2, 3), 1)}
     sure = odds.probabilities(x)[np.arange(3000), found.decide(x)[0]]
     assert sure.mean() == pytest.approx(0.9, abs=0.03) and sure.min() > 0.8
@@ -59,7 +58,7 @@ def test_costs_and_weights_move_the_decision():
     x = chance((2000, 2)) < 0.5
     counts = one_hot(chance(2000, 1) < np.where(x[:, 0], 0.3, 0.02))
     assert not search(x, counts).rules.decide(x)[0].any()
-    found, odds = search(x, counts, costs=[1, 5])
+    found, odds = with_odds(search(x, counts, costs=[1, 5]))
     assert (found.decide(x)[0] == x[:, 0]).all()
     assert odds.probabilities(x)[x[:, 0], 1].mean() == pytest.approx(0.3, abs=0.04)
     assert (search(x, counts * [1, 5]).rules.decide(x)[0] == x[:, 0]).all()
@@ -71,7 +70,7 @@ def test_order_and_repeats_of_rows_do_not_matter():
     counted = search(x, counts * times[:, None])
     repeated = search(x.repeat(times, 0)[::-1], counts.repeat(times, 0)[::-1])
     assert counted.rules == repeated.rules
-    assert np.array_equal(counted.odds.weights, repeated.odds.weights)
+    assert np.array_equal(counted.odds().weights, repeated.odds().weights)
 
 
 @pytest.mark.parametrize("most", [0, 1, 3])
@@ -84,7 +83,7 @@ def test_no_more_rules_than_allowed(most):
 def test_hidden_concepts_reach_neither_rules_nor_probabilities():
     x = chance((500, 4)) < 0.5
     x[:, 1] = x[:, 0] ^ (chance(500, 1) < 0.1)
-    found, odds = search(x, one_hot(x[:, 0]), limits=Limits(hidden=[0]))
+    found, odds = with_odds(search(x, one_hot(x[:, 0]), limits=Limits(hidden=[0])))
     assert [literal % 4 for rule in found.rules for literal in rule.literals] == [1]
     assert np.array_equal(
         odds.probabilities(x), odds.probabilities(x ^ [True, False, False, False])
@@ -127,9 +126,10 @@ def test_a_refined_conjunction_gains_what_it_says_and_no_neighbour_more(seed):
     prices = chance(10, seed).astype(np.float32) / 2
 
     def net(literals):
-        return gains[satisfying(x, tuple(literals))].sum() - prices[list(literals)].sum()
+        paid = prices[list(literals)].sum() + 0.3 * max(len(literals) - 4, 0)
+        return gains[satisfying(x, tuple(literals))].sum() - paid
 
-    found, said = Conjunctions(x, np.random.default_rng(0)).best(gains, prices)
+    found, said = Conjunctions(x, np.random.default_rng(0), 0.3).best(gains, prices)
     assert said == pytest.approx(net(found), abs=1e-3)
     for dropped, added in product([None, *found], [set(), *({at} for at in range(10))]):
         assert net(set(found) - {dropped} | added) <= said + 2e-3

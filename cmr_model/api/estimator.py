@@ -1,0 +1,263 @@
+"""A rule list as a scikit-learn classifier."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from html import escape
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import check_array, check_random_state
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import (
+    check_consistent_length,
+    check_is_fitted,
+    column_or_1d,
+    validate_data,
+)
+
+from cmr_model.api.keywords import Keywords
+from cmr_model.core.errors import note
+from cmr_model.core.predictions import Predictions
+from cmr_model.rules.model import RuleListModel
+from cmr_model.rules.ranking import ranking
+from cmr_model.rules.table import to_search, with_used_cuts
+from cmr_model.runtime.enforcement import by_frequency
+from cmr_model.runtime.specification import Specification
+from cmr_model.tables.choices import Choices
+from cmr_model.tables.columns import Categorical, Valued
+from cmr_model.tables.files import read_training
+from cmr_model.tables.table import Layout
+from cmr_model.tables.training import TrainingTable
+from cmr_model.tables.values import MISSING
+from cmr_verify import InputError, Rulebook
+from cmr_verify.toolkit import PathLike, format_rule, format_veto, some_of
+
+
+class _BadInput(InputError, ValueError):
+    """Scikit-learn's users expect a `ValueError`."""
+
+
+class CMRClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """An ordered list of rules, of which the first that fires decides.
+
+    It takes arrays, and DataFrames with numbers, categories and missing values.
+
+    Parameters
+    ----------
+    rules : the most rules beside the default class; None is 31. The data may support fewer.
+    class_weight : `{class: cost of a mistake on one of its rows}`, or "balanced".
+    enforce : one or more property files. `fit` ends with rules that pass them, or raises.
+    positive : of two classes, the one to learn rules for, as `--positive` does.
+    hide, cut, categorical : as the options of `cmr-model train`.
+    random_state : fixes the search.
+
+    Attributes
+    ----------
+    rulebook_ : the rules, for `cmr_verify`. A task is named `TARGET=CLASS`, by `y.name` or "y".
+    model_ : the `RuleListModel`, which edits and explains.
+    """
+
+    def __init__(
+        self,
+        rules: int | None = None,
+        *,
+        class_weight: Any = None,
+        enforce: Any = None,
+        positive: Any = None,
+        hide: Any = None,
+        cut: Any = None,
+        categorical: Any = None,
+        random_state: Any = 1,
+    ) -> None:
+        self.rules = rules
+        self.class_weight = class_weight
+        self.enforce = enforce
+        self.positive = positive
+        self.hide = hide
+        self.cut = cut
+        self.categorical = categorical
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Whole weights count as so many rows. Others are scaled to a mean of 1."""
+        frame, target = self._frame(X, reset=True), str(getattr(y, "name", None) or "y")
+        y = column_or_1d(y, warn=True)
+        if pd.isna(y).any():
+            raise ValueError("y contains NaN: leave out the rows that have no class")
+        check_classification_targets(check_array(y, ensure_2d=False, dtype=None, input_name="y"))
+        check_consistent_length(frame, y)
+        weights = _weights(sample_weight, len(y))
+        while target in frame:
+            target += "_"
+        classes, kept = np.unique(y), weights > 0
+        frame, y, weights = frame[kept], y[kept], weights[kept]
+        if len(seen := np.unique(y)) < 2:
+            raise ValueError("y has one class, and a classifier needs two")
+        if self.positive is not None and len(seen) > 2:
+            raise ValueError(f"positive is for two classes, and y has {len(seen)}")
+        with _as_value_errors():
+            data = self._table(frame, pd.Series(y, frame.index, name=target))
+            (column,) = (c for c in data.schema.having("target") if isinstance(c, Categorical))
+            values = {label: column.value_of(str(label)) for label in seen.tolist()}
+            if len(set(values.values()) - {None}) < len(values):
+                raise InputError(f"the classes {some_of(seen)} cannot be told apart by their names")
+            tasks = {label: f"{column.name}={value}" for label, value in values.items()}
+            costs = {tasks[label]: cost for label, cost in self._costs(classes, y, weights).items()}
+            self.model_ = self._learned(data, weights, costs)
+        names = list(self.model_.vocabulary.tasks)
+        places = {task: at for at, task in enumerate(names)}
+        # After the tasks come "no task is true", and then a class that had no weight.
+        self._places = [
+            places.get(tasks[label], len(names)) if label in tasks else len(names) + 1
+            for label in classes.tolist()
+        ]
+        self.classes_ = classes
+        return self
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """The class that the rules give each row."""
+        said = self._by_class(self._predictions(X).tasks)
+        if not said.any(1).all():
+            row = said.any(1).argmin()
+            raise ValueError(f"the guards rule out every class for the row at position {row}")
+        labels: NDArray[Any] = self.classes_[said.argmax(1)]
+        return labels
+
+    def predict_proba(self, X: Any) -> NDArray[np.float64]:
+        """Calibrated probabilities, which no proof covers.
+
+        Unless costs or guards decide, the predicted class is lifted to be the likeliest.
+        """
+        predictions = self._predictions(X)
+        chances, said = self._by_class(predictions.scores), self._by_class(predictions.tasks)
+        if self.class_weight is None and self.enforce is None:
+            gap = (chances - said).max(1) - (chances * said).sum(1) + 1e-6
+            chances += said * gap.clip(0)[:, None]
+        shares: NDArray[np.float64] = chances / chances.sum(1, keepdims=True)
+        return shares
+
+    @property
+    def rulebook_(self) -> Rulebook:
+        """The rules that it decides with."""
+        check_is_fitted(self)
+        return self.model_.rulebook
+
+    def save(self, folder: PathLike, *, overwrite: bool = False) -> None:
+        """Write a run, for `cmr_model.load` and the commands."""
+        check_is_fitted(self)
+        self.model_.save(folder, overwrite=overwrite)
+
+    def _frame(self, X: Any, reset: bool) -> pd.DataFrame:
+        if not isinstance(X, pd.DataFrame):
+            X = np.array(X, object) if isinstance(X, list | tuple) else X
+            X = check_array(X, dtype=None, ensure_all_finite=False, estimator=self)
+        validate_data(self, X, reset=reset, skip_check_array=True)
+        if reset:
+            unnamed = (f"x{at}" for at in range(self.n_features_in_))
+            self._columns = list(getattr(self, "feature_names_in_", unnamed))
+        return pd.DataFrame(X).set_axis(self._columns, axis=1).reset_index(drop=True)
+
+    def _table(self, frame: pd.DataFrame, y: "pd.Series[Any]") -> TrainingTable:
+        """Any column may be missing later, whether or not it is in these rows."""
+        given = {"positive": self.positive, "cut": self.cut, "categorical": self.categorical}
+        choices = Choices(**Keywords({"target": y.name, **given}).take(Choices))
+        choices = replace(choices, categorical=(*choices.categorical, str(y.name)))
+        layout = Layout(not_missing=tuple(set(MISSING).intersection(map(str, y.unique())) - {""}))
+        data = read_training(pd.concat([frame, y.map(str)], axis=1), choices, layout)
+        columns = (
+            replace(c, missing=True) if isinstance(c, Valued) and c.role == "concept" else c
+            for c in data.schema.columns
+        )
+        return replace(data, schema=replace(data.schema, columns=tuple(columns)))
+
+    def _costs(self, classes: NDArray[Any], y: NDArray[Any], weights: Any) -> dict[Any, float]:
+        seen = np.unique(y)
+        if self.class_weight is None:
+            return {}
+        if self.class_weight == "balanced":
+            return {c: weights.sum() / len(seen) / weights[y == c].sum() for c in seen.tolist()}
+        costs = compute_class_weight(self.class_weight, classes=classes, y=classes).clip(1e-6, 1e6)
+        return dict(zip(seen.tolist(), costs[np.isin(classes, seen)].tolist(), strict=True))
+
+    def _learned(self, data: TrainingTable, weights: Any, costs: dict[str, float]) -> RuleListModel:
+        seed = self.random_state
+        seed = seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31)
+        if self.enforce is not None:
+            data = data.keeping(Specification(self.enforce).cuts(data.schema.vocabulary()))
+        wide, problem = to_search(data, int(seed), weights)
+        note(*data.notes, *problem.notes)
+        hide = () if self.hide is None else self.hide
+        model = RuleListModel.for_problem(
+            problem, rules=self.rules, seed=seed, hide=hide, cost=costs
+        )
+        if problem.vocabulary.exclusive:
+            model.add_classes(by_frequency(problem.vocabulary, problem.train)[0])
+        if self.enforce is None:
+            model.fit(problem.train)
+        else:
+            model.enforcement = model.enforce(self.enforce, problem.train)
+            note(*model.enforcement.warnings)
+        model._keep_cuts(with_used_cuts(data, wide, model._state.read()).schema)
+        return model
+
+    def _predictions(self, X: Any) -> Predictions:
+        check_is_fitted(self)
+        with _as_value_errors():
+            return self.model_.predict(self._frame(X, reset=False))
+
+    def _by_class(self, by_task: NDArray[Any]) -> NDArray[np.float64]:
+        values = by_task.astype(float)
+        columns = np.column_stack([values, 1 - values.sum(1), np.zeros(len(values))])
+        return columns[:, self._places]
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "classes_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+    def _repr_html_(self) -> str:
+        rows = ""
+        for unit in self.rulebook_.units if self.__sklearn_is_fitted__() else ():
+            groups, (musts, listed, resorts) = self.rulebook_.groups, ranking(unit)
+            lines = [(format_veto(t.name, veto, groups), "") for t in unit for veto in t.vetoes]
+            for task, rule in (*musts, *listed, *resorts):
+                text = format_rule(task, replace(rule, priority=0), groups)
+                lines.append((text, f"{rule.metadata.get('uses', '')}"))
+            lines += [(f"otherwise not {unit[0].name}", "")] * (len(unit) == 1)
+            cells = '<tr><td style="text-align: left"><code>{}</code></td><td>{}</td></tr>'
+            rows += "".join(cells.format(*map(escape, line)) for line in lines)
+        head = "<tr><th>The first rule that fires decides</th><th>Training rows</th></tr>"
+        return f"<pre>{escape(repr(self))}</pre>" + f"<table>{head}{rows}</table>" * bool(rows)
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
+        return {"text/plain": repr(self), "text/html": self._repr_html_()}
+
+
+def _weights(given: Any, rows: int) -> NDArray[np.float64]:
+    if given is None:
+        return np.ones(rows)
+    weights: NDArray[np.float64] = check_array(
+        given, ensure_2d=False, dtype=float, input_name="sample_weight"
+    )
+    if weights.shape != (rows,) or (weights < 0).any():
+        raise ValueError(f"sample_weight must be {rows} numbers from 0 up, one for each row")
+    if not weights.any():
+        raise ValueError("sample_weight must hold a weight above zero")
+    return weights / weights[weights > 0].mean() if (weights % 1).any() else weights
+
+
+@contextmanager
+def _as_value_errors() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise _BadInput(error.message, error.hint) from None
