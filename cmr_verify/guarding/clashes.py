@@ -65,7 +65,7 @@ def _fewest(judge: Judge, fixed: list[int]) -> list[int]:
     with Hitman(solver="m22", htype="sorted") as sets:
         chosen: list[int] = []
         while judge.possible([*fixed, *chosen]):
-            left_out = []
+            left_out: list[int] = []
             for switch in [each for each in judge.statement if each not in chosen]:
                 (chosen if judge.possible([*fixed, *chosen, switch]) else left_out).append(switch)
             sets.hit(left_out)

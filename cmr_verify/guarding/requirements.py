@@ -69,16 +69,24 @@ class Specification:
 
     @cached_property
     def related(self) -> set[str]:
-        """The tasks of the statements about two inputs."""
+        """The tasks and concepts of the statements about two inputs."""
         relations = (s.instances.formulas for s in self.left if s.relates_two_inputs)
-        return {relation.args[0].label for relation in chain(*relations)}
+        return names_in(*chain(*relations))
+
+    @cached_property
+    def hidden(self) -> set[str]:
+        """Concepts that a guard should read only if a property names them."""
+        inputs = self.rulebook.selector.inputs if self.rulebook.selector else None
+        unread = set(self.rulebook.concepts).difference(inputs) if isinstance(inputs, tuple) else ()
+        return self.related.union(unread)
 
     @property
     def warnings(self) -> Iterator[str]:
-        for name, thresholds in self.thresholds.items():
+        if self.thresholds:
+            cuts = some_of(sorted(set().union(*self.thresholds.values())))
             yield (
-                f"{name}: the rulebook has no cut {some_of(sorted(thresholds))}, so the guards are "
-                "rounded to the safe side, and also act on some inputs that need none"
+                f"the rulebook has no cut {cuts}, so the guards for {some_of(self.thresholds)} are "
+                "rounded to the safe side, and may also act on inputs that need none"
             )
         if self._unused:
             names = some_of(assumption.name for assumption in self._unused)
@@ -99,14 +107,15 @@ class Specification:
                 self.covers += [(self._name(statement), goal) for goal in goals]
             else:
                 met.append(statement)
+                settings = (each.thresholds for each in (*assumptions, *statement.given))
+                if added := statement.thresholds.union(*settings):
+                    self.thresholds[self._name(statement)] = added
                 self.requirements += self._pieces(statement, assumed)
         if met:
             self.files.append(replace(file, assumptions=assumptions, checks=met))
 
     def _pieces(self, statement: Statement, assumed: Formula) -> Iterator[Requirement]:
         name, given = self._name(statement), conjunction(g.formula for g in statement.given)
-        if added := statement.thresholds.union(*(each.thresholds for each in statement.given)):
-            self.thresholds[name] = added
         for part, value in conjuncts(statement.formula):
             self._deadline.check()
             bare = _under(given, part if value else ~part)

@@ -52,7 +52,8 @@ class Sat(Clauses):
         if self.possible([*fixed, *literals]):
             return None
         core = self.core()
-        rest, kept = [literal for literal in literals if literal in core], []
+        rest = [literal for literal in literals if literal in core]
+        kept: list[int] = []
         while rest:
             on_trial = rest.pop()
             if self.possible([*fixed, *rest, *kept]):

@@ -92,7 +92,7 @@ def _built(
 
     requirements = [*specification.requirements, *built_in(template.original)]
     for part in parts_of(template.original, requirements, specification.related):
-        more, notes = _sparing_the_assumed(part, build)
+        more, notes = _sparing_the_assumed(part, build, specification.hidden)
         guards += more
         warnings += notes
     place = rulebook.position
@@ -105,9 +105,9 @@ def _built(
 
 
 def _sparing_the_assumed(
-    part: Part, build: Callable[[Part, int], tuple[list[Guard], list[str]]]
+    part: Part, build: Callable[[Part, int], tuple[list[Guard], list[str]]], hidden: set[str]
 ) -> tuple[list[Guard], list[str]]:
-    """Guards that leave alone the inputs that break assumptions, unless that takes too many."""
+    """Guards that leave alone the inputs that break assumptions, unless that costs too much."""
     bare = None
     if any(each.formula is not each.bare for each in part.requirements):
         with suppress(StuckError, TooLargeError):
@@ -116,12 +116,18 @@ def _sparing_the_assumed(
     if bare is None:
         return build(part, MOST_OF_A_PART)
     with suppress(TooLargeError):
-        return build(part, min(MOST_OF_A_PART, _FOR_ASSUMPTIONS * (1 + len(bare[0]))))
+        sparing = build(part, min(MOST_OF_A_PART, _FOR_ASSUMPTIONS * (1 + len(bare[0]))))
+        if hidden & _read_by(sparing[0]) <= _read_by(bare[0]):
+            return sparing
     warning = (
         "some guards also act on inputs that break the assumptions, where a property's formula "
-        "would be false: to spare those inputs would take too many guards"
+        "would be false: to spare those inputs would take too many guards, or a hidden concept"
     )
     return bare[0], [*bare[1], warning]
+
+
+def _read_by(guards: Sequence[Guard]) -> set[str]:
+    return {name for guard in guards for name, _ in facts_of(guard)}
 
 
 def _never_abstaining(rulebook: Rulebook, deadline: Deadline) -> Iterator[str]:

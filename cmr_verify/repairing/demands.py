@@ -72,10 +72,13 @@ class Demands:
 
     def holds_at(self, claim: Formula, question: Question, decision: Decision) -> Formula:
         """The edited rules keep a claim on this input, with these rules selected."""
-        if question.copies and question.rulebook.guarded:
-            # Such a question spells out the candidate's own rules, so it says less of others.
-            return ~self.sketch.alike_at(question, decision)
-        return ~self.sketch.at(conjunction([~claim, *question.assumptions]), question, decision)
+        return self._not_at(conjunction([~claim, *question.assumptions]), question, decision)
+
+    def _not_at(self, formula: Formula, question: Question, decision: Decision) -> Formula:
+        """Unless the sketch speaks for all repairs, the decision must make the formula true."""
+        if self.sketch.speaks_for_all(question):
+            return ~self.sketch.at(formula, question, decision)
+        return ~self.sketch.alike_at(question, decision)
 
     def _properties(self, candidate: Rulebook, file: PropertyFile) -> Iterator[Formula]:
         for statement in (s for s in file.checks if s.kind == "property"):
@@ -170,7 +173,7 @@ class Demands:
                 continue
             question = Question(candidate, [], Family.of([assumed]))
             if gained := self._admitted_only_by(candidate, original, assumed):
-                yield ~self.sketch.at(assumed, question, gained)
+                yield self._not_at(assumed, question, gained)
             if lost := self._admitted_only_by(original, candidate, assumed):
                 yield self.sketch.somewhere(assumed, question, constants(lost.concepts))
 

@@ -15,6 +15,7 @@ from cmr_verify.logic.scope import Scope, completed
 from cmr_verify.logic.tables import Inputs, lowest_bit, pack
 from cmr_verify.repairing.cubes import Cube
 from cmr_verify.repairing.demands import Demands
+from cmr_verify.repairing.selections import is_guard
 from cmr_verify.repairing.sketch import constants
 from cmr_verify.rulebook.model import Decision, Rule, Rulebook, Task
 from cmr_verify.traces import Trace
@@ -103,7 +104,7 @@ class RowPrices:
         true, sketch = frozenset(self._inputs.true_in(row)), self._demands.sketch
         kept = []
         for name in (name for name, rows in self._matters.items() if rows >> row & 1):
-            rules = [rule for rule in self._original.task(name).rules if not rule.priority]
+            rules = self._learned(self._original.task(name).rules)
             firing = disjunction(sketch.fires(name, rule, constants(true)) for rule in rules)
             kept.append(firing if self._fired[name] >> row & 1 else ~firing)
         sketch.prefer(conjunction(kept), alike.bit_count() * self._weight)
@@ -116,8 +117,7 @@ class RowPrices:
             whole = conjunction(question.assumptions).implies(claim)
             tasks = Scope([whole], question.rulebook).tasks
             names_rules = any(part.op in ("fires", "selected") for part in parts([whole]))
-            plain = question.rulebook.guarded.isdisjoint(tasks) and not question.rulebook.added
-            if len(tasks) == 1 and plain and not names_rules and not question.copies:
+            if len(tasks) == 1 and not (names_rules or question.copies or question.rulebook.added):
                 (name,) = tasks
                 kept = inputs.evaluate(whole, lambda task: self._fired[task.label])
                 doomed |= self._matters[name] & ~kept
@@ -126,18 +126,24 @@ class RowPrices:
     def _try_failed_claims(self, true: frozenset[str]) -> None:
         """Require them on this row too, so that no search goes into saving a row they forbid."""
         for claim, (question, example) in self._demands.failed.items():
+            if question.copies or not self._demands.sketch.speaks_for_all(question):
+                continue
             row = completed(true, true, question.rulebook)  # With any added thresholds.
-            for task in () if question.copies else example.selected:
+            for task in example.selected:
                 for rule_id in self._original.task(task).rule_by_id:
                     decision = Decision(row, {**example.selected, task: rule_id}, {})
                     self._demands.sketch.require(self._demands.holds_at(claim, question, decision))
 
     def _any_fires(self, rules: Sequence[Rule]) -> int:
-        return reduce(or_, (self._inputs.fires(rule) for rule in rules if not rule.priority), 0)
+        return reduce(or_, map(self._inputs.fires, self._learned(rules)), 0)
+
+    def _learned(self, rules: Sequence[Rule]) -> list[Rule]:
+        return [rule for rule in rules if not is_guard(rule, self._original)]
 
     def _settled(self, task: Task) -> int:
         """Where a veto or a priority decides a task on the concepts alone."""
-        guards = (*task.vetoes, *(rule for rule in task.rules if rule.priority > 0))
+        musts = (r for r in task.rules if r.priority > 0 and is_guard(r, self._original))
+        guards = (*task.vetoes, *musts)
         known = self._inputs.concepts.keys()
         plain = (guard for guard in guards if known >= {*guard.positive, *guard.negative})
         return reduce(or_, map(self._inputs.fires, plain), 0)

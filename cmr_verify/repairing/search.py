@@ -56,7 +56,7 @@ def find_repair(
             f"no repair exists: no edits of roles make {failing} hold and keep all else",
             "the statements may clash, or need more rules, a frozen rule or a hidden concept"
             + ("" if allow_dropping else "; dropping rules was not allowed")
-            + ("; vetoes and rules with a priority stay as they are" if rulebook.guarded else "")
+            + ("; guards stay as they are" if rulebook.guarded else "")
             + "; repair --guards adds guards in place of edits",
         )
     rows = None if trace is None else RowPrices(trace, demands)

@@ -31,6 +31,13 @@ def as_written(task: str, rule: Rule, values: Values) -> Formula:
     return rewritten(rule_body(rule), lambda part: values(part.label))
 
 
+def is_guard(rule: Rule, rulebook: Rulebook) -> bool:
+    """Whether a rule's priority is policy. In a learned rule list it is only the rule's place."""
+    learned = "uses" in rule.metadata and rule.metadata.keys().isdisjoint(("guard", "property"))
+    on_concepts = rulebook.task_by_name.keys().isdisjoint(rule.positive + rule.negative)
+    return rule.priority < 0 or (rule.priority > 0 and not (learned and on_concepts))
+
+
 def guards_of(theory: Rulebook, tasks: Iterable[str]) -> list[Formula]:
     """What guards let the selector pick for these tasks, in terms of `fires`."""
     units = theory.units_of(theory.guarded.intersection(tasks))

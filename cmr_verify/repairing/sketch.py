@@ -30,7 +30,14 @@ from cmr_verify.logic.pairs import Copy
 from cmr_verify.logic.scope import Scope
 from cmr_verify.repairing.cubes import Cube, Shares, cube_of, with_body
 from cmr_verify.repairing.results import ROLES, Role, role_of
-from cmr_verify.repairing.selections import Values, as_written, guards_of, rewritten, when_selected
+from cmr_verify.repairing.selections import (
+    Values,
+    as_written,
+    guards_of,
+    is_guard,
+    rewritten,
+    when_selected,
+)
 from cmr_verify.rulebook.model import Decision, Rule, Rulebook, Task
 
 Allowed = Callable[[str, int, str, Role], bool]  # May this task's rule give a concept this role?
@@ -81,8 +88,8 @@ class Sketch:
         self._solver.oracle.prop_budget(propagations)
 
     def may_edit(self, task: str, rule: Rule) -> bool:
-        """Whether any role of this rule may change. One with a priority is a guard, and stays."""
-        return not (rule.never or rule.priority) and any(
+        """Whether any role of this rule may change."""
+        return not self._stays(rule) and any(
             self._allowed(task, rule.id, concept, role)
             for concept in self.rulebook.concepts
             for role in ROLES
@@ -112,20 +119,37 @@ class Sketch:
         firing = partial(self._firing, question)
         return when_selected(formula, question.rulebook, decision.selected, firing, values)
 
-    def alike_at(self, question: Question, decision: Decision) -> Formula:
-        """On this input, each edited rule has the value that it has in the question's rulebook."""
-        theory, values = question.rulebook, constants(decision.concepts)
-        return conjunction(
-            self._firing(question, name, rule, values)
-            ^ (FALSE if rule.fires(decision.true) else TRUE)
-            for name in decision.selected
-            for rule in theory.task(name).rules
-            if not rule.priority
+    def speaks_for_all(self, question: Question) -> bool:
+        """Whether `at` is right for every repair, although the question is about one candidate.
+
+        Under guards, one of two inputs spells out the rules, and a dropped rule changes its rank.
+        """
+        if not question.rulebook.guarded:
+            return True
+        return not question.copies and all(
+            old.never == new.never
+            for tasks in zip(self.rulebook.tasks, question.rulebook.tasks, strict=True)
+            for old, new in zip(tasks[0].rules, tasks[1].rules, strict=True)
         )
+
+    def alike_at(self, question: Question, decision: Decision) -> Formula:
+        """On this input, each edited rule does what it does in the question's rulebook."""
+        values, alike = constants(decision.concepts), []
+        for name in decision.selected:
+            task = question.copies.get(name, Copy(name, {})).task
+            for rule in question.rulebook.task(name).rules:
+                if not self._stays(self.rulebook.task(task).rule_by_id[rule.id]):
+                    firing = self._firing(question, name, rule, values)
+                    dropped = self.dropped(task, rule.id)
+                    alike.append(firing if rule.fires(decision.concepts) else ~firing)
+                    alike.append(dropped if rule.never else ~dropped)
+        return conjunction(alike)
 
     def somewhere(self, goal: Formula, question: Question, values: Values | None = None) -> Formula:
         """True for some values of new unknowns when the edited theory has a model of the goal."""
         number, theory = next(self._inputs), question.rulebook
+        if theory.guarded and not question.copies:  # Another repair may keep a dropped rule.
+            theory = replace(theory, tasks=self.rulebook.tasks)
         tasks = theory.in_order(Scope([goal], theory).tasks)
         definitions = [
             *map(group_constraint, theory.groups),
@@ -165,7 +189,7 @@ class Sketch:
         """
         original = self.rulebook.task(task.name).rule_by_id
         assumed, facts = [], {}
-        for each in (each for each in task.rules if not (original[each.id].never or each.priority)):
+        for each in (each for each in task.rules if not self._stays(original[each.id])):
             roles, cube = self._roles_of(task.name, original[each.id]), cube_of(each)
             dropped = self._clauses.literal(self.dropped(task.name, each.id))
             assumed.append(dropped if each.never else -dropped)
@@ -198,16 +222,19 @@ class Sketch:
 
         return disjunction(ways())
 
+    def _stays(self, rule: Rule) -> bool:
+        return rule.never or is_guard(rule, self.rulebook)
+
     def _add(self, clause: list[int]) -> None:
         self._solver.add_clause(clause)
         self._plain.add_clause(clause)
 
     def _firing(self, question: Question, name: str, rule: Rule, values: Values) -> Formula:
         """How a rule of a question fires. A copy has its original's roles."""
-        if rule.priority:
-            return as_written(name, rule, values)
         task, renamed = question.copies.get(name, Copy(name, {}))
         original = self.rulebook.task(task).rule_by_id[rule.id]
+        if self._stays(original):
+            return as_written(name, rule, values)
         return self.fires(task, original, lambda concept: values(renamed.get(concept, concept)))
 
     def _roles_of(self, task: str, rule: Rule) -> Mapping[str, tuple[Formula, Formula]]:
@@ -242,7 +269,9 @@ class Sketch:
             if roles is None:
                 return rule
             if self._allow_dropping and true(self.dropped(task.name, rule.id)):
-                return Rule(rule.id, never=True, metadata=rule.metadata)
+                # With priority 0, it would let the selector say no where it could not before.
+                priority = -1 if rule.priority else 0
+                return Rule(rule.id, never=True, metadata=rule.metadata, priority=priority)
             facts = [(c, not side) for c in roles for side in (0, 1) if true(roles[c][side])]
             return with_body(rule, facts, self.rulebook)
 

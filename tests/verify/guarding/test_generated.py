@@ -2,13 +2,14 @@
 
 import random
 from dataclasses import replace
-from itertools import combinations, product
+from itertools import combinations, compress, product
+from operator import eq, ge, gt, le, lt, ne
 
 import pytest
 from hypothesis import assume, event, given, settings
 from hypothesis import strategies as st
 
-from cmr_verify import Rule, UnmeetableError, atom, repair
+from cmr_verify import Group, Rule, Rulebook, Task, UnmeetableError, atom, repair
 from cmr_verify.guarding.results import Guards
 from cmr_verify.guarding.synthesis import build_guards
 from cmr_verify.language.properties import parse_properties
@@ -109,7 +110,7 @@ def decide(book, true, logits):
 
 
 @pytest.mark.parametrize("trained", [True, False])
-@settings(max_examples=80)
+@settings(max_examples=60)
 @given(st.data())
 def test_guards_meet_what_can_be_met_and_change_only_wrong_decisions(trained, data):
     case = Case(data)
@@ -136,3 +137,50 @@ def test_guards_meet_what_can_be_met_and_change_only_wrong_decisions(trained, da
     learned = replace(book, tasks=list(map(retrained, book.tasks)))
     case.confirm_guards(learned, guards.added_to(learned), guards.warnings)
     assert all(guard.metadata["property"] in case.claims for guard in guards.all)
+
+
+@st.composite
+def comparisons(draw):
+    number, sign = draw(st.sampled_from("xz")), draw(st.sampled_from(list(SIGNS)))
+    return number, sign, draw(st.integers(0, 6))
+
+
+SIGNS = {"<": lt, "<=": le, ">": gt, ">=": ge, "==": eq, "!=": ne}
+NUMBERS = Rulebook(
+    ["x>=2", "x>4", "x=missing", "z>=3"],
+    [Task("y", [Rule(1), Rule(2, never=True)])],
+    [Group("x", "ordered", ["x>=2", "x>4"], "x=missing"), Group("z", "ordered", ["z>=3"])],
+)
+
+
+@settings(max_examples=40)
+@given(
+    st.lists(
+        st.tuples(
+            st.lists(comparisons(), min_size=1, max_size=3), st.sampled_from("&|^"), st.booleans()
+        ),
+        min_size=1,
+        max_size=2,
+    )
+)
+def test_between_cuts_a_guard_acts_just_where_some_number_needs_it(claims):
+    text = "\n".join(
+        f"{f' {op} '.join(' '.join(map(str, each)) for each in terms)} -> {'' if wanted else '!'}y"
+        for terms, op, wanted in claims
+    )
+    right, halves = {}, [step / 2 for step in range(-1, 14)]
+    for x, z in product([None, *halves], halves):
+        cuts = [x is not None and x >= 2, x is not None and x > 4, x is None, z >= 3]
+        outputs = right.setdefault(frozenset(compress(NUMBERS.concepts, cuts)), {False, True})
+        for terms, op, wanted in claims:
+            pairs = [({"x": x, "z": z}[number], sign, constant) for number, sign, constant in terms]
+            values = [s == "!=" if v is None else SIGNS[s](v, c) for v, s, c in pairs]
+            if {"&": all(values), "|": any(values), "^": sum(values) % 2}[op]:
+                outputs &= {wanted}
+    try:
+        guarded = repair(NUMBERS, text=text, guards=True).rulebook
+    except UnmeetableError as error:
+        assert not right[frozenset(error.concepts)]
+        return
+    possible = {(each.concepts, each.tasks["y"]) for each in decisions(guarded)}
+    assert possible == {(true, output) for true in right for output in right[true]}

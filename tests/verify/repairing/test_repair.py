@@ -1,4 +1,5 @@
 import random
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
@@ -7,14 +8,14 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from cmr_verify import Edit, NoRepairError, Rulebook, Selector, atom, check, repair
+from cmr_verify import Edit, NoRepairError, Rule, Rulebook, Selector, Task, atom, check, repair
 from cmr_verify.language.rules import parse_rulebook
 from cmr_verify.logic.evaluate import evaluate
 from cmr_verify.repairing.polishing import Polisher
 from cmr_verify.rulebook.model import Decision
 from cmr_verify.traces import write_trace
 from tests.verify.helpers import CASES, FRUIT, FRUIT_JSON, FRUIT_PROP, decisions, inputs, with_rules
-from tests.verify.strategies import formulas, rulebooks
+from tests.verify.strategies import formulas, guarded_rulebooks, rulebooks
 
 FAULTS = Path(__file__).parent / "faults"
 
@@ -110,19 +111,26 @@ def test_data_picks_the_edit_that_loses_least(cli, write, tmp_path):
         assert "That loses 1 of 4 rows." in ran.out
 
 
+def is_editable(rule):
+    return not rule.never and (not rule.priority or "uses" in rule.metadata)
+
+
 def variants(book):
-    """Every rulebook with these rules' roles changed in any way, and how many are."""
-    places = [(r.id, c) for r in book.tasks[0].rules if not r.never for c in book.concepts]
+    """Every rulebook with the roles of these rules, but for guards, changed, and how many are."""
+    rules = {(t.name, r.id): r for t in book.tasks for r in t.rules if is_editable(r)}
+    places = [(key, c) for key in rules for c in book.concepts]
 
     def role(rule, concept):
         return "P" if concept in rule.positive else "N" if concept in rule.negative else "I"
 
-    old = {(i, c): role(book.tasks[0].rule_by_id[i], c) for i, c in places}
+    old = {(key, c): role(rules[key], c) for key, c in places}
     for roles in product("PNI", repeat=len(places)):
         new = dict(zip(places, roles, strict=True))
 
-        def changed(_, rule, new=new):
-            sides = ([c for c in book.concepts if new.get((rule.id, c)) == r] for r in "PN")
+        def changed(task, rule, new=new):
+            if (key := (task, rule.id)) not in rules:
+                return rule
+            sides = ([c for c in book.concepts if new[key, c] == r] for r in "PN")
             return replace(rule, positive=next(sides), negative=next(sides))
 
         yield sum(old[place] != new[place] for place in places), with_rules(book, changed)
@@ -271,3 +279,87 @@ def test_out_of_time_the_best_valid_repair_is_written_and_marked(cli, write, tmp
     assert ran.status == 0 and "not shown to be the cheapest" in ran.out
     assert check(new, text=claim)
     assert Rulebook.load(new).metadata["repair"] == "not shown to be the cheapest"
+
+
+@settings(max_examples=30)
+@given(st.data())
+def test_repairs_under_guards_keep_them_and_are_the_cheapest(data):
+    book = data.draw(guarded_rulebooks(most_concepts=2, most_tasks=2))
+    if data.draw(st.booleans()):  # A learned rule list.
+        book = with_rules(
+            book,
+            lambda _, r: (
+                replace(r, metadata={"uses": 1})
+                if r.priority > 0 and {*r.positive, *r.negative} <= set(book.concepts)
+                else r
+            ),
+        )
+    editable = [(t, r.id) for t in book.tasks for r in t.rules if is_editable(r)]
+    assume(0 < len(editable) * len(book.concepts) <= 4)
+    task, concept = (
+        data.draw(st.sampled_from(list(n))) for n in (book.task_by_name, book.concepts)
+    )
+    one_input = [f"!({task} & all({data.draw(formulas(book, 1))}))", f"{task} | {concept}"]
+    two_inputs = [
+        f"{op}({task}, {concept})" for op in ("independent", "increasing", "rules_ignore")
+    ]
+    text = data.draw(st.sampled_from(one_input + two_inputs * (not book.groups)))
+    text += f"\ncover {data.draw(formulas(book, 1))}" * data.draw(st.booleans())
+    book = replace(book, selector=data.draw(st.sampled_from([None, Selector([])])))
+    assume(not check(book, text=text))
+
+    def can_fire(book):
+        """The rules that fire on some input, and those that do where no veto is true."""
+        return {
+            (t.name, rule_id, vetoed)
+            for each in decisions(book)
+            for t, rule_id in editable
+            for vetoed in (True, any(veto.fires(each.true) for veto in t.vetoes))
+            if book.task(t.name).rule_by_id[rule_id].fires(each.concepts)
+        }
+
+    def valid(new):
+        changed = {
+            (t.name, i) for t, i in editable if new.task(t.name).rule_by_id[i] != t.rule_by_id[i]
+        }
+        kept = all(each[:2] not in changed for each in can_fire(book) - can_fire(new))
+        return kept and check(new, text=text).ok
+
+    least = next(
+        (count for count, new in sorted(variants(book), key=lambda v: v[0]) if valid(new)), None
+    )
+    with suppress(NoRepairError) if least is None else nullcontext():
+        dropping = repair(book, text=text, allow_dropping=True, timeout=20)
+        assert check(dropping.rulebook, text=text) and len(dropping.edits) <= (least or 99)
+    if least is None:
+        with pytest.raises(NoRepairError):
+            repair(book, text=text)
+        return
+    found = repair(book, text=text)
+    assert valid(found.rulebook) and len(found.edits) == least
+    assert found.rulebook.classes == book.classes
+    for old, new in zip(book.tasks, found.rulebook.tasks, strict=True):
+        assert old.vetoes == new.vetoes
+        assert [r.priority for r in old.rules] == [r.priority for r in new.rules]
+        assert all(r in new.rules for r in old.rules if not is_editable(r))
+
+
+def test_a_constant_between_cuts_is_repaired_at_the_next_cut(write):
+    rows = write(
+        "rows.csv", "age>=18,age>=25,age>=45,age>=60,rich\n1,1,0,0,1\n1,1,1,0,1\n0,0,0,0,1"
+    )
+    for data, lost in ((None, None), (rows, 2)):
+        found = repair(FAULTS / "ages.json", text="assume age < 99\nage < 30 -> !ok", data=data)
+        assert ([edit.concept for edit in found.edits], found.lost_rows) == (["age>=45"], lost)
+
+
+def test_a_learned_rule_list_is_edited_and_its_guards_are_not(write):
+    learned = Rule(1, ["home"], metadata={"uses": 9}, priority=1)
+    must = Rule(2, ["rich"], metadata={"uses": 9, "guard": "must"}, priority=2)
+    book = Rulebook(["home", "rich", "debt"], [Task("y", [learned, must, Rule(3, never=True)])])
+    rows = write("rows.csv", "home,rich,debt\n1,0,0\n1,0,1\n1,1,1")
+    found = repair(book, text="debt & !rich -> !y", data=rows)
+    assert found.rulebook.tasks[0].rules[:2] == (replace(learned, negative=["debt"]), must)
+    assert found.lost_rows == 1 and found.cheapest
+    with pytest.raises(NoRepairError, match="guards stay"):
+        repair(book, text="debt -> !y")

@@ -1,0 +1,216 @@
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from cmr_verify import (
+    ClassSet,
+    Group,
+    InputError,
+    NoRepairError,
+    Rule,
+    Rulebook,
+    Selector,
+    Task,
+    UnknownError,
+    UnmeetableError,
+    check,
+    repair,
+)
+from cmr_verify.guarding.synthesis import build_guards
+from cmr_verify.language.properties import parse_properties
+from cmr_verify.language.rules import parse_rulebook
+
+SPLIT = [Path(__file__).with_name(f"split.{kind}") for kind in ("json", "prop")]
+AGES = ["age>=18", "age>=25", "age>=45"]
+SHAPES = [f"shape={name}" for name in ("circle", "square", "triangle", "octagon")]
+NEVER = Rule(1, never=True)
+OUTLINE = Rulebook(
+    ["a", "b", "c", "d", *AGES, *SHAPES],
+    [Task(name, [NEVER]) for name in ("x", "y", "z")],
+    [Group("age", "ordered", AGES), Group("shape", "exactly_one", SHAPES)],
+)
+ABSTAINING = replace(OUTLINE, classes=[ClassSet("k", ["x", "y", "z"])])
+DEFAULTING = replace(
+    ABSTAINING, tasks=[Task("x", [NEVER, Rule(2, priority=-1)]), *OUTLINE.tasks[1:]]
+)
+
+
+def built(text, book=OUTLINE, **options):
+    return build_guards(book, [parse_properties(text, book)], **options)
+
+
+def shown(text, book=OUTLINE, **options):
+    return [str(guard) for guard in built(text, book, **options).all]
+
+
+def test_a_rule_that_no_edit_can_split_gets_a_veto(cli, tmp_path):
+    with pytest.raises(NoRepairError, match="--guards"):
+        repair(*SPLIT)
+    ran = cli("repair", *SPLIT, "--guards", "--output", tmp_path / "new.json")
+    assert ran.status == 0 and "veto ok <- debt & !job  # ko" in ran.out
+    (task,) = Rulebook.load(tmp_path / "new.json").tasks
+    assert task.vetoes == (Rule(1, ["debt"], ["job"], metadata={"property": "ko"}),)
+    assert task.rules == (Rule(1, ["rich"]), Rule(2, never=True, priority=-1))
+    assert check(tmp_path / "new.json", SPLIT[1], strict=True, engine="all")
+
+
+def test_statuses(cli, tmp_path):
+    command = ["repair", SPLIT[0], "--guards", "--output", tmp_path / "new.json"]
+    clash = cli(*command, "-e", "debt -> !ok", "-e", "job -> ok")
+    assert clash.status == 1 and "no decision is right where debt & job" in clash.out
+    assert cli(*command, SPLIT[1], "--allow-dropping").status == 2
+    assert cli(*command, SPLIT[1], "--timeout=0").status == 3
+    assert not (tmp_path / "new.json").exists()
+
+
+@pytest.mark.parametrize(
+    ("text", "guards"),
+    [
+        ("a | b -> x", ["must x <- a", "must x <- b"]),
+        ("a & b -> !x\na & !b -> !x", ["veto x <- a"]),
+        ("a & b -> !x\n!a & c -> !x\nb & c -> !x", ["veto x <- c & !a", "veto x <- a & b"]),
+        ("age < 25 -> !x\nage < 18 -> !x", ['veto x <- !"age>=25"']),
+        ("18 <= age < 45 -> x", ['must x <- "age>=18" & !"age>=45"']),
+        ("x -> shape == circle", ['veto x <- !"shape=circle"']),
+        ("shape == circle -> x", ['must x <- "shape=circle"']),
+        ("!(x & y)", ["veto y <- x"]),
+        ("y -> x", ["veto y <- !x"]),
+        ("x | y", ["must y <- !x"]),
+        ("!(x & y)\na -> y", ["veto x <- a", "veto y <- x", "must y <- a"]),
+        ("property p given a: !x", ["veto x <- a"]),
+        ("!(x & y)\nindependent(y, a)", ["veto x <- y"]),
+    ],
+)
+def test_guards_read_like_the_statements(text, guards):
+    assert shown(text) == guards
+
+
+def test_a_guard_names_the_statements_that_it_comes_from():
+    first, *_ = built("property apart: !(x & y)\nproperty always: a -> y").all
+    assert first.metadata == {"property": "apart", "with": ["always"]}
+
+
+@pytest.mark.parametrize("text", ["exactly(1, x, y)", "x ^ y", "x <-> !y", "x | y\n!(x & y)"])
+def test_exactly_one_is_a_class_set_with_a_default(text):
+    guards = built(text, defaults=["z", "y"])
+    assert [each.tasks for each in guards.classes] == [("x", "y")]
+    assert [(str(g), g.priority) for g in guards.all] == [("last resort y <- true", -1)]
+
+
+def test_other_classes_get_a_last_resort_only_where_the_default_can_be_vetoed():
+    assert shown("a -> !y", DEFAULTING) == ["veto y <- a"]
+    assert shown("a -> z", DEFAULTING) == ["must z <- a"]
+    text = "a -> !x & !y"
+    assert shown(text, DEFAULTING) == ["veto x <- a", "veto y <- a", "last resort z <- true"]
+    guarded = built(text, DEFAULTING).added_to(DEFAULTING)
+    assert guarded.task("z").rules[-1].priority == -2 and check(guarded, text="exactly(1, tasks)")
+
+
+def test_a_set_that_may_abstain_answers_only_where_it_must():
+    assert shown("a -> !x", ABSTAINING) == ["veto x <- a"]
+    assert shown("a -> y | z", ABSTAINING) == ["veto x <- a", "last resort y <- a"]
+
+
+def test_a_last_resort_that_would_name_a_task_is_widened_with_a_warning():
+    tasks = [Task("x", [NEVER], [Rule(1, ["a", "z"])]), *OUTLINE.tasks[1:]]
+    book = replace(OUTLINE, tasks=tasks, classes=[ClassSet("k", ["x", "y"])])
+    guards = built("z & b -> x | y", book)
+    assert [str(guard) for guard in guards.last_resorts] == ["last resort y <- b"]
+    assert "cannot name tasks" in guards.warnings[0]
+
+
+def test_choices_that_cannot_all_be_class_sets_are_still_met():
+    text = "x ^ y\ny ^ z"
+    assert len(built(text).classes) == 1 and check(built(text).added_to(OUTLINE), text=text)
+    texts = ["assume a\nx ^ y", "!a -> x & y"]
+    guards = build_guards(OUTLINE, [parse_properties(text, OUTLINE) for text in texts])
+    assert not guards.classes and all(check(guards.added_to(OUTLINE), text=t) for t in texts)
+
+
+def test_enforcing_again_adds_nothing():
+    text = "exactly(1, tasks)\na -> !x\nb -> !y\nc & !b -> y\nd -> !z | a"
+    once = built(text).added_to(OUTLINE)
+    assert built(text, once).added_to(once) == once
+
+
+def test_a_rulebook_gets_only_the_guards_that_its_rules_need():
+    book = parse_rulebook("concepts: [a, b]\ny <- a & b\ny <- a & !b")
+    assert [str(g) for g in repair(book, text="y -> a\na & b -> y", guards=True).guards] == [
+        "must y <- a & b"
+    ]
+
+
+def test_the_refusal_has_the_fewest_statements():
+    text = "a -> x\nx -> y\ny -> z\nz -> !a\nproperty short: a -> !x\nb -> y"
+    with pytest.raises(UnmeetableError, match="no decision is right where a\n") as refusal:
+        built(text)
+    assert refusal.value.statements == ("line 1", "short") and "a" in refusal.value.concepts
+    with pytest.raises(UnmeetableError, match="this cannot hold there: line 1"):
+        built("a -> b")
+    vetoed = replace(OUTLINE, tasks=[Task("x", [NEVER], [Rule(4, ["b"])])])
+    with pytest.raises(UnmeetableError, match="line 1, veto 4 of x"):
+        built("a -> x", vetoed)
+
+
+def test_inputs_that_are_assumed_away_are_left_alone():
+    assert shown("assume age >= 18\na -> x") == ['must x <- a & "age>=18"']
+    assert shown("assume !(a & b)\na -> x\nb -> !x") == ["veto x <- b & !a", "must x <- a & !b"]
+
+
+def test_assumptions_neither_multiply_the_guards_nor_bring_in_a_hidden_concept():
+    wide = replace(OUTLINE, concepts=[*OUTLINE.concepts, *(f"e{i}" for i in range(24))])
+    for guards in (
+        built("assume forall i in 0..11: e{i} | e{i + 12}\na -> x", wide),
+        built("assume b | c\na -> x\nindependent(x, b)"),
+        built("assume b | c\na -> x", replace(OUTLINE, selector=Selector(["a", "c"]))),
+    ):
+        assert [str(guard) for guard in guards.all] == ["must x <- a"]
+        assert "break the assumptions" in guards.warnings[0]
+
+
+def test_an_assumption_about_a_task_is_no_way_out():
+    guards = built("assume nice: x -> b\nx -> a")
+    assert [str(guard) for guard in guards.all] == ["veto x <- !a"] and "nice" in guards.warnings[0]
+    with pytest.raises(UnmeetableError):
+        built("assume x\na")
+    with pytest.raises(NoRepairError, match="assumed to do"):
+        repair(SPLIT[0], text="assume ok & debt\ndebt -> !ok", guards=True)
+
+
+def test_a_constant_between_cuts_is_rounded_to_the_safe_side():
+    guards = built("age < 30 -> !x\nage >= 30 -> y")
+    assert list(map(str, guards.all)) == ['veto x <- !"age>=45"', 'must y <- "age>=25"']
+    assert "no cut age>=30" in guards.warnings[0]
+    with pytest.raises(UnmeetableError, match="add age>=30"):
+        built("age < 30 -> !x\nage >= 30 -> x")
+
+
+def test_ranges_assumed_of_many_numbers_do_not_multiply():
+    groups = [Group(f"n{i}", "ordered", [f"n{i}>=5"]) for i in range(30)]
+    book = Rulebook([group.concepts[0] for group in groups], OUTLINE.tasks, groups)
+    lines = [f"assume 0 <= n{i} <= 9" for i in range(30)]
+    assert shown("\n".join([*lines, "n0 < 3 -> !x"]), book) == ['veto x <- !"n0>=5"']
+
+
+def test_what_guards_do_not_settle_is_left_to_a_check():
+    text = "a -> x\ncover c: y\nproperty two: independent(y, b)\nproperty r: selected(y, 1) -> a"
+    assert [statement.name for statement in built(text).left] == ["c", "two", "r"]
+    with pytest.raises(UnmeetableError, match="the cover c is ruled out by line 2"):
+        built("b -> y\na -> !x\ncover c: a & x")
+    for text, hint in [
+        ("cover ok & !rich", "a rule must allow it"),
+        ("independent(ok, rich)", "two inputs"),
+        ("fires(ok, 1) -> job", "names rules"),
+    ]:
+        with pytest.raises(NoRepairError, match=hint):
+            repair(SPLIT[0], text=text, guards=True)
+
+
+def test_past_the_limit_on_size_and_out_of_time():
+    names = [f"c{i}" for i in range(30)]
+    book = Rulebook(names, OUTLINE.tasks)
+    with pytest.raises(InputError, match=r"limit of 1,000 for a task.*parity"):
+        built(f"property parity: x <-> {' ^ '.join(names)}", book)
+    with pytest.raises(UnknownError):
+        built("a -> x", timeout=0)
