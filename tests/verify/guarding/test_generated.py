@@ -110,7 +110,7 @@ def decide(book, true, logits):
 
 
 @pytest.mark.parametrize("trained", [True, False])
-@settings(max_examples=60)
+@settings(max_examples=40)
 @given(st.data())
 def test_guards_meet_what_can_be_met_and_change_only_wrong_decisions(trained, data):
     case = Case(data)

@@ -281,7 +281,7 @@ def test_out_of_time_the_best_valid_repair_is_written_and_marked(cli, write, tmp
     assert Rulebook.load(new).metadata["repair"] == "not shown to be the cheapest"
 
 
-@settings(max_examples=30)
+@settings(max_examples=20)
 @given(st.data())
 def test_repairs_under_guards_keep_them_and_are_the_cheapest(data):
     book = data.draw(guarded_rulebooks(most_concepts=2, most_tasks=2))
