@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 from cmr_model import _moved
 
 if TYPE_CHECKING:
-    from cmr_model.api import load, train
+    from cmr_model.api import assure, calibrate, load, train
     from cmr_model.api.estimator import CMRClassifier
+    from cmr_model.assurance.results import Assurance
     from cmr_model.audit.auditing import measure_stability
     from cmr_model.audit.report import Audit
     from cmr_model.cmr.model import CMR
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "CMR",
+    "Assurance",
     "Audit",
     "Batch",
     "CMRClassifier",
@@ -42,6 +44,8 @@ __all__ = [
     "SelfExplainer",
     "Settings",
     "Vocabulary",
+    "assure",
+    "calibrate",
     "load",
     "measure_stability",
     "train",
@@ -49,6 +53,7 @@ __all__ = [
 
 # Imported on first use, so that torch is loaded only where it is needed.
 _HOMES = {
+    "Assurance": "assurance.results",
     "Audit": "audit.report",
     "Batch": "training.examples",
     "CMR": "cmr.model",
@@ -66,6 +71,8 @@ _HOMES = {
     "SelfExplainer": "senn.explainer",
     "Settings": "core.settings",
     "Vocabulary": "core.vocabulary",
+    "assure": "api",
+    "calibrate": "api",
     "load": "api",
     "train": "api",
     "measure_stability": "audit.auditing",

@@ -17,9 +17,9 @@ SPECIFICATIONS = {
 }
 
 
-def measure(recipe: str, data_dir: Path, properties: Path, seed: int, folder: Path) -> Figures:
+def measure(recipe: str, data_dir: Path, properties: Path, seed: int, scratch: Path) -> Figures:
     """Every figure is of the run as it was saved."""
-    run, proofs = folder / "run", folder / "certificate"
+    run, proofs = scratch / "run", scratch / "certificate"
     problem = prepare_recipe(recipe, data_dir, seed)  # First, so that a cold cache is not timed.
     start = time.process_time()
     train(recipe, data_dir=data_dir, seed=seed, enforce=properties, out=run, device="cpu")
@@ -42,14 +42,12 @@ def measure(recipe: str, data_dir: Path, properties: Path, seed: int, folder: Pa
 def main() -> None:
     options = parser(__doc__)
     options.add_argument("recipe", choices=SPECIFICATIONS)
-    options.add_argument("--keep", type=Path, help="a folder for the runs and their certificates")
     args = options.parse_args()
     results = Results(f"enforced-{args.recipe}")
     for seed in args.seeds:
         for name in SPECIFICATIONS[args.recipe]:
             with TemporaryDirectory() as scratch:
-                folder = Path(args.keep or scratch, f"{Path(name).stem}-{seed}")
-                figures = measure(args.recipe, args.data_dir, ROOT / name, seed, folder)
+                figures = measure(args.recipe, args.data_dir, ROOT / name, seed, Path(scratch))
             results.add(name, seed, figures)
     results.show()
 

@@ -26,6 +26,7 @@ class Edits:
     must: tuple[str, ...] = ()
     freeze: tuple[tuple[str, int], ...] = ()
     release: tuple[tuple[str, int], ...] = ()
+    threshold: tuple[tuple[str, float], ...] = ()
 
     def make(self, model: RuleModel, examples: Labelled | None) -> None:
         """Edit the model. A tree is fitted on the examples."""
@@ -52,6 +53,8 @@ class Edits:
         for rules, frozen in ((self.freeze, True), (self.release, False)):
             for task, rule_id in rules:
                 model.freeze(task, rule_id, frozen=frozen)
+        for concept, probability in self.threshold:
+            model.set_threshold(concept, probability)
 
 
 def _note_guards_on(model: RuleModel, forbidden: tuple[str, ...]) -> None:

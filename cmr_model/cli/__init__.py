@@ -6,6 +6,7 @@ from typing import Any, NoReturn
 import click
 
 from cmr_model.cli.apply import apply
+from cmr_model.cli.assure import assure, calibrate
 from cmr_model.cli.audit import audit
 from cmr_model.cli.edit import edit
 from cmr_model.cli.evaluate import evaluate
@@ -47,7 +48,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[train, evaluate, predict, audit, edit, apply],
+    commands=[train, evaluate, predict, assure, calibrate, audit, edit, apply],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="cmr-model")

@@ -19,6 +19,7 @@ _SHARE = click.FloatRange(0, 1)
 @click.argument("data", type=PATH)
 @click.option("--min-accuracy", type=_SHARE, help="Exit with status 1 below this accuracy.")
 @click.option("--min-recall", type=_SHARE, help="Exit with status 1 if any task's is below this.")
+@click.option("--min-concept-recall", type=_SHARE, help="The same for every predicted concept.")
 @click.option("--allow-missing-labels", is_flag=True, help="Gates judge by the labels there are.")
 @options.output_format
 @options.deciding
@@ -29,6 +30,7 @@ def evaluate(
     data: Path,
     min_accuracy: float | None,
     min_recall: float | None,
+    min_concept_recall: float | None,
     allow_missing_labels: bool,
     output_format: str,
     deciding: Options,
@@ -46,7 +48,10 @@ def evaluate(
     )
     warnings = evaluation.warnings()
     failed = evaluation.shortfalls(
-        min_accuracy, min_recall, allow_missing_labels=allow_missing_labels
+        min_accuracy,
+        min_recall,
+        allow_missing_labels=allow_missing_labels,
+        min_concept_recall=min_concept_recall,
     )
     if sources.is_training_data(model, data) and not deciding["held_out"]:
         warnings.append("the model was trained on rows of this file; --held-out leaves them out")

@@ -15,6 +15,9 @@ _OF_ANY_MODEL = [
     many("--must", "RULE", "Say yes wherever the body is true and no veto: 'stop <- red'."),
     many("--forbid", "CONCEPT", "Keep a concept or group out of every rule."),
     many("--forbid-role", "CONCEPT ROLE", "Forbid one role in every rule.", (str, _ROLE)),
+    many(
+        "--threshold", "CONCEPT P", "Take a concept for true above this probability.", (str, float)
+    ),
 ]
 before_training = bundle("edits", *_OF_ANY_MODEL)
 after_training = bundle(

@@ -100,6 +100,8 @@ def _show(model: Any, predictions: Predictions, output_format: str, more: Option
     if needed is not None:
         kept = [name in needed for name in predictions.vocabulary.concepts]
         shown = replace(predictions, concepts=predictions.concepts & kept)
+    if model._concepts_given:
+        shown = replace(shown, concept_probabilities=None)
     if output_format == "text":
         _show_text(shown, rulebook)
     else:
@@ -109,6 +111,8 @@ def _show(model: Any, predictions: Predictions, output_format: str, more: Option
         if outside := int((~predictions.proved).sum()):
             share = f"{outside:,} of {len(predictions):,}"
             warn(f"an assumption fails on {share} decisions, and the proof says nothing of those")
+    if predictions.safe is not None and (flagged := int((~predictions.safe).sum())):
+        warn(f"{flagged:,} of {len(predictions):,} decisions are flagged as not safe")
 
 
 def _require_replaceable(trace: Path, data: Path) -> None:
@@ -136,6 +140,8 @@ def _show_text(predictions: Predictions, rulebook: Rulebook) -> None:
             say(f"  probability: {min(predictions.probability[at], 0.99):.0%}")
         for each in failed[at] if failed else ():
             say(f"  NOT PROVED: the assumption {each.name} ({each.file}:{each.line}) fails here")
+        if predictions.safe is not None and not predictions.safe[at]:
+            say("  FLAGGED: the calibration does not show that it is safe")
 
 
 def _show_json(
@@ -160,6 +166,13 @@ def _show_json(
             by_task = zip(predictions.vocabulary.tasks, scores, strict=True)
             entry["probability"] = round(sure, 6)
             entry["probabilities"] = {task: round(score, 6) for task, score in by_task}
+    if predictions.concept_probabilities is not None:
+        rounded = predictions.concept_probabilities.astype(float).round(6).tolist()
+        for entry, row in zip(entries, rounded, strict=True):
+            entry["concept_probabilities"] = dict(zip(rulebook.concepts, row, strict=True))
+    if predictions.safe is not None:
+        for entry, safe in zip(entries, predictions.safe.tolist(), strict=True):
+            entry["safe"] = safe
     head: dict[str, object] = {"format": "cmr-predictions", "version": 1, **more}
     if proof is not None:
         head["proof"] = report_document(proof)

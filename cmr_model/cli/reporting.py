@@ -98,7 +98,14 @@ def summary(evaluation: Scores, what: str = "examples") -> list[str]:
 
 
 def details(evaluation: Scores, rulebook: Rulebook | None) -> Iterator[str]:
-    """The figures of each task and each rule."""
+    """The figures of each concept, each task and each rule."""
+    concepts = evaluation.concepts if isinstance(evaluation, Evaluation) else ()
+    yield from [""] * bool(concepts)
+    for each in concepts:
+        yield (
+            f"concept {each.name}: {each.positives:,} positive, recall {_percent(each.recall)}, "
+            f"precision {_percent(each.precision)}"
+        )
     for score in evaluation.tasks:
         yield (
             f"\n{score.name}: {score.positives:,} positive, recall {_percent(score.recall)}, "

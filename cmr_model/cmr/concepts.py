@@ -16,6 +16,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
+from cmr_model.assurance.binomial import require_chance
 from cmr_model.core.vocabulary import Vocabulary
 from cmr_verify import Group, InputError
 
@@ -52,6 +53,7 @@ class ConceptDecoder(nn.Module):
     """Hard concepts, their probabilities and their loss. It has no parameters."""
 
     free: Tensor
+    shift: Tensor  # [C]: the logit of each concept's threshold
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         super().__init__()
@@ -62,9 +64,22 @@ class ConceptDecoder(nn.Module):
             self.groups.append(_Outcomes(group, columns))
             free[columns] = False
         self.register_buffer("free", free, persistent=False)
+        self.register_buffer("shift", torch.zeros(len(free)), persistent=False)
+        self.vocabulary, self.thresholds = vocabulary, dict[str, float]()
+
+    def set_threshold(self, concept: str, probability: float) -> None:
+        """Divide the odds of the outcomes that have the concept by those of this probability."""
+        column, chance = (
+            self.vocabulary.concept(concept),
+            require_chance("a threshold", probability),
+        )
+        self.shift[column] = math.log(chance / (1 - chance))
+        moved = {**self.thresholds, self.vocabulary.concepts[column]: chance}
+        self.thresholds = {name: moved[name] for name in sorted(moved) if moved[name] != 0.5}
 
     def forward(self, logits: Tensor, known: Tensor | None = None) -> Tensor:
-        """The likeliest concepts that agree with what is known, as 0.0 and 1.0."""
+        """As 0.0 and 1.0: the likeliest concepts, by the thresholds, that agree with `known`."""
+        logits = logits - self.shift
         concepts = (_overridden(logits, known) > 0).float()
         for group in self._groups():
             concepts[:, group.columns] = group.table[group.scores(logits, known).argmax(1)]

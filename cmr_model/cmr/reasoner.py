@@ -1,5 +1,6 @@
 """The Python API: a CMR that can be fitted, asked, edited, saved and loaded."""
 
+import hashlib
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, replace
 from functools import partial
@@ -7,6 +8,7 @@ from pathlib import Path
 from typing import Any, Self, cast
 
 import numpy as np
+import torch
 from safetensors.torch import load, save
 from torch import Tensor, nn
 from torch.utils.data import Dataset
@@ -212,14 +214,34 @@ class Reasoner(RuleModel, Learner):
                 out.tasks,
                 (out.fires & (out.logits > -np.inf)).any(-1),
                 out.scores,
+                out.probabilities,
             )
             parts.append([column.cpu().numpy() for column in columns])
-        arrays = map(np.concatenate, zip(*parts, strict=True))
-        return Predictions(self.vocabulary, examples.rows.numpy(), *arrays)
+        *arrays, chances = map(np.concatenate, zip(*parts, strict=True))
+        rows = examples.rows.numpy()
+        return Predictions(self.vocabulary, rows, *arrays, concept_probabilities=chances)
 
     @property
     def _concepts_given(self) -> bool:
         return self.module.encoder is None
+
+    @property
+    def thresholds(self) -> Mapping[str, float]:
+        """Those that `set_threshold` has moved from a half."""
+        return dict(self.module.concepts.thresholds)
+
+    def set_threshold(self, concept: str, probability: float) -> None:
+        """Take a concept for true above this probability. In a group, its odds are weighed so."""
+        if self._concepts_given:
+            super().set_threshold(concept, probability)
+        self.module.concepts.set_threshold(concept, probability)
+
+    def _state_sha256(self) -> str:
+        """By value, since another release of safetensors may write other bytes."""
+        digest = hashlib.sha256(runs.reading_sha256(self._reading()).encode())
+        for _, tensor in sorted(snapshot(self.module).items()):
+            digest.update(tensor.flatten().view(torch.uint8).numpy().data)
+        return digest.hexdigest()
 
     # Specifications
 
@@ -351,7 +373,7 @@ class Reasoner(RuleModel, Learner):
         model, weights = self.module, self._weights()
         rulebook = self._export(weights)
         manifest = {
-            "version": rulebook.version,
+            "version": runs.VERSION if self.thresholds else rulebook.version,
             "settings": asdict(model.settings),
             "objective": {"beta": model.objective.beta, "label_noise": model.objective.label_noise},
             **self._reading(),
@@ -359,6 +381,8 @@ class Reasoner(RuleModel, Learner):
         files: dict[str, str | bytes] = {runs.RULEBOOK: rulebook.dumps()}
         if selector := export_selector(model):
             files[SELECTOR_FILE] = selector
+        if self.calibration:
+            files[runs.CALIBRATION] = self.calibration.dumps()
         self._write(folder, overwrite, manifest, weights, files)
 
     @classmethod
@@ -378,6 +402,7 @@ class Reasoner(RuleModel, Learner):
         require_same(
             cls._stored_rulebook(folder, manifest), reasoner.module, manifest["weights_sha256"]
         )
+        reasoner.calibration = runs.read_calibration(Path(folder), reasoner._rules)
         reasoner.module.to(pick_device(device)).eval()
         return reasoner
 
@@ -400,6 +425,8 @@ class Reasoner(RuleModel, Learner):
         )
         reasoner.module.objective = Objective(**manifest["objective"])
         reasoner._input_shape = manifest["input_shape"]
+        for concept, probability in manifest.get("thresholds", {}).items():
+            reasoner.set_threshold(concept, probability)
         reasoner._restore(manifest)
         return reasoner
 
@@ -414,6 +441,7 @@ class Reasoner(RuleModel, Learner):
             "input_shape": self._input_shape,
             "vocabulary": self.vocabulary.to_json(),
             "preprocessing": self.preprocessing,
+            **({"thresholds": self.thresholds} if self.thresholds else {}),
         }
 
     def _export(self, weights: bytes) -> Rulebook:
@@ -428,7 +456,10 @@ class Reasoner(RuleModel, Learner):
         examples = self._labelled(train)
         if examples.tasks.isnan().all():
             raise InputError("there are no task labels to train on")
-        return examples, None if validation is None else self._labelled(validation)
+        held_out = None if validation is None else self._labelled(validation)
+        if not self._concepts_given:
+            self._seen = self._seen.adding(examples, held_out)
+        return examples, held_out
 
     def _labelled(self, data: Labelled) -> Examples:
         data, _ = self._rows(data, labelled=True)

@@ -1,6 +1,6 @@
 """How good a model's decisions are, and whether its rules or its selector make them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,6 +13,8 @@ from cmr_verify.toolkit import some_of
 
 _GAP = 0.02  # between accuracy and rules-only accuracy, from which the user is warned
 _EXAMPLE_ROWS = 3
+_FAR_WORSE = 0.25  # below the median recall or precision of the other concepts
+_ENOUGH = 10  # rows, for a concept's figure to be compared
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,18 @@ class TaskScore:
     recall: float | None
     auc: float | None
     rules: tuple[RuleScore, ...] = ()
+
+
+@dataclass(frozen=True)
+class ConceptScore:
+    """One concept, on the examples that label it. A figure is None where it is undefined."""
+
+    name: str
+    positives: int
+    predicted: int
+    unlabelled: int
+    precision: float | None
+    recall: float | None
 
 
 @dataclass(frozen=True)
@@ -74,6 +88,7 @@ class Scores:
         min_recall: float | None = None,
         *,
         allow_missing_labels: bool = False,
+        min_concept_recall: float | None = None,
     ) -> list[str]:
         """The gates that fail. Every task must reach `min_recall`, so each needs a positive.
 
@@ -90,7 +105,12 @@ class Scores:
                 failed.append(f"recall of {task.name} is unknown: there is no positive example")
             elif min_recall is not None and not task.recall >= min_recall:
                 failed.append(f"recall {task.recall:.6g} of {task.name} is below {min_recall:g}")
+        if min_concept_recall is not None:
+            failed += self._concept_shortfalls(min_concept_recall, allow_missing_labels)
         return failed
+
+    def _concept_shortfalls(self, least: float, allow_missing_labels: bool) -> Iterator[str]:
+        yield "concept recall is unknown: the model predicts no labelled concepts"
 
 
 @dataclass(frozen=True)
@@ -101,6 +121,7 @@ class Evaluation(Scores):
     concept_accuracy: float | None
     no_class: int | None  # abstentions, where the tasks are classes
     several_classes: int | None
+    concepts: tuple[ConceptScore, ...] = ()  # none, where the model is given them
 
     def warnings(self) -> list[str]:
         """Reasons not to take the rules, or a proof about them, at face value."""
@@ -112,7 +133,41 @@ class Evaluation(Scores):
                 f"accuracy is {self.accuracy:.1%} but the rules alone reach "
                 f"{self.rules_only_accuracy:.1%}: the selector{cause}"
             )
-        return found + super().warnings()
+        return [*found, *super().warnings(), *self._concept_warnings()]
+
+    def _concept_warnings(self) -> Iterator[str]:
+        if never := [each.name for each in self.concepts if each.recall == 0]:
+            yield (
+                f"the concept {some_of(never)} is never predicted where it is true, "
+                "and no proof covers a concept that is missed"
+            )
+        for figure, support in (("recall", "positives"), ("precision", "predicted")):
+            scored = {
+                each.name: getattr(each, figure)
+                for each in self.concepts
+                if getattr(each, support) >= _ENOUGH
+            }
+            values = np.array(list(scored.values()))
+            if worse := [
+                f"{name} ({value:.0%})"
+                for at, (name, value) in enumerate(scored.items() if len(values) > 1 else ())
+                if name not in never and value < np.median(np.delete(values, at)) - _FAR_WORSE
+            ]:
+                yield f"the {figure} of the concept {some_of(worse)} is far below that of the rest"
+
+    def _concept_shortfalls(self, least: float, allow_missing_labels: bool) -> Iterator[str]:
+        if not self.concepts:
+            yield from super()._concept_shortfalls(least, allow_missing_labels)
+        if (
+            lacking := [c.name for c in self.concepts if c.unlabelled]
+        ) and not allow_missing_labels:
+            fact = f"labels of the concept {some_of(lacking)} are missing in some rows"
+            yield f"{fact}; --allow-missing-labels judges by the rest"
+        for each in self.concepts:
+            if each.recall is None:
+                yield f"recall of the concept {each.name} is unknown: there is no positive example"
+            elif not each.recall >= least:
+                yield f"recall {each.recall:.6g} of the concept {each.name} is below {least:g}"
 
 
 def score(
@@ -142,6 +197,7 @@ def evaluate(
         for column, (task, scored) in enumerate(zip(rulebook.tasks, plain.tasks, strict=True))
     )
     right_concepts = (predictions.concepts == concepts)[~np.isnan(concepts)]
+    scored_concepts = map(_score_concept, rulebook.concepts, predictions.concepts.T, concepts.T)
     true_tasks = predictions.tasks[~np.isnan(labels).all(1)].sum(1)
     return Evaluation(
         examples=plain.examples,
@@ -153,6 +209,7 @@ def evaluate(
         no_class=int((true_tasks == 0).sum()) if exclusive else None,
         several_classes=int((true_tasks > 1).sum()) if exclusive else None,
         tasks=tasks,
+        concepts=() if given_concepts else tuple(scored_concepts),
     )
 
 
@@ -201,6 +258,13 @@ def _score_task(
         recall=_mean(said[truth]),
         auc=_auc(truth, scores[known]) if both else None,
     )
+
+
+def _score_concept(name: str, said: NDArray[np.bool_], labels: NDArray[np.float32]) -> ConceptScore:
+    known = ~np.isnan(labels)
+    truth, said = labels[known] == 1, said[known]
+    counts = int(truth.sum()), int(said.sum()), int((~known).sum())
+    return ConceptScore(name, *counts, precision=_mean(truth[said]), recall=_mean(said[truth]))
 
 
 def _auc(truth: NDArray[np.bool_], scores: NDArray[np.float32]) -> float:

@@ -24,6 +24,10 @@ class Predictions:
     # For ranking: the paper's eq. 9 or, of a rule list, probabilities. No proof covers them.
     scores: NDArray[np.float32]
     _: KW_ONLY
+    # Of a network: as its encoder gives them, before any threshold; 0 or 1 where given or set.
+    concept_probabilities: NDArray[np.float32] | None = None
+    # If the model is calibrated and a proof was required: no plausible concepts break a property.
+    safe: NDArray[np.bool_] | None = None
     probability: NDArray[np.float64] | None = (
         None  # of a rule list: that the row's decision is right
     )

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Self, TypeVar
 
 from safetensors import SafetensorError
 
+from cmr_model.assurance.seen import Seen
 from cmr_model.core.embedding import on_device
 from cmr_model.core.errors import note
 from cmr_model.core.evaluation import Scores
@@ -44,6 +45,7 @@ class Model(ABC):
         self.history: list[Epoch] = []
         self.held_out: Scores | None = None  # as `train`, `edit` or `apply` has just measured
         self.source = {}
+        self._seen = Seen()  # the inputs that an encoder was trained or selected on
 
     @property
     def source(self) -> dict[str, Any]:
@@ -223,6 +225,7 @@ class Model(ABC):
             "preprocessing": self.preprocessing,
             "source": self.source,
             "history": [epoch._asdict() for epoch in self.history],
+            **({"seen": self._seen.to_json()} if len(self._seen.digests) else {}),
         }
         if schema := files.schema_text(self.preprocessing):
             others = {**others, runs.SCHEMA: schema}
@@ -235,6 +238,7 @@ class Model(ABC):
         self.provenance = dict(manifest["provenance"])
         self.history = [Epoch(**epoch) for epoch in manifest["history"]]
         self.source = dict(manifest["source"])
+        self._seen = Seen.from_json(manifest.get("seen"))
 
     @classmethod
     @contextmanager

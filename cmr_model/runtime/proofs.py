@@ -3,9 +3,11 @@
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol, Self
 
+from cmr_model.assurance.requirements import Requirement, requirements_of
 from cmr_model.core.errors import RequirementError
 from cmr_model.core.predictions import Predictions
 from cmr_model.core.samples import Raw
@@ -76,6 +78,11 @@ class Proof:
         if self.state == model._fingerprint():
             return self
         return self.of(model, self.paths, self.selector, self.timeout)
+
+    @cached_property
+    def requirements(self) -> list[Requirement]:
+        """The properties that one row can break."""
+        return requirements_of(self.files, self.report.rulebook)
 
     def flag(self, predictions: Predictions, raw: Raw) -> Predictions:
         """The predictions, each with the assumptions that fail on it, or may.

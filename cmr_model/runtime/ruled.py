@@ -1,13 +1,14 @@
 """What every model with a rulebook offers: decisions, a proof that is bound to them, and edits."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
+from cmr_model.assurance.calibration import Calibration
 from cmr_model.core import evaluation
 from cmr_model.core.errors import note
 from cmr_model.core.predictions import Predictions
@@ -22,6 +23,8 @@ from cmr_model.tables import files
 from cmr_verify import InputError, Report, Rule, Rulebook
 from cmr_verify.toolkit import PathLike, Scope, column_of, parse_rule, some_of
 
+STALE = "the model has changed since it was calibrated, so no decision is safe: calibrate it again"
+
 
 class RuleModel(Model):
     """A model whose every decision its rulebook allows."""
@@ -29,6 +32,7 @@ class RuleModel(Model):
     def __init__(self) -> None:
         super().__init__()
         self.enforcement: Enforcement | None = None  # as `train` has just done it
+        self.calibration: Calibration | None = None
         self._proof: Proof | None = None
 
     @property
@@ -59,7 +63,14 @@ class RuleModel(Model):
             return predictions
         if set_concepts is not None or not self._concepts_given:  # the numbers did not decide
             raw = replace(raw, numbers={})
-        return proof.flag(predictions, raw)
+        predictions = proof.flag(predictions, raw)
+        if self.calibration is None or set_concepts is not None:
+            return predictions
+        if not self._is_calibrated():
+            note(STALE)
+            return replace(predictions, safe=np.zeros(len(predictions), bool))
+        safe = self.calibration.safe(proof.requirements, predictions, proof.report.rulebook)
+        return replace(predictions, safe=safe & predictions.proved)
 
     def evaluate(self, examples: Any, set_concepts: Any = None) -> evaluation.Evaluation:
         """Score the decisions on a labelled table, or on examples."""
@@ -106,6 +117,23 @@ class RuleModel(Model):
     def _concepts_given(self) -> bool:
         """Whether the inputs are the concepts."""
         return True
+
+    @property
+    def thresholds(self) -> Mapping[str, float]:
+        """Those that `set_threshold` has moved from a half."""
+        return {}
+
+    def set_threshold(self, concept: str, probability: float) -> None:
+        """Take a concept for true above this probability. In a group, its odds are weighed so."""
+        raise InputError("this model is given its concepts, so they have no thresholds to move")
+
+    def _is_calibrated(self) -> bool:
+        """Whether it has a calibration that was made of the model as it is now."""
+        return self.calibration is not None and self.calibration.state == self._state_sha256()
+
+    def _state_sha256(self) -> str:
+        """Changes whenever the step from inputs to decisions may have."""
+        return self._fingerprint()
 
     # Specifications
 

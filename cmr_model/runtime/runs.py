@@ -9,28 +9,30 @@ from typing import Any
 
 from safetensors import SafetensorError, safe_open
 
+from cmr_model.assurance import calibration
 from cmr_model.runtime.locking import exclusive
-from cmr_verify import InputError, __version__
+from cmr_verify import InputError, Rulebook, __version__
 from cmr_verify.toolkit import SELECTOR_FILE, PathLike, read_text, sha256, write_atomically
 
-FORMAT, VERSION = "cmr-run", 2  # a run is of version 1 unless its rulebook is not
+FORMAT, VERSION = "cmr-run", 2  # version 1, unless its rulebook is not or it has thresholds
 MANIFEST, WEIGHTS, RULEBOOK, SCHEMA = (
     "manifest.json",
     "model.safetensors",
     "rulebook.json",
     "schema.json",
 )
-PROTOTYPES = "prototypes.png"
+PROTOTYPES, CALIBRATION = "prototypes.png", "calibration.json"
 CHECKPOINT = "checkpoint.safetensors"
 READING_KEY = "reading_sha256"  # in the rulebook's metadata
-_FILES = (MANIFEST, WEIGHTS, RULEBOOK, SELECTOR_FILE, SCHEMA, PROTOTYPES)
+_FILES = (MANIFEST, WEIGHTS, RULEBOOK, SELECTOR_FILE, SCHEMA, PROTOTYPES, CALIBRATION)
 _CHECKPOINTS = (CHECKPOINT, Path(CHECKPOINT).with_suffix(".concepts").name)
 _READING = ("vocabulary", "preprocessing", "encoder", "input_shape")
 
 
 def reading_sha256(manifest: Mapping[str, Any]) -> str:
     """Stands for how inputs become concepts, and so for what the names in a proof mean."""
-    stored = json.loads(json.dumps({key: manifest[key] for key in _READING}))
+    keys = (*_READING, *{"thresholds"}.intersection(manifest))
+    stored = json.loads(json.dumps({key: manifest[key] for key in keys}))
     return sha256(json.dumps(stored, sort_keys=True))
 
 
@@ -103,7 +105,8 @@ def write_run(
     contents: dict[str, str | bytes] = {WEIGHTS: weights, **files, MANIFEST: text}
     for name, content in contents.items():
         write_atomically(folder / name, content)
-    stale = [folder / name for name in (RULEBOOK, SELECTOR_FILE, PROTOTYPES) if name not in files]
+    optional = (RULEBOOK, SELECTOR_FILE, PROTOTYPES, CALIBRATION)
+    stale = [folder / name for name in optional if name not in files]
     for path in stale + checkpoints(folder):  # no rulebook may outlive its model
         path.unlink(missing_ok=True)
 
@@ -130,6 +133,17 @@ def read_run(folder: Path) -> tuple[dict[str, Any], bytes]:
             f"{folder / WEIGHTS} is not the file that {MANIFEST} names: it has changed"
         )
     return manifest, weights
+
+
+def read_calibration(folder: Path, rulebook: Rulebook) -> calibration.Calibration | None:
+    """The run's calibration, stale or not, if it has one."""
+    if not (path := folder / CALIBRATION).exists():
+        return None
+    stored = read_header(read_text(path), path, calibration.FORMAT, calibration.VERSION)
+    with suppress(KeyError, TypeError, ValueError, AttributeError):
+        if (found := calibration.Calibration.from_json(stored)).suits(rulebook):
+            return found
+    raise InputError(f"{path} is damaged, or is another model's", "delete it, and calibrate again")
 
 
 def read_header(text: str, path: PathLike, name: str, version: int) -> dict[str, Any]:

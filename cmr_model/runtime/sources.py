@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cmr_model.assurance.seen import digests_of
 from cmr_model.core.embedding import on_device
 from cmr_model.core.problem import Problem
 from cmr_model.core.samples import Labelled
 from cmr_model.core.splits import split
 from cmr_model.runtime.model import Data, Model
-from cmr_model.tables.sources import holds_arrays
+from cmr_model.tables.sources import holds_arrays, is_source
 from cmr_model.tables.table import Layout
 from cmr_verify import InputError
 
@@ -30,6 +31,16 @@ def is_training_data(model: Model, data: Data) -> bool:
     """Whether this is, byte for byte, what the model was trained on."""
     known = model.source.get("sha256")
     return known is not None and known == _sha256(data)
+
+
+def hashes(data: Data, rows: Labelled) -> dict[str, str]:
+    """What a report names its data by: the file if there is one, and the rows that it used."""
+    found = {"data": _sha256(data) if is_source(data) else None}
+    if (digests := digests_of(rows)) is not None:
+        labels = (np.nan_to_num(np.asarray(part), nan=2) for part in (rows.concepts, rows.tasks))
+        content = b"".join([digests.tobytes(), *(part.astype("u1").tobytes() for part in labels)])
+        found["rows used"] = hashlib.sha256(content).hexdigest()
+    return {name: value for name, value in found.items() if value}
 
 
 def read_parts(model: Model, data: Data, layout: Options) -> tuple[Any, Any]:

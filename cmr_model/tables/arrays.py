@@ -26,19 +26,23 @@ _SYNONYMS = {
 }
 
 
+def _key(name: str) -> str:
+    return _SYNONYMS.get(name.lower(), name.lower())
+
+
 class Arrays:
     """The arrays of one file. Nothing is unpickled."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, also: str = "inputs") -> None:
         self.path = path
         try:
             with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
                 keys: dict[str, str] = {}
                 for key in archive.files:
-                    name = _SYNONYMS.get(key.lower(), key.lower())
+                    name = _key(key)
                     if keys.setdefault(name, key) != key:
                         raise self._fault(f'both "{keys[name]}" and "{key}" could be the {name}')
-                known = {"inputs", "concepts", "tasks", "concept_names", "task_names"}
+                known = {"inputs", "concepts", "tasks", "concept_names", "task_names", _key(also)}
                 self._arrays = {name: np.asarray(archive[keys[name]]) for name in known & set(keys)}
         except (OSError, EOFError, ValueError, zipfile.BadZipFile, zlib.error) as error:
             hint = f"{_HINT}, with arrays of numbers or of str, never of objects"
@@ -68,6 +72,12 @@ class Arrays:
             return Samples(self.inputs, concepts, tasks)
         except InputError as error:
             raise self._fault(error.message, error.hint) from None
+
+    def column(self, name: str) -> np.ndarray:
+        """The array that was asked for as `also`, which has a value for each example."""
+        if (array := self._array(_key(name))).shape not in ((size := len(self.inputs),), (size, 1)):
+            raise self._fault(f'"{name}" must have {size} values, not {list(array.shape)}')
+        return array.ravel()
 
     def _inputs(self) -> np.ndarray:
         inputs = self._numbers("inputs")

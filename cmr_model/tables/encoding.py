@@ -74,8 +74,13 @@ def encode(
         parts[column.name] = rows, block if keep_numbers else block._replace(numbers=None)
     blocks = {name: reader.kept(part) for name, part in parts.items()}
     inputs = np.concatenate([block.values for block in blocks.values()], 1, dtype=np.float32)
+    truths = {
+        column.name: reader.kept(labels[own])
+        for column in schema.labels("concept")
+        if (own := column.names + column.missing_names) in labels
+    }
     raw = Raw(
-        {name: b.numbers for name, b in blocks.items() if b.numbers is not None},
+        {name: b.numbers for name, b in (blocks | truths).items() if b.numbers is not None},
         {name: b.unseen for name, b in blocks.items() if b.unseen is not None},
         {
             name: unread
@@ -160,7 +165,7 @@ def labelled(table: Table, column: Valued) -> Block:
             )
         block.notes.append(_unseen(table, column, block.unseen, "the label counts as missing"))
         labels[block.unseen, : len(column.names)] = np.nan
-    return Block(labels, block.notes)
+    return Block(labels, block.notes, block.numbers)
 
 
 def _spare(table: Table, column: Column) -> Block:

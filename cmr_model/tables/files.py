@@ -9,12 +9,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from cmr_model.core.problem import Problem, mlp_for
 from cmr_model.core.samples import Samples
 from cmr_model.core.vocabulary import Vocabulary
 from cmr_model.tables.arrays import Arrays
 from cmr_model.tables.choices import Choices
-from cmr_model.tables.columns import Column
+from cmr_model.tables.columns import Column, Image, Text
 from cmr_model.tables.encoding import Reading, encode, is_needed, with_missing
 from cmr_model.tables.schema import Schema
 from cmr_model.tables.sources import Source, holds_arrays, read_table, source_name
@@ -119,6 +121,22 @@ def load_to_score(
     kept, dropped = with_targets(table, targets)
     samples, notes, _ = encode(kept, schema, vocabulary, needed)
     return samples, dropped + notes, len(table) - len(kept)
+
+
+def shown_cells(
+    source: Source, preprocessing: Mapping[str, Any], layout: Layout, rows: Collection[int]
+) -> dict[int, str | Path]:
+    """By its number, each row's first text, or the path of its first image. Empty with neither."""
+    schema = _stored_schema(source, preprocessing)
+    for column in schema.having("input"):
+        if isinstance(column, Text | Image):
+            table = read_table(source, layout, blank=True)
+            table = table.take(np.isin(table.rows, list(rows)))
+            return {
+                row: table.folder / cell.replace("\\", "/") if isinstance(column, Image) else cell
+                for row, cell in zip(table.rows.tolist(), table.texts(column.name), strict=True)
+            }
+    return {}
 
 
 def whole_columns(preprocessing: Mapping[str, Any], needed: Collection[str]) -> set[str] | None:

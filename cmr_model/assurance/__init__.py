@@ -1,0 +1,1 @@
+"""What a proof leaves open: how often wrong concepts break a requirement, and when to distrust."""

@@ -1,0 +1,162 @@
+"""Plausible concept values by split conformal prediction, and the decisions that they make safe.
+
+Take the n calibration rows on which a factor truly has some value, and j = floor(level (n + 1)).
+The value is plausible where the model gives it at least the j-th lowest probability that it gave
+on those rows, and everywhere if j is 0. A new row with that value is exchangeable with them, so it
+is missed with a chance of at most j / (n + 1), which is at most the level. A row that fails and is
+called safe has a missed value among the factors that the requirements read.
+"""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cmr_model.assurance.binomial import require_chance
+from cmr_model.assurance.requirements import Requirement
+from cmr_model.assurance.seen import Digests, Seen, digests_of, packed, unpacked
+from cmr_model.assurance.worlds import Allowed, Mask, Worlds, factors_of, truth_table
+from cmr_model.core.predictions import Predictions
+from cmr_model.core.samples import Labelled
+from cmr_verify import InputError, Rulebook
+from cmr_verify.toolkit import Factor
+
+FORMAT, VERSION = "cmr-calibration", 1
+
+
+class Floor(NamedTuple):
+    """A value, by its true concepts, is plausible from this probability up."""
+
+    value: tuple[str, ...]
+    rows: int
+    probability: float
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """It is about the model whose `state` it names, and stale for any other."""
+
+    level: float
+    state: str
+    floors: Mapping[str, tuple[Floor, ...]]  # by a factor's first concept
+    rows: int
+    incomplete: int  # rows that left some factor's value unknown, and did not count for that
+    seen: Seen
+    numbered: Digests  # of each input together with its number in the file
+
+    @classmethod
+    def of(
+        cls, rulebook: Rulebook, said: Predictions, rows: Labelled, level: float, state: str
+    ) -> Self:
+        """Calibrate on rows that have served for nothing else."""
+        level = require_chance("the level", level)
+        floors, complete = {}, np.ones(len(said), bool)
+        for factor, allowed in Worlds.labelled(rulebook, said, rows).allowed.items():
+            known, chances = allowed.sum(1) == 1, _chances(factor, said, rulebook)
+            complete &= known
+            floors[factor.members[0]] = tuple(
+                _floor(rulebook.in_order(value), chances[known & allowed[:, at], at], level)
+                for at, value in enumerate(factor.values)
+            )
+        if not any(floor.rows for each in floors.values() for floor in each):
+            raise InputError("there are no concept labels to calibrate on")
+        counts = len(said), int((~complete).sum())
+        return cls(level, state, floors, *counts, Seen().adding(rows), numbered_digests(rows))
+
+    def plausible(self, factors: Sequence[Factor], said: Predictions, book: Rulebook) -> Allowed:
+        """The set of each row, for these factors."""
+        return {
+            factor: _chances(factor, said, book)
+            >= [floor.probability for floor in self.floors[factor.members[0]]]
+            for factor in factors
+        }
+
+    def safe(self, required: Sequence[Requirement], said: Predictions, book: Rulebook) -> Mask:
+        """Where no plausible value breaks a requirement, and some meet its assumptions."""
+        plausible = self.plausible(used(required, book), said, book)
+        worlds, safe = Worlds(book, said.tasks, said.selected, plausible), np.ones(len(said), bool)
+        for values in plausible.values():
+            safe &= values.any(1)
+        for each in required:
+            safe &= worlds.can(each.assumed, each.theory) & ~worlds.can(each.fails, each.theory)
+        return safe
+
+    def risk(self, factors: int) -> float:
+        """The sum of the levels of so many factors."""
+        return float(min(Fraction(str(self.level)) * factors, Fraction(1)))
+
+    def always_plausible(self) -> list[str]:
+        """The values that had too few rows, in words."""
+        return [
+            " & ".join(floor.value[-1:]) or f"!{first}"
+            for first, floors in self.floors.items()
+            for floor in floors
+            if not _rank(self.level, floor.rows)
+        ]
+
+    def dumps(self) -> str:
+        """The file."""
+        floors = {name: [each._asdict() for each in self.floors[name]] for name in self.floors}
+        records = {"seen": self.seen.to_json(), "numbered": packed(self.numbered)}
+        whole = {"format": FORMAT, "version": VERSION, **vars(self), "floors": floors, **records}
+        return json.dumps(whole, indent=2, ensure_ascii=False) + "\n"
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> Self:
+        """The way back."""
+        floors = {
+            name: tuple(
+                Floor(tuple(each["value"]), int(each["rows"]), float(each["probability"]))
+                for each in listed
+            )
+            for name, listed in stored["floors"].items()
+        }
+        counts = int(stored["rows"]), int(stored["incomplete"])
+        records = Seen.from_json(stored["seen"]), unpacked(stored["numbered"])
+        return cls(
+            require_chance("level", stored["level"]), stored["state"], floors, *counts, *records
+        )
+
+    def suits(self, rulebook: Rulebook) -> bool:
+        """Whether it has a floor for each value of each factor."""
+        return {
+            name: tuple(frozenset(floor.value) for floor in floors if 0 <= floor.probability <= 1)
+            for name, floors in self.floors.items()
+        } == {each.members[0]: each.values for each in factors_of(rulebook.concepts, rulebook)}
+
+
+def used(required: Sequence[Requirement], rulebook: Rulebook) -> list[Factor]:
+    """The factors whose levels add up."""
+    return factors_of((factor.members[0] for each in required for factor in each.factors), rulebook)
+
+
+def numbered_digests(rows: Labelled) -> Digests:
+    """They tell the rows of one file apart, also where inputs repeat."""
+    digests = digests_of(rows)
+    return np.empty(0, np.uint64) if digests is None else digests ^ np.asarray(rows.rows, np.uint64)
+
+
+def _rank(level: float, rows: int) -> int:
+    return int(Fraction(str(level)) * (rows + 1))
+
+
+def _floor(value: Sequence[str], chances: NDArray[np.float64], level: float) -> Floor:
+    rank = _rank(level, len(chances))
+    return Floor(tuple(value), len(chances), float(np.sort(chances)[rank - 1]) if rank else 0.0)
+
+
+def _chances(factor: Factor, said: Predictions, rulebook: Rulebook) -> NDArray[np.float64]:
+    """`[rows, values]`. Any fixed function of the input would keep the guarantee."""
+    assert said.concept_probabilities is not None
+    columns = [rulebook.position[name] for name in factor.members]
+    chances = said.concept_probabilities[:, columns].astype(np.float64)
+    group = rulebook.group_of.get(factor.members[0])
+    if group and group.kind == "ordered":  # from reaching a threshold to stopping at it
+        chances[:, : len(group.concepts) - 1] -= chances[:, 1 : len(group.concepts)].copy()
+    chances = np.column_stack([chances, 1 - chances.sum(1)])
+    last = [np.flatnonzero(row)[-1] if row.any() else -1 for row in truth_table(factor)]
+    return chances[:, last].clip(0, 1)

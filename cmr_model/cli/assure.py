@@ -1,0 +1,87 @@
+"""`cmr-model assure` and `cmr-model calibrate`."""
+
+import json
+from pathlib import Path
+
+import click
+
+from cmr_model.cli import options, own_encoder
+from cmr_model.cli.options import PATH, Options, bundle, one
+from cmr_model.cli.reporting import say
+
+_rows = bundle(
+    "rows",
+    one("--cluster", "COLUMN", "Take one row for each value of this column or array."),
+    click.Option(["--held-out"], is_flag=True, help="Only the training file's test rows."),
+    one("--device", None, "Where to run.  [default: cpu]", click.Choice(["auto", "cpu", "cuda"])),
+)
+_asked = bundle(
+    "asked",
+    one("--confidence", "C", "Of each bound.  [default: 0.95]", float),
+    one("--max-failure-rate", "R", "Exit with status 1 if a bound is above this.", float),
+    one("--timeout", "SECONDS", "For the proof of each statement.", click.FloatRange(min=0)),
+)
+_levels = bundle(
+    "asked",
+    one("--level", "A", "The chance of missing a group's true value.  [default: 0.01]", float),
+    one("--share", "S", "Use a random share of the rows, and leave the rest to assure.", float),
+)
+
+
+@click.command()
+@click.argument("run", type=PATH, metavar="DIR")
+@click.argument("data", type=PATH)
+@click.argument("properties", type=PATH, nargs=-1, required=True)
+@_asked
+@options.output_format
+@_rows
+@options.layout
+@own_encoder.option
+def assure(
+    run: Path,
+    data: Path,
+    properties: tuple[Path, ...],
+    asked: Options,
+    output_format: str,
+    rows: Options,
+    layout: Options,
+    encoder_from: str | None,
+) -> int:
+    """Bound how often each property fails on the true concepts of DATA, with the run in DIR.
+
+    DATA is a labelled file that the model has not seen, or its recipe's folder for the test set.
+    """
+    from cmr_model import api
+    from cmr_model.assurance import text
+
+    encoder = own_encoder.build(encoder_from)
+    found = api.assure(run, data, *properties, encoder=encoder, **asked, **rows, **layout)
+    if output_format == "json":
+        say(json.dumps(found.to_json(), indent=2))
+    else:
+        say(*text.lines(found))
+    say(*(f"failed: {gate}" for gate in found.failed), err=True)
+    return 0 if found.ok else 1
+
+
+@click.command()
+@click.argument("run", type=PATH, metavar="DIR")
+@click.argument("data", type=PATH)
+@_levels
+@_rows
+@options.layout
+@own_encoder.option
+def calibrate(
+    run: Path, data: Path, asked: Options, rows: Options, layout: Options, encoder_from: str | None
+) -> None:
+    """Store in DIR which concept values are plausible, so that decisions are safe or flagged.
+
+    DATA has labelled rows that serve for nothing else.
+    """
+    from cmr_model import api
+    from cmr_model.runtime.runs import CALIBRATION
+
+    encoder = own_encoder.build(encoder_from)
+    found = api.calibrate(run, data, encoder=encoder, **asked, **rows, **layout)
+    facts = {"rows": f"{found.rows:,}", "level": found.level, "calibration": run / CALIBRATION}
+    say(*(f"{name:<21}{value}" for name, value in facts.items()))
