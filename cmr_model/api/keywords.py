@@ -5,6 +5,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import MISSING, fields
 from typing import Any, get_args, get_origin
 
+from cmr_verify import InputError
+
 _FIELDS = {
     "columns": "column_names",
     "target": "targets",
@@ -20,6 +22,11 @@ class Keywords:
 
     def __init__(self, given: Mapping[str, Any]) -> None:
         self.left = {_FIELDS.get(key, key): v for key, v in given.items() if v is not None}
+        if hasattr(target := self.left.get("targets"), "iloc") and len(set(map(str, target))) < len(
+            target
+        ):
+            hint = 'put the labels in the table: train(frame.assign(label=labels), "label")'
+            raise InputError("target is the name of a column, not its values", hint)
 
     def take(self, owner: type) -> dict[str, Any]:
         """The values for the fields of a dataclass, in the types that a command would give."""

@@ -14,7 +14,7 @@ from cmr_model.api.problems import Source
 from cmr_model.core.embedding import on_device
 from cmr_model.core.errors import RequirementError, note
 from cmr_model.core.problem import Problem
-from cmr_model.core.progress import Step
+from cmr_model.core.progress import EpochReport, Step
 from cmr_model.core.settings import OF_NETWORKS, Settings
 from cmr_model.core.vocabulary import names_of
 from cmr_model.rules.model import RuleListModel
@@ -51,6 +51,7 @@ def train(
     model: str = "cmr",
     abstain: bool = False,
     on_step: Callable[[Step], None] | None = None,
+    on_epoch: Callable[[EpochReport], None] | None = None,
     **options: Any,
 ) -> Any:
     """Train on a table, an `.npz` file or, with `data_dir`, a recipe, as `cmr-model train` does.
@@ -74,6 +75,10 @@ def train(
         [*edited, *required, *["abstain"] * abstain, *["encoder"] * (own is not None)],
     )
     seed = kind.settings.of(settings).seed
+    if on_epoch and not issubclass(kind.model, RuleModel):
+        raise InputError(f"on_epoch is not for {kind.title}", "use on_step")
+    if required.get("enforce") == ():
+        raise InputError("enforce names no property file", "to train without one, pass None")
     if required and not required.get("enforce"):
         raise InputError("--max-accuracy-loss, --allow-dropping and --timeout go with --enforce")
     edits, requirements = Edits(**edited), Requirements(**required)
@@ -104,9 +109,13 @@ def train(
             if not unguarded and (source.data_dir is None or requirements.enforce or abstain):
                 _add_classes(learner, problem, abstain)
             edits.make(learner, problem.train)
-        watching = {"checkpoint_dir": destination.checkpoint_dir(), "on_step": on_step}
+        watching: dict[str, Any] = {
+            "checkpoint_dir": destination.checkpoint_dir(),
+            "on_step": on_step,
+        }
+        watching |= {"on_epoch": on_epoch} if on_epoch else {}
         if unguarded or not requirements.enforce:
-            learner.fit(problem.train, problem.validation, **watching)  # type: ignore[arg-type]
+            learner.fit(problem.train, problem.validation, **watching)
         if isinstance(learner, RuleModel) and requirements.enforce:
             _enforce(learner, problem, requirements, watching)
         if table is not None and isinstance(learner, RuleListModel):

@@ -6,16 +6,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import count, takewhile
-from typing import Any
+from typing import Any, cast
 
 import torch
 
 from cmr_model.audit import lipschitz
-from cmr_model.audit.flips import FIELDS, Flip, FlipSearch
+from cmr_model.audit.flips import Flip, FlipSearch
 from cmr_model.audit.methods import Method, faithfulness, methods_for
 from cmr_model.audit.report import SEARCHES, Audit, Pair, Stability
 from cmr_model.audit.settings import AuditSettings
-from cmr_model.audit.subjects import CmrSubject, SennSubject, Subject
+from cmr_model.audit.subjects import SUBJECTS, CmrSubject, Subject
 from cmr_model.cmr.reasoner import Reasoner
 from cmr_model.core.extra import require_audit_extra
 from cmr_model.core.samples import Samples
@@ -46,9 +46,7 @@ def measure_stability(
         require_audit_extra("a black-box search", "bayes_opt")
     if not isinstance(inputs, Examples):
         inputs = Examples.unlabelled(inputs, model.vocabulary)
-    subject = (
-        CmrSubject(model, inputs) if isinstance(model, Reasoner) else SennSubject(model, inputs)
-    )
+    subject = SUBJECTS[model.kind](model, inputs)
     for row in inputs.rows[~subject.inputs.flatten(1).isfinite().all(1).cpu()][:1].tolist():
         raise InputError(f"row {row} holds NaN or an infinite number")
     methods = methods_for(subject, chosen.methods, chosen.seed)
@@ -122,13 +120,10 @@ class _Auditor:
         )
 
     def flips(self) -> Iterator[tuple[str, tuple[Flip, ...]]]:
-        if not isinstance(subject := self.subject, CmrSubject):
-            return
-        for kind in FIELDS:
-            if kind != "concept" or subject.cmr.encoder is not None:
-                _log.info("searching for the least change that flips a %s", kind)
-                search = FlipSearch(subject, kind)
-                yield kind, tuple(filter(None, (search.nearest(*row) for row in self.rows.items())))
+        for kind in self.subject.flipping:
+            _log.info("searching for the least change that flips a %s", kind)
+            search = FlipSearch(cast(CmrSubject, self.subject), kind)
+            yield kind, tuple(filter(None, (search.nearest(*row) for row in self.rows.items())))
 
     def _cases(self, method: Method) -> Iterator[tuple[int, int]]:
         """Each input with its predicted class, or with each yes/no task."""

@@ -13,9 +13,8 @@ import torch
 from torch import Tensor
 
 from cmr_model.audit.lipschitz import lengths
-from cmr_model.audit.subjects import CmrSubject
+from cmr_model.audit.subjects import FIELDS, CmrSubject
 
-FIELDS = {"concept": "concepts", "rule": "slots", "decision": "tasks"}  # of the model's outputs
 _RIVALS, _STEPS, _HALVINGS = 3, 30, 12
 
 

@@ -7,7 +7,6 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from cmr_model.audit.settings import CAPTUM_METHODS, OWN_METHODS
 from cmr_model.audit.subjects import CmrSubject, SennSubject, Subject
 from cmr_model.core.extra import require_audit_extra
 from cmr_verify import InputError
@@ -27,19 +26,17 @@ class Method:
 
 def methods_for(subject: Subject, names: Iterable[str], seed: int) -> list[Method]:
     """The named methods; with no names the model's own, and with "all" each that suits it."""
-    kind = "senn" if isinstance(subject, SennSubject) else "cmr"
-    own, names = OWN_METHODS[kind], list(names)
-    if isinstance(subject, CmrSubject) and subject.cmr.encoder is None:
+    own, names = subject.own_methods, list(names)
+    if subject.discrete:
         if set(names) - {"all"}:
             hint = "leave out --method to see how few concepts change its rule"
             raise InputError(
                 "this model's inputs are its concepts, which cannot vary a little", hint
             )
         return []
-    # LRP needs a network of layers throughout, and a CMR's rules are not that.
-    suited = [*own, *(name for name in CAPTUM_METHODS if name != "lrp" or kind == "senn")]
+    suited = [*own, *subject.attributions]
     for name in (name for name in names if name not in (*suited, "all")):
-        fact = f'the method "{name}" is not for a {kind.upper()}'
+        fact = f'the method "{name}" is not for {subject.title}'
         raise InputError(fact, f"its methods are {', '.join(suited)}")
     chosen = suited if "all" in names else names or own
     return [_OWN[n](subject) if n in own else _attribution(subject, n, seed) for n in chosen]

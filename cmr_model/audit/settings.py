@@ -7,7 +7,8 @@ from numbers import Integral, Real
 from cmr_verify import InputError
 from cmr_verify.toolkit import did_you_mean
 
-OWN_METHODS = {"senn": ("relevances", "contributions"), "cmr": ("concepts",)}
+SENN_METHODS = ("relevances", "contributions")
+CMR_METHODS = ("concepts",)
 CAPTUM_METHODS = (
     "lime",
     "shap",
@@ -17,7 +18,7 @@ CAPTUM_METHODS = (
     "occlusion",
     "lrp",
 )
-METHODS = (*OWN_METHODS["senn"], *OWN_METHODS["cmr"], *CAPTUM_METHODS)
+METHODS = (*SENN_METHODS, *CMR_METHODS, *CAPTUM_METHODS)
 
 
 @dataclass(frozen=True, kw_only=True)

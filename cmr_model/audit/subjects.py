@@ -1,12 +1,15 @@
 """A trained model as the audit sees it: a frozen function from scaled inputs to task scores."""
 
 import math
+from collections.abc import Callable
 from copy import deepcopy
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from cmr_model.audit.lipschitz import Ball
+from cmr_model.audit.settings import CAPTUM_METHODS, CMR_METHODS, SENN_METHODS
 from cmr_model.cmr.checks import require_inputs
 from cmr_model.cmr.guards import Selection
 from cmr_model.cmr.model import Outputs
@@ -18,12 +21,19 @@ from cmr_model.tables.features import feature_names
 from cmr_model.training.examples import Examples
 from cmr_verify import InputError
 
+FIELDS = {"concept": "concepts", "rule": "slots", "decision": "tasks"}  # of the model's outputs
 _GREY_LEVELS = 64  # to a unit, for a CMR: about the standard deviation of a pixel
 _PATCHES = 7  # along each side of an image
 
 
 class Subject(nn.Module):
     """`inputs` are the examples as `(raw - center) / scale`, in which all distances are taken."""
+
+    title: str  # in a sentence
+    own_methods: tuple[str, ...]
+    attributions: tuple[str, ...] = CAPTUM_METHODS
+    discrete = False  # its inputs are its concepts
+    flipping: tuple[str, ...] = ()  # the steps of a decision that a search can flip
 
     def __init__(
         self, raw: Tensor, center: Tensor, scale: Tensor, unit: str, vocabulary: Vocabulary
@@ -74,6 +84,8 @@ class Subject(nn.Module):
 class SennSubject(Subject):
     """Gives logits, in float64: a ratio of two small differences needs the digits."""
 
+    title, own_methods = "a SENN", SENN_METHODS
+
     def __init__(self, model: SelfExplainer, examples: Examples) -> None:
         model._require_trained()
         senn = deepcopy(model.module).double().eval().requires_grad_(False)
@@ -96,6 +108,10 @@ class SennSubject(Subject):
 class CmrSubject(Subject):
     """Gives the paper's eq. 9, since the decision itself has no gradient."""
 
+    title, own_methods = "a CMR", CMR_METHODS
+    # LRP needs a network of layers throughout, and rules are not that.
+    attributions = tuple(name for name in CAPTUM_METHODS if name != "lrp")
+
     def __init__(self, model: Reasoner, examples: Examples) -> None:
         model._require_trained()
         cmr, raw = deepcopy(model.module).eval().requires_grad_(False), examples.inputs
@@ -115,7 +131,9 @@ class CmrSubject(Subject):
             raise InputError(f"inputs of type {raw.dtype} cannot be changed by a small amount")
         super().__init__(raw, center, scale, unit, model.vocabulary)
         self.cmr, self.roles, self.concepts = cmr, cmr.roles(), list(model.vocabulary.concepts)
-        if cmr.encoder is None:
+        self.discrete = cmr.encoder is None
+        self.flipping = tuple(step for step in FIELDS if step != "concept" or not self.discrete)
+        if self.discrete:
             self.features = self.concepts
         elif len(names := feature_names(model.preprocessing) or []) == len(self.features):
             self.features = names
@@ -151,3 +169,9 @@ class CmrSubject(Subject):
         """What the deployed model makes of those."""
         outputs: Outputs = self.cmr(self.real(scaled))
         return outputs
+
+
+SUBJECTS: dict[str, Callable[[Any, Examples], Subject]] = {
+    Reasoner.kind: CmrSubject,
+    SelfExplainer.kind: SennSubject,
+}

@@ -263,6 +263,7 @@ class Reasoner(RuleModel, Learner):
         timeout: float | None = 300,
         checkpoint_dir: PathLike | None = None,
         on_step: Callable[[Step], None] | None = None,
+        on_epoch: Callable[[EpochReport], None] | None = None,
     ) -> Enforcement:
         """End with a trained model that passes, or raise and leave it as it was.
 
@@ -273,7 +274,9 @@ class Reasoner(RuleModel, Learner):
         specification, history = Specification(properties, timeout), self.history.copy()
         parts = self._training_sets(train, validation)
         measured = None if test is None else self._labelled(test)
-        fit = partial(self.fit, *parts, checkpoint_dir=checkpoint_dir, on_step=on_step)
+        fit = partial(
+            self.fit, *parts, checkpoint_dir=checkpoint_dir, on_step=on_step, on_epoch=on_epoch
+        )
         enforcer = Enforcer(
             self.module, self._decide, specification, *parts, allow_dropping, on_step
         )

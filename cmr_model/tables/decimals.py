@@ -56,8 +56,27 @@ class Quantities:
                         f'column "{self.name}": {texts[at]} is read as {plain(limit)}, '
                         "which a program prints that way"
                     )
+            notes += self._widened(cut, passes)
             reached[column] = self.cells.spread(passes, False)
         return reached.T, self.cells.spread(numbers, np.nan), notes
+
+    def _widened(self, cut: Cut, passes: Mask) -> list[str]:
+        """A warning where a cell is the cut in float32, and so lands on its other side.
+
+        The cell is left as it is: a proof is about the number that was given.
+        """
+        with np.errstate(over="ignore"):
+            narrow = np.float32(float(cut.value))
+        if Decimal(str(narrow)) != cut.value or float(narrow) == float(cut.value):
+            return []
+        found = (self.of_texts == float(narrow)) & (passes != cut.reached(cut.value))
+        if not self.cells.spread(found, False).any():
+            return []
+        return [
+            f'column "{self.name}": {float(narrow)} looks like {narrow!s} in float32, but is '
+            f"compared as it is, so it falls on the other side of {cut.name(self.name)}; "
+            "keep the column float32, or round it"
+        ]
 
 
 def read_numbers(table: Table, name: str, remembered: str = "") -> Quantities:

@@ -52,7 +52,10 @@ def as_frame(records: Mapping[Any, Any] | Iterable[Any]) -> pd.DataFrame:
 
 def _cells(series: "pd.Series[Any]") -> Cells:
     if isinstance(series.dtype, pd.CategoricalDtype):
-        levels = _cells(pd.Series([*series.cat.categories, None], dtype=object))
+        categories = series.cat.categories
+        # An index would widen float32, and 0.7 would be named 0.699999988079071.
+        listed = categories.to_numpy() if categories.dtype.kind == "f" else categories
+        levels = _cells(pd.Series([*listed, None], dtype=object))
         return replace(levels.take(series.cat.codes.to_numpy()), categorical=True)
     if series.dtype.kind in "iuf":
         codes, different = pd.factorize(series)

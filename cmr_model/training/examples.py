@@ -127,8 +127,11 @@ def as_tensor(kind: str, array: Any) -> Tensor:
 
 
 def _by_position(array: Any) -> Any:
-    """Torch would look the items of a pandas Series up by their labels."""
-    if hasattr(array, "to_numpy") and getattr(array, "ndim", None) == 1:
+    """Torch would look the items of a pandas Series or DataFrame up by their labels."""
+    if hasattr(array, "to_numpy"):
+        columns = list(getattr(array, "columns", ()))
+        if columns != list(range(len(columns))):
+            raise TypeError("a DataFrame's named columns may be in any order")
         values = array.to_numpy(copy=True)
         return array.to_numpy(float, na_value=math.nan) if values.dtype == object else values
     return array.copy() if isinstance(array, np.ndarray) and not array.flags.writeable else array

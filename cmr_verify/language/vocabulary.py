@@ -8,7 +8,14 @@ from cmr_verify.errors import InputError, did_you_mean, some_of
 from cmr_verify.logic.formula import TRUE, Comparison, Formula, Op, atom, node, parts, substitute
 from cmr_verify.logic.printing import format_formula, format_name
 from cmr_verify.rulebook.model import Group, Rulebook, Task
-from cmr_verify.rulebook.numbers import Cut, Number, decimal_text, value_name
+from cmr_verify.rulebook.numbers import (
+    Cut,
+    Number,
+    column_of,
+    decimal_text,
+    read_threshold,
+    value_name,
+)
 
 _THRESHOLD = re.compile(r"(.+?)\s*[<>=]+\s*[-+.\d][^<>=]*")
 _SHOW = "cmr-verify show RULEBOOK --full lists the concepts and tasks"
@@ -79,7 +86,7 @@ class Names:
         message = f"{format_name(name)} is not a number, and no name begins with {prefix}"
         if name in names or name in self.known:
             raise InputError(message, f"write {format_name(name)} or its negation, or use <->")
-        columns = {each.partition("=")[0] for each in names if "=" in each}
+        columns = set(filter(None, map(column_of, names)))
         raise InputError(message, did_you_mean(name, [*columns, *self.rulebook.numbers]) or _SHOW)
 
     def compared(self, name: str, sign: str, constant: Decimal) -> Formula:
@@ -149,7 +156,9 @@ class Names:
 
     def _hint(self, name: str) -> str:
         if match := _THRESHOLD.fullmatch(name):
-            cuts = [c for c in self.rulebook.concepts if c.startswith(match[1] + ">=")]
+            cuts = [
+                c for c in self.rulebook.concepts if read_threshold(c) and column_of(c) == match[1]
+            ]
             if cuts:
                 return (
                     f"the model's cuts of {match[1]} are {some_of(map(format_name, cuts), 50)}"

@@ -31,6 +31,7 @@ from cmr_verify.repairing.selections import as_written, when_selected
 from cmr_verify.repairing.sketch import Sketch, constants
 from cmr_verify.rulebook.guards import obeys
 from cmr_verify.rulebook.model import Decision, Rulebook
+from cmr_verify.rulebook.numbers import missing_name
 
 _VARIATIONS = 6  # Of each counterexample, so that an edit which dodges just that one is no use.
 
@@ -192,9 +193,9 @@ class Demands:
 
 
 def _missing_values(rulebook: Rulebook) -> Iterator[Formula]:
-    """A number that is missing reaches no threshold. A table's rulebook cannot record that."""
+    """A number that is missing reaches no threshold, even where its group does not say so."""
     for group in rulebook.groups:
-        if group.kind == "ordered" and (missing := f"{group.name}=missing") in rulebook.concepts:
+        if group.kind == "ordered" and (missing := missing_name(group.name)) in rulebook.concepts:
             yield atom(missing).implies(~atom(group.concepts[0]))
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from cmr_verify.logic.printing import format_name
 from cmr_verify.rulebook.model import Rulebook
-from cmr_verify.rulebook.numbers import Number, decimal_text
+from cmr_verify.rulebook.numbers import Number, column_of, decimal_text
 
 
 def concepts_of(number: Number) -> list[str]:
@@ -15,7 +15,7 @@ def concepts_of(number: Number) -> list[str]:
 def number_of(concept: str, rulebook: Rulebook) -> Number | None:
     """The number that a concept is about, if any."""
     group = rulebook.group_of.get(concept)
-    number = rulebook.numbers.get(group.name if group else concept.rpartition("=")[0])
+    number = rulebook.numbers.get(group.name if group else column_of(concept) or "")
     return number if number and (concept in number.cuts or concept == number.missing) else None
 
 

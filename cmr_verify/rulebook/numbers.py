@@ -62,8 +62,11 @@ def missing_name(number: str) -> str:
 
 def column_of(name: str) -> str | None:
     """What a name such as `age>=25`, `age=missing` or `job=paid` is about."""
-    read = read_threshold(name)
-    return read[0] if read else name.partition("=")[0] if "=" in name else None
+    if read := read_threshold(name):
+        return read[0]
+    if name.endswith(ending := missing_name("")):
+        return name.removesuffix(ending)
+    return name.partition("=")[0] if "=" in name else None
 
 
 def read_threshold(name: str) -> tuple[str, Cut] | None:
