@@ -100,7 +100,7 @@ def train(
         else:
             problem = table.problem(with_test=bool(requirements.enforce))
         if own is not None:
-            problem = replace(problem, encoder=own)
+            problem = replace(problem, encoder=own, robust={})
         note(*problem.notes)
         if source.specification and (hidden := source.specification.hidden(problem.vocabulary)):
             settings["hide"] = tuple(dict.fromkeys((*names_of(settings.get("hide", ())), *hidden)))

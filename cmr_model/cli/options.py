@@ -75,6 +75,7 @@ _TRAINING = [
     _setting("inverse_frequency", "Weight the regulariser by inverse concept frequency."),
     _setting("predicted_concepts", "Train rules on predicted concepts instead of labels."),
     _setting("reset_every", "Re-initialise the selector every so many epochs."),
+    _setting("robust", "Train the encoder for proofs within this epsilon; pixels are 0 to 1."),
     _setting("mixed_precision", "For the encoder, in training only."),
 ]
 tuning = bundle("settings", *_SCHEDULE)

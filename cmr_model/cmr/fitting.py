@@ -16,6 +16,7 @@ from cmr_model.cmr.model import CMR
 from cmr_model.cmr.pruning import Seen, prune
 from cmr_model.cmr.seeding import reseed, seed
 from cmr_model.core.progress import Epoch, Step
+from cmr_model.robustness import hardening
 from cmr_model.training.checkpoint import Checkpoint
 from cmr_model.training.examples import Batch, Examples
 from cmr_model.training.loop import in_order, seeded, train
@@ -36,9 +37,11 @@ def fit(
         model,
         examples,
         validation,
-        model.settings,
+        # An early epoch, with a small radius, would validate best.
+        replace(model.settings, restore_best=False) if model.settings.robust else model.settings,
         criterion=model.validation_loss,
         before_epoch=partial(_reset_selector, model),
+        before_step=partial(setattr, model, "progress"),
         checkpoint=checkpoint,
         on_step=on_step,
     )
@@ -58,8 +61,11 @@ def start(
     settings = model.settings
     model.to(join(settings).device).eval()
     with seeded(settings.seed), torch.no_grad():
-        logits, embedding = model.encode(next(in_order(examples, settings, model.device)).inputs)
+        inputs = next(in_order(examples, settings, model.device)).inputs
+        logits, embedding = model.encode(inputs)
         model.selector(model.concepts(logits), embedding)  # gives lazy layers their sizes
+        if settings.robust:
+            hardening.prepare(model, inputs)
 
     unlabelled = settings.predicted_concepts or bool(examples.concepts.isnan().any())
     if first and unlabelled and _trainable(model.encoder):

@@ -15,6 +15,7 @@ from cmr_model.cmr.selector import SelectorNetwork
 from cmr_model.cmr.slots import Role, Slots, demanded
 from cmr_model.core.settings import Settings
 from cmr_model.core.vocabulary import Vocabulary
+from cmr_model.robustness.hardening import batch_statistics, worst_logits
 from cmr_model.training.calling import run_encoder
 from cmr_model.training.examples import Batch
 from cmr_model.training.float32 import strict_float32
@@ -66,6 +67,7 @@ class CMR(nn.Module):
         tasks, concepts = len(vocabulary.tasks), len(vocabulary.concepts)
         hidden = vocabulary.hidden(settings.hide)
         visible = [column for column in range(concepts) if column not in hidden]
+        self.progress = 1.0  # the share of training that is done; `robust` grows with it
         self.encoder = encoder
         self.concepts = ConceptDecoder(vocabulary)
         self.memory = RuleMemory(tasks, 1, concepts, settings.width)
@@ -197,7 +199,8 @@ class CMR(nn.Module):
 
     def loss(self, batch: Batch) -> Tensor:
         """The negative of eq. 10, averaged over the batch. Missing labels add nothing."""
-        concept_logits, embedding = self.encode(batch.inputs)
+        with batch_statistics(self) as statistics:
+            concept_logits, embedding = self.encode(batch.inputs)
         objective = self.objective
         with torch.autocast(self.device.type, enabled=False):  # mixed precision is for the encoder
             concepts = self.training_concepts(concept_logits, batch)
@@ -225,6 +228,9 @@ class CMR(nn.Module):
             loss = self.weighted(losses, batch.tasks)
             if self.encoder is not None:
                 loss = loss + self.concepts.loss(concept_logits, batch.concepts)
+            if self.settings.robust:
+                worst = worst_logits(self, batch, concept_logits, statistics)
+                loss = loss + self.concepts.loss(worst, batch.concepts)
         return loss.mean()
 
     def guarded(self, losses: Tensor, logits: Tensor, chosen: Selection, labels: Tensor) -> Tensor:

@@ -79,6 +79,8 @@ class Reasoner(RuleModel, Learner):
     @classmethod
     def for_problem(cls, problem: Problem[Any], **settings: Any) -> Self:
         """An untrained model for a recipe or a file. Keywords override the problem's settings."""
+        if settings.get("robust"):
+            problem = replace(problem, **problem.robust)
         settings = _with_named_costs({**problem.settings, **settings}, problem.preprocessing)
         reasoner = cls(problem.vocabulary, problem.encoder, **settings)
         reasoner.preprocessing = problem.preprocessing

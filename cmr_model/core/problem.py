@@ -43,7 +43,8 @@ class Problem(Generic[Part]):
 
     With no `encoder` the inputs are the concepts themselves. `settings` overrides defaults of
     `Settings`. `preprocessing` is stored as JSON with the model, and says how to read more inputs
-    of this kind. `notes` are warnings for the user.
+    of this kind. `notes` are warnings for the user. `robust` holds other values of `encoder` and
+    `settings`, for training against bounds.
     """
 
     vocabulary: Vocabulary
@@ -54,6 +55,7 @@ class Problem(Generic[Part]):
     settings: Mapping[str, Any] = field(default_factory=dict)
     preprocessing: Mapping[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    robust: Mapping[str, Any] = field(default_factory=dict)
 
     def map(self, change: Callable[[Part], Other]) -> "Problem[Other]":
         """With each part changed, as by `Examples.of`."""

@@ -60,6 +60,7 @@ class Settings(Schedule):
     balance: Literal["auto", "full", "none"] = "auto"
     reset_every: int | None = None  # None: never
     cost: tuple[tuple[str, float], ...] = ()  # of a mistake on a row of a class; 1 for the others
+    robust: float | None = None  # None: no training against bounds
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -88,7 +89,7 @@ _BOUNDS = {  # lowest allowed, first too high, in words
     **dict.fromkeys(["penalty", "reconstruction", "sparsity"], (0, math.inf, "from 0 up")),
     "width": (1, 10_001, "from 1 to 10,000"),
     **dict.fromkeys(["epochs", "batch_size", "reset_every"], (1, math.inf, "from 1 up")),
-    **dict.fromkeys(["workers", "weight_decay"], (0, math.inf, "from 0 up")),
+    **dict.fromkeys(["workers", "weight_decay", "robust"], (0, math.inf, "from 0 up")),
     **dict.fromkeys(["learning_rate", "beta", "task_weight"], (_ABOVE_ZERO, math.inf, "above 0")),
 }
 

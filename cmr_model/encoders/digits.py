@@ -33,6 +33,28 @@ class DigitEncoder(PixelEncoder):
         return self.head(embedding).view(len(images), -1), embedding.view(len(images), -1)
 
 
-def build(images: int = 1, channels: int = 1, concepts: int = 10) -> DigitEncoder:
+class ShallowEncoder(PixelEncoder):
+    """The same with fewer layers, through which bounds stay tight, and no augmentation."""
+
+    def __init__(self, channels: int, concepts: int) -> None:
+        super().__init__()
+        self.features = nn.Sequential(
+            *block(nn.Conv2d(channels, 16, 4, stride=2, padding=1, bias=False)),
+            *block(nn.Conv2d(16, 32, 4, stride=2, padding=1, bias=False)),
+            nn.Flatten(),
+            nn.Linear(32 * 7 * 7, 2 * _EMBEDDING, bias=False),
+            nn.BatchNorm1d(2 * _EMBEDDING),
+            nn.ReLU(),
+        ).to(memory_format=torch.channels_last)
+        self.head = nn.Linear(2 * _EMBEDDING, concepts)
+
+    def relaxed(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        embedding = self.features(images.flatten(0, 1) / 255)
+        return self.head(embedding).view(len(images), -1), embedding.view(len(images), -1)
+
+
+def build(
+    images: int = 1, channels: int = 1, concepts: int = 10, shallow: bool = False
+) -> PixelEncoder:
     """`concepts` counts those of one image. The weights serve any number of `images`."""
-    return DigitEncoder(channels, concepts)
+    return (ShallowEncoder if shallow else DigitEncoder)(channels, concepts)

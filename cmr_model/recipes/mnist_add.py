@@ -31,6 +31,10 @@ def prepare(data_dir: Path, seed: int) -> Problem[Examples]:
         test,
         EncoderSpec("digits", {"images": 2}),
         settings={"epochs": 7, "learning_rate": 6e-3, "weight_decay": 0.05},
+        robust={
+            "encoder": EncoderSpec("digits", {"images": 2, "shallow": True}),
+            "settings": {"epochs": 14, "learning_rate": 5e-3, "weight_decay": 0.05},
+        },
     )
 
 

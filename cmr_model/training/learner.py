@@ -52,7 +52,7 @@ class Learner(Model):
         settings = replace(settings, device="auto", workers=0)
         names = self.vocabulary  # a checkpoint of the first release knows no `missing`
         names = replace(names, groups=[replace(group, missing=None) for group in names.groups])
-        chosen = {key: v for key, v in asdict(settings).items() if key != "cost" or v}  # nor costs
+        chosen = {k: v for k, v in asdict(settings).items() if v or k not in ("cost", "robust")}
         facts = json.dumps([chosen, names.to_json(), self.history])
         digest = hashlib.sha256(facts.encode())
         for tensor in (*state, *(value for part in parts if part for value in vars(part).values())):

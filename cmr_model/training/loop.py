@@ -45,13 +45,15 @@ def train(
     *,
     criterion: Callable[[Batch], Tensor] | None = None,
     before_epoch: Callable[[int, int], Iterable[nn.Parameter]] | None = None,
+    before_step: Callable[[float], None] = lambda share: None,
     checkpoint: Checkpoint | None = None,
     on_step: Callable[[Step], None] | None = None,
 ) -> list[Epoch]:
     """Minimise `model.loss` with AdamW, and leave the model in evaluation mode.
 
     `criterion` scores validation batches in place of the loss. `before_epoch(epoch, epochs)` may
-    re-initialise parameters, and returns them. `batch_size` counts the examples of all processes.
+    re-initialise parameters, and returns them. `before_step` gets the share of the steps that is
+    done. `batch_size` counts the examples of all processes.
     """
     process = join(schedule)
     device, rank, ranks = process.device, process.rank, process.count
@@ -81,6 +83,7 @@ def train(
         with seeded(schedule.seed, epoch, 1 + rank):
             for step, batch in enumerate(examples.batches(mine, schedule.workers)):
                 done = epoch * steps + step
+                before_step(done / (epochs * steps))
                 rate = schedule.learning_rate * _one_cycle((done + 0.5) / (epochs * steps))
                 adam.param_groups[0]["lr"] = rate
                 share = len(mine[step]) * ranks / len(whole[step])
