@@ -36,6 +36,8 @@ def assure(
     *properties: Paths,
     confidence: float = 0.95,
     max_failure_rate: float | None = None,
+    epsilon: float | None = None,
+    queries: PathLike | None = None,
     cluster: Any = None,
     held_out: bool = False,
     timeout: float | None = None,
@@ -50,6 +52,8 @@ def assure(
     confidence, limit = require_chance("the confidence", confidence), max_failure_rate
     if limit is not None and (limit := require_chance("a failure rate", limit)) < _SMALLEST_LIMIT:
         raise InputError(f"no data can show a failure rate below {_SMALLEST_LIMIT:g}")
+    if queries is not None and epsilon is None:
+        raise InputError("--queries goes with --epsilon, which says how far an input may change")
     model, layout = _model(run, encoder, device), _layout(layout)
     paths, rulebook = listed([path for each in properties for path in listed(each)]), model.rulebook
     files = [load_properties(path, rulebook) for path in paths]
@@ -72,6 +76,9 @@ def assure(
         said = replace(said, safe=safe)
     if not np.isnan(np.asarray(rows.tasks)).all():
         scores = evaluation.evaluate(said, rows, rulebook, model._concepts_given)
+    near = None
+    if epsilon is not None:
+        near = model._within(epsilon, rows, files, timeout, Path(queries) if queries else None)
     found = hazards(rulebook, *paths, timeout=timeout)
     warnings = [STALE] * bool(model.calibration and not is_calibrated)
     warnings += scores.warnings() if scores else ()
@@ -92,6 +99,7 @@ def assure(
         nominal=fresh.nominal,
         cluster=cluster if isinstance(cluster, str | None) else "cluster",
         flags=flags,
+        robustness=near,
         thresholds=model.thresholds,
         warnings=(*fresh.warnings, *warnings),
         hashes={

@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
+from importlib import import_module
 from typing import Any
 
+from cmr_model.assurance.nearby import Robustness
 from cmr_model.assurance.rates import Rate
 from cmr_model.core.evaluation import Evaluation
 from cmr_model.core.predictions import Predictions
@@ -39,6 +41,7 @@ class Assurance:
     nominal: str | None  # why the rows are not independent, where that is known
     cluster: str | None
     flags: Flags | None
+    robustness: Robustness | None  # with `epsilon`
     thresholds: Mapping[str, float]
     warnings: tuple[str, ...]
     hashes: Mapping[str, str]  # SHA-256, by what it is of
@@ -85,9 +88,15 @@ class Assurance:
                 for rate, found in zip(self.results, self.hazards.results, strict=True)
             ],
             "flags": self.flags and asdict(self.flags),
+            "robustness": self.robustness and self.robustness.to_json(),
             "hashes": dict(self.hashes),
             "proof": report_document(self.proof),
         }
+
+    def to_html(self) -> str:
+        """The page of `--report html=FILE`. It needs no network, and runs no script."""
+        page: str = import_module("cmr_model.assurance.page").render(self)
+        return page
 
 
 def _entry(rate: Rate) -> dict[str, Any]:

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from decimal import ROUND_CEILING, Context, Decimal
 
+from cmr_model.assurance.nearby import Robustness
+from cmr_model.assurance.rates import Rate
 from cmr_model.assurance.results import Assurance, Flags
 from cmr_verify import Result
 from cmr_verify.toolkit import counted, hazard_text, some_of
@@ -35,6 +37,11 @@ def proofs(assurance: Assurance) -> list[Result]:
     """The check's result for each rate."""
     found = {(each.file, each.line, each.name): each for each in assurance.proof.results}
     return [found[rate.file, rate.line, rate.name] for rate in assurance.results]
+
+
+def blame(rate: Rate) -> str:
+    """The commonest errors behind its failures."""
+    return some_of((f"{error} ({count:,})" for error, count in rate.blame), _MOST)
 
 
 def meaning(assurance: Assurance) -> str:
@@ -75,6 +82,17 @@ def catch(flags: Flags) -> str:
     )
 
 
+def reach(near: Robustness) -> str:
+    """What the verdicts near an input are about."""
+    said = (
+        f"Proved: for every input within {near.epsilon:g} of the row's own in each coordinate "
+        f"({near.units}), however float32 rounds. Broken: the model was run on such an input, "
+        "and failed. It says nothing of other rows, or of a larger change."
+    )
+    free = " The selector reads the input too, so a proof must cover every choice of rule."
+    return said + free * (near.selector == "free")
+
+
 def lines(assurance: Assurance) -> Iterator[str]:
     """What the command prints."""
     theory = assurance.hazards.theory
@@ -90,7 +108,7 @@ def lines(assurance: Assurance) -> Iterator[str]:
             yield f"  outside   {counted(rate.outside, 'row')} on which an assumption is false"
         yield f"  bound     {ceiling(rate.upper_bound)}{' (nominal)' * bool(assurance.nominal)}"
         if rate.failures:
-            yield f"  blame     {some_of((f'{e} ({n:,})' for e, n in rate.blame), _MOST)}"
+            yield f"  blame     {blame(rate)}"
             yield f"  examples  rows {some_of(each.row for each in rate.examples)}"
         if hazards.hazards:
             yield f"  hazards   {some_of((hazard_text(h, theory) for h in hazards.hazards), 3)}"
@@ -101,3 +119,12 @@ def lines(assurance: Assurance) -> Iterator[str]:
     yield f"{counted(len(assurance.predictions), 'row')}{accuracy}. {meaning(assurance)}"
     if assurance.flags:
         yield from ("", catch(assurance.flags), guarantee(assurance.flags))
+    if near := assurance.robustness:
+        yield f"\nWithin {near.epsilon:g}:"
+        for each in (*near.requirements, near.decision):
+            share = f" ({percent(each.proved / each.rows)})" if each.rows else ""
+            yield (
+                f"  {each.name}: proved on {each.proved:,} of {counted(each.rows, 'row')}{share}, "
+                f"broken on {each.broken:,}, unknown on {each.unknown:,}"
+            )
+        yield reach(near)

@@ -27,7 +27,9 @@ from cmr_verify.toolkit import (
     disjunction,
     factor_of,
     literal,
+    packed,
     parts,
+    unpacked,
 )
 
 Mask = NDArray[np.bool_]
@@ -110,10 +112,10 @@ class Worlds:
             for name, column in zip(factor.members, truth_table(factor).T, strict=True):
                 if name in named:
                     true, false = values[:, column].any(1), values[:, ~column].any(1)
-                    tables[name] = _packed(true)
+                    tables[name] = packed(true)
                     in_doubt |= true & false
-        table = Inputs(theory, tables, size).evaluate(formula, lambda part: _packed(decided[part]))
-        found = _unpacked(table, size) & alive
+        table = Inputs(theory, tables, size).evaluate(formula, lambda part: packed(decided[part]))
+        found = unpacked(table, size) & alive
         if (rows := np.flatnonzero(in_doubt & alive)).size:
             found[rows] = _solved(formula, allowed, decided, rows)
         return found
@@ -171,12 +173,3 @@ def _solved(
         goals += [part if said[row] else ~part for part, said in decided.items()]
         answers.append(not isinstance(solver.solve(goals, NEVER), Unsat))
     return np.array(answers)[kind.ravel()]
-
-
-def _packed(values: Mask) -> int:
-    return int.from_bytes(np.packbits(values, bitorder="little").tobytes(), "little")
-
-
-def _unpacked(table: int, size: int) -> Mask:
-    packed = np.frombuffer(table.to_bytes((size + 7) // 8, "little"), np.uint8)
-    return np.unpackbits(packed, count=size, bitorder="little").astype(bool)

@@ -8,6 +8,9 @@ import click
 from cmr_model.cli import options, own_encoder
 from cmr_model.cli.options import PATH, Options, bundle, one
 from cmr_model.cli.reporting import say
+from cmr_model.runtime.replacing import require_replaceable
+from cmr_verify import InputError
+from cmr_verify.toolkit import write_atomically
 
 _rows = bundle(
     "rows",
@@ -19,6 +22,8 @@ _asked = bundle(
     "asked",
     one("--confidence", "C", "Of each bound.  [default: 0.95]", float),
     one("--max-failure-rate", "R", "Exit with status 1 if a bound is above this.", float),
+    one("--epsilon", "E", "Also prove it for every input within E; pixels are 0 to 1.", float),
+    one("--queries", "DIR", "With --epsilon: write the questions as ONNX and VNN-LIB.", PATH),
     one("--timeout", "SECONDS", "For the proof of each statement.", click.FloatRange(min=0)),
 )
 _levels = bundle(
@@ -33,6 +38,7 @@ _levels = bundle(
 @click.argument("data", type=PATH)
 @click.argument("properties", type=PATH, nargs=-1, required=True)
 @_asked
+@click.option("--report", metavar="html=FILE", help="Also write the page for an assessor.")
 @options.output_format
 @_rows
 @options.layout
@@ -42,6 +48,7 @@ def assure(
     data: Path,
     properties: tuple[Path, ...],
     asked: Options,
+    report: str | None,
     output_format: str,
     rows: Options,
     layout: Options,
@@ -55,13 +62,28 @@ def assure(
     from cmr_model.assurance import text
 
     encoder = own_encoder.build(encoder_from)
+    page = None if report is None else _vacated(report)
     found = api.assure(run, data, *properties, encoder=encoder, **asked, **rows, **layout)
+    if page:
+        write_atomically(page, found.to_html())
     if output_format == "json":
         say(json.dumps(found.to_json(), indent=2))
     else:
         say(*text.lines(found))
     say(*(f"failed: {gate}" for gate in found.failed), err=True)
     return 0 if found.ok else 1
+
+
+def _vacated(report: str) -> Path:
+    """The page's file. An earlier page goes at once, so that it cannot pass for this one."""
+    from cmr_model.assurance.page import START
+
+    kind, _, name = report.partition("=")
+    if kind != "html" or not name:
+        raise InputError(f"--report takes html=FILE, not {report}")
+    require_replaceable(path := Path(name), START, "--report", "assurance report")
+    path.unlink(missing_ok=True)
+    return path
 
 
 @click.command()

@@ -15,6 +15,7 @@ from cmr_model.cli import options, own_encoder, senn
 from cmr_model.cli.deciding import has_rules, load_model, overriding
 from cmr_model.cli.options import PATH, Options
 from cmr_model.cli.reporting import say, warn
+from cmr_model.runtime.replacing import require_replaceable
 from cmr_verify import InputError, Report, Rulebook
 from cmr_verify.cli.toolkit import facts_text, report_document
 from cmr_verify.toolkit import (
@@ -58,7 +59,9 @@ def predict(
     from cmr_model.runtime import sources
 
     if trace:
-        _require_replaceable(trace, data)
+        if trace.exists() and data.exists() and trace.samefile(data):
+            raise InputError(f"--trace would overwrite the input, {data}")
+        require_replaceable(trace, VERSION_COLUMN, "--trace", "trace")
     encoder = own_encoder.build(encoder_from)
     model = load_model(run, deciding, trace, encoder=encoder, **requirement)
     examples, undecided = sources.decidable(model, data, layout, deciding["held_out"])
@@ -113,21 +116,6 @@ def _show(model: Any, predictions: Predictions, output_format: str, more: Option
             warn(f"an assumption fails on {share} decisions, and the proof says nothing of those")
     if predictions.safe is not None and (flagged := int((~predictions.safe).sum())):
         warn(f"{flagged:,} of {len(predictions):,} decisions are flagged as not safe")
-
-
-def _require_replaceable(trace: Path, data: Path) -> None:
-    """A trace replaces an earlier trace, and no other file."""
-    if not trace.is_file() or not trace.stat().st_size:
-        return
-    if data.exists() and trace.samefile(data):
-        raise InputError(f"--trace would overwrite the input, {data}")
-    try:
-        with trace.open("rb") as file:
-            start = file.read(len(VERSION_COLUMN))
-    except OSError as error:
-        raise InputError(f"cannot read {trace}: {error.strerror}") from None
-    if start != VERSION_COLUMN.encode():
-        raise InputError(f"--trace would overwrite {trace}, which is no trace", "name a new file")
 
 
 def _show_text(predictions: Predictions, rulebook: Rulebook) -> None:

@@ -20,12 +20,15 @@ from cmr_model.assurance.binomial import require_chance
 from cmr_model.core.vocabulary import Vocabulary
 from cmr_verify import Group, InputError
 
+_HEAVIEST = 50.0  # One wrong label must not outweigh a batch.
+
 
 class _Outcomes(nn.Module):
     """One group: its columns, and the values they may take together."""
 
     columns: Tensor
     table: Tensor
+    weights: Tensor  # of an example that is labelled with each outcome
 
     def __init__(self, group: Group, columns: list[int]) -> None:
         super().__init__()
@@ -38,6 +41,7 @@ class _Outcomes(nn.Module):
             table = torch.block_diag(table, torch.ones(1, 1))
         self.register_buffer("columns", torch.tensor(columns), persistent=False)
         self.register_buffer("table", table, persistent=False)
+        self.register_buffer("weights", torch.ones(len(table)), persistent=False)
 
     def possible(self, known: Tensor) -> Tensor:
         given = known[:, self.columns]
@@ -54,6 +58,7 @@ class ConceptDecoder(nn.Module):
 
     free: Tensor
     shift: Tensor  # [C]: the logit of each concept's threshold
+    weights: Tensor  # [2, C]: of a free concept's false and true labels
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         super().__init__()
@@ -65,6 +70,7 @@ class ConceptDecoder(nn.Module):
             free[columns] = False
         self.register_buffer("free", free, persistent=False)
         self.register_buffer("shift", torch.zeros(len(free)), persistent=False)
+        self.register_buffer("weights", torch.ones(2, len(free)), persistent=False)
         self.vocabulary, self.thresholds = vocabulary, dict[str, float]()
 
     def set_threshold(self, concept: str, probability: float) -> None:
@@ -92,13 +98,23 @@ class ConceptDecoder(nn.Module):
             chances[:, group.columns] = group.scores(logits, known).softmax(1) @ group.table
         return chances
 
+    def balance(self, labels: Tensor, lift: float) -> None:
+        """In the loss, weigh each rare value as if it had this part of an even share."""
+        labels = labels.to(self.weights)
+        self.weights = _lifted(torch.stack([(labels == y).sum(0) for y in (0, 1)]), lift)
+        for group in self._groups():
+            possible = group.possible(labels)
+            group.weights = _lifted(possible[possible.sum(1) == 1].sum(0), lift)
+
     def loss(self, logits: Tensor, labels: Tensor) -> Tensor:
         """Each example's negative log-likelihood, with missing labels summed out."""
         terms = binary_cross_entropy_with_logits(logits, labels.nan_to_num(), reduction="none")
+        terms = terms * torch.where(labels == 1, self.weights[1], self.weights[0])
         loss = (terms * (self.free & ~labels.isnan())).sum(1)
         for group in self._groups():
             everything, labelled = group.scores(logits), group.scores(logits, labels)
-            loss = loss + everything.logsumexp(1) - labelled.logsumexp(1)
+            weight = group.weights.where(group.possible(labels), math.inf).amin(1)
+            loss = loss + weight * (everything.logsumexp(1) - labelled.logsumexp(1))
         return loss
 
     def possible(self, known: Tensor) -> Tensor:
@@ -118,6 +134,12 @@ class ConceptDecoder(nn.Module):
 
     def _groups(self) -> Iterator[_Outcomes]:
         return iter(self.groups)  # type: ignore[arg-type]
+
+
+def _lifted(counts: Tensor, lift: float) -> Tensor:
+    """The weight of each value, from how many labels it has along the first dimension."""
+    wanted = lift * counts.sum(0) / len(counts)
+    return (wanted / counts.clamp_min(1)).clamp(1, _HEAVIEST).where(counts > 0, 1)
 
 
 def _overridden(values: Tensor, known: Tensor | None) -> Tensor:

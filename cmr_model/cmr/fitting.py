@@ -22,6 +22,8 @@ from cmr_model.training.examples import Batch, Examples
 from cmr_model.training.loop import in_order, seeded, train
 from cmr_model.training.processes import join
 
+_LIFTS = {"none": 0.0, "auto": 0.5, "full": 1.0}
+
 
 def fit(
     model: CMR,
@@ -67,11 +69,13 @@ def start(
         if settings.robust:
             hardening.prepare(model, inputs)
 
+    model.concepts.balance(examples.concepts, _LIFTS[settings.balance])
     unlabelled = settings.predicted_concepts or bool(examples.concepts.isnan().any())
     if first and unlabelled and _trainable(model.encoder):
         # Seeding needs every concept of every example, so the encoder has to learn them first.
         early = checkpoint and replace(checkpoint, path=checkpoint.path.with_suffix(".concepts"))
-        train(_Concepts(model), examples, validation, settings, checkpoint=early, on_step=on_step)
+        taught = _with_concept_labels(examples)
+        train(_Concepts(model), taught, validation, settings, checkpoint=early, on_step=on_step)
     with seeded(settings.seed):
         concepts = _concepts(model, examples, unlabelled)
         labels = _left_to_learn(model, concepts, examples.tasks)
@@ -137,6 +141,14 @@ class _Concepts(nn.Module):
         logits, _ = self.encode(batch.inputs)
         with torch.autocast(logits.device.type, enabled=False):
             return self.decoder.loss(logits, batch.concepts).mean()
+
+
+def _with_concept_labels(examples: Examples) -> Examples:
+    """As many examples, with those that teach nothing replaced by repeats of the others."""
+    useful = (~examples.concepts.isnan().all(1)).nonzero()[:, 0]
+    if len(useful) in (0, len(examples)):
+        return examples
+    return examples.take(useful[torch.arange(len(examples)) % len(useful)])
 
 
 def _trainable(encoder: nn.Module | None) -> bool:

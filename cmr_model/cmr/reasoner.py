@@ -1,7 +1,7 @@
 """The Python API: a CMR that can be fitted, asked, edited, saved and loaded."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
@@ -13,6 +13,7 @@ from safetensors.torch import load, save
 from torch import Tensor, nn
 from torch.utils.data import Dataset
 
+from cmr_model.assurance.nearby import Robustness
 from cmr_model.cmr import applying, edits, fitting, monitoring
 from cmr_model.cmr.checks import require_inputs, require_labels
 from cmr_model.cmr.enforcing import Enforcer
@@ -21,11 +22,13 @@ from cmr_model.cmr.model import CMR, Objective
 from cmr_model.cmr.overriding import overrides
 from cmr_model.cmr.slots import Role
 from cmr_model.cmr.tuning import tune_selector
+from cmr_model.core.extra import require_onnx_extra
 from cmr_model.core.predictions import Predictions
 from cmr_model.core.problem import EncoderSpec, Problem, prepare_recipe
 from cmr_model.core.progress import Epoch, EpochReport, Step
 from cmr_model.core.settings import Settings
 from cmr_model.core.vocabulary import Vocabulary
+from cmr_model.robustness.proving import Prover
 from cmr_model.rules.model import RuleListModel
 from cmr_model.runtime import runs
 from cmr_model.runtime.costs import mistake_costs, named_by_task
@@ -35,13 +38,15 @@ from cmr_model.runtime.proofs import Paths
 from cmr_model.runtime.ruled import RuleModel
 from cmr_model.runtime.specification import Specification
 from cmr_model.runtime.trees import tree_rules
+from cmr_model.tables.columns import Embedded
+from cmr_model.tables.files import input_columns
 from cmr_model.training.examples import Examples
 from cmr_model.training.learner import Learner
 from cmr_model.training.loop import in_order, seeded
 from cmr_model.training.processes import pick_device
 from cmr_model.training.storage import snapshot
 from cmr_verify import InputError, Rulebook
-from cmr_verify.toolkit import HASH_KEY, SELECTOR_FILE, PathLike, parse_rule, sha256
+from cmr_verify.toolkit import HASH_KEY, SELECTOR_FILE, PathLike, PropertyFile, parse_rule, sha256
 
 Labelled = Examples | Dataset[Any] | Data
 _OWN_ENCODER = "user"
@@ -237,6 +242,27 @@ class Reasoner(RuleModel, Learner):
         if self._concepts_given:
             super().set_threshold(concept, probability)
         self.module.concepts.set_threshold(concept, probability)
+
+    def _within(
+        self,
+        epsilon: float,
+        rows: Examples,
+        files: Sequence[PropertyFile],
+        timeout: float | None,
+        queries: Path | None,
+    ) -> Robustness:
+        if any(isinstance(column, Embedded) for column in input_columns(self.preprocessing)):
+            fact = "cannot bound a pretrained encoder of texts or images"
+            raise InputError(fact, "to perturb its embeddings, train on those, as an .npz file")
+        prover = Prover(self.module, self._rules, rows, files, epsilon, timeout)
+        if queries is None:
+            return prover.run()
+        require_onnx_extra()
+        from cmr_model.robustness import exporting
+
+        exporting.require_empty(queries)
+        exporting.export(prover, found := prover.run(), queries)
+        return found
 
     def _state_sha256(self) -> str:
         """By value, since another release of safetensors may write other bytes."""

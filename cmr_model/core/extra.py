@@ -22,6 +22,11 @@ def require_train_extra() -> None:
     _require("networks need the train extra", "train", _NEEDED)
 
 
+def require_onnx_extra() -> None:
+    """Refuse to go on without the packages that write and run ONNX."""
+    _require("ONNX needs the tables or the train extra", "tables", ("onnx", "onnxruntime"))
+
+
 def require_audit_extra(user: str, *packages: str) -> None:
     """Refuse to go on without those packages of the `audit` extra that `user` needs."""
     _require(f"{user} needs the audit extra", "audit", packages)

@@ -77,7 +77,7 @@ class Settings(Schedule):
 OF_NETWORKS = (  # the settings that only training by gradient has a use for
     *("epochs", "batch_size", "learning_rate", "weight_decay", "restore_best", "mixed_precision"),
     *("start", "width", "beta", "label_noise", "prototypes", "inverse_frequency"),
-    *("predicted_concepts", "task_weight", "reset_every"),
+    *("predicted_concepts", "task_weight", "reset_every", "robust"),
 )
 _ABOVE_ZERO = math.ulp(0.0)
 _BOUNDS = {  # lowest allowed, first too high, in words

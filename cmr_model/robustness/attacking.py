@@ -45,7 +45,9 @@ class Attacker:
             for step in range(_STEPS + 1):
                 whole = points.round() if self.near.pixels else points
                 whole = whole.clamp(low[left], high[left])
-                ascent, broken = self._step(whole, [claims[at] for at in left.tolist()], targets[left])
+                ascent, broken = self._step(
+                    whole, [claims[at] for at in left.tolist()], targets[left]
+                )
                 found[left[broken]] = whole[broken]
                 left, points, ascent = left[~broken], points[~broken], ascent[~broken]
                 if not len(left):
@@ -86,7 +88,9 @@ class Attacker:
         yes = model.chances(logits, chosen)
         return (yes.where(~chosen.tasks, 1 - yes).sum(1) + 1e-30).log()
 
-    def _targets(self, claim: Claim, possible: Mask, now: Picks, embedding: Tensor | None) -> Tensor:
+    def _targets(
+        self, claim: Claim, possible: Mask, now: Picks, embedding: Tensor | None
+    ) -> Tensor:
         """`[targets, outcomes]`: possible perceptions under which the claim fails."""
         judge, key = self.judge, (claim, possible.tobytes(), now)
         if key in self._known:

@@ -169,7 +169,9 @@ class Bounds:
 
         while ahead:
             layer, inputs, _ = nodes[at := max(ahead)]
-            if not isinstance(layer, Affine) and (slopes is None or not isinstance(layer, Piecewise)):
+            if not isinstance(layer, Affine) and (
+                slopes is None or not isinstance(layer, Piecewise)
+            ):
                 constant = constant + least(at, ahead.pop(at))
                 continue
             if early and isinstance(layer, Piecewise):

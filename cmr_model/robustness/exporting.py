@@ -12,11 +12,11 @@ from pathlib import Path
 import numpy as np
 from torch import Tensor
 
+from cmr_model.assurance.nearby import STATUSES, Robustness
 from cmr_model.robustness.claims import Claim
 from cmr_model.robustness.judging import Judge, Picks
 from cmr_model.robustness.onnx_graph import onnx_bytes
 from cmr_model.robustness.proving import Prover
-from cmr_model.robustness.results import STATUSES, Robustness
 from cmr_verify import InputError
 from cmr_verify.toolkit import write_atomically
 

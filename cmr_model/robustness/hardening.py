@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 import torch
 from torch import Tensor, nn
 
+from cmr_model.assurance.nearby import NO_ENCODER
 from cmr_model.robustness.bounds import Bounds
 from cmr_model.robustness.layers import Box
 from cmr_model.robustness.neighbourhood import Neighbourhood
@@ -30,10 +31,7 @@ _prepared: "WeakKeyDictionary[CMR, tuple[Any, Trace, Outcomes]]" = WeakKeyDictio
 def require_encoder(model: "CMR") -> nn.Module:
     """The encoder, without which there is nothing to perturb."""
     if model.encoder is None:
-        raise InputError(
-            "this model's inputs are its concepts, so it has no encoder to bound",
-            "`cmr-verify hazards` says which wrong concepts break a property",
-        )
+        raise InputError(*NO_ENCODER)
     return model.encoder
 
 

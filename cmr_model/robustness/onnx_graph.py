@@ -47,14 +47,23 @@ class _Graph:
     def reshape(self, name: str, before: list[int], after: list[int]) -> str:
         return name if before == after else self.add("Reshape", name, after)
 
-    def layer(self, layer: layers.Layer, names: list[str], before: list[int], after: list[int]) -> str:
+    def layer(
+        self, layer: layers.Layer, names: list[str], before: list[int], after: list[int]
+    ) -> str:
         x = names[0]
         match layer:
             case layers.Convolution(weight, bias, stride, padding, dilation, groups):
                 bias = weight.new_zeros(len(weight)) if bias is None else bias
                 sizes = {"kernel_shape": list(weight.shape[2:]), "strides": stride}
                 return self.add(
-                    "Conv", x, weight, bias, **sizes, pads=2 * padding, dilations=dilation, group=groups
+                    "Conv",
+                    x,
+                    weight,
+                    bias,
+                    **sizes,
+                    pads=2 * padding,
+                    dilations=dilation,
+                    group=groups,
                 )
             case layers.Dense(weight, bias):
                 bias = weight.new_zeros(len(weight)) if bias is None else bias

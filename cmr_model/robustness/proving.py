@@ -12,13 +12,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from cmr_model.robustness import claims
-from cmr_model.robustness.attacking import Attacker
-from cmr_model.robustness.bounds import Bounds
-from cmr_model.robustness.hardening import require_encoder
-from cmr_model.robustness.judging import Judge
-from cmr_model.robustness.neighbourhood import Neighbourhood
-from cmr_model.robustness.results import (
+from cmr_model.assurance.nearby import (
     BROKEN,
     IDLE,
     PROVED,
@@ -28,6 +22,12 @@ from cmr_model.robustness.results import (
     Robustness,
     Verdicts,
 )
+from cmr_model.robustness import claims
+from cmr_model.robustness.attacking import Attacker
+from cmr_model.robustness.bounds import Bounds
+from cmr_model.robustness.hardening import require_encoder
+from cmr_model.robustness.judging import Judge
+from cmr_model.robustness.neighbourhood import Neighbourhood
 from cmr_model.robustness.tracing import Trace
 from cmr_model.training.examples import Examples
 from cmr_model.training.float32 import strict_float32

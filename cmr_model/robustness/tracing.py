@@ -147,11 +147,13 @@ class _Builder:
         value: _Value = method(first, *rest)
         return value
 
-    def _node(self, layer: layers.Layer, *inputs: _Value, shape: torch.Size | None = None) -> _Value:
+    def _node(
+        self, layer: layers.Layer, *inputs: _Value, shape: torch.Size | None = None
+    ) -> _Value:
         shape = shape or self.shape
         for each in (self._shape(each) for each in inputs):
             moves = isinstance(layer, layers.Reshape | layers.Gather)
-            if not moves and (each[0] != shape[0] or len(inputs) > 1 and len(each) != len(shape)):
+            if not moves and (each[0] != shape[0] or (len(inputs) > 1 and len(each) != len(shape))):
                 raise _Refused("mixes the rows of a batch")
         self.nodes.append(Node(layer, tuple(each.at for each in inputs), shape))
         return _Value(len(self.nodes) - 1)

@@ -1,7 +1,7 @@
 """What every model with a rulebook offers: decisions, a proof that is bound to them, and edits."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from cmr_model.assurance.calibration import Calibration
+from cmr_model.assurance.nearby import NO_ENCODER, Robustness
 from cmr_model.core import evaluation
 from cmr_model.core.errors import note
 from cmr_model.core.predictions import Predictions
@@ -21,7 +22,7 @@ from cmr_model.runtime.model import Model, with_left_out
 from cmr_model.runtime.proofs import Paths, Proof
 from cmr_model.tables import files
 from cmr_verify import InputError, Report, Rule, Rulebook
-from cmr_verify.toolkit import PathLike, Scope, column_of, parse_rule, some_of
+from cmr_verify.toolkit import PathLike, PropertyFile, Scope, column_of, parse_rule, some_of
 
 STALE = "the model has changed since it was calibrated, so no decision is safe: calibrate it again"
 
@@ -126,6 +127,17 @@ class RuleModel(Model):
     def set_threshold(self, concept: str, probability: float) -> None:
         """Take a concept for true above this probability. In a group, its odds are weighed so."""
         raise InputError("this model is given its concepts, so they have no thresholds to move")
+
+    def _within(
+        self,
+        epsilon: float,
+        rows: Any,
+        files: Sequence[PropertyFile],
+        timeout: float | None,
+        queries: Path | None,
+    ) -> Robustness:
+        """Prove or break the requirements near each row, and write the `queries` if asked."""
+        raise InputError(*NO_ENCODER)
 
     def _is_calibrated(self) -> bool:
         """Whether it has a calibration that was made of the model as it is now."""

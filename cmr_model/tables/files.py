@@ -148,6 +148,12 @@ def whole_columns(preprocessing: Mapping[str, Any], needed: Collection[str]) -> 
     return {name for column in columns for name in column.names + column.missing_names}
 
 
+def input_columns(preprocessing: Mapping[str, Any]) -> list[Column]:
+    """Those of a table that an encoder reads, if any."""
+    known = "schema" in preprocessing
+    return Schema.from_json(preprocessing["schema"]).having("input") if known else []
+
+
 def schema_text(preprocessing: Mapping[str, Any]) -> str | None:
     """The schema file of a model that reads tables."""
     return Schema.from_json(preprocessing["schema"]).dumps() if "schema" in preprocessing else None

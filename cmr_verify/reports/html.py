@@ -132,13 +132,18 @@ def render_error(stop: outline.Stop) -> str:
     return _page(headline=outline.STOPPED, summary=outline.NO_VERDICT, sections=[], stop=stop)
 
 
-def _date() -> str:
+def page_date() -> str:
     """Now, or the time that a reproducible build has fixed."""
     try:
         seconds = int(os.environ.get("SOURCE_DATE_EPOCH") or time.time())
         return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M} UTC"
     except (ValueError, OverflowError, OSError):
         return "no date, since SOURCE_DATE_EPOCH is not a time in seconds"
+
+
+def page_style() -> str:
+    """The style sheet."""
+    return (files("cmr_verify.reports") / "page/style.css").read_text("ascii")
 
 
 def _uses(rule: Rule) -> int | None:
@@ -165,12 +170,11 @@ def _page(**content: object) -> str:
         source_of=source_of,
     )
     folder = files("cmr_verify.reports") / "page"
-    style = (folder / "style.css").read_text("ascii")
     script = "\n".join((folder / name).read_text("ascii") for name in ("search.js", "script.js"))
     page = environment.get_template("report.html").render(
         version=__version__,
-        date=_date(),
-        style=style,
+        date=page_date(),
+        style=page_style(),
         script=script,
         script_hash=b64encode(sha256(script.encode()).digest()).decode(),
         **content,

@@ -9,6 +9,10 @@ from numpy.typing import NDArray
 PROVED, BROKEN, UNKNOWN = STATUSES = ("proved", "broken", "unknown")
 IDLE = "idle"  # The row's labels meet the requirement, whatever is decided.
 RIGHT = "the right decision"
+NO_ENCODER = (
+    "this model's inputs are its concepts, so it has no encoder to bound",
+    "`cmr-verify hazards` says which wrong concepts break a property",
+)
 
 
 @dataclass(frozen=True, eq=False)
