@@ -15,6 +15,7 @@ from cmr_verify.guarding.results import Guards
 from cmr_verify.guarding.synthesis import build_guards
 from cmr_verify.language.properties import PropertyFile, Statement, load_properties
 from cmr_verify.language.rules import format_rule, format_veto, parse_rule, parse_rulebook
+from cmr_verify.logic.factors import Factor, factor_of
 from cmr_verify.logic.formula import (
     FALSE,
     TRUE,
@@ -30,7 +31,7 @@ from cmr_verify.logic.ranges import somewhere
 from cmr_verify.logic.scope import Scope
 from cmr_verify.logic.selecting import choose, packed, unpacked
 from cmr_verify.logic.tables import Inputs, unpack
-from cmr_verify.perception.copies import Factor, Perception, factor_of
+from cmr_verify.perception.copies import Perception
 from cmr_verify.reasons.explainer import Reasons
 from cmr_verify.reasons.results import Reason
 from cmr_verify.repairing.search import find_repair

@@ -7,17 +7,23 @@ not, and gradient training goes on from there.
 
 from dataclasses import replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from cmr_model.cmr.covering import Conjunction, Tally, cover, shared_literals
+from cmr_model.cmr.export import export
 from cmr_model.cmr.model import CMR, Objective
 from cmr_model.cmr.slots import Role
 from cmr_model.core.vocabulary import Vocabulary
-from cmr_model.rules.covering import Conjunction, Rows, cover, shared_literals
+from cmr_model.rules.learning import Learning
+from cmr_model.rules.search import MOST_RULES
 from cmr_model.runtime.costs import mistake_costs
 
 _MOST_RULES = 30  # a task, unless the user sets a number
 _LARGEST_BETA = 1000.0
+
+Leads = dict[tuple[int, Conjunction], int]  # by how many places a task's rule is above the last
 
 
 def seed(model: CMR, concepts: Tensor, labels: Tensor) -> None:
@@ -30,34 +36,38 @@ def seed(model: CMR, concepts: Tensor, labels: Tensor) -> None:
     distinct, row_of = concepts.unique(dim=0, return_inverse=True)
     literals = torch.cat([distinct, 1 - distinct], 1)
     rows = [
-        Rows(literals, *(row_of.bincount((label == y).float(), len(distinct)) for y in (1, 0)))
+        Tally(literals, *(row_of.bincount((label == y).float(), len(distinct)) for y in (1, 0)))
         for label in labels.T
     ]
     roles, live = model.roles().cpu(), model.slots.live.cpu()
     given = [[_conjunction(rule) for rule in roles[task, live[task]]] for task in range(len(rows))]
 
-    def search(targets: list[Rows]) -> list[list[Conjunction]]:
+    def search(targets: list[Tally]) -> list[list[Conjunction]]:
         untaken = (
             r.where(~r.satisfying_any(rules)) for r, rules in zip(targets, given, strict=True)
         )
         return [_cover(model, task, left, everything) for task, left in enumerate(untaken)]
 
-    seeds = search(rows)
-    if model.vocabulary.exclusive and not everything and (agreed := _agreed(rows, given, seeds)):
+    # The search for a list compares classes, which only a class set lets a selector do.
+    is_list = not everything and len(rows) <= MOST_RULES and _has_units(model)
+    seeds = [] if is_list and not model.prototypes else search(rows)
+    leads: Leads = {}
+    if is_list and (not seeds or any(map(_mistakes, rows, given, seeds))):
+        seeds, leads = _listed(model, concepts, labels, rows)
+    elif model.vocabulary.exclusive and not everything and (agreed := _agreed(rows, given, seeds)):
         seeds = search(agreed)
 
-    rarest, mistakes = 1.0, 0.0
-    for of_task, old, new in zip(rows, given, seeds, strict=True):
-        rarest = min([rarest, *(_rarest_exception(of_task, rule) for rule in new)])
-        fires = of_task.satisfying_any(old + new)
-        mistakes += float(torch.where(fires, of_task.negatives, of_task.positives).sum())
+    exceptions = (
+        _rarest_exception(r, rule) for r, new in zip(rows, seeds, strict=True) for rule in new
+    )
+    rarest, mistakes = min(exceptions, default=1.0), sum(map(_mistakes, rows, given, seeds))
     noise = 0.0 if everything else min(mistakes / int((~labels.isnan()).sum()), 0.25)
     model.objective = replace(
         model.objective,
         beta=settings.beta or _beta_that_respects(rarest),
         label_noise=settings.label_noise or noise,
     )
-    _fill(model, seeds)
+    _fill(model, seeds, leads)
 
 
 def reseed(model: CMR, concepts: Tensor, labels: Tensor, decided_by: Tensor) -> None:
@@ -77,12 +87,52 @@ def reseed(model: CMR, concepts: Tensor, labels: Tensor, decided_by: Tensor) -> 
         model.write(task, slot, rule)
 
 
-def _cover(model: CMR, task: int, rows: Rows, everything: bool) -> list[Conjunction]:
+def _has_units(model: CMR) -> bool:
+    return not model.vocabulary.exclusive or bool(model.slots.guards.class_sets)
+
+
+def _mistakes(rows: Tally, *rules: list[Conjunction]) -> float:
+    fires = rows.satisfying_any([rule for some in rules for rule in some])
+    return float(torch.where(fires, rows.negatives, rows.positives).sum())
+
+
+def _listed(
+    model: CMR, concepts: Tensor, labels: Tensor, rows: list[Tally]
+) -> tuple[list[list[Conjunction]], Leads]:
+    """The rules of the list that `--selector rules` finds, and in a class set their order."""
+    assert model.objective.class_weights is not None
+    names, settings = model.vocabulary, model.settings
+    banned = model.slots.banned[..., : Role.IRRELEVANT].mT.flatten(1).cpu()
+    learning = Learning(
+        names,
+        concepts.bool().numpy(),
+        labels.numpy(),
+        np.ones(len(labels)),
+        model.objective.class_weights.numpy(),
+        banned.numpy(),
+        sorted(names.hidden(settings.hide)),
+        most=settings.rules,
+        seed=settings.seed,
+    )
+    found = list(learning.seeds(export(model)))
+    seeds: list[list[Conjunction]] = [[] for _ in rows]
+    leads: Leads = {}
+    for place, (task, rule) in enumerate(found):
+        if model.prototypes and rows[task].positives[inside := rows[task].satisfying(rule)].any():
+            rule = shared_literals(rows[task].where(inside), ~banned[task])
+        if rule not in seeds[task] and len(seeds[task]) != settings.rules:
+            seeds[task].append(rule)
+            if any(task in classes for classes in model.slots.guards.class_sets):
+                leads[task, rule] = len(found) - place
+    return seeds, leads
+
+
+def _cover(model: CMR, task: int, rows: Tally, everything: bool) -> list[Conjunction]:
     assert model.objective.class_weights is not None
     weights = model.objective.class_weights[:, task]
     # Balance by lightening the common class, so that no evidence is counted twice.
     negative, positive = weights / weights.max()
-    rows = Rows(rows.literals, rows.positives * positive, rows.negatives * negative)
+    rows = Tally(rows.literals, rows.positives * positive, rows.negatives * negative)
     usable = ~model.slots.banned[task, :, : Role.IRRELEVANT].T.flatten().cpu()
     most = _MOST_RULES if model.settings.rules is None else model.settings.rules
     rules = cover(rows, usable, _plain_literals(model.vocabulary), most, everything)
@@ -91,7 +141,7 @@ def _cover(model: CMR, task: int, rows: Rows, everything: bool) -> list[Conjunct
     return [shared_literals(rows.where(rows.satisfying(rule)), usable) for rule in rules]
 
 
-def _agreed(rows: list[Rows], *rulebooks: list[list[Conjunction]]) -> list[Rows] | None:
+def _agreed(rows: list[Tally], *rulebooks: list[list[Conjunction]]) -> list[Tally] | None:
     """The rows with one class each, if classes covered apart overlap or leave gaps.
 
     Either would be an abstention. The commonest class becomes the default, and gives way to the
@@ -109,12 +159,12 @@ def _agreed(rows: list[Rows], *rulebooks: list[list[Conjunction]]) -> list[Rows]
     classes = claims.argmax(0)
     sizes = counts.sum(0)
     return [
-        Rows(of_task.literals, sizes * (classes == task), sizes * (classes != task))
+        Tally(of_task.literals, sizes * (classes == task), sizes * (classes != task))
         for task, of_task in enumerate(rows)
     ]
 
 
-def _fill(model: CMR, seeds: list[list[Conjunction]]) -> None:
+def _fill(model: CMR, seeds: list[list[Conjunction]], leads: Leads) -> None:
     settings, needed = model.settings, max(map(len, seeds))
     if settings.start == "random":
         model.open_slots(2 * needed + 2 if settings.rules is None else settings.rules)
@@ -124,7 +174,7 @@ def _fill(model: CMR, seeds: list[list[Conjunction]]) -> None:
         for rule in rules:
             slot, roles = model.open_slot(task), _roles(rule, len(model.vocabulary.concepts))
             model.write(task, slot, roles)
-            model.selector.aim(task, slot, roles)
+            model.selector.aim(task, slot, roles, leads.get((task, rule), 0))
 
 
 def weigh(model: CMR, concepts: Tensor, labels: Tensor) -> None:
@@ -167,7 +217,7 @@ def _plain_literals(names: Vocabulary) -> Tensor:
     return torch.tensor([True] * len(negatable) + negatable)
 
 
-def _rarest_exception(rows: Rows, rule: Conjunction) -> float:
+def _rarest_exception(rows: Tally, rule: Conjunction) -> float:
     """Of a rule's positives, the smallest share that one more literal would shut out."""
     rows = rows.where(rows.satisfying(rule))
     shut_out = rows.positives @ (1 - rows.literals) / rows.positives.sum().clamp_min(1)

@@ -70,9 +70,10 @@ class SelectorNetwork(nn.Module):
         return logits.view(-1, *self.bias.shape)
 
     @torch.no_grad()
-    def aim(self, task: int, slot: int, roles: Tensor | None) -> None:
+    def aim(self, task: int, slot: int, roles: Tensor | None, lead: float = 0.0) -> None:
         """Favour the slot over all learned ones where its rule fires, and nowhere else.
 
+        Of aimed rules that fire together, that with the greatest `lead` is favoured.
         `roles` is None for a `never` rule, which gets the constant logit 0. A selector that reads
         no concepts cannot tell where a rule fires: the slot waits below the others for training.
         """
@@ -81,7 +82,7 @@ class SelectorNetwork(nn.Module):
         if not len(self.columns):
             self.bias[task, slot] = -self.reach[task]
         elif roles is not None:
-            margin = _MARGIN + self.reach[task]
+            margin = _MARGIN + self.reach[task] + lead
             visible = roles.to(self.columns.device)[self.columns]
             positive, negative = (visible == Role.POSITIVE), (visible == Role.NEGATIVE)
             self.shortcut[task, slot] = 2 * margin * (positive.float() - negative.float())

@@ -1,7 +1,7 @@
 """From labelled rows to the rule list of a rulebook, around the guards that it already has."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import count
@@ -17,8 +17,8 @@ from cmr_model.rules.odds import Odds
 from cmr_model.rules.ranking import Entry, Ranking, Unit, ranking, with_ranking
 from cmr_model.rules.search import MOST_RULES, Found, Limits, search
 from cmr_model.rules.teacher import Column
-from cmr_model.runtime.rulebooks import GUARD
-from cmr_verify import Rule, Rulebook
+from cmr_model.runtime.rulebooks import GUARD, with_tasks
+from cmr_verify import Rule, Rulebook, Task
 from cmr_verify.toolkit import choose
 
 
@@ -79,6 +79,22 @@ class Learning:
             rulebook = with_ranking(rulebook, unit, Ranking(present.musts, listed, resorts))
             left -= len(listed) + len(resorts) * (at > 0)
         return rulebook
+
+    def seeds(self, rulebook: Rulebook) -> Iterator[tuple[int, Conjunction]]:
+        """For a network to start from: each new rule with its task's column, the leading first.
+
+        The rules that the rulebook has stay as they are, and so does its default class.
+        """
+        rulebook = with_tasks(rulebook, *map(_frozen, rulebook.tasks))
+        for unit in rulebook.units:
+            present = ranking(unit)
+            given = {self._searchable(entry, rulebook, unit) for entry in present.listed}
+            most = MOST_RULES if self.most is None else self.most * len(unit)
+            rules, default = self._searched(rulebook, unit, most, self.progress)
+            for literals, outcome in (rule for rule in rules if rule not in given):
+                yield self.names.task(unit[outcome - (len(unit) == 1)].name), literals
+            if default is not None and default != present.resorts[0].task:
+                yield self.names.task(default), ()
 
     def calibrate(self, rulebook: Rulebook) -> None:
         """Fit `odds` to the rules as they are."""
@@ -194,6 +210,11 @@ class Learning:
 
     def _report(self, at: int, units: Sequence[Unit], share: float) -> None:
         self.progress((at + share) / len(units))
+
+
+def _frozen(task: Task) -> Task:
+    rules = (replace(rule, metadata={**rule.metadata, "frozen": True}) for rule in task.rules)
+    return replace(task, rules=tuple(rules))
 
 
 def _allowed(rulebook: Rulebook, unit: Unit, concepts: Bools) -> Bools:

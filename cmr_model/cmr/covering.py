@@ -1,4 +1,4 @@
-"""Conjunctions that cover a task's positive examples: the rules that seeding starts from.
+"""Conjunctions that cover a task's positive examples, each task apart from the others.
 
 Sequential covering: a beam search finds the conjunction that gains the most positives net of the
 negatives it lets in, its rows are set aside, and so on. A rule is kept only if it shortens the
@@ -24,7 +24,7 @@ _LONGEST = 24
 _SEARCHED_ROWS = 10_000  # of each class
 
 
-class Rows(NamedTuple):
+class Tally(NamedTuple):
     """Distinct concept vectors as literals `[N, 2C]`, with the weight of each label on them."""
 
     literals: Tensor
@@ -46,9 +46,9 @@ class Rows(NamedTuple):
         positives = self.positives[inside].sum()
         return float(positives / (positives + self.negatives[inside].sum()).clamp_min(1e-12))
 
-    def where(self, mask: Tensor) -> "Rows":
+    def where(self, mask: Tensor) -> "Tally":
         """Some of the rows."""
-        return Rows(*(column[mask] for column in self))
+        return Tally(*(column[mask] for column in self))
 
     def surprise(self) -> float:
         """Nats needed to state the labels, given only the share of positives."""
@@ -64,7 +64,7 @@ class _Cover(NamedTuple):
 
 
 def cover(
-    rows: Rows, usable: Tensor, plain: Tensor, most: int, everything: bool
+    rows: Tally, usable: Tensor, plain: Tensor, most: int, everything: bool
 ) -> list[Conjunction]:
     """At most `most` conjunctions of the `usable` literals; of the `plain` ones, if they serve.
 
@@ -86,13 +86,13 @@ def cover(
     return _without_redundant(rows, rules)
 
 
-def shared_literals(rows: Rows, usable: Tensor) -> Conjunction:
+def shared_literals(rows: Tally, usable: Tensor) -> Conjunction:
     """The prototype of the positive rows: every usable literal that is true of them all."""
     shared = rows.literals[rows.positives > 0].bool().all(0) & usable
     return tuple(shared.nonzero()[:, 0].tolist())
 
 
-def _build(rows: Rows, alphabet: Tensor, prices: tuple[float, ...], most: int) -> _Cover:
+def _build(rows: Tally, alphabet: Tensor, prices: tuple[float, ...], most: int) -> _Cover:
     nats_a_literal = math.log(max(int(alphabet.sum()), 2)) / 2
     rules: list[Conjunction] = []
     length, exact = 0.0, True
@@ -116,7 +116,7 @@ def _build(rows: Rows, alphabet: Tensor, prices: tuple[float, ...], most: int) -
     )
 
 
-def _best_rule(rows: Rows, alphabet: Tensor, price: float) -> Conjunction | None:
+def _best_rule(rows: Tally, alphabet: Tensor, price: float) -> Conjunction | None:
     """The conjunction with the greatest `positives - price * negatives`, if that is above 0."""
     weights = torch.stack([rows.positives, rows.negatives])
     positives, negatives = weights.sum(1).tolist()
@@ -152,7 +152,7 @@ def _best_rule(rows: Rows, alphabet: Tensor, price: float) -> Conjunction | None
     return best
 
 
-def _shortened(rows: Rows, rule: Conjunction) -> Conjunction:
+def _shortened(rows: Tally, rule: Conjunction) -> Conjunction:
     """Drop each literal that keeps out no negative, negations first."""
     for literal in sorted(rule, reverse=True):
         shorter = tuple(other for other in rule if other != literal)
@@ -161,7 +161,7 @@ def _shortened(rows: Rows, rule: Conjunction) -> Conjunction:
     return rule
 
 
-def _sample(rows: Rows) -> Rows:
+def _sample(rows: Tally) -> Tally:
     """Evenly spaced rows of each class, reweighted, where there are too many to search."""
     if len(rows.literals) <= 2 * _SEARCHED_ROWS:
         return rows
@@ -171,10 +171,10 @@ def _sample(rows: Rows) -> Rows:
         stride = len(present) // _SEARCHED_ROWS + 1
         kept = present[::stride]
         sampled.append(torch.zeros_like(weights).index_put((kept,), weights[kept] * stride))
-    return Rows(rows.literals, *sampled).where(sampled[0] + sampled[1] > 0)
+    return Tally(rows.literals, *sampled).where(sampled[0] + sampled[1] > 0)
 
 
-def _without_redundant(rows: Rows, rules: list[Conjunction]) -> list[Conjunction]:
+def _without_redundant(rows: Tally, rules: list[Conjunction]) -> list[Conjunction]:
     """Drop each rule whose positives are covered too by other rules that are no less precise."""
     precision = {rule: rows.precision(rule) for rule in rules}
     for rule in reversed(rules):

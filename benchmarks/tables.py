@@ -1,0 +1,154 @@
+"""Fifteen tables with default settings, beside a tuned decision tree; Adult; and whole processes.
+
+python -m benchmarks.tables accuracy|adult|speed --data-dir DIR
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import time
+import warnings
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pandas as pd
+from sklearn.impute import SimpleImputer
+from sklearn.model_selection import GridSearchCV, StratifiedKFold
+from sklearn.pipeline import make_pipeline
+from sklearn.tree import DecisionTreeClassifier
+
+from cmr_model import train
+from cmr_verify import InputError, certify, validate
+
+ROOT = Path(__file__).resolve().parents[1]
+UCI = "heart-cleveland pima-diabetes breast-cancer-wisconsin ionosphere wine glass yeast"
+OTHERS = "adult bank-marketing car german-credit kr-vs-kp penguins spambase telco-churn"
+FILES = [f"uci/{n}.csv" for n in UCI.split()] + [f"tables/{n}.csv.gz" for n in OTHERS.split()]
+ADULT = {"target": "income", "positive": ">50K", "ignore": ["fnlwgt", "education"]}
+
+
+def read(path: Path) -> pd.DataFrame:
+    """With the target as `y`, the last column."""
+    frame = pd.read_csv(path, na_values=["?", " "])
+    frame = frame.drop(columns=["sequence_name", "fnlwgt"], errors="ignore")
+    labels = frame.pop(frame.columns[-1])
+    return frame.assign(y=(labels > 0 if "heart" in path.name else labels).astype(str))
+
+
+def ours(rows: pd.DataFrame, test: pd.DataFrame, selector: str) -> tuple[float, int, int]:
+    """Accuracy, rules with the default, and rows with no class. One that is refused is wrong."""
+    model = train(rows, "y", test_fraction=0, selector=selector, device="cpu")
+    test_rows = test
+    try:
+        said = model.predict(test).classes()
+    except InputError:  # A value is missing in a column that training found complete.
+        test_rows = test.dropna(subset=rows.columns[rows.notna().all()])
+        said = model.predict(test_rows).classes()
+    right = sum(name == f"y={label}" for name, label in zip(said, test_rows.y, strict=True))
+    rules = sum(not rule.never for task in model.rulebook.tasks for rule in task.rules)
+    return 100 * right / len(test), rules, said.count(None) + len(test) - len(said)
+
+
+def tree(frame: pd.DataFrame, rows: np.ndarray, test: np.ndarray) -> tuple[float, int]:
+    """With 3 to 32 leaves, chosen by three-fold cross-validation."""
+    inputs = pd.get_dummies(frame.drop(columns="y")).astype(float)
+    sizes = {"max_leaf_nodes": [3, 4, 6, 8, 12, 16, 24, 32]}
+    folds = StratifiedKFold(3, shuffle=True, random_state=0)
+    tuned = GridSearchCV(DecisionTreeClassifier(random_state=0), sizes, cv=folds)
+    model = make_pipeline(SimpleImputer(strategy="median"), tuned)
+    model.fit(inputs.iloc[rows], frame.y.iloc[rows])
+    score = model.score(inputs.iloc[test], frame.y.iloc[test])
+    return 100 * score, tuned.best_estimator_.get_n_leaves()
+
+
+def accuracy(data: Path, selectors: list[str]) -> None:
+    """Five folds, or the first alone of a table with over 3,000 rows."""
+    names = ["tree", "leaves", *(f"{s} {k}" for s in selectors for k in ("%", "size", "undecided"))]
+    table = pd.DataFrame(columns=names, dtype=float)
+    for name in FILES:
+        frame = read(data / name)
+        folds = list(StratifiedKFold(5, shuffle=True, random_state=0).split(frame, frame.y))
+        figures = [
+            tree(frame, rows, test)
+            + sum((ours(frame.iloc[rows], frame.iloc[test], each) for each in selectors), ())
+            for rows, test in folds[: 1 if len(frame) > 3000 else 5]
+        ]
+        table.loc[Path(name).name.split(".")[0]] = np.mean(figures, 0)
+        print(name, table.iloc[-1].round(1).tolist(), file=sys.stderr, flush=True)
+    table.loc["mean"] = table.mean()
+    print(table.round(2).to_string())
+
+
+def adult(data: Path, _: list[str]) -> None:
+    """On the fifth of the rows that `train` holds out."""
+    path, policy = data / "tables/adult.csv.gz", ROOT / "properties/adult.prop"
+    for seed in (1, 2, 3):
+        with TemporaryDirectory() as folder:
+            run, proofs = Path(folder, "run"), Path(folder, "proofs")
+            enforced = train(path, **ADULT, seed=seed, enforce=policy, out=run).held_out
+            checked = proofs, run / "rulebook.json", policy
+            certified = certify(*checked, strict=True).ok and validate(*checked, strict=True).ok
+        free = train(path, **ADULT, seed=seed).held_out
+        dear = train(path, **ADULT, seed=seed, cost="<=50K=5").held_out
+        (task,) = dear.tasks
+        missed = task.positives * (1 - task.recall)
+        wrongly = (1 - task.accuracy) * dear.examples - missed
+        print(
+            f"seed {seed}: enforced {enforced.accuracy:.2%}, certified {certified}; "
+            f"free {free.accuracy:.2%}, AUC {free.auc:.3f}; "
+            f"cost {(missed + 5 * wrongly) / dear.examples:.3f} a row",
+            flush=True,
+        )
+
+
+def write_large(path: Path, rows: int) -> None:
+    """Twenty numbers and ten categories, of which five decide, with noise."""
+    random = np.random.default_rng(0)
+    columns = {f"n{at}": random.normal(50, 15, rows).round(at % 3) for at in range(20)}
+    columns |= {f"c{at}": random.choice(list("abcdefgh")[: 3 + at % 6], rows) for at in range(10)}
+    frame = pd.DataFrame(columns)
+    score = (frame.n0 - frame.n1) / 10 + 2 * (frame.c0 == "a") * (frame.n2 > 55) - (frame.c1 == "b")
+    frame.assign(y=np.where(score + random.logistic(size=rows) > 0, "yes", "no")).to_csv(
+        path, index=False
+    )
+
+
+def timed(*arguments: object) -> str:
+    """The time and the peak memory of one `cmr-model` process."""
+    start, command = time.perf_counter(), [sys.executable, "-m", "cmr_model", *map(str, arguments)]
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0, command
+    return f"{time.perf_counter() - start:.1f} s, {usage.ru_maxrss / 1024:,.0f} MB"
+
+
+def speed(data: Path, _: list[str]) -> None:
+    """Training, and deciding a million rows."""
+    with TemporaryDirectory() as folder:
+        run, large, tenth = (Path(folder, name) for name in ("run", "large.csv", "tenth.csv"))
+        # In a process of its own, since a child starts with its parent's peak memory.
+        for path, rows in ((large, 1_000_000), (tenth, 100_000)):
+            code = f"from {__spec__.name} import *; write_large(Path({str(path)!r}), {rows})"
+            subprocess.run([sys.executable, "-c", code], check=True, cwd=ROOT)
+        for path, *options in (
+            (data / "tables/german-credit.csv.gz", "class"),
+            (data / "tables/adult.csv.gz", "income", "--ignore", "fnlwgt"),
+            (large, "y"),
+        ):
+            figures = timed("train", path, "--target", *options, "--out", run, "--overwrite")
+            print(f"train {path.name}: {figures}", flush=True)
+        for path in (tenth, large):
+            print(f"predict {path.name}: {timed('predict', run, path, '--format', 'csv')}")
+
+
+if __name__ == "__main__":
+    parts = {each.__name__: each for each in (accuracy, adult, speed)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=parts)
+    parser.add_argument("--data-dir", type=Path, required=True, help="with uci/ and tables/")
+    parser.add_argument("--selectors", nargs="+", default=["rules", "concepts"])
+    given = parser.parse_args()
+    warnings.simplefilter("ignore")
+    parts[given.part](given.data_dir, given.selectors)
