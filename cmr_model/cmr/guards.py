@@ -5,8 +5,6 @@ any number of tasks that are in none. Shapes: concepts `[B, C]`, per-slot values
 """
 
 import math
-from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -14,6 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
+from cmr_model.runtime.deciding import stages
 from cmr_verify import InputError, Rule, Rulebook, Task
 
 _LOWEST = torch.iinfo(torch.long).min
@@ -107,9 +106,9 @@ class GuardMasks(nn.Module):
         """For each task of the stage: whether a veto is true, and then each guard's rule."""
         weights, places = self.weights[stage.bodies].float(), self.places[stage.bodies]
         met = values @ weights.T == weights.clamp_min(0).sum(1)
-        counts = values.new_zeros(len(values), math.prod(shape))
+        counts = values.new_zeros(values.shape[0], math.prod(shape))
         counts.index_add_(1, places[:, 0] * shape[1] + places[:, 1], met.float())
-        return counts.view(len(values), *shape) > 0
+        return counts.unflatten(1, shape) > 0
 
     def _compile(self, plan: Rulebook, device: torch.device) -> None:
         column = {task.name: at for at, task in enumerate(plan.tasks)}
@@ -124,7 +123,7 @@ class GuardMasks(nn.Module):
         order: list[int] = []
         bodies: list[tuple[int, int, Rule]] = []
         self._stages, self.class_sets = [], []
-        for tasks, is_class_set in _stages(plan):
+        for tasks, is_class_set in stages(plan):
             first = len(order), len(bodies)
             order += [column[task.name] for task in tasks]
             for place, task in enumerate(tasks):
@@ -161,17 +160,6 @@ def _guards_of(task: Task) -> Task:
     kept = [rule for rule in task.rules if rule.priority]
     spare = Rule(1 + max((rule.id for rule in kept), default=0), never=True)
     return replace(task, rules=(*kept, spare))
-
-
-def _stages(plan: Rulebook) -> Iterator[tuple[list[Task], bool]]:
-    depth: dict[str, int] = {}
-    stages: dict[tuple[int, str], list[Task]] = defaultdict(list)
-    for unit in plan.units:
-        named = (depth[name] for task in unit for name in task.concepts if name in depth)
-        level = 1 + max(named, default=0)
-        depth |= dict.fromkeys((task.name for task in unit), level)
-        stages[level, unit[0].name if len(unit) > 1 else ""] += unit
-    return ((stages[key], bool(key[1])) for key in sorted(stages))
 
 
 def _apart(

@@ -23,6 +23,10 @@ from cmr_verify import InputError
 
 _CERTAIN = 40.0  # the logit of a concept that is given rather than predicted
 _NOTHING = -1e30  # a logit with no chance; unlike -inf, it leaves gradients finite
+NOT_FINITE = (
+    "an input gives NaN or infinite logits, so nothing is decided",
+    "look for NaN or huge inputs; in training, lower the learning rate",
+)
 
 
 @dataclass(frozen=True)
@@ -119,25 +123,25 @@ class CMR(nn.Module):
 
     @torch.no_grad()
     def observe(
-        self, inputs: Any, known: Tensor | None = None, labels: Tensor | None = None
+        self,
+        inputs: Any,
+        known: Tensor | None = None,
+        labels: Tensor | None = None,
+        roles: Tensor | None = None,
     ) -> tuple[Outputs, Selection, Tensor]:
         """`forward`, with what the guards did and the logits before their mask.
 
-        Given `labels`, guards that name tasks read those, as they do in training.
+        Given `labels`, guards that name tasks read those, as they do in training. `roles`
+        saves decoding them again.
         """
         self.require_float32()
-        if not self.slots.active.any(1).all():
-            raise InputError("a task has no rule yet", "train the model first")
+        _require(self.slots.active.any(1).all(), "a task has no rule yet", "train the model first")
         with strict_float32(self.device):
             concept_logits, embedding = self.encode(inputs)
             concepts = self.concepts(concept_logits, known)
             logits = self.selector.decide(concepts, embedding)
-            if not (concept_logits.isfinite().all() and logits.isfinite().all()):
-                raise InputError(
-                    "an input gives NaN or infinite logits, so nothing is decided",
-                    "look for NaN or huge inputs; in training, lower the learning rate",
-                )
-            roles = self.roles()
+            _require((concept_logits.isfinite().all() & logits.isfinite().all()), *NOT_FINITE)
+            roles = self.roles() if roles is None else roles
             chosen = self.slots.select(concepts, self.fires(concepts, roles), logits, labels)
             soft = self.concepts.probabilities(concept_logits, known)
             scores = self.scores(soft, roles, logits, chosen)
@@ -168,8 +172,7 @@ class CMR(nn.Module):
     def roles(self) -> Tensor:
         """`[T, R, C]`: the crisp `Role` of each concept in each rule."""
         logits = self.memory.exact().masked_fill(~self.slots.allowed().cpu(), -math.inf)
-        if logits.isnan().any():
-            raise InputError("the rule memory holds NaN, so it decodes to no rules")
+        _require(~logits.isnan().any(), "the rule memory holds NaN, so it decodes to no rules")
         return logits.argmax(-1).to(self.device)
 
     def fires(self, concepts: Tensor, roles: Tensor) -> Tensor:
@@ -307,6 +310,14 @@ class CMR(nn.Module):
         """Make a slot decode to these roles, just firmly enough that the likelihood is near 1."""
         margin = 2 + math.log(max(self.objective.beta, 1) * len(roles))
         self.memory.steer(task, slot, margin * nn.functional.one_hot(roles.long(), 3))
+
+
+def _require(condition: Tensor, fact: str, hint: str | None = None) -> None:
+    """An exported program cannot raise our errors, and asserts instead."""
+    if torch.compiler.is_exporting():
+        torch._assert_async(condition, fact)
+    elif not condition:
+        raise InputError(fact, hint)
 
 
 def _among(logits: Tensor, candidates: Tensor) -> Tensor:

@@ -17,7 +17,8 @@ from cmr_model.assurance.nearby import Robustness
 from cmr_model.cmr import applying, edits, fitting, monitoring
 from cmr_model.cmr.checks import require_inputs, require_labels
 from cmr_model.cmr.enforcing import Enforcer
-from cmr_model.cmr.export import export, export_selector, fingerprint, require_same
+from cmr_model.cmr.export import export, export_selector, require_same
+from cmr_model.cmr.frozen import Frozen
 from cmr_model.cmr.model import CMR, Objective
 from cmr_model.cmr.overriding import overrides
 from cmr_model.cmr.slots import Role
@@ -41,6 +42,7 @@ from cmr_model.runtime.trees import tree_rules
 from cmr_model.tables.columns import Embedded
 from cmr_model.tables.files import input_columns
 from cmr_model.training.examples import Examples
+from cmr_model.training.float32 import strict_float32
 from cmr_model.training.learner import Learner
 from cmr_model.training.loop import in_order, seeded
 from cmr_model.training.processes import pick_device
@@ -50,6 +52,7 @@ from cmr_verify.toolkit import HASH_KEY, SELECTOR_FILE, PathLike, PropertyFile, 
 
 Labelled = Examples | Dataset[Any] | Data
 _OWN_ENCODER = "user"
+_FEW = 4  # inputs, up to which NumPy is the quicker
 
 
 class Reasoner(RuleModel, Learner):
@@ -109,8 +112,15 @@ class Reasoner(RuleModel, Learner):
         return self.module.settings
 
     @property
+    def _frozen(self) -> Frozen:
+        frozen = self._cache.get("frozen")
+        if frozen is None or not frozen.is_of(self.module):
+            frozen = self._cache["frozen"] = Frozen(self.module)
+        return frozen
+
+    @property
     def _rules(self) -> Rulebook:
-        return export(self.module)
+        return self._frozen.rules
 
     @property
     def rulebook(self) -> Rulebook:
@@ -205,15 +215,26 @@ class Reasoner(RuleModel, Learner):
             self._input_shape = list(examples.inputs.shape[1:])
 
     def _decide(self, inputs: Any, set_concepts: Any = None) -> Predictions:
-        model = self.module.eval()
-        examples = inputs
+        model, frozen, examples = self.module, self._frozen, inputs
+        if model.training or _is_training(model.encoder):
+            model.eval()
+        if set_concepts is None and (few := self._few(inputs)) is not None:
+            with torch.inference_mode(), strict_float32(few.device):
+                logits, embedding = model.encode(few)
+            if embedding is not None or frozen.tail.from_embedding is None:
+                beside = None if embedding is None else embedding.numpy()
+                *arrays, chances = frozen.tail(logits.numpy(), beside)
+                rows = (
+                    inputs.rows.numpy() if isinstance(inputs, Examples) else np.r_[: len(few)] + 1
+                )
+                return Predictions(self.vocabulary, rows, *arrays, concept_probabilities=chances)
         if not isinstance(inputs, Examples):
             examples = Examples.unlabelled(inputs, self.vocabulary)
         require_inputs(model, examples, self._input_shape)
         given = replace(examples, concepts=overrides(model, set_concepts, examples))
         parts = []
         for batch in in_order(given, model.settings, model.device):
-            out = model(batch.inputs, batch.concepts)
+            out = model.observe(batch.inputs, batch.concepts, roles=frozen.roles)[0]
             ids = model.slots.ids.gather(1, out.slots.T).T
             columns = (
                 out.concepts,
@@ -227,6 +248,25 @@ class Reasoner(RuleModel, Learner):
         *arrays, chances = map(np.concatenate, zip(*parts, strict=True))
         rows = examples.rows.numpy()
         return Predictions(self.vocabulary, rows, *arrays, concept_probabilities=chances)
+
+    def _few(self, inputs: Any) -> Tensor | None:
+        """The inputs, if they are a few on the CPU and there is nothing to say of them."""
+        model = self.module
+        if isinstance(inputs, Examples):
+            if model.encoder is None:
+                require_inputs(model, inputs, self._input_shape)
+            inputs = inputs.inputs
+        elif model.encoder is None:
+            return None
+        elif isinstance(inputs, np.ndarray) and inputs.dtype in (np.uint8, np.float32):
+            inputs = (
+                torch.from_numpy(inputs.copy()) if inputs.ndim and len(inputs) <= _FEW else None
+            )
+        if not (isinstance(inputs, Tensor) and inputs.dtype in (torch.uint8, torch.float32)):
+            return None
+        fits = inputs.ndim > 1 and self._input_shape in (None, list(inputs.shape[1:]))
+        on_cpu = inputs.is_cpu and model.slots.ids.is_cpu
+        return inputs if fits and on_cpu and 0 < len(inputs) <= _FEW else None
 
     @property
     def _concepts_given(self) -> bool:
@@ -274,7 +314,7 @@ class Reasoner(RuleModel, Learner):
     # Specifications
 
     def _fingerprint(self) -> str:
-        return fingerprint(self.module)
+        return self._frozen.fingerprint
 
     def _selector_file(self) -> bytes | None:
         return export_selector(self.module)
@@ -499,6 +539,13 @@ class Reasoner(RuleModel, Learner):
         require_inputs(self.module, data, self._input_shape)
         require_labels(self.module, data)
         return data
+
+
+def _is_training(module: nn.Module | None) -> bool:
+    """Much quicker than `eval()`."""
+    return module is not None and (
+        module.training or any(map(_is_training, module._modules.values()))
+    )
 
 
 def _with_named_costs(settings: Mapping[str, Any], preprocessing: Any) -> dict[str, Any]:

@@ -110,7 +110,7 @@ class SelectorNetwork(nn.Module):
 
 def _in_order(inputs: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     """`linear`, a term at a time. Each product and each sum is rounded once, as IEEE 754 says."""
-    total = bias.repeat(len(inputs), 1)
+    total = bias.repeat(inputs.shape[0], 1)
     for values, weights in zip(inputs.T[..., None], weight.T.contiguous(), strict=True):
         total += values * weights
     return total

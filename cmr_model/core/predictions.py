@@ -41,7 +41,7 @@ class Predictions:
     def proved(self) -> NDArray[np.bool_]:
         """The rows that the model's proof is about. Without one, none."""
         failed = self.failed_assumptions
-        return np.array([failed is not None and not failed[row] for row in range(len(self))])
+        return np.zeros(len(self), bool) if failed is None else np.array([not a for a in failed])
 
     def decisions(self) -> Iterator[Decision]:
         """Each row by name, as the verifier takes it."""

@@ -30,7 +30,7 @@ class DigitEncoder(PixelEncoder):
         if self.training:
             pixels = jitter(pixels, _JITTER)
         embedding = self.features(pixels.contiguous(memory_format=torch.channels_last))
-        return self.head(embedding).view(len(images), -1), embedding.view(len(images), -1)
+        return self.head(embedding).view(images.shape[0], -1), embedding.view(images.shape[0], -1)
 
 
 class ShallowEncoder(PixelEncoder):
@@ -50,7 +50,7 @@ class ShallowEncoder(PixelEncoder):
 
     def relaxed(self, images: Tensor) -> tuple[Tensor, Tensor]:
         embedding = self.features(images.flatten(0, 1) / 255)
-        return self.head(embedding).view(len(images), -1), embedding.view(len(images), -1)
+        return self.head(embedding).view(images.shape[0], -1), embedding.view(images.shape[0], -1)
 
 
 def build(

@@ -1,6 +1,8 @@
 """Concepts that are given, not predicted: checked against their groups, and overridden."""
 
 from collections.abc import Mapping
+from functools import lru_cache
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -47,17 +49,31 @@ def given_concepts(samples: Samples, names: Vocabulary) -> Bools:
         row, column = np.argwhere((inputs != 0) & ~concepts)[0]
         name, value = names.concepts[column], inputs[row, column]
         raise InputError(f'row {samples.rows[row]}: "{name}" is {value:g}, not 0 or 1')
-    position = {name: at for at, name in enumerate(names.concepts)}
-    for group in names.groups:
-        values = concepts[:, [position[name] for name in group.concepts]]
-        if group.kind == "ordered":
-            broken = (values[:, 1:] > values[:, :-1]).any(1)
-            if group.missing:
-                broken |= values[:, 0] & concepts[:, position[group.missing]]
-        else:
-            broken = values.sum(1) != 1 if group.kind == "exactly_one" else values.sum(1) > 1
-        _refuse(broken, "the concepts", samples, group)
+    weights, least, most, owners = _constraints(tuple(names.concepts), tuple(names.groups))
+    sums = np.asarray(inputs, np.float32) @ weights
+    if (broken := (sums < least) | (sums > most)).any():
+        first = broken.any(0).argmax()
+        _refuse(broken[:, first], "the concepts", samples, owners[first])
     return concepts
+
+
+@lru_cache(16)
+def _constraints(concepts: tuple[str, ...], groups: tuple[Group, ...]) -> tuple[Any, ...]:
+    """The groups as sums of concepts: their weights, their least and most, and whose they are."""
+    sums: list[tuple[dict[str, int], int, int, Group]] = []
+    for group in groups:
+        if group.kind == "ordered":
+            sums += [({low: 1, high: -1}, 0, 1, group) for low, high in pairwise(group.concepts)]
+            sums += [
+                ({group.concepts[0]: 1, name: 1}, 0, 1, group) for name in [group.missing] if name
+            ]
+        else:
+            sums.append((dict.fromkeys(group.concepts, 1), group.kind == "exactly_one", 1, group))
+    weights = np.zeros((len(concepts), len(sums)), np.float32)
+    position = {name: at for at, name in enumerate(concepts)}
+    for at, (terms, *_) in enumerate(sums):
+        weights[[position[name] for name in terms], at] = list(terms.values())
+    return weights, *(np.array([each[at] for each in sums]) for at in (1, 2)), [s[3] for s in sums]
 
 
 def overridden(concepts: Bools, values: Any, samples: Samples, names: Vocabulary) -> Bools:

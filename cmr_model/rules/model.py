@@ -41,7 +41,7 @@ from cmr_model.runtime.specification import Specification
 from cmr_model.runtime.trees import tree_rules
 from cmr_model.tables.schema import Schema
 from cmr_verify import InputError, Rule, Rulebook
-from cmr_verify.toolkit import PathLike, choose, parse_rule, sha256, some_of
+from cmr_verify.toolkit import PathLike, parse_rule, sha256, some_of
 
 _log = logging.getLogger(__name__)
 _STEPS = 100
@@ -306,18 +306,18 @@ class RuleListModel(RuleModel):
         concepts = given_concepts(samples, names)
         if set_concepts is not None:
             concepts = overridden(concepts, set_concepts, samples, names)
-        selected, tasks = choose(state.rules, concepts)
-        ids = np.array([rule.id for task in state.rules.tasks for rule in task.rules])
+        selected, tasks, *_ = state.decider(concepts)
         scores, sure = np.zeros(tasks.shape, np.float32), np.ones(len(tasks))
         for unit, odds in state.odds.items():
-            columns, chances = [names.task(name) for name in unit], odds.probabilities(concepts)
+            columns, chances = (
+                [names.tasks.index(name) for name in unit],
+                odds.probabilities(concepts),
+            )
             said = tasks[:, columns]
             scores[:, columns] = chances[:, -len(unit) :]
             sure *= (chances * (np.hstack([~said, said]) if len(unit) == 1 else said)).sum(1)
         rows = np.asarray(samples.rows)
-        return Predictions(
-            names, rows, concepts, ids[selected], tasks, tasks, scores, probability=sure
-        )
+        return Predictions(names, rows, concepts, selected, tasks, tasks, scores, probability=sure)
 
     def _labelled(self, data: Any) -> Samples:
         samples = as_samples(self._rows(data, labelled=True)[0], self.vocabulary, True)
@@ -337,7 +337,7 @@ class RuleListModel(RuleModel):
         return samples
 
     def _fingerprint(self) -> str:
-        return sha256(self._rules.dumps())
+        return self._state.fingerprint
 
     @property
     def _selector_reads(self) -> Iterable[str]:

@@ -1,12 +1,13 @@
 """How likely each class is on a row. It decides nothing, and no proof covers it."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from cmr_model.rules.arrays import Bools, Floats
-from cmr_model.rules.conjunctions import Conjunction, satisfying
+from cmr_model.rules.conjunctions import Conjunction
 from cmr_model.rules.logistic import fit_logistic, logistic
 
 _CONCEPT_RIDGE = 0.5
@@ -47,8 +48,16 @@ class Odds(NamedTuple):
         return self._replace(concepts=concepts, conjunctions=tuple(rules))
 
     def _features(self, rows: Bools) -> Bools:
-        features, left = [rows[:, list(self.concepts)]], np.ones(len(rows), bool)
-        for conjunction in self.conjunctions:
-            features.append(left & satisfying(rows, conjunction))
-            left = left & ~features[-1]
-        return np.column_stack(features)
+        weights, needed = _as_matrix(self.conjunctions, rows.shape[1])
+        true = rows.astype(np.float32) @ weights == needed
+        return np.concatenate(
+            [rows[:, list(self.concepts)], true & (true.cumsum(1, np.int16) == 1)], 1
+        )
+
+
+@lru_cache(64)
+def _as_matrix(conjunctions: tuple[Conjunction, ...], width: int) -> tuple[Floats, Floats]:
+    literals = np.zeros((2 * width, len(conjunctions)), np.float32)
+    for at, conjunction in enumerate(conjunctions):
+        literals[list(conjunction), at] = 1
+    return literals[:width] - literals[width:], literals[:width].sum(0)

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from numbers import Integral
 from typing import Self
 
@@ -22,9 +23,10 @@ from cmr_model.rules.ranking import (
     with_new_ids,
     with_ranking,
 )
+from cmr_model.runtime.deciding import Decider
 from cmr_model.runtime.rulebooks import GUARD, can_fire, with_tasks
 from cmr_verify import InputError, Rule, Rulebook
-from cmr_verify.toolkit import some_of
+from cmr_verify.toolkit import sha256, some_of
 
 ROLES = ("positive", "negative", "irrelevant")
 _FORMAT, _VERSION = "cmr-rule-list", 1
@@ -61,6 +63,14 @@ class State:
             for task in rulebook.tasks
         }
         return replace(self, rules=rulebook, last_ids=ids)
+
+    @cached_property
+    def decider(self) -> Decider:
+        return Decider(self.rules)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return sha256(self.rules.dumps())
 
     def counted(self, selected: Indices) -> Self:
         """After a search. `selected`, `[N, T]`, holds the ids of the rules behind its rows."""

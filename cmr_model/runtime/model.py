@@ -1,8 +1,9 @@
 """What every kind of model offers, and shares: its data, its record and its run folder."""
 
+import operator
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -30,6 +31,7 @@ from cmr_verify.toolkit import PathLike
 Data = Any
 """A table (a path, a DataFrame, records or an open file), or the path of an `.npz` file."""
 
+_Kept = TypeVar("_Kept")
 _Scores = TypeVar("_Scores", bound=Scores)
 
 
@@ -46,6 +48,18 @@ class Model(ABC):
         self.held_out: Scores | None = None  # as `train`, `edit` or `apply` has just measured
         self.source = {}
         self._seen = Seen()  # the inputs that an encoder was trained or selected on
+        self._cache: dict[str, Any] = {}  # of what is worked out from the rest
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_cache": {}}
+
+    def _kept(self, name: str, make: Callable[[], _Kept], *sources: object) -> _Kept:
+        """What `make` gives, for as long as the sources are the very same objects."""
+        known = self._cache.get(name)
+        if known is None or not all(map(operator.is_, known[1], sources)):
+            known = self._cache[name] = make(), sources
+        value: _Kept = known[0]
+        return value
 
     @property
     def source(self) -> dict[str, Any]:

@@ -25,7 +25,7 @@ from cmr_verify.toolkit import (
     real_selector,
     run_check,
     somewhere,
-    unpack,
+    unpacked,
 )
 
 Paths = PathLike | Iterable[PathLike]
@@ -89,29 +89,39 @@ class Proof:
 
         A comparison between two cuts takes the raw number where there is one.
         """
-        trace, failing = predictions.trace(), self._unseen(raw)
-        for each in (each for file in self.files for each in file.assumptions):
-            inputs = trace.inputs(self.report.rulebook.with_thresholds(each.thresholds))
-            rows = somewhere(~each.formula, inputs, trace.chosen, raw.numbers)
-            failing[_assumption(each.name, each)] = unpack(rows, len(trace))
-        failed = [tuple(a for a in failing if failing[a][row]) for row in range(len(trace))]
+        failing, size = self._unseen(raw) if raw.unseen else {}, len(predictions)
+        if assumptions := [each for file in self.files for each in file.assumptions]:
+            trace = predictions.trace()
+            for each in assumptions:
+                inputs = trace.inputs(self.report.rulebook.with_thresholds(each.thresholds))
+                rows = somewhere(~each.formula, inputs, trace.chosen, raw.numbers)
+                failing[_assumption(each.name, each)] = unpacked(rows, size)
+        failed: list[tuple[Assumption, ...]] = [()] * size
+        for assumption, where in failing.items():
+            for row in where.nonzero()[0].tolist():
+                failed[row] += (assumption,)
         return replace(predictions, failed_assumptions=failed)
 
-    def _unseen(self, raw: Raw) -> dict[Assumption, Any]:
-        """A statement about a column takes for granted that its value is one that has a name."""
+    @cached_property
+    def columns(self) -> dict[str, Statement]:
+        """The columns that the files name, each with the first statement that does."""
         rulebook = self.report.rulebook
         first: dict[str, Statement] = {}
         statements = (each for file in self.files for each in (*file.assumptions, *file.checks))
-        for each in statements if any(rows.any() for rows in raw.unseen.values()) else ():
+        for each in statements:
             for part in (each, *each.given):
                 scope = Scope([part.formula], rulebook.with_thresholds(part.thresholds))
                 for name in scope.direct:
                     group = rulebook.group_of.get(name)
                     first.setdefault(group.name if group else column_of(name) or name, each)
+        return first
+
+    def _unseen(self, raw: Raw) -> dict[Assumption, Any]:
+        """A statement about a column takes for granted that its value is one that has a name."""
         return {
-            _assumption(f"a known value of {column}", first[column]): rows
+            _assumption(f"a known value of {column}", self.columns[column]): rows
             for column, rows in raw.unseen.items()
-            if column in first
+            if column in self.columns
         }
 
 

@@ -3,10 +3,12 @@
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from cmr_model.assurance.calibration import Calibration
 from cmr_model.assurance.nearby import NO_ENCODER, Robustness
@@ -21,10 +23,13 @@ from cmr_model.runtime.enforcement import Enforcement
 from cmr_model.runtime.model import Model, with_left_out
 from cmr_model.runtime.proofs import Paths, Proof
 from cmr_model.tables import files
+from cmr_model.tables.lookup import RecordReader
+from cmr_model.tables.schema import Schema
 from cmr_verify import InputError, Report, Rule, Rulebook
 from cmr_verify.toolkit import PathLike, PropertyFile, Scope, column_of, parse_rule, some_of
 
 STALE = "the model has changed since it was calibrated, so no decision is safe: calibrate it again"
+_NO_RAW = Raw()
 
 
 class RuleModel(Model):
@@ -56,14 +61,14 @@ class RuleModel(Model):
         """
         self._require_trained()
         proof = self._current_proof()
-        rows, _ = self._rows(inputs, labelled=False)
-        raw = getattr(rows, "raw", Raw())
+        rows = self._records(inputs) or self._rows(inputs, labelled=False)[0]
+        raw = getattr(rows, "raw", _NO_RAW)
         self._require_read(raw)
         predictions = self._decide(rows, set_concepts)
         if not proof:
             return predictions
         if set_concepts is not None or not self._concepts_given:  # the numbers did not decide
-            raw = replace(raw, numbers={})
+            raw = Raw({}, raw.unseen, raw.unread)
         predictions = proof.flag(predictions, raw)
         if self.calibration is None or set_concepts is not None:
             return predictions
@@ -83,9 +88,24 @@ class RuleModel(Model):
     def _needed(self) -> set[str] | None:
         if "schema" not in self.preprocessing or not self.history:
             return None
-        rules = self._rules
+        rules, proof = self._rules, self._current_proof()
+        find = partial(self._find_needed, rules, proof)
+        return self._kept("needed", find, rules, proof, self.preprocessing, self.history[-1])
+
+    def _records(self, inputs: Any) -> Any:
+        """Native rows, if these are a few clean records of a plain table."""
+        if not isinstance(inputs, dict | list | pd.DataFrame) or (needed := self._needed()) is None:
+            return None
+        schema = self.preprocessing["schema"]
+        reader = self._kept(
+            "records", lambda: RecordReader(Schema.from_json(schema), needed), needed
+        )
+        samples = reader.read(inputs)
+        return samples and self._native(samples)
+
+    def _find_needed(self, rules: Rulebook, proof: Proof | None) -> set[str] | None:
         names = set(self._selector_reads).union(*(task.concepts for task in rules.tasks))
-        if proof := self._current_proof():
+        if proof:
             for each in (each for file in proof.files for each in file.assumptions):
                 names |= Scope([each.formula], rules.with_thresholds(each.thresholds)).direct
                 names.update(*(rules.numbers[str(column_of(t))].cuts for t in each.thresholds))

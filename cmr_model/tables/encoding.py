@@ -168,11 +168,17 @@ def labelled(table: Table, column: Valued) -> Block:
     return Block(labels, block.notes, block.numbers)
 
 
+def stand_in(column: Valued) -> Mask:
+    """Concepts that meet the column's group, with as few true as it allows."""
+    values = np.zeros(len(column.names + column.missing_names), bool)
+    values[-1] = isinstance(column, Categorical) and column.closed
+    return values
+
+
 def _spare(table: Table, column: Column) -> Block:
     """A column that no decision depends on. Where it cannot be read, any valid value will do."""
     assert isinstance(column, Valued)
-    values = np.zeros((len(table), len(column.names + column.missing_names)), bool)
-    values[:, -1] = column.missing or (isinstance(column, Categorical) and column.closed)
+    values = stand_in(column)[None].repeat(len(table), 0)
     reader = _Reader(table, lenient=True)
     try:
         block = reader.kept(reader.read(partial(observed, column=column)))

@@ -112,7 +112,7 @@ class Table:
 
     def alike(self, name: str) -> list[str]:
         """Every header that could be a spelling of this name."""
-        return self._by_folded_name.get(_folded(name), [])
+        return self._by_folded_name.get(folded(name), [])
 
     def require(self, name: str) -> str:
         """As `find`, for a column that must be there."""
@@ -158,7 +158,7 @@ class Table:
     def _by_folded_name(self) -> dict[str, list[str]]:
         found: dict[str, list[str]] = {}
         for name in self.columns:
-            found.setdefault(_folded(name), []).append(name)
+            found.setdefault(folded(name), []).append(name)
         return found
 
 
@@ -172,5 +172,6 @@ def rows_in_words(rows: list[int]) -> str:
     return f"row{'s' * (len(rows) > 1)} {some_of(rows, 5)}"
 
 
-def _folded(name: str) -> str:
+def folded(name: str) -> str:
+    """Equal for two spellings of a column's name."""
     return re.sub("[-_ ]+", " ", name.casefold())

@@ -1,0 +1,180 @@
+"""A rulebook as matrices, decoded once. NumPy decides with them, and so does an exported graph.
+
+Tasks are decided in stages, each after the tasks that its guards name. A stage is one class set, or
+any number of tasks that are in none. Every rule gets a level, and of those at the highest level the
+first with the highest logit is selected. The verifier's `choose` is the plain twin.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cmr_verify import Rule, Rulebook, Task
+
+Mask = NDArray[np.bool_]
+Floats = NDArray[np.float32]
+Integers = NDArray[np.int64]
+
+_VACANT = Rule(1, never=True)  # pads a task that has fewer rules or vetoes than another
+_CELLS = 2**21  # inputs times rules, in one step
+
+
+class Bodies(NamedTuple):
+    """Conjunctions, `[tasks, places]`. One is true where `values @ weights` reaches `needed`."""
+
+    weights: Floats  # [names, tasks * places]: 1 for a positive literal, -1 for a negative one
+    needed: Floats  # [tasks * places]
+
+    @classmethod
+    def of(cls, rules: Sequence[Rule], names: dict[str, int]) -> Self:
+        weights = np.zeros((len(names), len(rules)), np.float32)
+        for at, rule in enumerate(rules):
+            true, false = rule.literal_sets
+            weights[[names[name] for name in true], at] += 1
+            weights[[names[name] for name in false], at] -= 1
+        needed = [len(rule.literal_sets[0]) + rule.never for rule in rules]
+        return cls(weights, np.array(needed, np.float32))
+
+    def true(self, values: Floats, tasks: int) -> Mask:
+        return (values @ self.weights == self.needed).reshape(len(values), tasks, -1)
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """Arrays are `[tasks, places]`, with a place for each rule."""
+
+    is_class_set: bool
+    unguarded: int  # in a class set, the level of priority 0
+    rules: Bodies
+    vetoes: Bodies | None
+    ids: Integers
+    numbers: Integers  # of the rules, counted through the rulebook: their columns of logits
+    never: Mask
+    firing: Floats  # a rule's level where it fires; below 0, it may not be selected
+    idle: Floats  # where it does not
+    vetoed: Floats  # where its task is vetoed
+
+    def decide(self, values: Floats, logits: Floats | None) -> tuple[Any, ...]:
+        """The fields of `Decided`, for its tasks."""
+        count, (tasks, places) = len(values), self.ids.shape
+        fires = self.rules.true(values, tasks)
+        levels = np.where(fires, self.firing, self.idle)
+        vetoed = np.zeros((count, tasks), bool)
+        if self.vetoes:
+            vetoed = self.vetoes.true(values, tasks).any(2)
+            levels = np.where(vetoed[..., None], self.vetoed, levels)
+        keys = None if logits is None else np.fmax(logits[:, self.numbers], -np.inf)
+        rows, own = np.arange(count)[:, None], np.arange(tasks)
+        if not self.is_class_set:
+            highest = levels.max(2, keepdims=True)
+            picks = _best(allowed := levels == highest, keys)
+            able, settled = (allowed & fires).any(2), vetoed | (highest[..., 0] > 0)
+            return self.ids[own, picks], fires[rows, own, picks], able, settled
+        highest = levels.max((1, 2), keepdims=True, initial=0)
+        allowed = levels == highest
+        flat = None if keys is None else keys.reshape(count, -1)
+        task, place = np.divmod(_best(allowed.reshape(count, -1), flat)[:, None], places)
+        able = allowed.any(2)
+        true = (task == own) & able
+        picks = np.where(true, place, _best(self.never, keys))
+        return self.ids[own, picks], true, able, vetoed | (highest[..., 0] > self.unguarded)
+
+
+class Decided(NamedTuple):
+    """`[inputs, tasks]` each."""
+
+    selected: Integers  # ids
+    tasks: Mask
+    rules_only: Mask  # a rule fires that the guards allow
+    settled: Mask  # by a veto, or by a priority above 0
+
+
+class Decider:
+    """A stage reads the concepts, and then the tasks of the stages before it."""
+
+    def __init__(self, rulebook: Rulebook) -> None:
+        names = {name: at for at, name in enumerate(rulebook.concepts)}
+        keys = ((task.name, rule.id) for task in rulebook.tasks for rule in task.rules)
+        numbers = {key: at for at, key in enumerate(keys)}
+        self.stages: list[Stage] = []
+        for tasks, is_class_set in stages(rulebook):
+            self.stages.append(_stage(tasks, is_class_set, names, numbers))
+            names |= {task.name: len(names) + at for at, task in enumerate(tasks)}
+        self.order = np.array([names[task.name] for task in rulebook.tasks]) - len(
+            rulebook.concepts
+        )
+        self._step = max(_CELLS // max(stage.ids.size for stage in self.stages), 1)
+
+    def __call__(self, concepts: Mask, logits: NDArray[Any] | None = None) -> Decided:
+        """`logits` is `[inputs, rules]`, and NaN the lowest. Without, the first rule wins."""
+        if len(concepts) > self._step:
+            spans = (slice(at, at + self._step) for at in range(0, len(concepts), self._step))
+            found = (self(concepts[s], None if logits is None else logits[s]) for s in spans)
+            return Decided(*map(np.concatenate, zip(*found, strict=True)))
+        values = concepts.astype(np.float32)
+        parts = [self.stages[0].decide(values, logits)]
+        for stage in self.stages[1:]:
+            values = np.concatenate([values, parts[-1][1]], 1)
+            parts.append(stage.decide(values, logits))
+        return Decided(*(np.concatenate(f, 1)[:, self.order] for f in zip(*parts, strict=True)))
+
+
+def stages(rulebook: Rulebook) -> Iterator[tuple[list[Task], bool]]:
+    """The tasks of each stage, and whether they are a class set."""
+    depth: dict[str, int] = {}
+    found: dict[tuple[int, str], list[Task]] = defaultdict(list)
+    for unit in rulebook.units:
+        named = (depth[name] for task in unit for name in task.concepts if name in depth)
+        level = 1 + max(named, default=0)
+        depth |= dict.fromkeys((task.name for task in unit), level)
+        found[level, unit[0].name if len(unit) > 1 else ""] += unit
+    return ((found[key], bool(key[1])) for key in sorted(found))
+
+
+def _stage(
+    tasks: list[Task], is_class_set: bool, names: dict[str, int], numbers: dict[Any, int]
+) -> Stage:
+    rules, vetoes = _padded([t.rules for t in tasks]), _padded([t.vetoes for t in tasks])
+    shape = len(tasks), len(rules) // len(tasks)
+    real = np.reshape([rule is not _VACANT for rule in rules], shape)
+    never = np.reshape([rule.never for rule in rules], shape) & real
+    ranks = {p: at for at, p in enumerate(sorted({0, *(rule.priority for rule in rules)}))}
+    rank = np.reshape([ranks[rule.priority] for rule in rules], shape) - ranks[0]
+    barred = np.full(shape, -1)
+    if is_class_set:
+        levels = rank + ranks[0], barred, barred
+    else:
+        levels = rank.clip(-1), np.where(real & (rank == 0), 0, -1), np.where(never, 0, -1)
+    ids = np.reshape([rule.id for rule in rules], shape)
+    columns = [
+        [numbers.get((task.name, number), 0) for number in own]
+        for task, own in zip(tasks, ids.tolist(), strict=True)
+    ]
+    return Stage(
+        is_class_set,
+        ranks[0],
+        Bodies.of(rules, names),
+        Bodies.of(vetoes, names) if vetoes else None,
+        ids.astype(np.int64),
+        np.array(columns, np.int64),
+        never,
+        *(level.astype(np.float32) for level in levels),
+    )
+
+
+def _padded(rules: Sequence[Sequence[Rule]]) -> list[Rule]:
+    most = max(map(len, rules))
+    return [rule for own in rules for rule in (*own, *[_VACANT] * (most - len(own)))]
+
+
+def _best(allowed: Mask, keys: Floats | None) -> Integers:
+    """The first allowed place with the highest key."""
+    if keys is not None:
+        keys = np.where(allowed, keys, -np.inf)
+        allowed = allowed & (keys == keys.max(-1, keepdims=True))
+    places: Integers = allowed.argmax(-1)
+    return places
