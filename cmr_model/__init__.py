@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from cmr_model import _moved
 
 if TYPE_CHECKING:
-    from cmr_model.api import assure, calibrate, load, train
+    from cmr_model.api import assure, calibrate, check_export, compare, export, load, train
     from cmr_model.api.estimator import CMRClassifier
     from cmr_model.assurance.results import Assurance
     from cmr_model.audit.auditing import measure_stability
@@ -20,9 +20,12 @@ if TYPE_CHECKING:
     from cmr_model.core.settings import Settings
     from cmr_model.core.vocabulary import Vocabulary
     from cmr_model.rules.model import RuleListModel
+    from cmr_model.runtime.comparison import Comparison
     from cmr_model.runtime.enforcement import Enforcement
+    from cmr_model.runtime.reasons import Reason
     from cmr_model.senn.explainer import SelfExplainer
     from cmr_model.senn.explanations import Explanations
+    from cmr_model.shipping.results import Shipment
     from cmr_model.training.examples import Batch, Examples
 
 __all__ = [
@@ -31,21 +34,27 @@ __all__ = [
     "Audit",
     "Batch",
     "CMRClassifier",
+    "Comparison",
     "Enforcement",
     "EpochReport",
     "Evaluation",
     "Examples",
     "Explanations",
     "Predictions",
+    "Reason",
     "Reasoner",
     "RequirementError",
     "RuleListModel",
     "Scores",
     "SelfExplainer",
     "Settings",
+    "Shipment",
     "Vocabulary",
     "assure",
     "calibrate",
+    "check_export",
+    "compare",
+    "export",
     "load",
     "measure_stability",
     "train",
@@ -58,21 +67,27 @@ _HOMES = {
     "Batch": "training.examples",
     "CMR": "cmr.model",
     "CMRClassifier": "api.estimator",
+    "Comparison": "runtime.comparison",
     "Enforcement": "runtime.enforcement",
     "EpochReport": "core.progress",
     "Evaluation": "core.evaluation",
     "Examples": "training.examples",
     "Explanations": "senn.explanations",
     "Predictions": "core.predictions",
+    "Reason": "runtime.reasons",
     "Reasoner": "cmr.reasoner",
     "RequirementError": "core.errors",
     "RuleListModel": "rules.model",
     "Scores": "core.evaluation",
     "SelfExplainer": "senn.explainer",
     "Settings": "core.settings",
+    "Shipment": "shipping.results",
     "Vocabulary": "core.vocabulary",
     "assure": "api",
     "calibrate": "api",
+    "check_export": "api",
+    "compare": "api",
+    "export": "api",
     "load": "api",
     "train": "api",
     "measure_stability": "audit.auditing",

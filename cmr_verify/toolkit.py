@@ -38,7 +38,7 @@ from cmr_verify.repairing.search import find_repair
 from cmr_verify.reports.document import report_document
 from cmr_verify.reports.hazards import error_text, hazard_text
 from cmr_verify.reports.html import page_date, page_style
-from cmr_verify.reports.reasons import reason_document, reason_lines
+from cmr_verify.reports.reasons import acting_lines, reason_document, reason_lines
 from cmr_verify.reports.words import counted
 from cmr_verify.rulebook.model import Decision, normal
 from cmr_verify.rulebook.numbers import Cut, column_of, missing_name, read_threshold, value_name

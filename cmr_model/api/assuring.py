@@ -1,6 +1,5 @@
 """`cmr_model.assure` and `cmr_model.calibrate`."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -8,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from cmr_model.api.keywords import Keywords
-from cmr_model.api.kinds import load_rules
+from cmr_model.api.keywords import layout_of
+from cmr_model.api.kinds import rule_model
 from cmr_model.assurance.binomial import require_chance
 from cmr_model.assurance.calibration import Calibration, used
 from cmr_model.assurance.rates import Rate, measure
@@ -23,7 +22,6 @@ from cmr_model.runtime.fresh import fresh_rows, originals
 from cmr_model.runtime.model import Data
 from cmr_model.runtime.proofs import Paths, listed
 from cmr_model.runtime.ruled import STALE, RuleModel
-from cmr_model.tables.table import Layout
 from cmr_verify import InputError, Rulebook, check, hazards
 from cmr_verify.toolkit import PathLike, load_properties, sha256, some_of, write_atomically
 
@@ -54,7 +52,7 @@ def assure(
         raise InputError(f"no data can show a failure rate below {_SMALLEST_LIMIT:g}")
     if queries is not None and epsilon is None:
         raise InputError("--queries goes with --epsilon, which says how far an input may change")
-    model, layout = _model(run, encoder, device), _layout(layout)
+    model, layout = rule_model(run, encoder, device), layout_of(layout)
     paths, rulebook = listed([path for each in properties for path in listed(each)]), model.rulebook
     files = [load_properties(path, rulebook) for path in paths]
     if not (required := requirements_of(files, rulebook)):
@@ -137,10 +135,10 @@ def calibrate(
     """
     require_chance("the level", level)
     share = None if share is None else require_chance("the share", share)
-    model = _model(run, encoder, device)
+    model = rule_model(run, encoder, device)
     if model._concepts_given:
         raise InputError("this model is given its concepts, so it is never unsure of them")
-    rows = fresh_rows(model, data, _layout(layout), held_out, cluster).rows
+    rows = fresh_rows(model, data, layout_of(layout), held_out, cluster).rows
     if share is not None:
         drawn = np.random.default_rng(1).permutation(len(rows))[: max(round(share * len(rows)), 1)]
         rows = rows.take(np.sort(drawn))
@@ -157,22 +155,6 @@ def calibrate(
             "have it to be as hard as those that do not"
         )
     return found
-
-
-def _model(run: Any, encoder: Any, device: str) -> RuleModel:
-    if isinstance(run, str | os.PathLike):
-        return load_rules(run, encoder, device)
-    if not isinstance(run, RuleModel):
-        raise InputError(f"expected a model with rules, or its folder, not {type(run).__name__}")
-    return run
-
-
-def _layout(given: dict[str, Any]) -> dict[str, Any]:
-    keywords = Keywords(given)
-    layout = keywords.take(Layout)
-    if keywords.left:
-        raise InputError(f"there is no option {some_of(keywords.left)}")
-    return layout
 
 
 def _flags(

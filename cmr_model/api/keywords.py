@@ -5,7 +5,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import MISSING, fields
 from typing import Any, get_args, get_origin
 
+from cmr_model.tables.table import Layout
 from cmr_verify import InputError
+from cmr_verify.toolkit import some_of
 
 _FIELDS = {
     "columns": "column_names",
@@ -35,6 +37,15 @@ class Keywords:
             for field in fields(owner)
             if field.name in self.left
         }
+
+
+def layout_of(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Keywords that all say how a file was saved."""
+    keywords = Keywords(given)
+    layout = keywords.take(Layout)
+    if keywords.left:
+        raise InputError(f"there is no option {some_of(keywords.left)}")
+    return layout
 
 
 def flag(field: str) -> str:

@@ -1,5 +1,6 @@
 """The one table of the kinds of model, and loading a run of any of them."""
 
+import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from importlib import import_module
@@ -82,6 +83,15 @@ def load_rules(folder: PathLike, encoder: Any = None, device: str = "cpu") -> Ru
         hint = "`cmr-model audit` measures its explanations"
         raise InputError(f'{folder} holds a model of kind "{kind.kind}", which has no rules', hint)
     return kind._load(folder, encoder, device)
+
+
+def rule_model(run: Any, encoder: Any = None, device: str = "cpu") -> RuleModel:
+    """From a model with rules, or its folder."""
+    if isinstance(run, str | os.PathLike):
+        return load_rules(run, encoder, device)
+    if not isinstance(run, RuleModel):
+        raise InputError(f"expected a model with rules, or its folder, not {type(run).__name__}")
+    return run
 
 
 def _class_of(folder: PathLike) -> type[Model]:

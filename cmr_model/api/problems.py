@@ -7,7 +7,7 @@ from typing import Any
 
 from cmr_model.api.kinds import KINDS
 from cmr_model.api.plain import PlainTable
-from cmr_model.core.problem import Problem
+from cmr_model.core.problem import Problem, recipes
 from cmr_model.core.splits import split
 from cmr_model.runtime import sources
 from cmr_model.runtime.model import Data, Model
@@ -19,6 +19,12 @@ from cmr_model.tables.sources import holds_arrays
 from cmr_model.tables.table import Layout
 from cmr_verify import InputError
 from cmr_verify.toolkit import PathLike
+
+_LISTING = (
+    "for images, list them in a CSV file in that folder, a row each, such as `file,round,red,kind` "
+    "and then `apples/1.jpg,1,1,apple`; a concept label may be empty. Then pass that file, with "
+    "--image file --concepts round --concepts red --target kind"
+)
 
 
 @dataclass(frozen=True)
@@ -84,6 +90,8 @@ class Source:
         if not isinstance(self.data, str | os.PathLike) or Path(self.data).is_file():
             return
         name = str(self.data)
+        if self.data_dir is None and Path(name).is_dir() and name not in recipes():
+            raise InputError(f"{name} is a folder, and train reads a table", _LISTING)
         owners = [key for key, each in KINDS.items() if name in each.recipes()]
         if owners and {"rules": "cmr"}.get(kind.kind, kind.kind) not in owners:
             fact = f"the recipe {name} is for {KINDS[owners[0]].title}"

@@ -8,8 +8,10 @@ import click
 from cmr_model.cli.apply import apply
 from cmr_model.cli.assure import assure, calibrate
 from cmr_model.cli.audit import audit
+from cmr_model.cli.compare import compare
 from cmr_model.cli.edit import edit
 from cmr_model.cli.evaluate import evaluate
+from cmr_model.cli.export import export
 from cmr_model.cli.predict import predict
 from cmr_model.cli.reporting import printing_notes, say, show_log
 from cmr_model.cli.train import train
@@ -48,7 +50,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[train, evaluate, predict, assure, calibrate, audit, edit, apply],
+    commands=[train, evaluate, predict, export, compare, assure, calibrate, audit, edit, apply],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="cmr-model")

@@ -9,12 +9,13 @@ from cmr_model.cli.options import Options
 from cmr_verify import InputError
 
 
-def load_model(run: Path, deciding: Options, trace: Path | None = None, **loading: Any) -> Any:
-    """The model, if it can decide as the options ask."""
+def load_model(run: Path, deciding: Options, ruled: Options | None = None, **loading: Any) -> Any:
+    """The model, if it can decide as the options ask. `ruled` has more that need rules."""
     from cmr_model.api.kinds import KINDS, load
 
     model = load(run, device=deciding.get("device", "cpu"), **loading)
-    used = {"set": deciding.get("set"), "true-concepts": deciding["true_concepts"], "trace": trace}
+    used = {"set": deciding.get("set"), "true-concepts": deciding["true_concepts"]}
+    used |= ruled or {}
     for name in (name for name in used if used[name] and not has_rules(model)):
         title = KINDS[model.kind].title
         raise InputError(f"--{name} is not for {title}: it has no rules or labelled concepts")

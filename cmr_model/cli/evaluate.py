@@ -21,6 +21,7 @@ _SHARE = click.FloatRange(0, 1)
 @click.option("--min-recall", type=_SHARE, help="Exit with status 1 if any task's is below this.")
 @click.option("--min-concept-recall", type=_SHARE, help="The same for every predicted concept.")
 @click.option("--allow-missing-labels", is_flag=True, help="Gates judge by the labels there are.")
+@options.by
 @options.output_format
 @options.deciding
 @options.layout
@@ -32,20 +33,26 @@ def evaluate(
     min_recall: float | None,
     min_concept_recall: float | None,
     allow_missing_labels: bool,
+    by: str | None,
     output_format: str,
     deciding: Options,
     layout: Options,
     encoder_from: str | None,
 ) -> int:
     """Score the run in DIR on DATA: a labelled file, or its recipe's folder for the test set."""
+    from cmr_model.core.groups import group_lines, rates_by
     from cmr_model.runtime import sources
     from cmr_model.runtime.model import with_left_out
+    from cmr_model.tables.beside import groups_beside
+    from cmr_model.tables.table import Layout
 
     model = load_model(run, deciding, encoder=own_encoder.build(encoder_from))
     examples, left_out = sources.chosen(model, data, layout, deciding["held_out"], labelled=True)
-    evaluation = with_left_out(
-        model.evaluate(examples, **overriding(examples, data, deciding)), left_out
-    )
+    overrides = overriding(examples, data, deciding)
+    evaluation, groups = with_left_out(model.evaluate(examples, **overrides), left_out), None
+    if by is not None:
+        said = model.predict(examples, **overrides)
+        groups = rates_by(groups_beside(data, by, Layout(**layout), said.rows, "--by"), said)
     warnings = evaluation.warnings()
     failed = evaluation.shortfalls(
         min_accuracy,
@@ -58,10 +65,12 @@ def evaluate(
     if output_format == "json":
         head = {"format": "cmr-evaluation", "version": 1, "ok": not failed}
         report = {**head, "failed": failed, "warnings": warnings, **asdict(evaluation)}
+        report |= {"by": by, "groups": list(map(asdict, groups))} if groups else {}
         say(json.dumps(report, indent=2))
     else:
         rulebook = model.rulebook if has_rules(model) else None
         say(*summary(evaluation), *details(evaluation, rulebook))
+        say(*group_lines(str(by), groups) if groups else ())
     warn(*warnings)
     say(*(f"failed: {gate}" for gate in failed), err=True)
     return 1 if failed else 0

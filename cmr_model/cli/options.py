@@ -149,3 +149,4 @@ requirement = bundle(
 output_format = click.option(
     "--format", "output_format", type=click.Choice(["text", "json"]), default="text"
 )
+by = click.option("--by", metavar="COLUMN", help="Give the rate of each decision by this column.")

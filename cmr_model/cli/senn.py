@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import json
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from cmr_model.cli.options import Options, bundle, one
-from cmr_model.cli.reporting import say
+from cmr_model.cli.options import bundle, one
 from cmr_verify.toolkit import some_of
 
 if TYPE_CHECKING:
@@ -30,32 +28,23 @@ building = bundle(
 )
 
 
-def show_explanations(
-    model: SelfExplainer, said: Explanations, output_format: str, more: Options
-) -> None:
-    """Each decision with its relevances."""
-    if output_format == "text":
-        say(*_in_words(model, said))
-        return
-    tasks, exclusive = said.vocabulary.tasks, said.vocabulary.exclusive
-    head = {"format": "cmr-explanations", "version": 1, "concepts": said.names, **more}
-    entries = [
-        {
-            "row": int(said.rows[at]),
-            **({"class": name} if exclusive else {}),
+def entries(said: Explanations) -> Iterator[dict[str, Any]]:
+    """Each decision with its relevances, for JSON."""
+    tasks = said.vocabulary.tasks
+    for at, decided in enumerate(said.tasks):
+        yield {
             "tasks": dict(zip(tasks, decided.tolist(), strict=True)),
             "scores": dict(zip(tasks, said.scores[at].tolist(), strict=True)),
             "values": said.concepts[at].tolist(),
             "relevances": dict(zip(tasks, said.relevances[at].tolist(), strict=True)),
         }
-        for at, (name, decided) in enumerate(zip(said.classes(), said.tasks, strict=True))
-    ]
-    lines = ",\n".join(map(json.dumps, entries))
-    say(f'{json.dumps(head)[:-1]}, "decisions": [\n{lines}\n]}}')
 
 
-def _in_words(model: SelfExplainer, said: Explanations) -> Iterator[str]:
-    if model.prototypes:
+def in_words(
+    model: SelfExplainer, said: Explanations, titles: Sequence[str], first: bool
+) -> Iterator[str]:
+    """The same as text. The `first` part says what the concepts look like."""
+    if first and model.prototypes:
         yield "The run's prototypes.png shows each concept on a line, by these training rows:"
         for name, (high, low) in zip(said.names, model.prototypes.rows.tolist(), strict=True):
             yield f"  {name}: highest on {some_of(high)}; lowest on {some_of(low)}"
@@ -64,7 +53,7 @@ def _in_words(model: SelfExplainer, said: Explanations) -> Iterator[str]:
         for task in decided.nonzero()[0] if names.exclusive else range(len(decided)):
             verdict = "" if names.exclusive else f": {'yes' if decided[task] else 'no'}"
             chance = f"probability {said.scores[at, task]:.3f}"
-            yield f"row {said.rows[at]}: {names.tasks[task]}{verdict} ({chance})"
+            yield f"{titles[at]}: {names.tasks[task]}{verdict} ({chance})"
             yield f"  {'':{width}}  relevance ×   value = contribution"
             order = (-abs(terms[at, task])).argsort(stable=True)
             for i in order[:_SHOWN]:

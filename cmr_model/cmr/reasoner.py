@@ -304,6 +304,11 @@ class Reasoner(RuleModel, Learner):
         exporting.export(prover, found := prover.run(), queries)
         return found
 
+    def _networks(self, rows: Any) -> Any:
+        from cmr_model.cmr import tracing  # It needs onnx.
+
+        return tracing.networks(self.module.eval(), self._frozen.tail, rows, self._input_shape)
+
     def _state_sha256(self) -> str:
         """By value, since another release of safetensors may write other bytes."""
         digest = hashlib.sha256(runs.reading_sha256(self._reading()).encode())

@@ -3,12 +3,16 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
 from itertools import compress
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cmr_model.core.vocabulary import Vocabulary
 from cmr_verify.toolkit import Assumption, Decision, Origin, Trace
+
+if TYPE_CHECKING:
+    from cmr_model.core.groups import GroupRates
 
 
 @dataclass(frozen=True)
@@ -62,6 +66,12 @@ class Predictions:
             for title, array in zip(titles, (self.concepts, self.selected, self.tasks), strict=True)
         )
         return Trace(Origin(None, ""), self.rows.tolist(), *columns)
+
+    def rates_by(self, values: Any) -> "tuple[GroupRates, ...]":
+        """How often each task is true in each group, given a value for each row."""
+        from cmr_model.core.groups import rates_by  # It needs pandas.
+
+        return rates_by(values, self)
 
     def classes(self) -> list[str | None]:
         """Each row's one true task, or None where none or several are true.

@@ -3,8 +3,11 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from itertools import chain
+from functools import cached_property
+from itertools import chain, pairwise
 from typing import Any, Self
+
+import numpy as np
 
 from cmr_verify import Group, InputError, Rule, Rulebook, Task
 from cmr_verify.toolkit import did_you_mean, missing_name, normal, read_threshold, some_of
@@ -82,6 +85,24 @@ class Vocabulary:
             if (flag := group.missing or missing_name(group.name)) in self.concepts
             and flag not in group.concepts
         }
+
+    @cached_property
+    def constraints(self) -> tuple[Any, Any, Any, list[Group]]:
+        """The groups as sums of concepts: their weights, least and most, and whose they are."""
+        sums: list[tuple[dict[str, int], int, Group]] = []
+        for group in self.groups:
+            if group.kind == "ordered":
+                sums += [({low: 1, high: -1}, 0, group) for low, high in pairwise(group.concepts)]
+                if group.missing:
+                    sums.append(({group.concepts[0]: 1, group.missing: 1}, 0, group))
+            else:
+                sums.append((dict.fromkeys(group.concepts, 1), group.kind == "exactly_one", group))
+        weights = np.zeros((len(self.concepts), len(sums)), np.float32)
+        position = {name: at for at, name in enumerate(self.concepts)}
+        for at, (terms, *_) in enumerate(sums):
+            weights[[position[name] for name in terms], at] = list(terms.values())
+        least = np.array([each[1] for each in sums], np.float32)
+        return weights, least, np.ones_like(least), [each[2] for each in sums]
 
     def hidden(self, names: Iterable[str]) -> set[int]:
         """The columns to hide for these concepts and groups."""

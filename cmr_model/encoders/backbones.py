@@ -24,7 +24,23 @@ _CLASS_TOKEN = re.compile(r"cls_?token|class_(token|embedding)")
 _NO_CODE = {"trust_remote_code": False}
 
 
-class TextBackbone(nn.Module):
+class Backbone(nn.Module):
+    """Python prepares the items as tensors, and a network embeds those."""
+
+    preprocessing: str  # what `prepared` does, in words
+
+    def forward(self, items: Sequence[Any]) -> Tensor:
+        device = next(self.parameters()).device
+        return self.embedded(**{name: t.to(device) for name, t in self.prepared(items).items()})
+
+    def prepared(self, items: Sequence[Any]) -> dict[str, Tensor]:
+        raise NotImplementedError
+
+    def embedded(self, **tensors: Tensor) -> Tensor:
+        raise NotImplementedError
+
+
+class TextBackbone(Backbone):
     """A Hugging Face model's last hidden states, averaged over a text's tokens."""
 
     def __init__(self, name: str) -> None:
@@ -37,29 +53,37 @@ class TextBackbone(nn.Module):
             raise ValueError("it has no tokenizer files, so every word would be unknown")
         if self.tokenizer.pad_token is None:
             self.tokenizer.pad_token = self.tokenizer.eos_token
+        self.limit = min(self.tokenizer.model_max_length, MAX_TOKENS)
+        self.preprocessing = f"its tokenizer, with padding, and cut at {self.limit} tokens"
 
-    def forward(self, texts: Sequence[str]) -> Tensor:
-        limit = min(self.tokenizer.model_max_length, MAX_TOKENS)
-        tokens = self.tokenizer(
-            list(texts), padding=True, truncation=True, max_length=limit, return_tensors="pt"
-        ).to(next(self.parameters()).device)
-        states: Tensor = self.network(**tokens).last_hidden_state.float()
-        present: Tensor = tokens["attention_mask"][..., None]
+    def prepared(self, items: Sequence[str]) -> dict[str, Tensor]:
+        sizes = {"padding": True, "truncation": True, "max_length": self.limit}
+        return dict(self.tokenizer(list(items), **sizes, return_tensors="pt"))
+
+    def embedded(self, **tensors: Tensor) -> Tensor:
+        states: Tensor = self.network(**tensors).last_hidden_state.float()
+        present = tensors["attention_mask"][..., None]
         return (states * present).sum(1) / present.sum(1).clamp(min=1)
 
 
-class ImageBackbone(nn.Module):
+class ImageBackbone(Backbone):
     """A vision network without its classifier, behind the preprocessing it was trained with."""
 
-    def __init__(self, network: nn.Module, transform: Callable[[Image], Tensor]) -> None:
+    def __init__(
+        self, network: nn.Module, transform: Callable[[Image], Tensor], words: str = ""
+    ) -> None:
         super().__init__()
+        steps = words or " ".join(repr(transform).split())
+        self.preprocessing = f"turn the image upright, make it RGB on white, and apply {steps}"
         self.network, self.transform = network, transform
         # Where there is a class token, the pooler on top of it may be untrained.
         self.first_token = any(_CLASS_TOKEN.search(name) for name in network.state_dict())
 
-    def forward(self, images: Sequence[Image]) -> Tensor:
-        pixels = torch.stack([self.transform(image) for image in images])
-        output = self.network(pixels.to(next(self.parameters()).device))
+    def prepared(self, items: Sequence[Image]) -> dict[str, Tensor]:
+        return {"pixels": torch.stack([self.transform(image) for image in items])}
+
+    def embedded(self, **tensors: Tensor) -> Tensor:
+        output = self.network(tensors["pixels"])
         return (output if isinstance(output, Tensor) else self._pooled(output)).flatten(1)
 
     def _pooled(self, output: Any) -> Tensor:
@@ -70,7 +94,7 @@ class ImageBackbone(nn.Module):
         return states.mean(1 if states.ndim == 3 else (2, 3)) if pooled is None else pooled
 
 
-def load_backbone(medium: Medium, name: str) -> nn.Module:
+def load_backbone(medium: Medium, name: str) -> Backbone:
     """`torchvision/NAME`, `timm/NAME`, a Hugging Face name or folder, or `cache:FOLDER`."""
     folder = name.removeprefix("cache:")
     source = name if folder == name else str(cache_folder() / folder)
@@ -81,7 +105,7 @@ def load_backbone(medium: Medium, name: str) -> nn.Module:
         # the caller's random state.
         with manually_seeded(0):
             if medium == "text":
-                backbone: nn.Module = TextBackbone(source)
+                backbone: Backbone = TextBackbone(source)
             elif library == "torchvision":
                 backbone = _torchvision(model)
             else:
@@ -123,7 +147,9 @@ def _hugging_face_images(name: str) -> ImageBackbone:
         processor = transformers.AutoImageProcessor.from_pretrained(name, **_NO_CODE)
         network = _hugging_face_model(transformers, name, "vision_model")
     return ImageBackbone(
-        network, lambda image: processor(image, return_tensors="pt")["pixel_values"][0]
+        network,
+        lambda image: processor(image, return_tensors="pt")["pixel_values"][0],
+        "its AutoImageProcessor",
     )
 
 

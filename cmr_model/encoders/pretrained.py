@@ -26,7 +26,7 @@ class Pretrained:
 
     def __init__(self, medium: Medium, name: str) -> None:
         self.medium, self.name = medium, name
-        self._backbone = load_backbone(medium, name)
+        self.backbone = load_backbone(medium, name)
 
     def embed(self, items: Sequence[str] | Sequence[Path]) -> Vectors:
         """A row for each item. Only what the cache has not seen is computed."""
@@ -43,19 +43,28 @@ class Pretrained:
         _log.info("embedding %s %ss with %s", f"{len(items):,}", self.medium, self.name)
         return cached_vectors([keys[i] for i in order], compute)[np.argsort(order)]
 
+    def prepared(self, items: Sequence[str] | Sequence[Path]) -> dict[str, torch.Tensor]:
+        """What the network takes for these."""
+        return self.backbone.prepared([open_image(i) if isinstance(i, Path) else i for i in items])
+
+    @property
+    def samples(self) -> list[Any]:
+        """Fixed items for the backbone. The texts differ in length."""
+        if self.medium == "text":
+            return ["Quick, the 2 brown foxes: JUMP!", "Quick", "the brown"]
+        return [Image.linear_gradient("L").resize((300, 200)).convert("RGB")] * 3
+
     @cached_property
     def probe(self) -> tuple[float, ...]:
         """A sample of the embedding of a fixed input: it changes if the encoder does."""
-        text = "Quick, the 2 brown foxes: JUMP!"
-        image = Image.linear_gradient("L").resize((300, 200)).convert("RGB")
-        vector = self._run([text if self.medium == "text" else image])[0]
+        vector = self._run(self.samples[:1])[0]
         return tuple(float(f"{part.sum():.4g}") for part in np.array_split(vector, 8))
 
     def require(self, probe: Sequence[float]) -> None:
         """Refuse to go on if this is not the encoder that gave `probe`, beyond rounding."""
-        if not self._gives(probe) and isinstance(self._backbone, ImageBackbone):
+        if not self._gives(probe) and isinstance(self.backbone, ImageBackbone):
             # The first release read the first token even where it is only a patch.
-            self._backbone.first_token = True
+            self.backbone.first_token = True
             del self.probe
             vars(self).pop("_identity", None)
         if not self._gives(probe):
@@ -71,14 +80,14 @@ class Pretrained:
     @cached_property
     def _identity(self) -> str:
         digest = hashlib.sha256(f"{self.medium} {self.probe}".encode())
-        for weights in self._backbone.state_dict().values():
+        for weights in self.backbone.state_dict().values():
             digest.update(weights.cpu().contiguous().numpy().tobytes())
         return digest.hexdigest()
 
     def _run(self, batch: Sequence[Any]) -> Vectors:
         try:
             with torch.inference_mode():
-                vectors: Vectors = self._backbone(batch).float().cpu().numpy()
+                vectors: Vectors = self.backbone(batch).float().cpu().numpy()
         except (AttributeError, TypeError, ValueError) as error:
             raise InputError(
                 f"{self.name} cannot embed {self.medium}s: {error}", "choose another --encoder"

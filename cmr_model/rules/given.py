@@ -1,8 +1,6 @@
 """Concepts that are given, not predicted: checked against their groups, and overridden."""
 
 from collections.abc import Mapping
-from functools import lru_cache
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -49,31 +47,12 @@ def given_concepts(samples: Samples, names: Vocabulary) -> Bools:
         row, column = np.argwhere((inputs != 0) & ~concepts)[0]
         name, value = names.concepts[column], inputs[row, column]
         raise InputError(f'row {samples.rows[row]}: "{name}" is {value:g}, not 0 or 1')
-    weights, least, most, owners = _constraints(tuple(names.concepts), tuple(names.groups))
+    weights, least, most, owners = names.constraints
     sums = np.asarray(inputs, np.float32) @ weights
     if (broken := (sums < least) | (sums > most)).any():
         first = broken.any(0).argmax()
         _refuse(broken[:, first], "the concepts", samples, owners[first])
     return concepts
-
-
-@lru_cache(16)
-def _constraints(concepts: tuple[str, ...], groups: tuple[Group, ...]) -> tuple[Any, ...]:
-    """The groups as sums of concepts: their weights, their least and most, and whose they are."""
-    sums: list[tuple[dict[str, int], int, int, Group]] = []
-    for group in groups:
-        if group.kind == "ordered":
-            sums += [({low: 1, high: -1}, 0, 1, group) for low, high in pairwise(group.concepts)]
-            sums += [
-                ({group.concepts[0]: 1, name: 1}, 0, 1, group) for name in [group.missing] if name
-            ]
-        else:
-            sums.append((dict.fromkeys(group.concepts, 1), group.kind == "exactly_one", 1, group))
-    weights = np.zeros((len(concepts), len(sums)), np.float32)
-    position = {name: at for at, name in enumerate(concepts)}
-    for at, (terms, *_) in enumerate(sums):
-        weights[[position[name] for name in terms], at] = list(terms.values())
-    return weights, *(np.array([each[at] for each in sums]) for at in (1, 2)), [s[3] for s in sums]
 
 
 def overridden(concepts: Bools, values: Any, samples: Samples, names: Vocabulary) -> Bools:

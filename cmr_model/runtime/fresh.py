@@ -14,9 +14,9 @@ from cmr_model.core.errors import note
 from cmr_model.runtime import sources
 from cmr_model.runtime.model import Data
 from cmr_model.runtime.ruled import RuleModel
-from cmr_model.tables.clusters import can_be_read_again, clusters_of
+from cmr_model.tables.beside import clusters_of
 from cmr_model.tables.files import shown_cells
-from cmr_model.tables.sources import holds_arrays, is_source
+from cmr_model.tables.sources import can_be_read_again, holds_arrays, is_source
 from cmr_model.tables.table import Layout, rows_in_words
 from cmr_verify import InputError
 

@@ -197,15 +197,6 @@ class Model(ABC):
         note(*notes)
         return self._native(samples), left_out
 
-    def _decidable(self, table: Data, layout: Layout) -> tuple[Any, dict[int, str]]:
-        """The rows of a table that can be decided, and by its number the fault of each other."""
-        with on_device(self._device):
-            samples, notes, undecided = files.load_decidable(
-                table, self.preprocessing, self.vocabulary, layout, self._needed()
-            )
-        note(*notes)
-        return self._native(samples), undecided
-
     # Storage
 
     @abstractmethod

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -22,6 +22,7 @@ from cmr_model.runtime import rulebooks, runs
 from cmr_model.runtime.enforcement import Enforcement
 from cmr_model.runtime.model import Model, with_left_out
 from cmr_model.runtime.proofs import Paths, Proof
+from cmr_model.runtime.reasons import Explainer, Reason
 from cmr_model.tables import files
 from cmr_model.tables.lookup import RecordReader
 from cmr_model.tables.schema import Schema
@@ -77,6 +78,25 @@ class RuleModel(Model):
             return replace(predictions, safe=np.zeros(len(predictions), bool))
         safe = self.calibration.safe(proof.requirements, predictions, proof.report.rulebook)
         return replace(predictions, safe=safe & predictions.proved)
+
+    def explain(self, inputs: Any, *, fixed: Iterable[str] = ()) -> list[tuple[Reason, ...]]:
+        """For each row, a reason for each task or class set. `inputs` may be `Predictions`.
+
+        No change that it proposes is to a hidden or a `fixed` concept, group or column.
+        """
+        said = inputs if isinstance(inputs, Predictions) else self.predict(inputs)
+        if said.vocabulary != self.vocabulary:
+            raise InputError("these are the predictions of a model with other concepts or tasks")
+        return self._explainer(names_of(fixed))(said)
+
+    def _explainer(self, fixed: tuple[str, ...]) -> Explainer:
+        rules, names, settings = self._rules, self.vocabulary, self.settings
+
+        def make(held: tuple[str, ...]) -> Explainer:
+            hidden = (names.concepts[at] for at in names.hidden(getattr(settings, "hide", ())))
+            return Explainer(rules, names.exclusive, [*held, *hidden])
+
+        return self._kept("explainers", lambda: lru_cache(8)(make), rules, settings)(fixed)
 
     def evaluate(self, examples: Any, set_concepts: Any = None) -> evaluation.Evaluation:
         """Score the decisions on a labelled table, or on examples."""
@@ -158,6 +178,10 @@ class RuleModel(Model):
     ) -> Robustness:
         """Prove or break the requirements near each row, and write the `queries` if asked."""
         raise InputError(*NO_ENCODER)
+
+    def _networks(self, rows: Any) -> Any:
+        """Its `shipping.networks.Networks`, if it has any. `rows` show what inputs are like."""
+        return None
 
     def _is_calibrated(self) -> bool:
         """Whether it has a calibration that was made of the model as it is now."""

@@ -14,7 +14,7 @@ from cmr_model.core.problem import Problem
 from cmr_model.core.samples import Labelled
 from cmr_model.core.splits import split
 from cmr_model.runtime.model import Data, Model
-from cmr_model.tables.sources import holds_arrays, is_source
+from cmr_model.tables.sources import is_source
 from cmr_model.tables.table import Layout
 from cmr_verify import InputError
 
@@ -78,15 +78,6 @@ def chosen(
         name = data if isinstance(data, str | os.PathLike) else "this table"
         raise InputError(f"--held-out: the model's training held out no rows of {name}")
     return examples, 0
-
-
-def decidable(
-    model: Model, data: Path, layout: Options, held_out: bool
-) -> tuple[Any, dict[int, str]]:
-    """As `chosen`. A table's rows that cannot be decided are left out, and each has its fault."""
-    if held_out or data.is_dir() or holds_arrays(data):
-        return chosen(model, data, layout, held_out)[0], {}
-    return model._decidable(data, Layout(**layout))
 
 
 def _recipe(model: Model, data: Data) -> Problem[Any] | None:

@@ -241,6 +241,10 @@ class Embedded(Column):
         if not self.encoder:
             raise self.refusal('it needs an "encoder"')
 
+    def items(self, table: Table) -> list[Any]:
+        """What the encoder is given of each row."""
+        return table.texts(self.name)
+
     def load(self) -> Embedder:
         """The encoder, once it is known to be the one that was pinned."""
         encoder = pretrained(self.kind, self.encoder)
@@ -257,7 +261,7 @@ class Text(Embedded):
 
     def read(self, table: Table) -> NDArray[np.float32]:
         """A row of the embedding for each row."""
-        return self.load().embed(table.texts(self.name))
+        return self.load().embed(self.items(table))
 
 
 @dataclass(frozen=True)
@@ -266,14 +270,17 @@ class Image(Embedded):
 
     kind = "image"
 
-    def read(self, table: Table) -> NDArray[np.float32]:
-        """A row of the embedding for each row."""
+    def items(self, table: Table) -> list[Any]:
         cells = table.texts(self.name)
         if not all(cells):
             hint = "name one, or pass --skip-row {} to omit the row"
             unnamed = np.array([not cell for cell in cells])
             raise table.fault(self.name, unnamed, "no image is named", lambda _, n: hint.format(n))
-        paths = [table.folder / Path(cell.replace("\\", "/")) for cell in cells]
+        return [table.folder / Path(cell.replace("\\", "/")) for cell in cells]
+
+    def read(self, table: Table) -> NDArray[np.float32]:
+        """A row of the embedding for each row."""
+        paths = self.items(table)
         try:
             return self.load().embed(paths)
         except BadImage as error:

@@ -21,8 +21,13 @@ _SAMPLE = 1000  # rows that the header is judged by
 _BATCH = 2000  # rows that are held as separate strings at once
 
 
-def read_delimited(blocks: Iterator[str], name: str, folder: Path, layout: Layout) -> Table:
-    """A row of empty cells is kept. An empty line is no row, unless there is only one column."""
+def read_delimited(
+    blocks: Iterator[str], name: str, folder: Path, layout: Layout, cells: int | None = None
+) -> Iterator[Table]:
+    """The whole table, or parts of about so many `cells`, which share what they show of numbers.
+
+    A row of empty cells is kept. An empty line is no row, unless there is only one column.
+    """
     first = next(blocks, "")
     delimiter = layout.delimiter or _delimiter(first, layout)
     rows = _split(chain([first], blocks), name, delimiter, layout)
@@ -33,22 +38,30 @@ def read_delimited(blocks: Iterator[str], name: str, folder: Path, layout: Layou
         if (filled := filled + any(map(str.strip, row[1]))) > _SAMPLE:
             break
     header = find_header(name, sample, layout)
-    below = (row for row in chain(sample, rows) if row[0] > header.row)
-    numbers, columns = _collect(below, header)
-    layout = replace(layout, delimiter=delimiter)
-    table = Table(name, folder, np.array(numbers, np.int64), columns, layout, layout.absence())
-    if not all(map(readings, header.cells.values())):
-        table = table.take(~table.reading(header.cells))  # Where files were joined.
-    if table.blank().all():
+    below: Iterator[Row] = (row for row in chain(sample, rows) if row[0] > header.row)
+    if len(header.names) == 1:
+        below = _with_empty_lines(below)
+    layout, size = replace(layout, delimiter=delimiter), cells and -(-cells // len(header.names))
+    empty, any_data = (
+        Table(name, folder, np.zeros(0, np.int64), {}, layout, layout.absence()),
+        False,
+    )
+    for row in below:
+        numbers, columns = _collect(islice(chain([row], below), size), header)
+        table = replace(empty, rows=np.array(numbers, np.int64), columns=columns)
+        if not all(map(readings, header.cells.values())):
+            table = table.take(~table.reading(header.cells))  # Where files were joined.
+        if not (any_data := any_data or not table.blank().all()):
+            break
+        if len(table):
+            yield table
+    if not any_data:
         raise InputError(f"{name} has a header and no rows of data")
-    return table
 
 
 def _collect(rows: Iterator[Row], header: Header) -> tuple[list[int], dict[str, Cells]]:
     width, numbers = len(header.names), []
     parts = [bytearray() for _ in range(width)]  # Large blocks go back to the system once freed.
-    if width == 1:
-        rows = _with_empty_lines(rows)
     while batch := list(islice(rows, _BATCH)):
         if any(len(cells) != width for _, cells in batch):
             batch = [(row, fitted) for row, cells in batch if (fitted := header.fit(row, cells))]

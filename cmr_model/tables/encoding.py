@@ -55,6 +55,7 @@ def encode(
     *,
     lenient: bool = False,
     keep_numbers: bool = True,
+    spare: bool = True,
 ) -> Reading:
     """Labels that the table lacks are NaN.
 
@@ -69,7 +70,7 @@ def encode(
     labels = reader.labels(schema.labels("concept"), vocabulary.concepts) if given else {}
     parts = {}
     for column in given or schema.having("concept"):
-        read = observed if given or is_needed(column, needed) else _spare
+        read = observed if given or is_needed(column, needed) else _spare if spare else _unread
         rows, block = reader.read(partial(read, column=column))
         parts[column.name] = rows, block if keep_numbers else block._replace(numbers=None)
     blocks = {name: reader.kept(part) for name, part in parts.items()}
@@ -175,15 +176,18 @@ def stand_in(column: Valued) -> Mask:
     return values
 
 
+def _unread(table: Table, column: Column) -> Block:
+    assert isinstance(column, Valued)
+    return Block(stand_in(column)[None].repeat(len(table), 0), [], unread=np.ones(len(table), bool))
+
+
 def _spare(table: Table, column: Column) -> Block:
     """A column that no decision depends on. Where it cannot be read, any valid value will do."""
-    assert isinstance(column, Valued)
-    values = stand_in(column)[None].repeat(len(table), 0)
-    reader = _Reader(table, lenient=True)
+    reader, values = _Reader(table, lenient=True), _unread(table, column).values
     try:
         block = reader.kept(reader.read(partial(observed, column=column)))
     except InputError:
-        return Block(values, [], unread=np.ones(len(table), bool))
+        return _unread(table, column)
     if not reader.undecided:
         return block._replace(notes=[])
     read, unseen = np.isin(table.rows, reader.rows), np.zeros(len(table), bool)

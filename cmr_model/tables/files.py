@@ -20,7 +20,7 @@ from cmr_model.tables.columns import Column, Image, Text
 from cmr_model.tables.encoding import Reading, encode, is_needed, with_missing
 from cmr_model.tables.schema import Schema
 from cmr_model.tables.sources import Source, holds_arrays, read_table, source_name
-from cmr_model.tables.table import Layout, rows_in_words
+from cmr_model.tables.table import Layout, Table, rows_in_words
 from cmr_model.tables.training import TrainingTable, with_targets
 from cmr_verify import InputError
 from cmr_verify.toolkit import Cut, PathLike
@@ -81,7 +81,7 @@ def load_examples(
     if holds_arrays(source):
         arrays = read_arrays(source)
         return arrays.examples(vocabulary), arrays.notes
-    schema, notes = _stored_schema(source, preprocessing), []
+    schema, notes = stored_schema(source, preprocessing), []
     table = read_table(source, layout, blank=True)
     has_targets = any(table.find(column.name) for column in schema.having("target"))
     if has_targets and table.layout.delimiter and (blank := table.blank()).any():
@@ -92,19 +92,24 @@ def load_examples(
 
 
 def load_decidable(
-    source: Source,
+    source: Source | Table,
     preprocessing: Mapping[str, Any],
     vocabulary: Vocabulary,
     layout: Layout | None = None,
     needed: Collection[str] | None = None,
     *,
     lenient: bool = True,
+    spare: bool = True,
 ) -> Reading:
-    """Each row of a table, whatever its targets hold: as an example, or with its fault."""
-    schema = _stored_schema(source, preprocessing)
+    """Each row of a table, whatever its targets hold: as an example, or with its fault.
+
+    Without `spare`, columns that are not needed are not looked at.
+    """
+    schema = stored_schema(source, preprocessing)
     columns = (Column(c.name, "ignore") if c.role == "target" else c for c in schema.columns)
-    table, schema = read_table(source, layout, blank=True), replace(schema, columns=tuple(columns))
-    return encode(table, schema, vocabulary, needed, lenient=lenient)
+    table = source if isinstance(source, Table) else read_table(source, layout, blank=True)
+    schema = replace(schema, columns=tuple(columns))
+    return encode(table, schema, vocabulary, needed, lenient=lenient, spare=spare)
 
 
 def load_to_score(
@@ -115,7 +120,7 @@ def load_to_score(
     needed: Collection[str] | None = None,
 ) -> tuple[Samples, list[str], int]:
     """The rows of a table that training would take, notes, and the number of other rows."""
-    schema = _stored_schema(source, preprocessing)
+    schema = stored_schema(source, preprocessing)
     table = with_missing(read_table(source, layout), schema)
     targets = [column.name for column in schema.having("target") if table.find(column.name)]
     kept, dropped = with_targets(table, targets)
@@ -127,7 +132,7 @@ def shown_cells(
     source: Source, preprocessing: Mapping[str, Any], layout: Layout, rows: Collection[int]
 ) -> dict[int, str | Path]:
     """By its number, each row's first text, or the path of its first image. Empty with neither."""
-    schema = _stored_schema(source, preprocessing)
+    schema = stored_schema(source, preprocessing)
     for column in schema.having("input"):
         if isinstance(column, Text | Image):
             table = read_table(source, layout, blank=True)
@@ -159,7 +164,8 @@ def schema_text(preprocessing: Mapping[str, Any]) -> str | None:
     return Schema.from_json(preprocessing["schema"]).dumps() if "schema" in preprocessing else None
 
 
-def _stored_schema(source: Source, preprocessing: Mapping[str, Any]) -> Schema:
+def stored_schema(source: Any, preprocessing: Mapping[str, Any]) -> Schema:
+    """That of a model which is to read this table."""
     if "schema" not in preprocessing:
         raise InputError(
             f"this model was not trained on a table, so it cannot read {source_name(source)}",

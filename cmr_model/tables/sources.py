@@ -20,18 +20,24 @@ Source: TypeAlias = PathLike | IO[str] | IO[bytes] | pd.DataFrame | Records
 
 def read_table(source: Source, layout: Layout | None = None, *, blank: bool = False) -> Table:
     """A file's rows of empty cells are left out, unless `blank`. A DataFrame keeps them."""
-    layout, name = layout or Layout(), source_name(source)
+    layout = layout or Layout()
     data: Any = source
     if isinstance(data, pd.DataFrame):
         return read_frame(data, layout)
     if isinstance(data, str | os.PathLike) or _is_open(data):
-        blocks = read_blocks(data, name, layout.encoding)
-        table = read_delimited(blocks, name, Path(name).parent, layout)
+        (table,) = read_parts(data, layout, None)
         return table if blank else table.take(~table.blank())
     if not isinstance(data, Iterable) or isinstance(data, bytes):
         hint = "pass a path, an open file, a DataFrame, or records (dicts)"
         raise InputError(f"cannot read a table from {type(data).__name__}", hint)
     return read_frame(as_frame(data.to_dict() if isinstance(data, pd.Series) else data), layout)
+
+
+def read_parts(file: Any, layout: Layout, cells: int | None) -> Iterator[Table]:
+    """A file's rows, empty ones too, in tables of about so many cells. None gives one table."""
+    name = source_name(file)
+    blocks = read_blocks(file, name, layout.encoding, whole=cells is None)
+    return read_delimited(blocks, name, Path(name).parent, layout, cells)
 
 
 def is_source(data: object) -> bool:
@@ -41,6 +47,13 @@ def is_source(data: object) -> bool:
     ) or _is_open(data):
         return True
     return isinstance(data, Sequence) and len(data) > 0 and isinstance(data[0], Mapping)
+
+
+def can_be_read_again(data: Any) -> bool:
+    """Whether it names its columns, and is no pipe and no open file."""
+    if isinstance(data, str | os.PathLike):
+        return Path(data).is_file()
+    return is_source(data) and not hasattr(data, "read")
 
 
 def holds_arrays(source: Source) -> bool:

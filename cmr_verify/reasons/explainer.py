@@ -58,14 +58,14 @@ class Reasons:
         return Reason(
             space.names,
             outcome,
-            *_acting(rulebook.unit_of[first], decision),
+            *acting(rulebook.unit_of[first], decision),
             space.least(otherwise, true, space.factors),
             alternatives,
             self._changes(first, outcome).of(true),
         )
 
 
-def _acting(
+def acting(
     unit: Unit, decision: Decision
 ) -> tuple[tuple[str, Rule] | None, tuple[tuple[str, Rule], ...]]:
     """The selected rule, and the vetoes that held back a firing rule of its priority or above."""

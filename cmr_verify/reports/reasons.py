@@ -1,26 +1,41 @@
 """The reason for a decision, as lines and as JSON."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from cmr_verify.language.rules import source_of
+from cmr_verify.language.rules import format_rule, source_of
 from cmr_verify.logic.printing import format_literal, format_name
+from cmr_verify.reasons.explainer import acting
 from cmr_verify.reasons.results import Outcome, Reason
 from cmr_verify.reports.words import LONGEST_INPUT, facts_text, rule_text
-from cmr_verify.rulebook.model import Rule, Rulebook
+from cmr_verify.rulebook.model import Decision, Rule, Rulebook
+
+
+def acting_lines(rulebook: Rulebook, decision: Decision, task: str) -> list[str]:
+    """The vetoes and the rule that settled a task, or its class set. It takes no solver."""
+    rule, vetoes = acting(rulebook.unit_of[task], decision)
+    fired = rule if rule and decision.tasks[rule[0]] else None
+    return list(_acting(fired, vetoes, rulebook)) or ["no selected rule fires"]
+
+
+def _acting(
+    fired: tuple[str, Rule] | None, vetoes: Iterable[tuple[str, Rule]], rulebook: Rulebook
+) -> Iterator[str]:
+    def source(rule: Rule) -> str:
+        return f"  # for {name}" if (name := source_of(rule)) else ""
+
+    for task, veto in vetoes:
+        yield f"ruled out: {rule_text(task, veto, rulebook, True)}{source(veto)}"
+    for task, rule in [fired] if fired else ():
+        yield f"rule {rule.id} fires: {format_rule(task, rule, rulebook.groups)}{source(rule)}"
 
 
 def reason_lines(reason: Reason, rulebook: Rulebook) -> Iterator[str]:
     """What acted, why, and what would change it."""
-
-    def cited(task: str, rule: Rule, is_veto: bool = False) -> str:
-        source = source_of(rule)
-        return rule_text(task, rule, rulebook, is_veto) + (f"  # for {source}" if source else "")
-
-    for task, veto in reason.vetoes:
-        yield f"ruled out: {cited(task, veto, True)}"
-    if reason.rule:
-        yield f"{'by' if reason.outcome else 'selected, but does not fire'}: {cited(*reason.rule)}"
+    yield from _acting(reason.rule if reason.outcome else None, reason.vetoes, rulebook)
+    if reason.rule and reason.alternatives and not reason.outcome:
+        task, rule = reason.rule
+        yield f"rule {rule.id} does not fire: {format_rule(task, rule, rulebook.groups)}"
     facts, outcome = _facts(reason.facts, rulebook), _outcome(reason.outcome, reason)
     if reason.alternatives:
         others = " or ".join(_outcome(each, reason) for each in reason.alternatives)

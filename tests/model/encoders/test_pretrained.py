@@ -230,7 +230,7 @@ def test_an_embedding_is_of_the_whole_picture(tiny_vision, tmp_path, family):
 def test_a_run_that_was_trained_on_the_first_patch_still_gets_it(tiny_vision):
     _, folder = tiny_vision("Swin")
     then, now = Pretrained("image", folder), Pretrained("image", folder)
-    then._backbone.first_token = True
+    then.backbone.first_token = True
     assert now.probe != then.probe
     now.require(then.probe)
     assert now.probe == then.probe
@@ -239,7 +239,7 @@ def test_a_run_that_was_trained_on_the_first_patch_still_gets_it(tiny_vision):
 def test_an_encoder_runs_on_the_device_that_is_asked_for(tiny_bert, monkeypatch):
     folder = tiny_bert()
     with on_device("meta"):
-        assert next(Pretrained("text", folder)._backbone.parameters()).is_meta
+        assert next(Pretrained("text", folder).backbone.parameters()).is_meta
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     with on_device("cuda"), pytest.raises(InputError, match="no CUDA device"):
         Pretrained("text", folder)

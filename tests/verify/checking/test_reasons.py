@@ -114,7 +114,7 @@ def test_a_veto_is_cited_with_its_property_if_it_held_a_rule_back():
 
 def test_a_choice_of_the_network_is_said_to_be_one():
     assert lines(decided("job", card=True), "card") == [
-        "by: [1] card <- job",
+        "rule 1 fires: card <- job",
         "the network chose card over !card, as it may wherever job",
         "it would be otherwise with !job",
     ]

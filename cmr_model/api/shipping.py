@@ -1,0 +1,116 @@
+"""`cmr_model.export` and `cmr_model.check_export`."""
+
+from pathlib import Path
+from typing import Any
+
+from cmr_model.api.keywords import layout_of
+from cmr_model.api.kinds import rule_model
+from cmr_model.core.extra import require_onnx_extra
+from cmr_model.runtime import sources
+from cmr_model.runtime.model import Data
+from cmr_model.runtime.proofs import Paths
+from cmr_model.runtime.replacing import require_replaceable
+from cmr_model.runtime.ruled import RuleModel
+from cmr_model.shipping.results import Shipment
+from cmr_model.tables.table import rows_in_words
+from cmr_verify import InputError
+from cmr_verify.toolkit import PathLike, sha256, write_atomically
+
+
+def export(
+    run: RuleModel | PathLike,
+    output: PathLike,
+    *,
+    require: Paths | None = None,
+    selector: str = "free",
+    timeout: float | None = None,
+    data: Data = None,
+    held_out: bool = False,
+    encoder: Any = None,
+    **layout: Any,
+) -> Shipment:
+    """Write one ONNX file, as `cmr-model export` does, unless it fails its own check."""
+    require_onnx_extra()
+    from cmr_model.shipping import writing
+
+    path, layout = Path(output), layout_of(layout)
+    require_replaceable(path, "cmr-verify", "--output", "export", within=4)
+    model = _proved(run, encoder, require, selector, timeout)
+    rows = None if data is None else sources.chosen(model, data, layout, held_out)[0]
+    networks = model._networks(rows)
+    found = writing.whole(model, networks)
+    shipment = _compared(path, found, model, networks, data, layout, held_out)
+    if shipment.ok:
+        write_atomically(path, found.SerializeToString())
+    return shipment
+
+
+def check_export(
+    run: RuleModel | PathLike,
+    file: PathLike,
+    *,
+    require: Paths | None = None,
+    selector: str = "free",
+    timeout: float | None = None,
+    data: Data = None,
+    held_out: bool = False,
+    encoder: Any = None,
+    **layout: Any,
+) -> Shipment:
+    """Compare a file with a run, as `cmr-model export --check` does."""
+    require_onnx_extra()
+    from cmr_model.shipping import checking
+
+    model, found = _proved(run, encoder, require, selector, timeout), checking.read(file)
+    networks, digest = model._networks(None), sha256(Path(file).read_bytes())
+    return _compared(Path(file), found, model, networks, data, layout_of(layout), held_out, digest)
+
+
+def _proved(
+    run: Any, encoder: Any, require: Paths | None, selector: str, timeout: float | None
+) -> RuleModel:
+    """A model that is given keeps the requirement, as after its own `require`."""
+    model = rule_model(run, encoder)
+    model._require_trained()
+    if require is not None:
+        model.require(require, selector=selector, timeout=timeout)
+    elif selector != "free" or timeout is not None:
+        raise InputError("selector and timeout go with require, which names what to prove")
+    return model
+
+
+def _compared(
+    path: Path,
+    found: Any,
+    model: RuleModel,
+    networks: Any,
+    data: Data,
+    layout: sources.Options,
+    held_out: bool,
+    digest: str = "",
+) -> Shipment:
+    from cmr_model.shipping import checking, replaying
+    from cmr_model.shipping.graph import in_words
+
+    if data is None and (held_out or layout):
+        raise InputError("--held-out and the options for a table go with --data")
+    faults, rows = list(checking.faults(found, model, networks)), None
+    if data is not None and not faults:
+        rows = replaying.replay(found, model, networks, data, layout, held_out)
+        if rows.refusal:
+            faults.append(f"it refuses rows that the model decides: {rows.refusal}")
+        if rows.different:
+            faults.append(f"it differs from the model in {rows_in_words(list(rows.different))}")
+    outside = checking.label_of(found).get("outside", "[]")
+    return Shipment(
+        path=path,
+        sha256=digest or sha256(found.SerializeToString()),
+        inputs={each.name: in_words(each) for each in found.graph.input},
+        outside=() if faults else tuple(checking.listed(outside)),
+        faults=tuple(faults),
+        proof=model.proof,
+        has_encoder=not model._concepts_given,
+        has_selector=networks is not None,
+        rows=rows and rows.rows,
+        near_ties=rows.near_ties if rows else (),
+    )

@@ -1,0 +1,251 @@
+"""Decisions as `predict` prints them, a part at a time: as text, JSON or CSV."""
+
+import csv
+import json
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
+from io import StringIO
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+
+from cmr_model.cli import senn
+from cmr_model.cli.deciding import has_rules
+from cmr_model.cli.reporting import say
+from cmr_model.core.predictions import Predictions
+from cmr_model.runtime.reasons import Explainer, to_explain
+from cmr_model.runtime.streaming import Part
+from cmr_verify import Rulebook
+from cmr_verify.cli.toolkit import facts_text, report_document
+from cmr_verify.toolkit import Decision, acting_lines, missing_name
+
+CSV_FORMAT = "cmr-predictions-v1"
+_FORMULA = re.compile(r"(?!-[0-9]+(\.[0-9]+)?\Z)[-=+@\uff0d\uff1d\uff0b\uff20]")
+
+
+class Writer:
+    """The concepts of columns that no decision rests on are left out."""
+
+    def __init__(self, model: Any, id_column: str | None, explain: Explainer | None) -> None:
+        self.model, self.id_column, self.explain = model, id_column, explain
+        self.has_rules, self.names = has_rules(model), model.vocabulary
+        self.started = False
+
+    def write(self, part: Part, said: Any) -> None:
+        """`said` is None if no row of the part could be decided."""
+        raise NotImplementedError
+
+    def close(self) -> None:
+        """After the last part."""
+
+    def _shown(self, said: Predictions) -> Predictions:
+        needed = self.model._needed()
+        kept = [needed is None or name in needed for name in self.names.concepts]
+        return replace(said, concepts=said.concepts & kept)
+
+
+class Text(Writer):
+    def write(self, part: Part, said: Any) -> None:
+        if said is None:
+            return
+        titles = [
+            f"row {row}" + (f" ({self.id_column} {part.ids[row]})" if self.id_column else "")
+            for row in said.rows.tolist()
+        ]
+        titles = [" ".join(title.split()) for title in titles]
+        if self.has_rules:
+            say(*self._lines(said, titles))
+        else:
+            say(*senn.in_words(self.model, said, titles, not self.started))
+        self.started = True
+
+    def _lines(self, said: Predictions, titles: Sequence[str]) -> Iterator[str]:
+        rulebook, exclusive, needed = self.model._rules, self.names.exclusive, self.model._needed()
+        reasons, failed = self.explain and self.explain(said), said.failed_assumptions
+        for at, decision in enumerate(self._shown(said).decisions()):
+            yield f"{titles[at]}: {_verdict(decision, exclusive)}"
+            yield f"  concepts: {', '.join(_facts(decision, rulebook, needed)) or 'none is true'}"
+            if reasons:
+                lines = [line for reason in reasons[at] for line in str(reason).split("\n")]
+            else:
+                tasks = to_explain(rulebook, decision, exclusive)
+                lines = [line for y in tasks for line in acting_lines(rulebook, decision, y)]
+            yield from (f"  {line}" for line in lines)
+            if said.probability is not None and (said.tasks[at].any() or not exclusive):
+                yield f"  probability: {min(said.probability[at], 0.99):.0%}"
+            for each in failed[at] if failed else ():
+                place = f"{each.file}:{each.line}"
+                yield f"  NOT PROVED: the assumption {each.name} ({place}) fails here"
+            if said.safe is not None and not said.safe[at]:
+                yield "  FLAGGED: the calibration does not show that it is safe"
+
+
+def _verdict(decision: Decision, exclusive: bool) -> str:
+    true = [task for task, value in decision.tasks.items() if value]
+    if not exclusive:
+        return ", ".join(f"{t}: {'yes' if t in true else 'no'}" for t in decision.tasks)
+    if len(true) == 1:
+        return true[0]
+    return f"no decision: {'several classes are' if true else 'no class is'} true"
+
+
+def _facts(decision: Decision, rulebook: Rulebook, needed: set[str] | None) -> Iterator[str]:
+    """The true concepts, with the thresholds of one quantity as a range."""
+    true = decision.concepts
+    for concept in rulebook.concepts:
+        group = rulebook.group_of.get(concept)
+        if group is None or group.kind != "ordered" or concept == group.missing:
+            yield from [concept] * (concept in true)
+        elif concept == group.concepts[0] and (needed is None or concept in needed):
+            absent = (group.missing or missing_name(group.name)) in true
+            if not absent and (concept in true or group.name in rulebook.numbers):
+                yield facts_text({name: name in true for name in group.concepts}, rulebook)
+
+
+class Json(Writer):
+    """One document, with a line for each decision. It is whole only if the command ends."""
+
+    def __init__(self, model: Any, id_column: str | None, explain: Explainer | None) -> None:
+        super().__init__(model, id_column, explain)
+        self.undecided: list[dict[str, Any]] = []
+        self.waiting: list[str] = []  # for its comma
+
+    def write(self, part: Part, said: Any) -> None:
+        def named(row: int) -> dict[str, Any]:
+            return {"row": row, **({"id": part.ids[row]} if self.id_column else {})}
+
+        self.undecided += [{**named(row), "reason": why} for row, why in part.undecided.items()]
+        if said is None:
+            return
+        self._start(said)
+        entries = self._entries(said) if self.has_rules else senn.entries(said)
+        for row, name, entry in zip(said.rows.tolist(), said.classes(), entries, strict=True):
+            whole = {**named(row), **({"class": name} if self.names.exclusive else {}), **entry}
+            self.waiting.append(json.dumps(whole))
+        say(*(f"{line}," for line in self.waiting[:-1]))
+        del self.waiting[:-1]
+
+    def close(self) -> None:
+        self._start(None)
+        more = f', "undecided": {json.dumps(self.undecided)}' * bool(self.undecided)
+        say(*self.waiting, f"]{more}}}")
+
+    def _start(self, said: Any) -> None:
+        if self.started:
+            return
+        head: dict[str, Any] = {"format": "cmr-predictions", "version": 1}
+        if not self.has_rules:
+            head |= {"format": "cmr-explanations", "concepts": said.names if said else ()}
+        elif self.model.proof is not None:
+            head["proof"] = report_document(self.model.proof)
+        say(f'{json.dumps(head)[:-1]}, "decisions": [')
+        self.started = True
+
+    def _entries(self, said: Predictions) -> Iterator[dict[str, Any]]:
+        def by_name(names: Sequence[str], values: Any) -> dict[str, float]:
+            return dict(zip(names, values.astype(float).round(6).tolist(), strict=True))
+
+        rulebook, reasons = self.model._rules, self.explain and self.explain(said)
+        for at, decision in enumerate(self._shown(said).decisions()):
+            entry: dict[str, Any] = {
+                "concepts": rulebook.in_order(decision.concepts),
+                "selected": decision.selected,
+                "tasks": decision.tasks,
+            }
+            if said.probability is not None:
+                entry["probability"] = round(float(said.probability[at]), 6)
+                entry["probabilities"] = by_name(self.names.tasks, said.scores[at])
+            if said.concept_probabilities is not None and not self.model._concepts_given:
+                chances = said.concept_probabilities[at]
+                entry["concept_probabilities"] = by_name(self.names.concepts, chances)
+            if said.safe is not None:
+                entry["safe"] = bool(said.safe[at])
+            if said.failed_assumptions is not None:
+                failed = said.failed_assumptions[at]
+                entry |= {"proved": not failed, "failed_assumptions": list(map(asdict, failed))}
+            if reasons:
+                entry["reasons"] = [reason.to_json() for reason in reasons[at]]
+            yield entry
+
+
+class Csv(Writer):
+    """A line for each row of the input, in its order, decided or not."""
+
+    def __init__(self, model: Any, id_column: str | None, explain: Explainer | None) -> None:
+        super().__init__(model, id_column, explain)
+        self.titles: list[str] = []
+        self.waiting: list[Part] = []  # until a decision has shown what the columns are
+
+    def write(self, part: Part, said: Any) -> None:
+        if said is None and not self.started:
+            self.waiting.append(part)
+            return
+        columns = {} if said is None else self._columns(said)
+        self._start(list(columns))
+        self._write(part, [said.rows.tolist(), *columns.values()] if said else [])
+
+    def close(self) -> None:
+        self._start([])
+
+    def _start(self, titles: list[str]) -> None:
+        if not self.started:
+            self.started, self.titles, own = True, titles, ["row", *titles, "error", "format"]
+            ids = ["id:" * (name in own) + as_text(name) for name in [self.id_column] if name]
+            _say_rows([ids + own])
+            for part in self.waiting:
+                self._write(part, [])
+
+    def _write(self, part: Part, columns: list[list[Any]]) -> None:
+        lines = list(zip(*columns, repeat(""), repeat(CSV_FORMAT))) if columns else []
+        if part.undecided:
+            empty = [""] * len(self.titles)
+            lines += [(n, *empty, why, CSV_FORMAT) for n, why in part.undecided.items()]
+            lines.sort(key=lambda line: line[0])
+        if self.id_column:
+            lines = [(as_text(part.ids[line[0]]), *line) for line in lines]
+        _say_rows(lines)
+
+    def _columns(self, said: Any) -> dict[str, list[Any]]:
+        tasks, columns = self.names.tasks, {}
+        if self.names.exclusive:
+            classes = np.array([*map(as_text, tasks), ""], object)
+            is_one = said.tasks.sum(1) == 1
+            columns["class"] = classes[np.where(is_one, said.tasks.argmax(1), -1)]
+        else:
+            columns |= {f"task:{y}": said.tasks[:, at].astype(int) for at, y in enumerate(tasks)}
+        if not self.has_rules:
+            scores = said.scores.astype(float).round(6)
+            columns |= {f"probability:{y}": scores[:, at] for at, y in enumerate(tasks)}
+            return {name: values.tolist() for name, values in columns.items()}
+        if self.names.exclusive:
+            ids = said.selected[np.arange(len(said)), said.tasks.argmax(1)]
+            columns["rule"] = np.where(is_one, ids.astype(object), "")
+        else:
+            columns |= {f"rule:{y}": said.selected[:, at] for at, y in enumerate(tasks)}
+        if said.probability is not None:
+            columns["probability"] = said.probability.round(6)
+        if said.failed_assumptions is not None:
+            columns["proved"] = said.proved.astype(int)
+        if said.safe is not None:
+            columns["safe"] = said.safe.astype(int)
+        found = {name: values.tolist() for name, values in columns.items()}
+        if self.explain:
+            texts = ("\n".join(map(str, reasons)) for reasons in self.explain(said))
+            found["reason"] = [as_text(text.replace("\n", "; ")) for text in texts]
+        return found
+
+
+def _say_rows(rows: Sequence[Sequence[Any]]) -> None:
+    text = StringIO()
+    csv.writer(text, lineterminator="\n").writerows(rows)
+    say(text.getvalue().removesuffix("\n"))
+
+
+def as_text(cell: str) -> str:
+    """With an apostrophe before what a spreadsheet would run as a formula."""
+    return "'" + cell if _FORMULA.match(cell) else cell
+
+
+WRITERS = {"text": Text, "json": Json, "csv": Csv}

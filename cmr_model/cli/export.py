@@ -1,0 +1,43 @@
+"""`cmr-model export`."""
+
+from pathlib import Path
+
+import click
+
+from cmr_model.cli import options, own_encoder
+from cmr_model.cli.options import PATH, Options
+from cmr_model.cli.reporting import say
+from cmr_verify import InputError
+
+
+@click.command()
+@click.argument("run", type=PATH, metavar="DIR")
+@click.option("--output", type=PATH, metavar="FILE.onnx", help="The file to write.")
+@click.option("--check", type=PATH, metavar="FILE.onnx", help="Compare this file with the run.")
+@options.requirement
+@click.option("--data", type=PATH, help="Compare decisions on this file, or recipe's folder.")
+@click.option("--held-out", is_flag=True, help="Only the training file's test rows.")
+@options.layout
+@own_encoder.option
+def export(
+    run: Path,
+    output: Path | None,
+    check: Path | None,
+    requirement: Options,
+    data: Path | None,
+    held_out: bool,
+    layout: Options,
+    encoder_from: str | None,
+) -> int:
+    """Write the run in DIR as one ONNX file, or confirm that a file is that run."""
+    from cmr_model import api
+
+    if (output is None) == (check is None):
+        raise InputError("give either --output FILE to write, or --check FILE to compare")
+    given = {"data": data, "held_out": held_out, "encoder": own_encoder.build(encoder_from)}
+    work = api.export if output else api.check_export
+    shipment = work(run, output or check or "", **given, **requirement, **layout)
+    say(*shipment.lines())
+    if output and not shipment.ok:
+        say(f"{output} is not written", err=True)
+    return 0 if shipment.ok else 1

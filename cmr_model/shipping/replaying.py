@@ -1,0 +1,110 @@
+"""A file and its model on the same rows."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+
+from cmr_model.runtime import sources
+from cmr_model.runtime.model import Data
+from cmr_model.runtime.ruled import RuleModel
+from cmr_model.shipping.checking import session
+from cmr_model.shipping.columns import input_name
+from cmr_model.shipping.logic import CONCEPTS, SELECTED, TASKS
+from cmr_model.shipping.networks import Networks
+from cmr_model.shipping.writing import ARRAY, schema_of
+from cmr_model.tables.columns import Embedded, Numeric
+from cmr_model.tables.encoding import with_missing
+from cmr_model.tables.sources import can_be_read_again, holds_arrays, read_table
+from cmr_model.tables.table import Layout, Table
+from cmr_verify import InputError
+
+NEAR_TIE = 1e-4  # a lead in logits, as a share of the larger, or of 1
+_BATCH = 64
+
+
+class Replay(NamedTuple):
+    """Rows by their numbers."""
+
+    rows: int
+    near_ties: tuple[int, ...]  # they differ, where rounding may decide
+    different: tuple[int, ...]
+    refusal: str | None = None  # of the runtime
+
+
+def replay(
+    found: onnx.ModelProto,
+    model: RuleModel,
+    networks: Networks | None,
+    data: Data,
+    layout: sources.Options,
+    held_out: bool,
+) -> Replay:
+    """Give the file the cells as they are written, as a program would."""
+    rows, _ = sources.chosen(model, data, layout, held_out)
+    said, running = model.predict(rows), session(found)
+    needed, outputs = model._needed(), []
+    for feeds in _feeds(found, model, networks, data, layout, rows, said.rows):
+        try:
+            outputs.append(running.run([CONCEPTS, SELECTED, TASKS], feeds))
+        except Exception as error:  # onnxruntime's errors share no base class.
+            return Replay(len(said), (), (), str(error).partition("\n")[0])
+    concepts, selected, tasks = map(np.concatenate, zip(*outputs, strict=True))
+    read = [needed is None or name in needed for name in model.vocabulary.concepts]
+    differ = np.hstack([(concepts != said.concepts) & read, selected != said.selected])
+    at = np.flatnonzero(differ.any(1) | (tasks != said.tasks).any(1))
+    near = np.zeros(len(at), bool)
+    if networks and len(at):
+        some = rows.take(at) if hasattr(rows, "rows") else rows[at]
+        near = networks.near_ties(some, concepts[at], selected[at], NEAR_TIE)
+    return Replay(len(said), *(tuple(said.rows[at[which]].tolist()) for which in (near, ~near)))
+
+
+def _feeds(
+    found: onnx.ModelProto,
+    model: RuleModel,
+    networks: Networks | None,
+    data: Data,
+    layout: sources.Options,
+    rows: Any,
+    numbers: NDArray[np.int64],
+) -> Iterator[dict[str, NDArray[Any]]]:
+    inputs = {each.name: each.type.tensor_type.elem_type for each in found.graph.input}
+    spans = [slice(at, at + _BATCH) for at in range(0, len(numbers), _BATCH)]
+    if (schema := schema_of(model)) is None:
+        kind = onnx.helper.tensor_dtype_to_np_dtype(inputs.get(ARRAY, onnx.TensorProto.FLOAT))
+        given = getattr(rows, "inputs", rows)
+        for span in spans:
+            items = [np.asarray(given[at]) for at in range(len(numbers))[span]]
+            yield {ARRAY: np.stack(items).astype(kind)}
+        return
+    if holds_arrays(data) or not can_be_read_again(data):
+        raise InputError("this graph reads columns, so compare it on a table, in a file or a frame")
+    table = with_missing(read_table(data, Layout(**layout), blank=True), schema)
+    table = table.take(np.isin(table.rows, numbers))
+    cells = {
+        column: _cells(table, column)
+        for column in schema.columns
+        if column.role == "input"
+        or (column.role == "concept" and input_name(column.name) in inputs)
+    }
+    for span in spans:
+        feeds = {}
+        for column, values in cells.items():
+            if isinstance(column, Embedded) and networks:
+                names = [name for name in inputs if name.startswith(f"{column.name}:")]
+                feeds |= dict(zip(names, networks.prepared(column, values[span]), strict=False))
+            else:
+                feeds[input_name(column.name)] = values[span]
+        yield feeds
+
+
+def _cells(table: Table, column: Any) -> Any:
+    if isinstance(column, Numeric):
+        return column.numbers(table).compare(column.cuts)[1]
+    if isinstance(column, Embedded):
+        return column.items(table)
+    present = table.values(column.name).present
+    return np.where(present, np.array(table.texts(column.name), object), "")
