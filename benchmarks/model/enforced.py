@@ -2,6 +2,7 @@
 
 import time
 from pathlib import Path
+from shutil import copytree
 from tempfile import TemporaryDirectory
 
 from common import ROOT, Figures, Results, parser
@@ -42,12 +43,15 @@ def measure(recipe: str, data_dir: Path, properties: Path, seed: int, scratch: P
 def main() -> None:
     options = parser(__doc__)
     options.add_argument("recipe", choices=SPECIFICATIONS)
+    options.add_argument("--runs", type=Path, help="keep the runs in this folder")
     args = options.parse_args()
     results = Results(f"enforced-{args.recipe}")
     for seed in args.seeds:
         for name in SPECIFICATIONS[args.recipe]:
             with TemporaryDirectory() as scratch:
                 figures = measure(args.recipe, args.data_dir, ROOT / name, seed, Path(scratch))
+                if args.runs:
+                    copytree(Path(scratch, "run"), args.runs / f"{Path(name).stem}-{seed}")
             results.add(name, seed, figures)
     results.show()
 

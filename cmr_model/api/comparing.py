@@ -52,7 +52,7 @@ def compare(
     if not len(numbers):
         raise InputError("--held-out: no row was held out of both trainings")
     parts = [
-        part.take(np.argsort(part.rows)[np.isin(np.sort(part.rows), numbers)]) for part in parts
+        part.take(np.intersect1d(part.rows, numbers, return_indices=True)[1]) for part in parts
     ]
     sides = [Side(m._rules, m.predict(part)) for m, part in zip(models, parts, strict=True)]
     found = compared(*sides)

@@ -24,9 +24,8 @@ class Keywords:
 
     def __init__(self, given: Mapping[str, Any]) -> None:
         self.left = {_FIELDS.get(key, key): v for key, v in given.items() if v is not None}
-        if hasattr(target := self.left.get("targets"), "iloc") and len(set(map(str, target))) < len(
-            target
-        ):
+        target = self.left.get("targets", ())
+        if hasattr(target, "iloc") and len(set(map(str, target))) < len(target):
             hint = 'put the labels in the table: train(frame.assign(label=labels), "label")'
             raise InputError("target is the name of a column, not its values", hint)
 

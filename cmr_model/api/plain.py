@@ -19,7 +19,7 @@ class PlainTable:
     """`problem` has the many cuts that a search chooses among, and `settled` the few that stay."""
 
     def __init__(self, data: TrainingTable, shares: tuple[float, float], seed: int) -> None:
-        nothing = np.empty((len(data), 0))
+        nothing = np.empty((len(data), 0), np.float32)
         rest, test = split(
             Samples(nothing, nothing, data.tasks(), np.arange(len(data))), shares[0], seed
         )

@@ -112,7 +112,7 @@ class Worlds:
             for name, column in zip(factor.members, truth_table(factor).T, strict=True):
                 if name in named:
                     true, false = values[:, column].any(1), values[:, ~column].any(1)
-                    tables[name] = packed(true)
+                    tables[name] = packed(np.asarray(true))
                     in_doubt |= true & false
         table = Inputs(theory, tables, size).evaluate(formula, lambda part: packed(decided[part]))
         found = unpacked(table, size) & alive

@@ -120,8 +120,9 @@ class Tail:
         choices = choices + self._barred
         odds = np.exp(choices - np.maximum.reduceat(choices, self._firsts, 1)[:, self._owners])
         firing = odds * np.exp(logs @ self._literals) * self._live
-        shares: Floats = np.add.reduceat(firing, self._firsts, 1)
-        return shares / np.add.reduceat(odds, self._firsts, 1)
+        totals: Any = np.add.reduceat(odds, self._firsts, 1)
+        shares: Floats = np.add.reduceat(firing, self._firsts, 1) / totals
+        return shares
 
 
 def _linear(inputs: Floats, weight: Floats, bias: Floats) -> Floats:

@@ -108,7 +108,7 @@ class GuardMasks(nn.Module):
         met = values @ weights.T == weights.clamp_min(0).sum(1)
         counts = values.new_zeros(values.shape[0], math.prod(shape))
         counts.index_add_(1, places[:, 0] * shape[1] + places[:, 1], met.float())
-        return counts.unflatten(1, shape) > 0
+        return torch.unflatten(counts, 1, shape) > 0
 
     def _compile(self, plan: Rulebook, device: torch.device) -> None:
         column = {task.name: at for at, task in enumerate(plan.tasks)}

@@ -99,4 +99,4 @@ def log1mexp(x: Tensor) -> Tensor:
 
 
 def _product(examples: Tensor, rules: Tensor) -> Tensor:
-    return (examples @ rules.flatten(0, 1).T).unflatten(1, rules.shape[:2])
+    return torch.unflatten(examples @ rules.flatten(0, 1).T, 1, rules.shape[:2])

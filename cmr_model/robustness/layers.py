@@ -142,7 +142,7 @@ class Average(Affine):
     products: int = 1
 
     def __call__(self, *inputs: Tensor) -> Tensor:
-        return self.function(inputs[0].flatten(0, 1)).unflatten(0, inputs[0].shape[:2])
+        return torch.unflatten(self.function(inputs[0].flatten(0, 1)), 0, inputs[0].shape[:2])
 
     def rounding(self, *inputs: Box) -> Tensor:
         sums = self(inputs[0].size) * self.products
@@ -210,7 +210,7 @@ class Convolution(Dense):
 
     def apply(self, inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         images = torch.convolution(inputs.flatten(0, 1), weight, bias, *self._geometry)
-        return images.unflatten(0, inputs.shape[:2])
+        return torch.unflatten(images, 0, inputs.shape[:2])
 
     def transposed(self, weights: Tensor, shapes: Sequence[torch.Size]) -> list[Tensor]:
         images = weights.flatten(0, 1)
@@ -263,7 +263,7 @@ class MaxPool(Piecewise):
     onnx: tuple[str, dict[str, object]]
 
     def __call__(self, *inputs: Tensor) -> Tensor:
-        return self.function(inputs[0].flatten(0, 1)).unflatten(0, inputs[0].shape[:2])
+        return torch.unflatten(self.function(inputs[0].flatten(0, 1)), 0, inputs[0].shape[:2])
 
     def relaxed(self, weights: Tensor, box: Box, slopes: Tensor | None) -> tuple[Tensor, Tensor]:
         """In terms of each window's leader, the number whose lowest value is highest."""

@@ -137,7 +137,8 @@ class Prover:
                 if self.judge.fails(asked[at], made):
                     found[int(rows[at])] = Attack(
                         int(self.examples.rows[rows[at]]),
-                        *(each[at].cpu().numpy() for each in (inputs, attacked)),
+                        inputs[at].cpu().numpy(),
+                        attacked[at].cpu().numpy(),
                         tuple(compress(names.concepts, outputs.concepts[at].tolist())),
                         tuple(compress(names.tasks, made.tasks)),
                     )

@@ -114,7 +114,7 @@ class _Builder:
         if step not in self.trace.varying:
             if _is_random(step):
                 raise _Refused("is random")
-            given, named = fx.map_arg((step.args, step.kwargs), self.values.__getitem__)  # type: ignore[misc]
+            given, named = fx.map_arg((step.args, step.kwargs), self.values.__getitem__)
             self.values[step] = step.target(*given, **named)  # type: ignore[operator]
         elif isinstance(step.meta["val"], Tensor):
             self.values[step] = self._varying(step)
@@ -127,7 +127,7 @@ class _Builder:
             self.step, self.item = step.args  # type: ignore[assignment]
         name, dtype = _name(self.step), step.meta["val"].dtype
         given = _arguments(self.step)
-        first, *rest = fx.map_arg(given, self.values.__getitem__)  # type: ignore[misc]
+        first, *rest = fx.map_arg(given, self.values.__getitem__)
         moved = name in (*_MOVES, *_COPIES) and dtype == given[0].meta["val"].dtype
         if dtype != torch.float32 and not moved:
             raise _Refused(f"computes in {str(dtype).removeprefix('torch.')}, not in float32")
@@ -282,7 +282,7 @@ class _Builder:
         count = math.prod(self._shape(value)[dim] for dim in dims)
         onnx = "ReduceMean", {"axes": dims, "keepdims": int(keep)}
         mean = partial(torch.mean, dim=dims, keepdim=keep)
-        return self._node(layers.Average(mean, onnx, count), value)  # type: ignore[arg-type]
+        return self._node(layers.Average(mean, onnx, count), value)
 
     def on_std_mean(self, value: _Value, dims: Any, lost: Any = None, keep: bool = False) -> _Value:
         if self.item == 1:

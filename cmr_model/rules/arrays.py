@@ -25,7 +25,8 @@ def thinned(weights: Floats, about: int, luck: Floats) -> Floats:
     if np.count_nonzero(weights) <= about:
         return weights
     least = weights.sum() / about
-    return np.maximum(weights, least) * (weights > least * luck)
+    kept: Floats = np.maximum(weights, least) * (weights > least * luck)
+    return kept
 
 
 def merged(concepts: Bools, counts: Floats) -> tuple[Bools, Floats]:

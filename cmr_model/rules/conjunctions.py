@@ -52,7 +52,8 @@ class Conjunctions:
         rows = np.flatnonzero(gains)
         luck = self.random.random(len(gains), np.float32)
         beam: list[Conjunction] = [()]
-        inside, paid = np.ones((1, len(rows)), bool), np.zeros(1, np.float32)
+        inside = np.ones((1, len(rows)), bool)
+        paid: Floats = np.zeros(1, np.float32)
         for length in range(1, _LONGEST + 1):
             weights = np.stack([thinned(side[rows], _SAMPLE, luck[rows]) for side in signed])
             seen = np.flatnonzero(weights.any(0))

@@ -234,7 +234,7 @@ class ListSearch:
             earned += worth[k] * (open_ & allowed[k])
             if not (open_ := open_ & ~allowed[k]).any():
                 break
-        return earned
+        return np.asarray(earned)
 
     def _firing(self, rules: Sequence[Rule]) -> Bools:
         shape = len(rules), self.market.worth.shape[1]

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from cmr_model.rules.arrays import Floats, softmax
+from cmr_model.rules.arrays import Bools, Floats, softmax
 
 _STEPS = 100
 
 
-def fit_logistic(features: Floats, counts: Floats, ridge: Floats) -> Floats:
+def fit_logistic(features: Bools | Floats, counts: Floats, ridge: Floats) -> Floats:
     """`[K, F + 1]` weights, the last a bias, for `[N, F]` features and `[K, N]` class weights.
 
     Accelerated descent under Böhning's bound on the curvature, which needs one inverse in all.
@@ -29,6 +29,6 @@ def fit_logistic(features: Floats, counts: Floats, ridge: Floats) -> Floats:
     return weights
 
 
-def logistic(weights: Floats, features: Floats) -> Floats:
+def logistic(weights: Floats, features: Bools | Floats) -> Floats:
     """`[K, N]` probabilities."""
     return softmax(weights[:, :-1] @ features.T + weights[:, -1:])

@@ -483,6 +483,6 @@ def _balance(settings: Settings, samples: Samples, weights: Floats, names: Vocab
     counts = np.stack([weights @ (samples.tasks == y) for y in (0, 1)]).clip(1e-9)
     shares, even = counts / counts.sum(0), 1 / (len(names.tasks) if names.exclusive else 2)
     if settings.balance == "full":
-        return even / shares
+        return np.asarray(even / shares)
     least = even / 2 if settings.balance == "auto" else 0
-    return shares.clip(least, 1 - least) / shares
+    return np.asarray(shares.clip(least, 1 - least) / shares)

@@ -110,7 +110,7 @@ def _boosted(concepts: Bools, counts: Floats, random: np.random.Generator) -> tu
             nodes = parts * (leaves[rows] == np.arange(2**level)[:, None])
             right = (nodes.reshape(-1, len(rows)) @ block.T).reshape(2, 2**level, -1)
             whole = nodes.sum(2, keepdims=True)
-            gains = sum(s**2 / (c + 1) for s, c in (right, whole - right)).sum(0)
+            gains = np.add(*(s**2 / (c + 1) for s, c in (right, whole - right))).sum(0)
             best = int(gains.argmax())
             relevance[tried[best]] += max(gains[best] - (whole[0] ** 2 / (whole[1] + 1)).sum(), 0)
             leaves = 2 * leaves + by_concept[tried[best]]

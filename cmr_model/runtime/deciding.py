@@ -40,7 +40,8 @@ class Bodies(NamedTuple):
         return cls(weights, np.array(needed, np.float32))
 
     def true(self, values: Floats, tasks: int) -> Mask:
-        return (values @ self.weights == self.needed).reshape(len(values), tasks, -1)
+        true: Mask = values @ self.weights == self.needed
+        return true.reshape(len(values), tasks, -1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +64,7 @@ class Stage:
         count, (tasks, places) = len(values), self.ids.shape
         fires = self.rules.true(values, tasks)
         levels = np.where(fires, self.firing, self.idle)
-        vetoed = np.zeros((count, tasks), bool)
+        vetoed: Any = np.zeros((count, tasks), bool)
         if self.vetoes:
             vetoed = self.vetoes.true(values, tasks).any(2)
             levels = np.where(vetoed[..., None], self.vetoed, levels)

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from cmr_model.runtime.ruled import RuleModel
 from cmr_model.shipping import writing
+from cmr_model.shipping.columns import input_name
 from cmr_model.shipping.graph import Graph, described
 from cmr_model.shipping.logic import CONCEPTS, LOGITS, SELECTED, TASKS
 from cmr_model.shipping.networks import CONCEPT_LOGITS, EMBEDDING, Networks
@@ -84,7 +85,7 @@ def _needed(found: onnx.ModelProto, model: RuleModel) -> set[str]:
     """What the model needs, and whatever else the file reads, as for an assumption."""
     schema, inputs = writing.schema_of(model), {each.name for each in found.graph.input}
     columns = schema.labels("concept") if schema else ()
-    read = (c for c in columns if writing.columns.input_name(c.name) in inputs)
+    read = (c for c in columns if input_name(c.name) in inputs)
     return {*(model._needed() or ()), *(name for column in read for name in column.names)}
 
 

@@ -59,7 +59,8 @@ def replay(
     if networks and len(at):
         some = rows.take(at) if hasattr(rows, "rows") else rows[at]
         near = networks.near_ties(some, concepts[at], selected[at], NEAR_TIE)
-    return Replay(len(said), *(tuple(said.rows[at[which]].tolist()) for which in (near, ~near)))
+    ties, others = (tuple(said.rows[at[which]].tolist()) for which in (near, ~near))
+    return Replay(len(said), ties, others)
 
 
 def _feeds(
@@ -91,7 +92,7 @@ def _feeds(
         or (column.role == "concept" and input_name(column.name) in inputs)
     }
     for span in spans:
-        feeds = {}
+        feeds: dict[str, NDArray[Any]] = {}
         for column, values in cells.items():
             if isinstance(column, Embedded) and networks:
                 names = [name for name in inputs if name.startswith(f"{column.name}:")]

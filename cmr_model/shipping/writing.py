@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Collection
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,8 +22,8 @@ from cmr_model.shipping.networks import (
 )
 from cmr_model.tables.columns import Embedded, Valued
 from cmr_model.tables.schema import Schema
-from cmr_verify import InputError, Rulebook, __version__
-from cmr_verify.toolkit import report_document, sha256
+from cmr_verify import InputError, Report, Rulebook, __version__
+from cmr_verify.toolkit import sha256
 
 FORMAT, VERSION = "cmr-onnx", 1
 ARRAY = "inputs"
@@ -52,12 +53,25 @@ def whole(model: RuleModel, networks: Networks | None) -> onnx.ModelProto:
         **{name: _json(each) for name, each in names(rulebook).items()},
         "known_only": _json(known_only),
         "outside": _json(outside),
-        **({"proof": _json(report_document(proof.report))} if proof else {}),
+        **({"proof": _json(_summary(proof.report))} if proof else {}),
     }
     onnx.helper.set_model_props(built, label)
     if sum(len(each.raw_data) for each in graph.constants) > _LARGEST:
         raise InputError("the model has over 2 GB of weights, which one ONNX file cannot hold")
     return built
+
+
+def _summary(proof: Report) -> dict[str, Any]:
+    """Without the folders of the exporting machine."""
+    files = [
+        {
+            "name": Path(file.path).name,
+            "sha256": file.sha256,
+            "assumptions": [each.text for each in file.assumptions],
+        }
+        for file in proof.files
+    ]
+    return {"selector": proof.selector, "files": files, "holds": [r.name for r in proof.results]}
 
 
 def names(rulebook: Rulebook) -> dict[str, list[str]]:

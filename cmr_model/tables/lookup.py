@@ -103,7 +103,7 @@ class RecordReader:
         records = _records(data)
         if not records or any(map(self._is_odd, records)):
             return None
-        blocks, numbers, unread = [], {}, {}
+        blocks, numbers, unread = [], {}, dict[str, NDArray[np.bool_]]()
         for each in self._lookups:
             name = each.column.name
             if name in self._spare and not any(name in record for record in records):

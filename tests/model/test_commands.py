@@ -39,18 +39,6 @@ def write_arrays(path, size=400):
     return path
 
 
-@pytest.fixture
-def command(capsys):
-    def run(*arguments, status=0):
-        capsys.readouterr()
-        found = status_of(cli, [str(argument) for argument in arguments])
-        output = capsys.readouterr()
-        assert found == status, output.err
-        return output
-
-    return run
-
-
 @pytest.fixture(scope="module")
 def table(tmp_path_factory):
     return write_table(tmp_path_factory.mktemp("data") / "fruit.csv")

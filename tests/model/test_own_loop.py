@@ -10,11 +10,9 @@ from torch.utils.data import DataLoader
 
 from cmr_model import CMR, Reasoner, Settings, load
 from cmr_verify import InputError, Theory, entails
-from tests.model.test_commands import command, write_arrays
+from tests.model.test_commands import write_arrays
 from tests.model.test_runs import weights
 from tests.model.toys import FRUIT, Encoder, fruit, obeys_its_theory, photos, rules_of, seeing
-
-__all__ = ["command"]
 
 
 def loop(module, examples, epochs):

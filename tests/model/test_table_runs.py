@@ -10,7 +10,7 @@ import torch
 
 from cmr_model import Examples, Reasoner, Vocabulary, load
 from cmr_verify import Group, InputError, Rule, Rulebook, Task
-from tests.model.test_commands import TASK, command, run, table  # noqa: F401
+from tests.model.test_commands import TASK, run, table  # noqa: F401
 from tests.model.toys import QUICK
 
 LOANS = Vocabulary(

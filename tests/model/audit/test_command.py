@@ -7,9 +7,7 @@ from cmr_model.cli import cli
 from cmr_model.core import extra
 from cmr_verify.cli.running import status_of
 from tests.model.senn.helpers import write_table
-from tests.model.test_commands import command  # noqa: F401
 
-# ruff: noqa: F811
 NAME = r"$\bad{$ <b>&amp;"
 QUICK = ["--samples", 2, "--calls", 12]
 

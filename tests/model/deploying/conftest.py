@@ -9,14 +9,3 @@ def fruit_run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("fruit")
     trained().save(folder)
     return folder
-
-
-@pytest.fixture
-def prop(tmp_path):
-    """Writes a property file."""
-
-    def write(text, name="spec.prop"):
-        (tmp_path / name).write_text(text)
-        return tmp_path / name
-
-    return write

@@ -8,7 +8,7 @@ import pytest
 
 from cmr_model import load
 from cmr_verify import check, conform, repair
-from tests.model.test_commands import APPLE, command, run, table  # noqa: F401
+from tests.model.test_commands import APPLE, run, table  # noqa: F401
 from tests.model.toys import rules_of
 
 FIRM = 'property firm: "kind=apple" -> !soft'

@@ -8,9 +8,7 @@ from cmr_model.cli import cli
 from cmr_verify.cli import cli as verifier
 from cmr_verify.cli.running import status_of
 from tests.model.senn.helpers import stripes, write_table
-from tests.model.test_commands import command  # noqa: F401
 
-# ruff: noqa: F811
 TRAIN = ["--model", "senn", "--target", "ok", "--epochs", "2"]
 
 

@@ -1,0 +1,29 @@
+import pytest
+
+from cmr_verify.cli.running import status_of
+
+
+@pytest.fixture
+def command(capsys):
+    """Runs `cmr-model`, and gives what it printed."""
+    from cmr_model.cli import cli
+
+    def run(*arguments, status=0):
+        capsys.readouterr()
+        found = status_of(cli, [str(argument) for argument in arguments])
+        output = capsys.readouterr()
+        assert found == status, output.err
+        return output
+
+    return run
+
+
+@pytest.fixture
+def prop(tmp_path):
+    """Writes a property file."""
+
+    def write(text, name="spec.prop"):
+        (tmp_path / name).write_text(text, "utf-8")
+        return tmp_path / name
+
+    return write
