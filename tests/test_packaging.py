@@ -11,6 +11,7 @@ import pytest
 import yaml
 
 from cmr_verify.files import sha256
+from tests.gate.tutorial import follow
 
 pytestmark = pytest.mark.slow
 
@@ -74,6 +75,10 @@ def test_a_wheel_needs_neither_torch_nor_a_compiler(repository):
     assert 'pip install ".[train]"' in trained.stderr
     run("env/bin/pip", "install", "pytest")
     assert "1 passed" in run("env/bin/pytest").stdout
+    run("env/bin/pip", "install", f"{next(Path().glob('*.whl'))}[tables]")
+    assert "torch" not in run("env/bin/pip", "list").stdout
+    follow(Path("env/bin/python").absolute())
+    assert Path("loans.onnx").is_file()
 
 
 def test_the_gitlab_job_installs_from_a_git_url(repository):

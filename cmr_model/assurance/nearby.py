@@ -25,6 +25,11 @@ class Attack:
     concepts: tuple[str, ...]  # those that the model then perceives
     tasks: tuple[str, ...]  # and those that it decides for
 
+    @property
+    def is_unchanged(self) -> bool:
+        """Whether the row fails as it is."""
+        return np.array_equal(self.original, self.attacked)
+
 
 @dataclass(frozen=True, eq=False)
 class Verdicts:

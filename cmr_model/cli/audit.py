@@ -32,11 +32,20 @@ _STATUS = {"not refuted": 0, "violated": 1, "unknown": 3}
 @bundle(
     "settings",
     many("--method methods", "NAME", f"{', '.join(METHODS)} or all. By default the model's own."),
-    one("--samples", "N", "How many inputs to search around.  [default: 20]", int),
-    one("--epsilon", "R", "How far to search.  [default: 0.1 × √features]", float),
-    one("--discrete-epsilon", "R", "How far to look for other rows of DATA.", float),
+    one("--samples", "N", "How many inputs to search around, up to a million.  [default: 20]", int),
+    one(
+        "--epsilon",
+        "R",
+        "How far to search. Radii and noise: 0.001 to a million.  [default: 0.1 × √features]",
+        float,
+    ),
+    one(
+        "--discrete-epsilon", "R", "For other rows.  [default: ε, or the median gap if more]", float
+    ),
     one("--noise", "SIGMA", "Of the Gaussian noise on each feature.  [default: 0.05]", float),
-    one("--calls", "N", "Explanations for one search.  [default: 200; lime: 40]", int),
+    one(
+        "--calls", "N", "Explanations for one search: 10 to 10,000.  [default: 200; lime: 40]", int
+    ),
     click.Option(["--black-box"], is_flag=True, help="Use Bayesian optimisation for every method."),
     one("--seed", "N", "Fixes the inputs sampled and the searches.  [default: 1]", int),
 )

@@ -74,7 +74,7 @@ _TRAINING = [
     _setting("prototypes", "Rules state all their examples share; off for plain tables."),
     _setting("inverse_frequency", "Weight the regulariser by inverse concept frequency."),
     _setting("predicted_concepts", "Train rules on predicted concepts instead of labels."),
-    _setting("reset_every", "Re-initialise the selector every so many epochs."),
+    _setting("reset_every", "Re-initialise the selector every N epochs, while N remain."),
     _setting("robust", "Train the encoder for proofs within this epsilon; pixels are 0 to 1."),
     _setting("mixed_precision", "For the encoder, in training only."),
 ]

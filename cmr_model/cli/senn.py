@@ -19,10 +19,22 @@ building = bundle(
     "senn_settings",
     one("--penalty", "LAMBDA", "SENN: weight of the gradient penalty.", float),
     one("--scaling", None, "SENN: how inputs are scaled.", click.Choice(["standard", "range"])),
-    one("--network", None, "SENN on images: the parametriser.", click.Choice(["lenet", "vgg"])),
+    one(
+        "--network",
+        None,
+        "SENN on images: from 16 x 16 lenet (default), from 32 x 32 vgg.",
+        click.Choice(["lenet", "vgg"]),
+    ),
     one("--learned-concepts", "N", "SENN on images: the size of the code.  [default: 10]", int),
-    one("--reconstruction", "W", "SENN on images: weight of the decoder's error.", float),
-    one("--sparsity", "XI", "SENN on images: weight of the code's L1 norm.", float),
+    one(
+        "--reconstruction",
+        "W",
+        "SENN on images: weight of the decoder's error.  [default: 1]",
+        float,
+    ),
+    one(
+        "--sparsity", "XI", "SENN on images: weight of the code's L1 norm.  [default: 2e-5]", float
+    ),
     one("--shift", "PIXELS", "SENN on images: move training images by up to this.", int),
     click.Option(["--mirror/--no-mirror"], default=None, help="SENN on images: flip half of them."),
 )

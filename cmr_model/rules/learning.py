@@ -147,7 +147,7 @@ class Learning:
 
     def _abstaining(self, counts: Floats, limits: Limits) -> list[lists.Rule]:
         """With no default, each class gets rules against all the rest. The most precise lead."""
-        classes, rules = counts.shape[1], list[tuple[float, lists.Rule]]()
+        classes, rules = counts.shape[1], list[lists.Rule]()
         banned = ~limits.usable(classes, self.concepts.shape[1])
         for done, k in enumerate(np.argsort(counts.sum(0), kind="stable").tolist()):
             own = [rule._replace(outcome=1) for rule in limits.start if rule.outcome == k]

@@ -3,8 +3,10 @@
     logits = output.weight relu(hidden.weight c + hidden.bias) + shortcut.weight c + output.bias
 
 The model computes this in float32, in an order that depends on the device. Here it is computed in
-float64, and each logit is given a bound on the model's rounding error. A rule may be selected when
-guards allow it, and no other that they allow beats it by more than their two bounds.
+float64, and each logit is given a bound on the model's rounding error: a sum of n products is off
+by at most nu / (1 - nu) times the sum of their sizes, where u is 2^-24, plus an allowance for
+underflow. A rule may be selected when guards allow it, and no other that they allow beats it by
+more than their two bounds.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""The examples of docs/guide/deploy.md and docs/figures.md, on real data."""
+"""The examples of docs/guide/requirements.md and docs/figures.md, on real data."""
 
 import subprocess
 import sys
@@ -135,5 +135,5 @@ def test_training_on_wins_back_some_of_what_a_repair_costs(compas, prop, tmp_pat
 def test_the_python_in_the_manual_runs(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     torch.manual_seed(0)
-    exec("\n".join(blocks(ROOT / "docs/guide/deploy.md", "python")), {})
+    exec("\n".join(blocks(ROOT / "docs/guide/requirements.md", "python")), {})
     assert "veto apple <- " in capsys.readouterr().out
