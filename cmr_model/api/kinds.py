@@ -51,7 +51,7 @@ KINDS = {
 def kind_named(name: object) -> Kind:
     """The entry of the table."""
     if not isinstance(name, str) or name not in KINDS:
-        raise InputError(f"there is no model of kind {name!r}", f"the kinds: {', '.join(KINDS)}")
+        raise InputError(f'there is no model of kind "{name}"', f"the kinds: {', '.join(KINDS)}")
     return KINDS[name]
 
 

@@ -27,17 +27,13 @@ class Frozen:
     def __init__(self, model: CMR) -> None:
         model.require_float32()
         self._plan, self._device = model.slots.guards.plan, model.device
-        self._values = [array.tobytes() for array in _arrays(model)]
+        self._values = _values(model)
         self._model, self.rules = model, export(model)
 
     def is_of(self, model: CMR) -> bool:
         """Whether the step from concept logits to decisions is still the same."""
         same = (model, model.device) == (self._model, self._device)
-        return (
-            same
-            and model.slots.guards.plan is self._plan
-            and [array.tobytes() for array in _arrays(model)] == self._values
-        )
+        return same and model.slots.guards.plan is self._plan and _values(model) == self._values
 
     @cached_property
     def roles(self) -> Any:
@@ -50,6 +46,14 @@ class Frozen:
     @cached_property
     def tail(self) -> "Tail":
         return Tail(self._model, Decider(self.rules))
+
+
+def _values(model: CMR) -> list[bytes]:
+    try:
+        return [array.tobytes() for array in _arrays(model)]
+    except TypeError:  # NumPy has no bfloat16.
+        model.require_float32()
+        raise
 
 
 def _arrays(model: CMR) -> Iterator[NDArray[Any]]:

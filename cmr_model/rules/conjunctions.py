@@ -72,7 +72,7 @@ class Conjunctions:
             # The way to a pure rule leads through impure ones, so the beam ranks by information.
             narrows = lost < 0.999 * parts[1].sum(1, keepdims=True)
             hopeful = np.flatnonzero(narrows & (lost > 1e-4) & (won - cost > max(best_net, 0)))
-            won, lost, cost = (np.take(part, hopeful) for part in (won, lost, cost))
+            won, lost, cost = won.take(hopeful), lost.take(hopeful), cost.take(hopeful)
             rank = (won - cost) * np.log(won / (won + lost) * (1 + losses / wins))
             children: dict[Conjunction, tuple[int, int]] = {}
             effects = set()

@@ -213,7 +213,11 @@ class Learning:
 
 
 def _frozen(task: Task) -> Task:
-    rules = (replace(rule, metadata={**rule.metadata, "frozen": True}) for rule in task.rules)
+    """To a network, every rule with a priority is a guard, whatever its metadata say."""
+    rules = []
+    for rule in task.rules:
+        role = {GUARD: "must"} if rule.priority > 0 else {}
+        rules.append(replace(rule, metadata={**role, **rule.metadata, "frozen": True}))
     return replace(task, rules=tuple(rules))
 
 

@@ -123,7 +123,7 @@ def search(
     rows, counts = sample(counts.T, seed)
     lesson = Lesson(concepts[rows], np.ascontiguousarray(counts.T), np.zeros(concepts.shape[1]))
     weights = np.ones(len(lesson.counts)) if costs is None else np.array(costs, float)
-    weights *= lesson.counts.sum() / max(weights @ lesson.counts.sum(1), 1e-300)
+    weights *= float(lesson.counts.sum()) / max(float(weights @ lesson.counts.sum(1)), 1e-300)
     searcher = _Searcher(
         _visible(columns, set(limits.hidden)),
         limits,

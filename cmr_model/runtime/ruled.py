@@ -106,7 +106,7 @@ class RuleModel(Model):
         return with_left_out(evaluation.evaluate(predictions, rows, self._rules, given), left_out)
 
     def _needed(self) -> set[str] | None:
-        if "schema" not in self.preprocessing or not self.history:
+        if not (self._concepts_given and "schema" in self.preprocessing and self.history):
             return None
         rules, proof = self._rules, self._current_proof()
         find = partial(self._find_needed, rules, proof)

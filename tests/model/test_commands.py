@@ -113,7 +113,8 @@ def test_predict_gives_concepts_rule_and_trace(command, run, tmp_path):
     (path := tmp_path / "new.csv").write_text("colour,round,soft,shiny\nred,1,0,0\nblue,1,0,1\n")
     output = command("predict", run, path, "--trace", tmp_path / "trace.csv")
     assert output.out.startswith("row 2: kind=apple: yes\n  concepts: colour=red, round\n  rule ")
-    assert ' fires: "kind=apple" <- "colour=red" & round\nrow 3: kind=apple: no\n' in output.out
+    assert ' fires: "kind=apple" <- "colour=red" & round\n' in output.out
+    assert "\nrow 3: kind=apple: no\n" in output.out
     assert "blue" in output.err
     trace = list(csv.DictReader((tmp_path / "trace.csv").read_text().splitlines()))
     assert [row[f"task:{TASK}"] for row in trace] == ["1", "0"]

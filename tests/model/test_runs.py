@@ -149,13 +149,13 @@ def test_a_run_is_overwritten_only_when_asked(run):
 @pytest.mark.parametrize(
     ("name", "change", "message"),
     [
-        ("manifest.json", lambda m: m.update(version=2), "upgrade cmr-verify"),
+        ("manifest.json", lambda m: m.update(version=3), "upgrade cmr-verify"),
         ("manifest.json", lambda m: m.update(format="other"), "not a cmr-run file"),
         ("manifest.json", lambda m: m.update(model="other"), 'kind "other"'),
         ("manifest.json", lambda m: m.update(weights_sha256="0"), "it has changed"),
         ("manifest.json", lambda m: m.pop("vocabulary"), "do not fit together"),
         ("manifest.json", lambda m: m.update(encoder={"name": "os"}), "not among the built-in"),
-        ("manifest.json", lambda m: m["vocabulary"].update(groups=[]), "not what the weights"),
+        ("manifest.json", lambda m: m["vocabulary"].update(groups=[]), "no longer reads inputs"),
         ("rulebook.json", lambda r: r["tasks"][0]["rules"].pop(), "not what the weights"),
         ("rulebook.json", lambda r: r["tasks"][1]["rules"][0].pop("negative"), "not what the"),
         ("rulebook.json", lambda r: r["selector"]["inputs"].pop(), "not what the weights"),

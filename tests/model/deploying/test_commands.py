@@ -72,10 +72,11 @@ def test_guards_by_hand_reach_the_proof_the_trace_and_the_reasons(command, run, 
     command("edit", run, "--add-from", rules, "--must", '"kind=apple" <- shiny', "--out", out)
     new.write_text("colour,round,soft,shiny\nred,1,1,1\nyellow,0,0,1\nyellow,0,0,0\n")
     path = prop('shiny -> ("kind=apple" <-> !soft)')
-    lines = command("predict", out, new, "--require", path, "--trace", trace).out.splitlines()
-    assert lines[2] == '  ruled out: veto [1] "kind=apple" <- soft & shiny'
-    assert ' fires: "kind=apple" <- shiny (priority ' in lines[5]
-    assert lines[8] == "  no rule of kind=apple fires"
+    said = command("predict", out, new, "--require", path, "--trace", trace).out
+    acted = [row.splitlines()[2] for row in said.split("\nrow ")]
+    assert acted[0] == '  ruled out: veto [1] "kind=apple" <- soft & shiny'
+    assert ' fires: "kind=apple" <- shiny (priority ' in acted[1]
+    assert acted[2] == '  !"kind=apple" because !"colour=green", !"colour=red", !shiny'
     assert conform(out / "rulebook.json", trace).ok
     assert load(out, require=path, selector="exact").proof.ok
     forbid = ["edit", out, "--forbid", "shiny", "--out", tmp_path / "forbidden"]

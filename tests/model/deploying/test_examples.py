@@ -132,8 +132,8 @@ def test_training_on_wins_back_some_of_what_a_repair_costs(compas, prop, tmp_pat
     assert costs[1] < costs[0]
 
 
-def test_the_python_in_the_manual_runs(tmp_path, monkeypatch, capsys):
+def test_the_python_in_the_manual_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     torch.manual_seed(0)
-    exec("\n".join(blocks(ROOT / "docs/guide/requirements.md", "python")), {})
-    assert "veto apple <- " in capsys.readouterr().out
+    exec("\n".join(blocks(ROOT / "docs/guide/requirements.md", "python")), names := {})
+    assert "soft" in names["model"].rulebook.task("apple").vetoes[0].positive

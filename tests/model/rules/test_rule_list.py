@@ -167,7 +167,7 @@ def test_what_needs_torch_gets_a_network_that_decides_alike(loans):
     model = train(loans, "loan")
     examples = model.read(loans)
     assert np.array_equal(model.module(examples.inputs).tasks, model.predict(examples).tasks)
-    assert measure_stability(model, examples, samples=2, methods=["input-x-gradient"]).to_json()
+    assert measure_stability(model, examples, samples=2).to_json()
     assert isinstance(train(loans, "loan", epochs=1), Reasoner)
 
 
