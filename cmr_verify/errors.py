@@ -12,6 +12,10 @@ class CmrError(Exception):
         self.message = message
         self.hint = hint
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """By its attributes, so that any kind comes back whole from another process."""
+        return Exception.__new__, (type(self), *self.args), vars(self)
+
     def __str__(self) -> str:
         return self._fact() + (f"\nhint: {self.hint}" if self.hint else "")
 

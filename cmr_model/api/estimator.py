@@ -27,7 +27,6 @@ from cmr_model.core.predictions import Predictions
 from cmr_model.rules.model import RuleListModel
 from cmr_model.rules.ranking import ranking
 from cmr_model.rules.table import to_search, with_used_cuts
-from cmr_model.runtime.enforcement import by_frequency
 from cmr_model.runtime.specification import Specification
 from cmr_model.tables.choices import Choices
 from cmr_model.tables.columns import Categorical, Valued
@@ -164,12 +163,14 @@ class CMRClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return pd.DataFrame(X).set_axis(self._columns, axis=1).reset_index(drop=True)
 
     def _table(self, frame: pd.DataFrame, y: "pd.Series[Any]") -> TrainingTable:
-        """Any column may be missing later, whether or not it is in these rows."""
+        """A complete column may be missing later, unless a blank could slip past a requirement."""
         given = {"positive": self.positive, "cut": self.cut, "categorical": self.categorical}
         choices = Choices(**Keywords({"target": y.name, **given}).take(Choices))
         choices = replace(choices, categorical=(*choices.categorical, str(y.name)))
         layout = Layout(not_missing=tuple(set(MISSING).intersection(map(str, y.unique())) - {""}))
         data = read_training(pd.concat([frame, y.map(str)], axis=1), choices, layout)
+        if self.enforce is not None:
+            return data
         columns = (
             replace(c, missing=True) if isinstance(c, Valued) and c.role == "concept" else c
             for c in data.schema.columns
@@ -196,20 +197,26 @@ class CMRClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         model = RuleListModel.for_problem(
             problem, rules=self.rules, seed=seed, hide=hide, cost=costs
         )
-        if problem.vocabulary.exclusive:
-            model.add_classes(by_frequency(problem.vocabulary, problem.train)[0])
+        model._add_label_classes(problem.train)
         if self.enforce is None:
             model.fit(problem.train)
         else:
             model.enforcement = model.enforce(self.enforce, problem.train)
             note(*model.enforcement.warnings)
         model._keep_cuts(with_used_cuts(data, wide, model._state.read()).schema)
+        if model.enforcement and model.enforcement.report.strict:
+            model.require(self.enforce)
         return model
 
     def _predictions(self, X: Any) -> Predictions:
         check_is_fitted(self)
         with _as_value_errors():
-            return self.model_.predict(self._frame(X, reset=False))
+            said = self.model_.predict(self._frame(X, reset=False))
+        failed = said.failed_assumptions or ()
+        if outside := [at for at, assumptions in enumerate(failed) if assumptions]:
+            names = some_of(dict.fromkeys(each.name for at in outside for each in failed[at]), 3)
+            note(f"no proof covers the rows at {some_of(outside, 5)}: it assumes {names}")
+        return said
 
     def _by_class(self, by_task: NDArray[Any]) -> NDArray[np.float64]:
         values = by_task.astype(float)

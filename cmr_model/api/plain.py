@@ -49,8 +49,7 @@ class PlainTable:
         data = self._data
         if self._wide.schema != data.schema:
             scout = RuleListModel.for_problem(self._searched, **settings)
-            if scout.vocabulary.exclusive:
-                scout.add_classes(scout.vocabulary.tasks[0])
+            scout._add_label_classes(self._searched.train)
             data = with_used_cuts(data, self._wide, scout.fit(self._searched.train)._state.read())
         parts = self._parts(data, list(self._rows))
         stored = {"schema": data.schema.to_json()}

@@ -18,7 +18,7 @@ from cmr_model.core.progress import EpochReport, Step
 from cmr_model.core.settings import OF_NETWORKS, Settings
 from cmr_model.core.vocabulary import names_of
 from cmr_model.rules.model import RuleListModel
-from cmr_model.runtime.enforcement import by_frequency, require_share
+from cmr_model.runtime.enforcement import require_share
 from cmr_model.runtime.model import Data
 from cmr_model.runtime.ruled import RuleModel
 from cmr_model.runtime.runs import checkpoints, predates_guards
@@ -107,7 +107,7 @@ def train(
         learner = kind.model.for_problem(problem, **settings)
         if isinstance(learner, RuleModel):
             if not unguarded and (source.data_dir is None or requirements.enforce or abstain):
-                _add_classes(learner, problem, abstain)
+                learner._add_label_classes(problem.train, abstain)
             edits.make(learner, problem.train)
         watching: dict[str, Any] = {
             "checkpoint_dir": destination.checkpoint_dir(),
@@ -141,14 +141,6 @@ def _kind_of_cmr(model: str, settings: dict[str, Any], plain: bool, resumed: boo
 def _of_a_search(settings: dict[str, Any]) -> dict[str, Any]:
     """The settings of the search that chooses a network's cuts."""
     return {name: settings[name] for name in ("seed", "cost") if name in settings}
-
-
-def _add_classes(model: RuleModel, problem: Problem[Any], abstain: bool) -> None:
-    """The classes of one label form a class set, whose default is the commonest."""
-    if problem.vocabulary.exclusive:
-        model.add_classes(None if abstain else by_frequency(problem.vocabulary, problem.train)[0])
-    elif abstain:
-        raise InputError("--abstain is for the classes of one target, and these tasks are not")
 
 
 def _require_suitable(kind: Kind, settings: dict[str, Any], about_rules: list[str]) -> None:

@@ -69,12 +69,13 @@ def predict(
     explains = has_rules(model) and (bool(fixed) or form != "csv" if reasons is None else reasons)
     writer = WRITERS[form](model, id_column, model._explainer(fixed) if explains else None)
     counts, traced, overrides = Counter[str](), [], {}
-    for part in parts(model, data, layout, deciding["held_out"], id_column, bool(trace)):
+    wanted = {"every_column": bool(trace), "every_row": form != "text"}
+    for part in parts(model, data, layout, deciding["held_out"], id_column, **wanted):
         said = None
         if part.rows is not None:
             overrides = overriding(part.rows, data, deciding)
             said = model.predict(part.rows, **overrides)
-            counts.update(_counted(said))
+            counts.update(_counted(said), unseen=len(part.rows.raw.unseen))
             traced += [(said, part.rows.raw)] * bool(trace)
         writer.write(part, said)
         counts["undecided"] += len(part.undecided)
@@ -103,7 +104,8 @@ def _conclude(model: Any, counts: Counter[str]) -> None:
         warn(*dict.fromkeys(note for result in model.proof.results for note in result.warnings))
     if counts["outside"]:
         fact = f"an assumption fails on {share('outside')} decisions"
-        warn(f"{fact}, and the proof says nothing of those")
+        unseen = "; a required column's unseen category counts as that" * bool(counts["unseen"])
+        warn(f"{fact}, and the proof says nothing of those{unseen}")
     if counts["flagged"]:
         warn(f"{share('flagged')} decisions are flagged as not safe")
     if counts["undecided"]:

@@ -9,10 +9,8 @@ from cmr_model.cmr.edits import roles_of
 from cmr_model.cmr.export import export
 from cmr_model.cmr.model import CMR
 from cmr_model.cmr.slots import FREE, Role
-from cmr_model.core.errors import note
-from cmr_model.runtime.rulebooks import body, changes, require_same_terms, with_tasks
+from cmr_model.runtime.rulebooks import BANNED, body, changes, require_same_terms, with_tasks
 from cmr_verify import InputError, Rule, Rulebook
-from cmr_verify.toolkit import some_of
 
 _MOST_NEW_SLOTS = 1000  # a task: an id is a position in the memory
 
@@ -39,7 +37,6 @@ def apply(model: CMR, rulebook: Rulebook, by_hand: bool = True) -> list[tuple[st
     for task, rule, roles in edited:
         _put(model, task, rule, roles, by_hand or not rule.never)
     slots.guards.take(whole)
-    _note_forbidden(model, whole, present)
     return changes(present, whole)
 
 
@@ -69,7 +66,9 @@ def _roles(model: CMR, task: int, rule: Rule) -> Tensor | None:
         forbidden = slots.forbidden[task, rule.id - 1].cpu().gather(1, roles[:, None])[:, 0]
         for column in forbidden.nonzero()[:1, 0].tolist():
             name, role = model.vocabulary.concepts[column], Role(int(roles[column])).name.lower()
-            raise InputError(f'"{name}" may not be {role} in rule {rule.id} of "{task_name}"')
+            raise InputError(
+                f'"{name}" may not be {role} in rule {rule.id} of "{task_name}"', BANNED
+            )
     return roles
 
 
@@ -88,14 +87,3 @@ def _put(model: CMR, task: int, rule: Rule, roles: Tensor | None, keep: bool) ->
         model.write(task, slot, roles)
     if new or len(model.selector.columns):  # one that reads no concepts cannot be aimed better
         model.selector.aim(task, slot, None if rule.never else roles)
-
-
-def _note_forbidden(model: CMR, rulebook: Rulebook, before: Rulebook) -> None:
-    """A guard may read what rules may not, since a specification can demand it."""
-    banned = model.slots.banned[:, :, : Role.IRRELEVANT].all(2).cpu()
-    found = set()
-    for row, task, old in zip(banned, rulebook.tasks, before.tasks, strict=True):
-        names = {rulebook.concepts[column] for column in row.nonzero()[:, 0].tolist()}
-        found |= names & task.concepts - old.concepts
-    if found:
-        note(f"a guard reads {some_of(rulebook.in_order(found))}, which is hidden or forbidden")

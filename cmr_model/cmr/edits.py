@@ -9,7 +9,7 @@ from torch import Tensor
 
 from cmr_model.cmr.model import CMR
 from cmr_model.cmr.slots import FREE, Role, demanded
-from cmr_model.runtime.rulebooks import with_tasks
+from cmr_model.runtime.rulebooks import BANNED, with_tasks
 from cmr_verify import InputError, Rule
 from cmr_verify.toolkit import some_of
 
@@ -43,7 +43,9 @@ def roles_of(model: CMR, task_name: str, rule: Rule) -> Tensor:
     if banned.any() and not rule.never:
         column = int(banned.nonzero()[0])
         role = Role(int(roles[column])).name.lower()
-        raise InputError(f'"{names.concepts[column]}" may not be {role} in rules of "{task_name}"')
+        raise InputError(
+            f'"{names.concepts[column]}" may not be {role} in rules of "{task_name}"', BANNED
+        )
     return roles
 
 

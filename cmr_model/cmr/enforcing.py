@@ -38,7 +38,8 @@ _MONOTONE = (
     "train a rule list on a table, with --selector rules"
 )
 _STEERING = {
-    "independent": "train with --hide for those concepts, or enforce rules_ignore",
+    "independent": "train with --hide for those concepts, or enforce rules_ignore; "
+    "no other requirement may name them",
     "increasing": _MONOTONE,
     "decreasing": _MONOTONE,
 }

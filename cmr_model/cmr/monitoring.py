@@ -9,6 +9,8 @@ from cmr_model.cmr.model import CMR
 from cmr_model.core.progress import Epoch, EpochReport, Step
 from cmr_model.training.examples import Batch, Examples
 from cmr_model.training.loop import in_order, seeded
+from cmr_model.training.storage import snapshot
+from cmr_verify import InputError
 
 
 def each_epoch(
@@ -26,7 +28,12 @@ def each_epoch(
             number, epoch = step.finished
             with seeded(0):
                 figures = _measure(model, examples)
+            before = model.slots.guards.plan, snapshot(model.slots)
             on_epoch(EpochReport(number, epoch.loss, *figures))
+            same = all(map(torch.equal, before[1].values(), snapshot(model.slots).values()))
+            if model.slots.guards.plan is not before[0] or not same:
+                hint = "an earlier epoch may be restored: edit between two calls of fit"
+                raise InputError("on_epoch cannot edit the rules", hint)
 
     return report
 

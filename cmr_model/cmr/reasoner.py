@@ -353,6 +353,7 @@ class Reasoner(RuleModel, Learner):
         enforcer = Enforcer(
             self.module, self._decide, specification, *parts, allow_dropping, on_step
         )
+        old = self._rules
         try:
             with fitting.undone_on_failure(self.module):
                 outcome, epochs = enforcer.run(measured, None if history else fit)
@@ -361,6 +362,7 @@ class Reasoner(RuleModel, Learner):
             self.history = history
             raise
         self.history += epochs
+        self._note_barred(old)
         if history:
             self._note_contradictions(parts[0])
         return outcome
@@ -374,8 +376,11 @@ class Reasoner(RuleModel, Learner):
         """
         self._require_trained()
         edited = rulebook if isinstance(rulebook, Rulebook) else Rulebook.load(rulebook)
+        old = self._rules
         with seeded(self.module.settings.seed, self.module.slots.capacity):
-            return applying.apply(self.module, edited)
+            changed = applying.apply(self.module, edited)
+        self._note_barred(old)
+        return changed
 
     def _take(self, rulebook: Rulebook) -> None:
         with seeded(self.module.settings.seed, self.module.slots.capacity):

@@ -3,7 +3,7 @@
 import warnings
 from typing import Self
 
-from cmr_verify import CmrError, Report
+from cmr_verify import CmrError, Report, Result
 from cmr_verify.toolkit import some_of
 
 
@@ -25,7 +25,17 @@ class RequirementError(CmrError):
             for result in report.results
             if result.vacuous or result.verdict != "holds"
         ]
-        return cls(f"the model is not proved: {some_of(failures)}", report=report)
+        hints = (_hint(result) for result in report.results)
+        hint = "; ".join(dict.fromkeys(filter(None, hints))) or None
+        return cls(f"the model is not proved: {some_of(failures)}", hint, report)
+
+
+def _hint(result: Result) -> str | None:
+    if result.vacuous:
+        return "if a premise is meant to be impossible, write a -> b as !a | b"
+    if result.cause == "rules" and getattr(result.instance, "op", None) == "independent":
+        return "a rule or a guard reads those concepts: no other requirement may name them"
+    return None
 
 
 class Note(UserWarning):

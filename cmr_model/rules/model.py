@@ -28,6 +28,7 @@ from cmr_model.runtime import runs
 from cmr_model.runtime.costs import mistake_costs, named_by_task
 from cmr_model.runtime.enforcement import (
     Enforcement,
+    as_saved,
     by_frequency,
     constant_tasks,
     measuring,
@@ -185,7 +186,7 @@ class RuleListModel(RuleModel):
             accuracy(self._decided(after, measured).tasks, measured, exclusive),
             report,
             word,
-            guards.all if after is not before else (),
+            as_saved(guards.all, before.rules, after.rules) if after is not before else (),
             hidden,
             (*guards.warnings, *constant_tasks(self._decided(after, samples), samples)),
         ).within(max_accuracy_loss)
@@ -364,7 +365,9 @@ class RuleListModel(RuleModel):
         self._require_trained()
         edited = rulebook if isinstance(rulebook, Rulebook) else Rulebook.load(rulebook)
         require_same_terms(replace(edited, selector=None), self._rules)
-        changed, self._state = changes(self._rules, edited), self._state.taking(edited)
+        old = self._rules
+        changed, self._state = changes(old, edited), self._state.taking(edited)
+        self._note_barred(old)
         if changes(edited, self._rules):
             note("rules that left a choice now have priorities of their own, in their order")
         return changed

@@ -24,7 +24,7 @@ from cmr_model.rules.ranking import (
     with_ranking,
 )
 from cmr_model.runtime.deciding import Decider
-from cmr_model.runtime.rulebooks import GUARD, can_fire, with_tasks
+from cmr_model.runtime.rulebooks import BANNED, GUARD, can_fire, with_tasks
 from cmr_verify import InputError, Rule, Rulebook
 from cmr_verify.toolkit import sha256, some_of
 
@@ -232,7 +232,7 @@ class State:
     def _require_allowed(self, name: str, rule: Rule) -> None:
         for task, concept, role in sorted(self.bans):
             if task == name and not rule.never and _role(concept, rule) == role:
-                raise InputError(f'"{concept}" may not be {role} in rules of "{name}"')
+                raise InputError(f'"{concept}" may not be {role} in rules of "{name}"', BANNED)
 
     # Storage
 

@@ -1,6 +1,6 @@
 """What meeting a specification took and cost."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -11,8 +11,10 @@ from cmr_model.core.predictions import Predictions
 from cmr_model.core.problem import Part
 from cmr_model.core.samples import Labelled
 from cmr_model.core.vocabulary import Vocabulary
-from cmr_verify import Edit, Guard, InputError, Report
+from cmr_verify import Edit, Guard, InputError, Report, Rulebook
 from cmr_verify.toolkit import some_of
+
+_IDLE = "--strict and --require refuse a vacuous statement: if it is meant, write a -> b as !a | b"
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,8 @@ class Enforcement:
     def warnings(self) -> list[str]:
         """What the user should know, although the model passes."""
         checked = (text for each in self.report.results for text in each.warnings)
-        return list(dict.fromkeys([*self.notes, *checked]))
+        idle = [] if self.report.strict else [_IDLE]
+        return list(dict.fromkeys([*self.notes, *checked, *idle]))
 
     def within(self, limit: float | None) -> Self:
         """Raise if more than this share of accuracy was lost."""
@@ -66,6 +69,23 @@ def constant_tasks(said: Predictions, examples: Labelled) -> Iterator[str]:
         if values.all() == values.any() and (label == 0).any() and (label == 1).any():
             value = "true" if values[0] else "false"
             yield f'"{name}" is left constant: it is {value} on every training row'
+
+
+def as_saved(planned: Iterable[Guard], before: Rulebook, after: Rulebook) -> tuple[Guard, ...]:
+    """Those of the planned guards that stayed, and any more that a statement came to need."""
+
+    def key(guard: Guard) -> object:
+        return guard.kind, guard.task, frozenset(guard.positive), frozenset(guard.negative)
+
+    def guards(rulebook: Rulebook) -> Iterator[Guard]:
+        for task in rulebook.tasks:
+            for rule in (*task.vetoes, *(r for r in task.rules if r.priority and not r.never)):
+                yield Guard(task.name, rule.positive, rule.negative, rule.metadata, rule.priority)
+
+    saved = {key(guard): guard for guard in guards(after)}
+    stayed = [guard for guard in planned if saved.pop(key(guard), None)]
+    old = {key(guard) for guard in guards(before) if "property" in guard.metadata}
+    return *stayed, *(g for k, g in saved.items() if "property" in g.metadata and k not in old)
 
 
 def require_share(limit: float | None) -> None:

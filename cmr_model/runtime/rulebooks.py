@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from cmr_verify import ClassSet, Group, InputError, Rule, Rulebook, Task
 from cmr_verify.toolkit import some_of
 
+BANNED = "it is hidden or forbidden: by --hide, --forbid, or a property that was enforced"
 GUARD = "guard"  # in the metadata of a rule that is one: must, default or last resort
 
 

@@ -19,7 +19,7 @@ from cmr_model.core.progress import Step
 from cmr_model.core.samples import Labelled, Raw
 from cmr_model.core.vocabulary import names_of
 from cmr_model.runtime import rulebooks, runs
-from cmr_model.runtime.enforcement import Enforcement
+from cmr_model.runtime.enforcement import Enforcement, by_frequency
 from cmr_model.runtime.model import Model, with_left_out
 from cmr_model.runtime.proofs import Paths, Proof
 from cmr_model.runtime.reasons import Explainer, Reason
@@ -61,6 +61,7 @@ class RuleModel(Model):
         `[rows, concepts]` with NaN where the prediction stands. The rest of a group follows suit.
         """
         self._require_trained()
+        rules = self._proof and self._rules
         proof = self._current_proof()
         rows = self._records(inputs) or self._rows(inputs, labelled=False)[0]
         raw = getattr(rows, "raw", _NO_RAW)
@@ -68,6 +69,8 @@ class RuleModel(Model):
         predictions = self._decide(rows, set_concepts)
         if not proof:
             return predictions
+        if self._rules is not rules:  # Another thread has edited the model since that proof.
+            return self.predict(rows, set_concepts)
         if set_concepts is not None or not self._concepts_given:  # the numbers did not decide
             raw = Raw({}, raw.unseen, raw.unread)
         predictions = proof.flag(predictions, raw)
@@ -251,13 +254,15 @@ class RuleModel(Model):
     def veto(self, text: str) -> int:
         """Make a task false wherever a body is true: `go <- pedestrian`. Returns the veto's id."""
         task, veto = self._guard(text)
-        self._take(rulebooks.with_veto(self._rules, task, veto))
+        self._take(rulebooks.with_veto(old := self._rules, task, veto))
+        self._note_barred(old)
         return self._rules.task(task).vetoes[-1].id
 
     def must(self, text: str) -> int:
         """Make a task true wherever a body is and no veto: `stop <- red`. Returns the rule's id."""
         task, rule = self._guard(text)
-        self._take(rulebooks.with_must(self._rules, task, rule))
+        self._take(rulebooks.with_must(old := self._rules, task, rule))
+        self._note_barred(old)
         return max(rule.id for rule in self._rules.task(task).rules if not rule.never)
 
     def add_classes(self, default: str | None, tasks: Iterable[str] | None = None) -> None:
@@ -272,6 +277,16 @@ class RuleModel(Model):
             title += "'"
         self._take(rulebooks.with_classes(self._rules, title, names, default))
 
+    def _add_label_classes(self, examples: Labelled, abstain: bool = False) -> None:
+        """The classes of each label form a class set, whose default is the commonest."""
+        names, stored = self.vocabulary, self.preprocessing.get("schema")
+        sets = Schema.from_json(stored).class_sets if stored else [names.tasks] * names.exclusive
+        if abstain and not sets:
+            raise InputError("--abstain is for the classes of one target, and these tasks are not")
+        for tasks in sets:
+            default = next(task for task in by_frequency(names, examples) if task in tasks)
+            self.add_classes(None if abstain else default, tasks)
+
     def _guard(self, text: str) -> tuple[str, Rule]:
         task, rule = parse_rule(text)
         self.vocabulary.task(task)
@@ -281,11 +296,29 @@ class RuleModel(Model):
             raise InputError("a rule of priority below 0 is added by `apply`, with its class set")
         if not rulebooks.can_fire(rule, self._rules):
             raise InputError(f"the guard {text} is true of no input, and would do nothing")
+        unit = self._rules.unit_of[self._rules.task(task).name]
+        sources = (r.metadata.get("property") for t in unit for r in t.rules if r.priority > 0)
+        if enforced := dict.fromkeys(filter(None, sources)):
+            note(f"this guard may overrule those for {some_of(enforced, 3)}: check again")
         return task, rule
 
     @abstractmethod
     def _take(self, rulebook: Rulebook) -> None:
         """Have `_rules` with guards added, trained or not. New rules may get other ids."""
+
+    def _note_barred(self, old: Rulebook) -> None:
+        """A guard may read what rules may not, since a specification can demand it."""
+        rulebook, found = self._rules, set[str]()
+        for task in rulebook.tasks:
+            musts = (rule for rule in task.rules if rule.priority and self._is_policy(rule))
+            read = {
+                name for each in (*task.vetoes, *musts) for name in each.positive + each.negative
+            }
+            if new := read - old.task(task.name).concepts:
+                free = zip(rulebook.concepts, self._unrestricted(task.name), strict=True)
+                found.update(name for name, usable in free if name in new and not usable)
+        if found:
+            note(f"a guard reads {some_of(rulebook.in_order(found))}, which is hidden or forbidden")
 
     def _is_policy(self, rule: Rule) -> bool:
         """Whether a rule of priority above 0 was given, and not learned."""

@@ -18,9 +18,11 @@ from cmr_verify.toolkit import (
     Options,
     PropertyFile,
     Scope,
+    Statement,
     build_guards,
     load_properties,
     operands,
+    premise,
     read_text,
     read_threshold,
     run_check,
@@ -50,8 +52,14 @@ class Specification:
         return [load_properties(path, rulebook) for path in self.paths]
 
     def check(self, rulebook: Rulebook) -> Report:
-        """Strictly, and with a free selector."""
-        return run_check(rulebook, self.files(rulebook), Options(strict=True, timeout=self.timeout))
+        """With a free selector. Only a premise about tasks may be left impossible, by learning."""
+        files = self.files(rulebook)
+        report = run_check(rulebook, files, Options(strict=True, timeout=self.timeout))
+        checks = (each for file in files for each in file.checks)
+        idle = [each for each, result in zip(checks, report.results, strict=True) if result.vacuous]
+        if idle and all(_supposes_tasks(each, rulebook) for each in idle):
+            return replace(report, strict=False)
+        return report
 
     def cuts(self, names: Vocabulary) -> dict[str, set[Cut]]:
         """The thresholds that it uses of each number. Those of the vocabulary are provisional."""
@@ -106,6 +114,12 @@ class Specification:
             for each in guards.all
         )
         return with_last_resorts(replace(guards, all=marked).added_to(rulebook)), guards
+
+
+def _supposes_tasks(statement: Statement, rulebook: Rulebook) -> bool:
+    refined = rulebook.with_thresholds(statement.thresholds)
+    premises = map(premise, statement.instances.formulas)
+    return not statement.relates_two_inputs and bool(Scope(list(premises), refined).outputs)
 
 
 def _with_ids(rulebook: Rulebook) -> Rulebook:

@@ -33,8 +33,12 @@ def parts(
     held_out: bool,
     id_column: str | None,
     every_column: bool,
+    every_row: bool,
 ) -> Iterator[Part]:
-    """Only a table comes in several. Unless `every_column`, it is read as far as decisions need."""
+    """Only a table comes in several. Unless `every_column`, it is read as far as decisions need.
+
+    Unless `every_row` is wanted, a fault in all the first rows is raised.
+    """
     layout = Layout(**options)
     if held_out or data.is_dir() or holds_arrays(data):
         rows = sources.chosen(model, data, options, held_out)[0]
@@ -52,7 +56,7 @@ def parts(
             with on_device(model._device):
                 samples, notes, undecided = files.load_decidable(*reading, spare=every_column)
         except BadCells as error:  # Of every row, which at the start is a fault of the file.
-            if not at:
+            if not (at or every_row):
                 raise
             yield Part(None, error.causes, known)
             continue

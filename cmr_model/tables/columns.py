@@ -19,7 +19,7 @@ from cmr_model.core.embedding import BadImage, Embedder, Medium, pretrained
 from cmr_model.tables.cells import Mask
 from cmr_model.tables.decimals import Quantities, read_numbers
 from cmr_model.tables.table import Table
-from cmr_model.tables.values import identity, label_value, plain, spelling, truth
+from cmr_model.tables.values import identity, label_value, plain, spelling, spelt_out, truth
 from cmr_verify import Group, InputError
 from cmr_verify.toolkit import Cut, missing_name, read_threshold, value_name
 
@@ -142,6 +142,8 @@ class Categorical(Valued):
         Failing that, a class is the only one that stands for the same number or truth value.
         """
         alike = self._by_identity.get(identity(cell), [])
+        if not alike and (word := spelt_out(cell, self.values)):
+            return word
         if not alike and self.role == "target" and (number := label_value(cell)) is not None:
             alike = [value for value in self.values if label_value(value) == number]
         same = (value for value in (cell, spelling(cell)) if value in alike)

@@ -38,7 +38,7 @@ class Quantities:
 
         Rounding keeps order, so only a cell that has the same float as a cut needs its digits read.
         """
-        numbers, notes = self.of_texts.copy(), []
+        numbers, notes, printed = self.of_texts.copy(), [], []
         tied = np.flatnonzero(np.isin(numbers, [float(cut.value) for cut in cuts]))
         texts = dict(zip(tied.tolist(), self.cells.texts.at(tied), strict=True))
         reached = np.empty((len(cuts), len(self.cells.codes)), bool)
@@ -52,13 +52,13 @@ class Quantities:
                     numbers[at] = np.nextafter(limit, np.inf * (1 if meant > cut.value else -1))
                 passes[at] = cut.reached(meant)
                 if passes[at] != cut.reached(written):
-                    notes.append(
+                    printed.append(
                         f'column "{self.name}": {texts[at]} is read as {plain(limit)}, '
                         "which a program prints that way"
                     )
             notes += self._widened(cut, passes)
             reached[column] = self.cells.spread(passes, False)
-        return reached.T, self.cells.spread(numbers, np.nan), notes
+        return reached.T, self.cells.spread(numbers, np.nan), printed[:1] + notes
 
     def _widened(self, cut: Cut, passes: Mask) -> list[str]:
         """A warning where a cell is the cut in float32, and so lands on its other side.

@@ -11,7 +11,16 @@ from cmr_model.tables.decimals import read_numbers
 from cmr_model.tables.header import UNNAMED
 from cmr_model.tables.quantiles import FEW_VALUES, quantile_cuts
 from cmr_model.tables.table import Table
-from cmr_model.tables.values import CODE, identity, label_value, readings, spelling, truth
+from cmr_model.tables.values import (
+    CODE,
+    identity,
+    label_value,
+    look,
+    readings,
+    spelling,
+    spelt_out,
+    truth,
+)
 from cmr_verify import InputError
 from cmr_verify.toolkit import Cut, some_of
 
@@ -92,7 +101,8 @@ class Guess:
             )
         values = self._categories() if self.categorical else self._classes()
         if len(values) < 2:
-            raise InputError(f'the target "{name}" needs two values, and has {list(values)}')
+            hint = "--missing applies to the target too" if self.table.layout.missing else None
+            raise InputError(f'the target "{name}" needs two values, and has {list(values)}', hint)
         if positive is None:
             return Categorical(name, "target", values=values)
         # The task is named as the user typed it, however the file spells that class.
@@ -174,8 +184,9 @@ class Guess:
             cause = "a category cannot hold a control character, such as a terminal's colour code"
             raise self.table.fault(self.name, bad, cause, "remove it")
         spellings: dict[str, Counter[str]] = {}
-        for cell, count in sorted(self.cells.tally().items()):
-            spellings.setdefault(identity(cell), Counter())[spelling(cell)] += count
+        for cell, count in sorted((tally := self.cells.tally()).items()):
+            if self.categorical or not spelt_out(cell, tally):
+                spellings.setdefault(identity(cell), Counter())[spelling(cell)] += count
         if len(spellings) > MAX_CATEGORIES and not self.categorical:
             raise InputError(
                 f'{self.table.name}, column "{self.name}": its {len(spellings):,} categories are '
@@ -187,7 +198,18 @@ class Guess:
             values = [value for counts in spellings.values() for value in counts]
             if alike := [" and ".join(counts) for counts in spellings.values() if len(counts) > 1]:
                 self.notes.append(f'--categorical "{self.name}" keeps apart {some_of(alike, 3)}')
+        else:
+            self._doubt_categories(values)
         return tuple(sorted(values, key=lambda v: (readings(v).get(".", np.inf), identity(v))))
+
+    def _doubt_categories(self, values: list[str]) -> None:
+        """A requirement about one spelling would miss the rows that have the other."""
+        truths = None not in map(truth, values) and not all(map(str.isalpha, values))
+        looks: dict[object, list[str]] = {}
+        for value in values:
+            looks.setdefault(truth(value) if truths else look(value), []).append(repr(value))
+        if alike := [" and ".join(same) for same in looks.values() if len(same) > 1]:
+            self._note(f"keeps apart {some_of(alike, 3)}; if they mean the same, spell them alike")
 
     def _share(self, pattern: re.Pattern[str]) -> float:
         return self.cells.share(self.cells.texts.shaped(pattern.fullmatch))
@@ -197,9 +219,12 @@ class Guess:
 
 
 def _is_boolean(cells: Cells) -> bool:
-    """Letters count only as the pairs y/n and t/f: otherwise they are codes."""
+    """Letters count only as the pairs y/n and t/f, or beside their words: else they are codes."""
     distinct = cells.tally()
     if any(truth(cell) is None for cell in distinct):
         return False
     letters = {cell.casefold() for cell in distinct if len(cell) == 1 and cell.isalpha()}
-    return letters in (set(), {"y", "n"}, {"t", "f"})
+    words = {cell[0].casefold() for cell in distinct if len(cell) > 1}
+    return letters <= words or any(
+        s in ({"y", "n"}, {"t", "f"}) for s in (letters, letters | words)
+    )

@@ -76,6 +76,12 @@ class Schema:
         targets = self.labels("target")
         return len(targets) == 1 and isinstance(targets[0], Categorical) and len(self.tasks) > 1
 
+    @property
+    def class_sets(self) -> list[tuple[str, ...]]:
+        """The tasks of each target that has classes."""
+        targets = self.labels("target")
+        return [c.names for c in targets if isinstance(c, Categorical) and len(c.names) > 1]
+
     def with_cuts(
         self, cuts: Mapping[str, Iterable[Cut | float | str]], *, keep: bool = False
     ) -> Self:

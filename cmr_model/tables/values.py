@@ -2,9 +2,10 @@
 
 import math
 import re
+from collections.abc import Iterable
 from decimal import Decimal
 from itertools import pairwise
-from unicodedata import normalize
+from unicodedata import category, normalize
 
 import numpy as np
 
@@ -41,12 +42,18 @@ def exactly(cell: str, near: float) -> Decimal:
 
 
 def _digits(cell: str) -> dict[str, str]:
-    text = normalize("NFKC", cell).replace("−", "-")
+    text = _normal(cell).replace("−", "-")
     return {
         mark: re.sub(rf"[^-+\deE{mark}]", "", text).replace(mark, ".")
         for mark, pattern in _NUMBERS.items()
         if pattern.fullmatch(text)
     }
+
+
+def _normal(cell: str) -> str:
+    """With plain forms of wide digits, odd spaces and the like. But 10⁴ is not 104."""
+    raised = not cell.isascii() and any(c.isdigit() and not c.isdecimal() for c in cell)
+    return cell if raised and not cell[0].isalpha() else normalize("NFKC", cell)
 
 
 def plain(number: float) -> str:
@@ -65,7 +72,7 @@ def spelling(cell: str) -> str:
 
 def identity(cell: str) -> str:
     """Equal for two spellings of one category. Case counts in a single letter, and as in `mW`."""
-    text = normalize("NFKC", spelling(cell[1:] if _PLUS.fullmatch(cell) else cell))
+    text = _normal(spelling(cell[1:] if _PLUS.fullmatch(cell) else cell))
     text = text.removesuffix(".")
     if text.casefold() in _TRUTHS:
         return str(int(_TRUTHS[text.casefold()]))
@@ -76,6 +83,19 @@ def identity(cell: str) -> str:
 def truth(cell: str) -> bool | None:
     """The truth value that a cell spells, if any."""
     return (_TRUTHS | _LETTERS).get(identity(cell).casefold())
+
+
+def spelt_out(cell: str, values: Iterable[str]) -> str | None:
+    """The `yes`, `no`, `true` or `false` among these values for which a letter stands, if any."""
+    if (letter := cell.casefold()) not in _LETTERS:
+        return None
+    return next((v for v in values if v.casefold() in _TRUTHS and v[0].casefold() == letter), None)
+
+
+def look(value: str) -> str:
+    """Equal for categories that a reader would take for one, such as `a-b` and `A b`."""
+    visible = "".join(character for character in value if category(character) != "Cf")
+    return identity(re.sub(r"(?<=[^\W\d_])[-_ ]+(?=[^\W\d_])", " ", visible.strip()))
 
 
 def label_value(cell: str) -> float | None:

@@ -31,7 +31,14 @@ def compare(old: Rulebook, new: Rulebook, deadline: Deadline) -> Diff:
     """The differences, and what a comparison of rulebooks leaves open."""
     named = [key for key in _WEIGHTS if key in old.metadata and key in new.metadata]
     weights_differ = any(old.metadata[key] != new.metadata[key] for key in named)
-    return Diff(tuple(differences(old, new, deadline)), _NOT_COMPARED, weights_differ)
+    found = differences(with_cuts_of(old, new), with_cuts_of(new, old), deadline)
+    return Diff(tuple(found), _NOT_COMPARED, weights_differ)
+
+
+def with_cuts_of(rulebook: Rulebook, other: Rulebook) -> Rulebook:
+    """A number that both have is one number, wherever each of them cuts it."""
+    shared = (number for name, number in other.numbers.items() if name in rulebook.numbers)
+    return rulebook.with_thresholds(cut for number in shared for cut in number.cuts)
 
 
 def differences(old: Rulebook, new: Rulebook, deadline: Deadline) -> Iterator[Difference]:
@@ -83,7 +90,7 @@ class _Way:
         if found := self._example(_solver(self._one.valid), self._one.valid, ~self._other.valid):
             _confirm(book.admits(found.true) and not other.admits(found.true))
             yield Difference(self._possible, None, None, found.concepts, found.essential)
-        if hidden := _hidden(other).intersection(book.concepts) - _hidden(book):
+        if hidden := _hidden(other).intersection(book.concepts) - _hidden(book) - book.added:
             yield Difference(self._possible, reads=tuple(other.in_order(hidden)))
 
     def of_task(self, name: str, value: bool) -> Iterator[Difference]:
@@ -175,7 +182,8 @@ def _breaches(allowing: Allowing, classes: ClassSet) -> tuple[Formula, Formula]:
 
 def _hidden(rulebook: Rulebook) -> set[str]:
     inputs = rulebook.selector.inputs if rulebook.selector else None
-    return set(rulebook.concepts).difference(inputs) if isinstance(inputs, tuple) else set()
+    own = set(rulebook.concepts) - rulebook.added
+    return own.difference(inputs) if isinstance(inputs, tuple) else set()
 
 
 def _giving(rulebook: Rulebook, name: str, value: bool, true: AbstractSet[str]) -> list[int]:

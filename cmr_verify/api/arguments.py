@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, cast
 
 from cmr_verify.deadline import Deadline
 from cmr_verify.errors import InputError
@@ -66,6 +66,9 @@ def trace_of(rows: TraceLike | None, rulebook: Rulebook) -> Trace | None:
     if rows is None or isinstance(rows, Trace):
         return rows
     if hasattr(rows, "columns") and hasattr(rows, "to_csv"):
+        rows = cast(Any, rows)
+        for at in rows.isna().all(axis=1).to_numpy().nonzero()[0][:1]:
+            raise InputError(f"<DataFrame>:{at + 2}: the row is empty")
         return parse_trace(rows.to_csv(index=False).encode(), "<DataFrame>", rulebook)
     return read_trace(path_of(rows, "a trace file or a DataFrame"), rulebook)
 

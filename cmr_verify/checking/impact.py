@@ -1,12 +1,16 @@
 """How much a violation matters on real rows."""
 
+from decimal import Decimal
+from functools import cache
+from math import isnan
+
 from cmr_verify.checking.questions import Question
 from cmr_verify.checking.results import Impact, Row
 from cmr_verify.deadline import Deadline
 from cmr_verify.engines.base import Unsat
 from cmr_verify.engines.batching import batched_goals
 from cmr_verify.engines.sat import SlicedSolver
-from cmr_verify.logic.formula import conjunction, disjunction, literal
+from cmr_verify.logic.formula import Formula, conjunction, disjunction, literal
 from cmr_verify.logic.ranges import somewhere
 from cmr_verify.logic.scope import Scope
 from cmr_verify.logic.tables import lowest_bit, pack, unpack
@@ -23,20 +27,32 @@ def impact(question: Question, trace: Trace, deadline: Deadline) -> Impact:
     scope, inputs = Scope([broken, *assumptions], rulebook), trace.inputs(rulebook)
     concepts, valid = rulebook.in_order(scope.concepts - rulebook.added), inputs.valid()
     solver = SlicedSolver(rulebook, [*assumptions, broken], deadline)
-    touched: dict[frozenset[str], bool] = {}
+    compared = {
+        name: (cut, trace.numbers[number.name])
+        for number in rulebook.numbers.values()
+        for name, cut in number.cuts.items()
+        if number.name in trace.numbers and name in rulebook.added & scope.concepts
+    }
 
-    def can_touch(row: frozenset[str]) -> bool:
-        part = row.intersection(scope.concepts)
-        if part not in touched:
-            deadline.check()
-            facts = [literal(concept, concept in part) for concept in concepts]
-            touched[part] = not isinstance(solver.solve(facts, deadline), Unsat)
-        return touched[part]
+    @cache
+    def can_break(true: frozenset[str], placed: tuple[Formula, ...]) -> bool:
+        deadline.check()
+        facts = [literal(concept, concept in true) for concept in concepts]
+        return not isinstance(solver.solve([*facts, *placed], deadline), Unsat)
 
-    possible = pack(
-        ok and can_touch(row) for row, ok in zip(trace.rows, unpack(valid, len(trace)), strict=True)
-    )
+    def can_touch(at: int) -> bool:
+        placed = (
+            literal(name, cut.reached(Decimal(str(numbers[at]))))
+            for name, (cut, numbers) in compared.items()
+            if not isnan(numbers[at])
+        )
+        return can_break(trace.rows[at].intersection(scope.concepts), tuple(placed))
+
+    possible = pack(ok and can_touch(at) for at, ok in enumerate(unpack(valid, len(trace))))
     actual = breaking_rows(question, trace)
+    goal = conjunction([broken, *assumptions])
+    if actual and actual & somewhere(~goal, inputs, trace.chosen, trace.numbers):
+        actual = None  # It depends on a number that the trace does not give.
     example = None
     if shown := actual or possible:
         index = lowest_bit(shown)

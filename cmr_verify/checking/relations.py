@@ -6,9 +6,11 @@ from dataclasses import replace
 from cmr_verify.checking.assumptions import EngineMaker
 from cmr_verify.checking.pairing import concept_part
 from cmr_verify.checking.questions import Question, nothing_to_compare, questions
-from cmr_verify.checking.results import Result, Witness
+from cmr_verify.checking.results import Cause, Result, Witness
 from cmr_verify.checking.witnesses import near_tie, replay
 from cmr_verify.deadline import Deadline
+from cmr_verify.encoding.theory import rule_body
+from cmr_verify.engines.base import Unsat
 from cmr_verify.errors import InternalError, UnknownError
 from cmr_verify.language.properties import Statement
 from cmr_verify.logic.evaluate import conforms, evaluate
@@ -116,13 +118,21 @@ def judge_relation(
         if decision is not None:
             replay(engine, ~claim, decision)
             one, other = _inputs(relation, question, decision, theory, assumed)
+            cause: Cause = "rules"
+            if not _told_apart(one, other, theory):  # The rules may tell another pair apart.
+                answer = engine.solve([~claim, _bodies_differ(question)], deadline)
+                if isinstance(answer, Decision):
+                    replay(engine, ~claim, decision := answer)
+                    one, other = _inputs(relation, question, decision, theory, assumed)
+                else:
+                    cause = "selector" if isinstance(answer, Unsat) else None
             result = replace(
                 result,
                 verdict="violated",
                 bindings=statement.instances.bindings(member),
                 instance=relation,
                 witness=replace(Witness.of(one, theory), other=Witness.of(other, theory)),
-                cause="rules" if _told_apart(one, other, theory) else "selector",
+                cause=cause,
             )
             return result.warned(*near_tie(engine, decision))
     result = replace(result, verdict="holds")
@@ -163,6 +173,22 @@ def _inputs(
     ):
         raise InternalError(f"a witness of {relation} does not replay on the rulebook")
     return one, other
+
+
+def _bodies_differ(question: Question) -> Formula:
+    """`_told_apart` as a formula."""
+    book = question.rulebook
+
+    def bodies(name: str) -> list[Formula]:
+        task = book.task(name)
+        return [rule_body(concept_part(rule, book)) for rule in task.rules + task.vetoes]
+
+    return disjunction(
+        one ^ other
+        for twin, copy in question.copies.items()
+        for one, other in zip(bodies(copy.task), bodies(twin), strict=True)
+        if one != other
+    )
 
 
 def _told_apart(one: Decision, other: Decision, theory: Rulebook) -> bool:

@@ -14,16 +14,24 @@ from cmr_verify.reports.words import counted
 @common.rulebook_argument
 @click.argument("trace_path", metavar="TRACE", type=common.PATH)
 @common.properties_argument
+@common.formula_option
 @common.groups_option
 @common.format_option
 def command(
-    rulebook_path: str, trace_path: str, properties: tuple[str, ...], groups: bool, form: str
+    rulebook_path: str,
+    trace_path: str,
+    properties: tuple[str, ...],
+    formulas: tuple[str, ...],
+    groups: bool,
+    form: str,
 ) -> int:
     """Check recorded decisions against the theory, the assumptions and the properties.
 
     Exit status: 0 every row conforms, 1 some do not, 2 bad input.
     """
-    result = conform(common.load_rulebook(rulebook_path), trace_path, properties, groups=groups)
+    rulebook = common.load_rulebook(rulebook_path)
+    files = common.read_properties(rulebook, (), formulas)
+    result = conform(rulebook, trace_path, *properties, *files, groups=groups)
     lines = [
         f"{problem}: {counted(len(rows), 'row')}, at line {some_of(rows)}"
         for problem, rows in result.deviations

@@ -25,11 +25,13 @@ def command(old_path: str, new_path: str, groups: bool, form: str, timeout: floa
 
     Exit status: 0 they allow the same, 1 they differ, 2 bad input, 3 out of time.
     """
+    from cmr_verify.analysis.diff import with_cuts_of
+
     old, new = (common.load_rulebook(path) for path in (old_path, new_path))
     result = diff(old, new, groups=groups, timeout=timeout)
     if not groups:
         old, new = old.without_groups(), new.without_groups()
-    found = result.differences
+    old, new, found = with_cuts_of(old, new), with_cuts_of(new, old), result.differences
     lines = [line for each in found for line in _describe(each, new if each.possible else old)]
     lines.append(counted(len(found), "difference") if found else "They allow the same decisions.")
     if result.weights_differ:

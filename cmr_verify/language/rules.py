@@ -9,7 +9,7 @@ from cmr_verify.errors import RulebookError, harmless
 from cmr_verify.language.parser import Parser
 from cmr_verify.language.source import Source
 from cmr_verify.language.syntax import Number
-from cmr_verify.language.tokens import split_statements, tokenize
+from cmr_verify.language.tokens import COMPARISONS, split_statements, tokenize
 from cmr_verify.logic.printing import format_literal, format_name
 from cmr_verify.rulebook.model import ClassSet, Group, GroupKind, Rule, Rulebook, Selector, Task
 
@@ -250,6 +250,9 @@ class _RuleParser(Parser):
     def _literal(self, literals: dict[str, bool]) -> None:
         value = not self.accept("!")
         at, concept = self.token.at, self._name()
+        if self.token.kind in COMPARISONS:
+            hint = 'write "job=paid", "age>=18" or !"age>=18"; --enforce takes any comparison'
+            raise self.source.error(at, "a rule names concepts, and cannot compare", hint)
         if literals.setdefault(concept, value) != value:
             hint = "a rule that cannot fire is written with the body false"
             raise self.source.error(at, f"{format_name(concept)} is positive and negative", hint)

@@ -70,7 +70,10 @@ class Names:
             return numbers[name]
         if name in self.rulebook.position or any(g.name == name for g in self.rulebook.groups):
             hint = f"a number is an ordered group of rising thresholds such as {name}>=18"
-            hint += f"; a category is compared as {format_name(name)} == VALUE"
+            if name in self.rulebook.position:
+                hint += f"; this is true or false, so write {format_name(name)} or its negation"
+            else:
+                hint += f"; a category is compared as {format_name(name)} == VALUE"
             raise InputError(f"{format_name(name)} is not a number", hint)
         raise _unknown("number", name, numbers)
 

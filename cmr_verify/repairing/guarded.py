@@ -48,7 +48,8 @@ def repair_by_guards(
 def _beyond_guards(report: Report) -> NoRepairError:
     failing = [result for result in report.results if result.verdict == "violated"]
     hints = {
-        "cover": "for a cover, a rule must allow it where no property forbids it: add one",
+        "cover": "for a cover, a rule must allow it where no property forbids it: add one, or a "
+        "veto by which another task gives way",
         "property": "guards meet no statement about two inputs, or one that names rules: "
         "repair those first, without guards",
     }

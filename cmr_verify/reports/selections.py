@@ -49,6 +49,8 @@ class Narrator:
             waiting += [other for other in reversed(names) if other in self.decision.tasks]
             if act and step.label == "enabled":
                 waiting.append(act.task)
+            guarding = self.decision.tasks.keys() & self.theory.task(name).concepts
+            waiting[:0] = self.theory.in_order(guarding)[::-1]
 
     def _step(self, task: Task, act: Act | None) -> Step:
         name = format_name(task.name)

@@ -37,6 +37,10 @@ def facts_text(values: Mapping[str, bool], rulebook: Rulebook, most: int = _MOST
     said: dict[object, str] = {}
     for concept in sorted(values, key=lambda c: (not values[c], rulebook.position.get(c, 0))):
         if (number := number_of(concept, rulebook)) and (text := range_text(number, values)):
+            if values.get(number.missing or "") and number.missing not in rulebook.group_of:
+                # No group says that a missing number reaches no cut.
+                unreached = [cut for cut in number.cuts if not values.get(cut, True)]
+                text = ", ".join([text, *(format_literal(cut, False) for cut in unreached[:1])])
             said["number", number.name] = text
         else:
             said[concept] = format_literal(concept, values[concept])
@@ -100,7 +104,7 @@ def explanation_text(explanation: Explanation) -> Iterator[str]:
 def impact_text(impact: Impact) -> Iterator[str]:
     """What a violation does to the rows of a trace."""
     did = (
-        "the decisions are not recorded"
+        "the decisions are not recorded, or a number that they turn on"
         if impact.actual is None
         else f"it did on {impact.actual:,}"
     )

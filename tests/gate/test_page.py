@@ -161,6 +161,7 @@ def test_guards_are_listed_found_linked_and_printed(browse):
     assert search(page, "veto") == vetoes
     assert search(page, "priority") == ["loan [1] priority 1", "plain [1] always fires priority -1"]
     assert search(page, "[1] loan <- rich (priority 1)") == ["loan [1] priority 1"]
+    assert len(search(page, "[1] plain <- true (priority -1)")) == 1
     assert search(page, "veto [1] gold <- !loan") == vetoes[2:]
     assert page.locator("th.role").all_inner_texts() == ["loan (task)"]
     page.get_by_role("link", name="veto 1 of loan").click()

@@ -143,3 +143,10 @@ def test_the_commands_take_a_users_encoder_and_no_run_names_it(command, project)
 )
 def test_what_builds_no_encoder_is_named(command, project, name, message):
     assert message in command("audit", "run", "fruit.npz", "--encoder-from", name, status=2).err
+
+
+@pytest.mark.parametrize("edit", ["veto", "add_rule"])
+def test_an_edit_between_epochs_is_refused_and_not_lost(edit):
+    model = Reasoner(FRUIT, epochs=1).fit(fruit())
+    with pytest.raises(InputError, match="on_epoch cannot edit"):
+        model.fit(fruit(), on_epoch=lambda _: getattr(model, edit)("apple <- soft"))

@@ -40,7 +40,7 @@ function nameReader(names) {
   );
 
   // The term that these words begin with. It takes as many of them as stand together in a name.
-  function term(words) {
+  function term(words, afterArrow) {
     const quoted = words[0].match(/^([+!]?)"((?:[^"\\]|\\.)*)"?$/u);
     const plain = words.findIndex((word, i) => i > 0 && /^([+!"]|&$|<-$|\[\d+\]$)/.test(word));
     const kind = folded(words[0]).match(/^\(?(veto|priority)$/)?.[1];
@@ -48,6 +48,8 @@ function nameReader(names) {
     if (kind && !lower.some((name) => name === kind || name.startsWith(`${kind} `))) {
       return { taken: level ? 2 : 1, hits: [], kind, level };
     }
+    const constant = /^(true|false)$/.test(words[0]) && !lower.some((name) => name.split(" ")[0] === words[0]);
+    if (constant && afterArrow) return { taken: 1, hits: [], idle: true };
     for (let taken = words.length; taken > 0; taken--) {
       const phrase = words.slice(0, taken).join(" ");
       const [, sign, rest] = phrase.match(/^([+!]?)(.*)$/su);
@@ -63,9 +65,10 @@ function nameReader(names) {
   return (query) => {
     const words = query.match(/[+!]?"(?:[^"\\]|\\.)*"?|\S+/gu) ?? [];
     const terms = [];
+    let last;
     while (words.length) {
-      const next = term(words.slice(0, LONGEST_NAME));
-      words.splice(0, next.taken);
+      const next = term(words.slice(0, LONGEST_NAME), last === "<-");
+      last = words.splice(0, next.taken).pop();
       if (!next.idle) terms.push({ ...next, hits: new Set(next.hits) });
     }
     return terms;

@@ -8,6 +8,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
 from cmr_model import CMRClassifier, load
+from cmr_model.core.errors import Note
 from cmr_verify import check
 
 pytestmark = pytest.mark.filterwarnings("ignore::cmr_model.core.errors.Note")
@@ -65,3 +66,12 @@ def test_class_and_row_weights_price_mistakes(loans):
         CMRClassifier().fit(x, y, sample_weight=np.where(y, 0.005, 0.001)),
     ):
         assert (model.predict(x) == loans.owns).all()
+
+
+def test_no_row_slips_past_a_requirement_in_silence(loans, spec):
+    y, path = loans.pop("loan"), spec('assume adult: income >= 15\ndefaulted -> !"loan=yes"')
+    model = CMRClassifier(enforce=path).fit(loans, y)
+    with pytest.raises(ValueError, match="missing"):
+        model.predict(loans.assign(defaulted=None))
+    with pytest.warns(Note, match="no proof covers the rows at 0: it assumes adult"):
+        model.predict(loans[:1].assign(income=3))

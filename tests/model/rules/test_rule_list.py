@@ -1,8 +1,10 @@
 """The default model of a plain table, through the commands and the Python interface."""
 
 import json
+import pickle
 import subprocess
 import sys
+from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +13,7 @@ import pytest
 from cmr_model import Reasoner, RequirementError, RuleListModel, load, measure_stability, train
 from cmr_model.api import apply, edit
 from cmr_model.cli import cli
+from cmr_model.core.errors import Note
 from cmr_verify import InputError, Rule, Rulebook, check
 from cmr_verify.cli import cli as verify
 from cmr_verify.cli.running import status_of
@@ -205,3 +208,59 @@ def test_no_command_loads_torch_or_scikit_learn(loans, tmp_path):
         "assert not {'torch', 'sklearn', 'scipy'} & sys.modules.keys()"
     )
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True, capture_output=True)
+
+
+@pytest.mark.parametrize("options", [{}, {"selector": "concepts", "epochs": 1}])
+def test_each_of_several_targets_has_exactly_one_class(loans, options):
+    model = train(loans, ["loan", "job"], **options)
+    assert check(model.rulebook, text='exactly(1, "loan=*")\nexactly(1, "job=*")').ok
+
+
+def test_a_premise_that_the_learned_rules_never_meet_is_a_warning(loans, spec):
+    path = spec(f'"{YES}" & !owns & income < 20 -> defaulted\n!owns & income < 20 -> !"{YES}"')
+    with pytest.warns(Note, match="--require refuse a vacuous statement"):
+        model = train(loans, "loan", enforce=path)
+    with pytest.raises(RequirementError, match=r"!a \| b"):
+        model.require(path)
+
+
+def test_the_guards_that_are_reported_are_those_saved(loans, spec):
+    path = spec(f'property up: increasing("{YES}", group(income))\nincome < 20 & owns -> "{YES}"')
+    model = train(loans, "loan", enforce=path)
+    assert f'must "{YES}" <- owns' in map(str, model.enforcement.guards)
+    with pytest.warns(Note, match="may overrule those for"):
+        model.veto(f'"{YES}" <- defaulted')
+
+
+@pytest.mark.parametrize("options", [{}, {"selector": "concepts", "epochs": 1}])
+def test_a_guard_on_a_hidden_column_is_never_silent(loans, spec, options):
+    model = train(loans, "loan", hide="sex", **options)
+    before = deepcopy(model)
+    with pytest.warns(Note, match="a guard reads sex=f, which is hidden"):
+        model.must(f'"{YES}" <- "sex=f"')
+    with pytest.warns(Note, match="a guard reads sex=f, which is hidden"):
+        before.apply(model.rulebook)
+    path = spec(f'independent("{YES}", group(sex))\nsex == f & defaulted -> !"{YES}"')
+    with pytest.raises(RequirementError, match="no other requirement may name them"):
+        train(loans, "loan", enforce=path, **options)
+
+
+def test_an_edit_by_another_thread_cannot_come_between_proof_and_decision(loans, spec, monkeypatch):
+    model = train(loans, "loan", enforce=(path := spec(f'defaulted -> !"{YES}"')))
+    model.require(spec(path.read_text() + f'\n"{YES}" & !owns -> job == paid'))
+    decide = model._decide
+
+    def overtaken(*arguments):
+        model.add_rule(f'"{YES}" <- "job=none"')
+        return decide(*arguments)
+
+    monkeypatch.setattr(model, "_decide", overtaken)
+    with pytest.raises(RequirementError):
+        model.predict(loans)
+
+
+def test_an_error_comes_back_whole_from_another_process(loans):
+    with pytest.raises(InputError) as caught:
+        train(loans, "loan").predict(loans.assign(income="x"))
+    copy = pickle.loads(pickle.dumps(caught.value))
+    assert (type(copy), str(copy), copy.args) == (caught.type, str(caught.value), caught.value.args)

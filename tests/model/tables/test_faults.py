@@ -160,3 +160,31 @@ def test_a_column_that_is_not_needed_may_be_absent_or_bad(write, text):
     problem = learn(write("fare,o,kind,y\n5,0,a,0\n50,1,b,1\n"))
     samples, notes, undecided = decide(problem, write(text), needed={"o"})
     assert (["o" in row for row in true(problem, samples)], notes, undecided) == ([1, 0], [], {})
+
+
+@pytest.mark.parametrize(
+    ("cells", "concepts", "note"),
+    [
+        (["yes", "no", "Y"], ("x",), ""),
+        (["yes", "no", "Y", "N", "maybe"], ("x=no", "x=yes", "x=maybe"), "Y as yes"),
+        (["0", "1", "T"], ("x=0", "x=1", "x=T"), "keeps apart '1' and 'T'"),
+        (["a-b", "A b", "c"], ("x=A b", "x=a-b", "x=c"), "keeps apart 'A b' and 'a-b'"),
+        (["paid", "paid\u200b"], ("x=paid", "x=paid\u200b"), "'paid' and 'paid\\u200b'"),
+        (["A", "A-", "f", "n"], ("x=A", "x=A-", "x=f", "x=n"), ""),
+    ],
+)
+def test_spellings_are_joined_or_said_to_be_apart(cells, concepts, note):
+    problem = learn(column(cells * 14))
+    said = " ".join(text for text in problem.notes if "give the target away" not in text)
+    assert problem.vocabulary.concepts == concepts
+    assert note in said if note else not said
+
+
+def test_a_letter_is_the_class_that_it_spells():
+    rows = [{"x": at % 2, "y": y} for at, y in enumerate(["yes", "no", "Y"] * 4)]
+    assert learn(rows, positive="yes").train.tasks.sum() == 8
+
+
+@pytest.mark.parametrize("cell", ["10⁴", "17₂", "①"])
+def test_a_raised_digit_is_no_digit(cell):
+    assert list(decide(learn(column([*range(15)] * 2)), column([cell, "\uff11\uff17"]))[2]) == [1]

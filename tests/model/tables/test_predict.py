@@ -142,3 +142,9 @@ load_problem({str(FAULTS / "mostly-zero.csv")!r}, Choices(("y",)))
 assert not sys.modules.keys() & {{"clevercsv", "scipy", "sklearn", "torch"}}
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_lone_row_that_is_refused_is_in_the_output(lender, predict, tmp_path):
+    (path := tmp_path / "one.csv").write_text("work,rich\npaid,\n")
+    status, report, _ = predict(lender, path)
+    assert (status, [each["row"] for each in report["undecided"]]) == (2, [2])

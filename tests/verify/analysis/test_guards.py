@@ -7,6 +7,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from cmr_verify import ClassSet, Rule, Rulebook, RulebookError, Task, diff, lint, simplify
+from cmr_verify.language.rules import parse_rulebook
 from cmr_verify.logic.evaluate import evaluate
 from tests.verify.helpers import CASES, decisions
 from tests.verify.strategies import guarded_rulebooks
@@ -152,3 +153,18 @@ def test_simplify_never_changes_what_is_allowed(espresso):
                 assert evaluate(must, book, each) == all(values[each.true & context])
 
     agrees()
+
+
+def test_diff_takes_other_cuts_for_those_of_the_same_number(cli, tmp_path):
+    def book(rule, *cuts):
+        names = ", ".join(f'"age>={cut}"' for cut in cuts)
+        return parse_rulebook(f'group age: ordered [{names}]\nloan <- "age>={rule}"')
+
+    assert diff(book(25, 25), book(25, 25, 30)).ok
+    book(25, 25).save(old := tmp_path / "old.json")
+    book(30, 30).save(new := tmp_path / "new.json")
+    assert [each[:3] for each in diff(old, new).differences] == [
+        (False, "loan", True),
+        (True, "loan", False),
+    ]
+    assert cli("diff", old, new).out.count("25 <= age < 30") == 2

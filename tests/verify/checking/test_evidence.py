@@ -3,11 +3,12 @@
 import json
 from dataclasses import replace
 
+import pandas as pd
 import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from cmr_verify import InputError, UnknownError, check
+from cmr_verify import InputError, UnknownError, check, conform
 from cmr_verify.checking import explanations
 from cmr_verify.language.rules import parse_rulebook
 from cmr_verify.logic.evaluate import evaluate
@@ -155,3 +156,26 @@ def test_rows_that_contradict_a_proof_are_pointed_out(write):
         trace = write("t.csv", "red,green,yellow,round,bruised,task:apple\n" + row)
         found = result("apple -> round", FRUIT, data=trace)
         assert ["conform" in warning for warning in found.warnings] == [True] * warned
+
+
+@pytest.mark.parametrize(
+    ("ages", "counts"), [("35 40", (0, 0)), ("29.5 30", (1, 1)), ("29 ", (2, None))]
+)
+def test_rows_between_cuts_are_counted_by_their_numbers(write, ages, counts):
+    book = parse_rulebook('group age: ordered ["age>=25"]\nloan <- "age>=25"')
+    rows = "".join(f"1,1,{age}\n" for age in ages.split(" "))
+    trace = write("trace.csv", f"age>=25,task:loan,number:age\n{rows}")
+    found = result("age < 30 -> !loan", book, data=trace).impact
+    assert (found.possible, found.actual) == counts
+
+
+def test_conform_takes_a_formula(cli, write):
+    parse_rulebook("y <- a").save(book := write("book.json", ""))
+    trace = write("trace.csv", "a,task:y\n1,1\n")
+    assert [cli("conform", book, trace, "-e", claim).status for claim in ("y", "!y")] == [0, 1]
+
+
+def test_an_empty_row_of_a_dataframe_is_not_passed_over():
+    rows = pd.DataFrame({"a": [1, None], "task:y": [1, None]}, dtype="Int64")
+    with pytest.raises(InputError, match=":3: the row is empty"):
+        conform(parse_rulebook("y <- a"), rows)

@@ -195,3 +195,11 @@ def test_verdicts_agree_with_brute_force(selector, data):
     failing = [pair for pair in pairs if fails(*pair)]
     assert found.verdict == ("violated" if failing else "holds")
     assert not failing or (found.witness.decision, found.witness.other.decision) in failing
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("rules", ["y <- b & !a", "y <- b\nveto y <- a & b"])
+def test_the_selector_is_blamed_only_if_the_rules_tell_no_violating_pair_apart(engine, rules):
+    book = parse_rulebook(f"y <- c\n{rules}\nz <- d")
+    assert result("independent(y, a)", book, engine=engine).cause == "rules"
+    assert result("independent(y, d)", book, engine=engine).cause == "selector"
