@@ -14,7 +14,7 @@ from cmr_model.runtime.ruled import RuleModel
 from cmr_model.shipping.results import Shipment
 from cmr_model.tables.table import rows_in_words
 from cmr_verify import InputError
-from cmr_verify.toolkit import PathLike, sha256, write_atomically
+from cmr_verify.toolkit import PathLike, sha256, some_of, write_atomically
 
 
 def export(
@@ -89,7 +89,7 @@ def _compared(
     held_out: bool,
     digest: str = "",
 ) -> Shipment:
-    from cmr_model.shipping import checking, replaying
+    from cmr_model.shipping import checking, replaying, writing
     from cmr_model.shipping.graph import in_words
 
     if data is None and (held_out or layout):
@@ -101,14 +101,18 @@ def _compared(
             faults.append(f"it refuses rows that the model decides: {rows.refusal}")
         if rows.different:
             faults.append(f"it differs from the model in {rows_in_words(list(rows.different))}")
-    outside = checking.label_of(found).get("outside", "[]")
+        if faults and rows.unlisted:
+            faults.append(f"it does not know {some_of(rows.unlisted, 3)}: spell them alike")
+    label, proof = checking.label_of(found), model.proof
+    outside, claim = label.get("outside", "[]"), label.get("proof")
     return Shipment(
         path=path,
         sha256=digest or sha256(found.SerializeToString()),
         inputs={each.name: in_words(each) for each in found.graph.input},
         outside=() if faults else tuple(checking.listed(outside)),
         faults=tuple(faults),
-        proof=model.proof,
+        proof=proof,
+        unconfirmed=claim not in (None, proof and writing.proof_label(proof)),
         has_encoder=not model._concepts_given,
         has_selector=networks is not None,
         rows=rows and rows.rows,

@@ -12,7 +12,7 @@ from cmr_verify.toolkit import some_of
 
 _LONGEST = 300  # characters of a text
 _LARGEST = 192  # pixels of a side
-_SMALLEST = 8
+_SMALLEST = 4
 
 
 class Exhibit(NamedTuple):

@@ -7,13 +7,13 @@ from typing import Self
 from cmr_model.assurance.worlds import factors_of
 from cmr_verify import Formula, Rulebook
 from cmr_verify.toolkit import (
+    TRUE,
     Factor,
     PropertyFile,
     Scope,
     Statement,
     conjunction,
     disjunction,
-    premise,
     theory_for,
     without_fires,
 )
@@ -36,7 +36,7 @@ class Requirement:
         theory = theory_for([*file.assumptions, statement], rulebook)
         claims = list(statement.instances.formulas)
         given = conjunction(each.formula for each in (*file.assumptions, *statement.given))
-        supposed = disjunction(dict.fromkeys(map(premise, claims)))
+        supposed = disjunction(dict.fromkeys(map(_applies, claims)))
         assumed, applies, holds = (
             without_fires(formula, theory) for formula in (given, supposed, conjunction(claims))
         )
@@ -44,6 +44,13 @@ class Requirement:
         own = (name for factor in read for name in factor.members if name not in theory.added)
         factors = tuple(factors_of(own, rulebook))
         return cls(statement, theory, assumed, assumed & ~holds, assumed & applies & holds, factors)
+
+
+def _applies(claim: Formula) -> Formula:
+    """Where some premise is true. Claims that `&` joins count as a `forall`'s instances do."""
+    if claim.op == "and":
+        return disjunction(map(_applies, claim.args))
+    return claim.args[0] & _applies(claim.args[1]) if claim.op == "implies" else TRUE
 
 
 def requirements_of(files: Iterable[PropertyFile], rulebook: Rulebook) -> list[Requirement]:

@@ -108,5 +108,7 @@ def _entry(rate: Rate) -> dict[str, Any]:
 def _shortfall(rate: Rate, limit: float) -> str:
     counted, rows = rate.failures + rate.open, rate.rows + rate.open
     fact = f"the bound {rate.upper_bound:.6g} on the failure rate of {rate.name} is above {limit:g}"
+    if rate.failures > limit * rows:
+        return f"{fact}, and so is the rate itself: {rate.failures:,} of {rows:,} rows fail"
     what = f"{counted:,} failing{' or open' * bool(rate.open)}" if counted else "no failure"
     return f"{fact}: with {what} it takes {rate.rows_needed} rows, and there are {rows}"

@@ -49,7 +49,7 @@ def meaning(assurance: Assurance) -> str:
     said = (
         f"Each bound holds with {stated(assurance.confidence)} confidence for its property alone, "
         "if the rows are independent, rightly labelled and drawn like those to come. "
-        "Open rows count as failures."
+        "It is about the rows on which some premise is true. Open rows count as failures."
     )
     if assurance.cluster:
         said += (
@@ -64,7 +64,7 @@ def guarantee(flags: Flags) -> str:
     """What `safe` promises."""
     return (
         f"The chance that a row fails and is called safe is at most {ceiling(flags.guarantee)}: "
-        f"the level {stated(flags.level)} for each of {len(flags.groups):,} concepts or groups. "
+        f"the level {stated(flags.level)} for each concept or group read ({len(flags.groups):,}). "
         "That is over all rows, not over the safe ones or those with a true premise, and on "
         "average over calibrations on independent rows drawn like those to come."
     )
@@ -100,6 +100,8 @@ def lines(assurance: Assurance) -> Iterator[str]:
     for rate, proof, hazards in found:
         yield f"{rate.name}  ({rate.file}:{rate.line}; on perceived concepts, {standing(proof)})"
         observed = f" ({percent(rate.rate)})" * bool(rate.rows)
+        if rate.rows + rate.open + rate.outside == len(assurance.predictions):
+            observed += ": all rows, as no premise narrows them"
         yield f"  failures  {rate.failures:,} of {counted(rate.rows, 'row')}{observed}"
         if rate.open:
             rows = some_of(rate.open_examples)

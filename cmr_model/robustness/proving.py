@@ -22,6 +22,7 @@ from cmr_model.assurance.nearby import (
     Robustness,
     Verdicts,
 )
+from cmr_model.core.errors import note
 from cmr_model.robustness import claims
 from cmr_model.robustness.attacking import Attacker
 from cmr_model.robustness.bounds import Bounds
@@ -57,6 +58,8 @@ class Prover:
         self.encoder = require_encoder(model)
         first = next(examples.batches([torch.arange(1)])).inputs
         self.near = Neighbourhood.of(self.encoder, first, epsilon)
+        if not self.near.pixels and first.ndim > 2 and first.max() > 1 and not (first % 1).any():
+            note("epsilon is in the inputs' own units: only uint8 pixels count from 0 to 1")
         with torch.no_grad():
             trace = Trace(self.encoder, self.near.taken(first).to(model.device))
             self.network = trace.network(self.encoder, torch.float64)

@@ -19,6 +19,7 @@ from cmr_verify import InputError
 
 _ROWS = 3  # in the traced batch: enough to show an operation that mixes rows
 _HINT = "bounds pass through linear, convolution, batch norm, ReLU, pooling and flatten layers"
+_HINT += " (adaptive pooling only if it averages)"
 _COPIES = {"clone", "contiguous", "detach", "alias", "to", "_to_copy", "type_as"}
 _DROPOUTS = {"dropout", "feature_dropout", "alpha_dropout"}
 _MOVES = {

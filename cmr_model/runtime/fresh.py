@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -71,7 +72,11 @@ def fresh_rows(
         warnings.append(f"{_UNKNOWN}: {why}")
     kept = np.ones(len(rows), bool)
     if cluster is not None:
-        kept = _one_of_each(clusters_of(data, cluster, Layout(**layout), np.asarray(rows.rows)))
+        clusters = partial(clusters_of, data, cluster, Layout(**layout))
+        kept = _one_of_each(clusters(np.asarray(rows.rows)))
+        if held_out and not is_folder and isinstance(cluster, str):
+            numbers = np.asarray(model.read(data, **layout).rows)
+            _require_whole(clusters(numbers), np.isin(numbers, np.asarray(rows.rows)))
     if calibrated and (calibration := model.calibration):
         numbered = numbered_digests(rows)
         if len(calibration.numbered) and np.isin(calibration.numbered, numbered).all():
@@ -82,9 +87,14 @@ def fresh_rows(
             warnings.append(f"left out: the {calibration.rows:,} rows of the calibration")
         else:
             warnings += _require_unused(calibration.seen, rows, "calibrate", False)
-    note(*warnings)
+    rows = rows if kept.all() else rows.take(np.flatnonzero(kept))
     nominal = _DEPENDENT.get(model.source.get("recipe", "")) if cluster is None else None
-    return Fresh(rows if kept.all() else rows.take(np.flatnonzero(kept)), tuple(warnings), nominal)
+    own = Seen().adding(None if model._concepts_given else rows)
+    if not own.identifies and model._seen.is_beyond_chance(own.repeated, own.rows):
+        nominal = f"{own.repeated:,} of {own.rows:,} rows have the very input of another"
+        warnings.append(f"{nominal}, so they are not independent: keep one of each")
+    note(*warnings)
+    return Fresh(rows, tuple(warnings), nominal)
 
 
 def originals(model: RuleModel, data: Data, layout: sources.Options, rows: Any) -> dict[int, Any]:
@@ -107,6 +117,15 @@ def _require_unused(seen: Seen, rows: Any, use: str, is_split: bool) -> Iterator
     if (seen.identifies and not is_split) or seen.is_beyond_chance(count, len(rows)):
         raise InputError(f"{fact}: {which}", "take them out: a figure that rests on them is biased")
     yield f"{fact}. Inputs repeat in this data, so it cannot tell whether they are the same rows"
+
+
+def _require_whole(clusters: Any, held_out: Any) -> None:
+    """Training splits by row, and so may have seen a held-out row's cluster."""
+    if shared := len(np.intersect1d(clusters[held_out], clusters[~held_out])):
+        raise InputError(
+            f"{shared:,} of the clusters of the held-out rows also have rows that served to train",
+            "set whole clusters aside in a file of their own, and train on the rest",
+        )
 
 
 def _one_of_each(clusters: Any) -> Any:

@@ -103,7 +103,7 @@ def _frame(model: onnx.ModelProto, has_encoder: bool) -> object:
     constants = {each.name for each in graph.initializer}
     return (
         {each for each in versions if not (has_encoder and each[0] == "ai.onnx.ml")},
-        len(model.functions) + len(graph.sparse_initializer),
+        len(model.functions) + len(graph.sparse_initializer) + len(graph.value_info),
         [(each.name, each.type) for each in graph.output],
         # A constant that is also an input could be replaced by the caller.
         [(v.name, v.type) for v in graph.input if v.name in constants or not has_encoder],

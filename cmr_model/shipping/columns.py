@@ -69,7 +69,7 @@ def looked_up(graph: Graph, schema: Schema, column: Valued, known_only: bool) ->
         is_open = isinstance(column, Categorical) and not (column.closed or known_only)
         spellings = {
             text: row if row != each.absent or column.missing else _REFUSED
-            for text, row in each.spellings.items()
+            for text, row in spellings_of(each).items()
         }
         rows = graph(
             "LabelEncoder",
@@ -80,6 +80,17 @@ def looked_up(graph: Graph, schema: Schema, column: Valued, known_only: bool) ->
             default_int64=each.absent - 1 if is_open else _REFUSED,
         )
     return graph("Gather", each.outcomes, rows, name=_refusal(column))
+
+
+def spellings_of(each: Lookup) -> dict[str, int]:
+    """A graph cannot fold text, so it lists the usual other ways to write each category."""
+    column, found = each.column, {}
+    if isinstance(column, Categorical):
+        for at, value in enumerate(column.values):
+            cases = (str.lower, str.upper, str.title, str.capitalize)
+            ways = (case(text) for text in (value, f"{value}.", value[:1]) for case in cases)
+            found |= {way: at for way in ways if column.value_of(way) == value}
+    return found | dict(each.spellings)
 
 
 def _numbers(graph: Graph, each: Lookup) -> str:

@@ -11,12 +11,14 @@ from cmr_model.runtime import sources
 from cmr_model.runtime.model import Data
 from cmr_model.runtime.ruled import RuleModel
 from cmr_model.shipping.checking import session
-from cmr_model.shipping.columns import input_name
+from cmr_model.shipping.columns import input_name, spellings_of
 from cmr_model.shipping.logic import CONCEPTS, SELECTED, TASKS
 from cmr_model.shipping.networks import Networks
 from cmr_model.shipping.writing import ARRAY, schema_of
-from cmr_model.tables.columns import Embedded, Numeric
+from cmr_model.tables.columns import Categorical, Embedded, Numeric
 from cmr_model.tables.encoding import with_missing
+from cmr_model.tables.lookup import lookup
+from cmr_model.tables.schema import Schema
 from cmr_model.tables.sources import can_be_read_again, holds_arrays, read_table
 from cmr_model.tables.table import Layout, Table
 from cmr_verify import InputError
@@ -32,6 +34,7 @@ class Replay(NamedTuple):
     near_ties: tuple[int, ...]  # they differ, where rounding may decide
     different: tuple[int, ...]
     refusal: str | None = None  # of the runtime
+    unlisted: tuple[str, ...] = ()  # spellings that the model reads, and the file does not
 
 
 def replay(
@@ -45,12 +48,13 @@ def replay(
     """Give the file the cells as they are written, as a program would."""
     rows, _ = sources.chosen(model, data, layout, held_out)
     said, running = model.predict(rows), session(found)
-    needed, outputs = model._needed(), []
+    needed, outputs, unlisted = model._needed(), [], dict[str, None]()
     for feeds in _feeds(found, model, networks, data, layout, rows, said.rows):
+        unlisted |= dict.fromkeys(_unlisted(feeds, schema_of(model)))
         try:
             outputs.append(running.run([CONCEPTS, SELECTED, TASKS], feeds))
         except Exception as error:  # onnxruntime's errors share no base class.
-            return Replay(len(said), (), (), str(error).partition("\n")[0])
+            return Replay(len(said), (), (), str(error).partition("\n")[0], tuple(unlisted))
     concepts, selected, tasks = map(np.concatenate, zip(*outputs, strict=True))
     read = [needed is None or name in needed for name in model.vocabulary.concepts]
     differ = np.hstack([(concepts != said.concepts) & read, selected != said.selected])
@@ -60,7 +64,16 @@ def replay(
         some = rows.take(at) if hasattr(rows, "rows") else rows[at]
         near = networks.near_ties(some, concepts[at], selected[at], NEAR_TIE)
     ties, others = (tuple(said.rows[at[which]].tolist()) for which in (near, ~near))
-    return Replay(len(said), ties, others)
+    return Replay(len(said), ties, others, None, tuple(unlisted))
+
+
+def _unlisted(feeds: dict[str, NDArray[Any]], schema: Schema | None) -> Iterator[str]:
+    for column in schema.columns if schema else ():
+        if schema and isinstance(column, Categorical) and input_name(column.name) in feeds:
+            listed = spellings_of(lookup(column, schema.missing_values))
+            for cell in sorted(set(feeds[input_name(column.name)]).difference(listed)):
+                if value := column.value_of(cell):
+                    yield f'"{cell}" for "{value}" in {column.name}'
 
 
 def _feeds(

@@ -18,6 +18,7 @@ class Shipment:
     outside: tuple[str, ...]  # preprocessing that is left to the caller
     faults: tuple[str, ...]
     proof: Report | None
+    unconfirmed: bool  # whether its label claims a proof other than this one
     has_encoder: bool
     has_selector: bool
     rows: int | None  # that were compared
@@ -38,6 +39,8 @@ class Shipment:
         for at, (name, kind) in enumerate(self.inputs.items()):
             yield f"{'inputs' * (not at):<21}{name}: {kind}"
         yield from (f"{'left to you':<21}{each}" for each in self.outside)
+        if any(kind.startswith("text") for kind in self.inputs.values()):
+            yield f"{'left to you':<21}spell text as in schema.json, with no spaces around it"
         if self.faults:
             yield from (f"FAILED: {each}" for each in self.faults)
             return
@@ -47,6 +50,8 @@ class Shipment:
             yield f"{'decisions':<21}the model's on {counted(self.rows, 'row')}{ties}"
         elif self.has_encoder:
             yield f"{'encoder':<21}not compared: pass --data"
+        if self.unconfirmed:
+            yield f"{'label':<21}claims a proof that this check does NOT confirm"
         if self.proof is None:
             yield f"{'proof':<21}none checked: pass --require"
         else:

@@ -53,7 +53,7 @@ def whole(model: RuleModel, networks: Networks | None) -> onnx.ModelProto:
         **{name: _json(each) for name, each in names(rulebook).items()},
         "known_only": _json(known_only),
         "outside": _json(outside),
-        **({"proof": _json(_summary(proof.report))} if proof else {}),
+        **({"proof": proof_label(proof.report)} if proof else {}),
     }
     onnx.helper.set_model_props(built, label)
     if sum(len(each.raw_data) for each in graph.constants) > _LARGEST:
@@ -61,7 +61,7 @@ def whole(model: RuleModel, networks: Networks | None) -> onnx.ModelProto:
     return built
 
 
-def _summary(proof: Report) -> dict[str, Any]:
+def proof_label(proof: Report) -> str:
     """Without the folders of the exporting machine."""
     files = [
         {
@@ -71,7 +71,8 @@ def _summary(proof: Report) -> dict[str, Any]:
         }
         for file in proof.files
     ]
-    return {"selector": proof.selector, "files": files, "holds": [r.name for r in proof.results]}
+    holds = [result.name for result in proof.results]
+    return _json({"selector": proof.selector, "files": files, "holds": holds})
 
 
 def names(rulebook: Rulebook) -> dict[str, list[str]]:

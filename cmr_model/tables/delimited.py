@@ -67,7 +67,7 @@ def _collect(rows: Iterator[Row], header: Header) -> tuple[list[int], dict[str, 
             batch = [(row, fitted) for row, cells in batch if (fitted := header.fit(row, cells))]
         numbers += [row for row, _ in batch]
         for part, cells in zip(parts, zip(*(c for _, c in batch), strict=True), strict=False):
-            part += SEPARATOR.join((*cells, "")).encode(errors="replace")
+            part += SEPARATOR.join((*cells, "")).encode(errors="backslashreplace")
     columns = {}
     for at, (name, part) in enumerate(zip(header.names, parts, strict=True)):
         texts = part.decode().split(SEPARATOR)[:-1]

@@ -67,7 +67,7 @@ def _cells(series: "pd.Series[Any]") -> Cells:
     printed = any(
         issubclass(kind, float | np.floating | Decimal) for kind in set(map(type, values))
     )
-    texts = SEPARATOR.join(map(str, values)).encode(errors="replace").decode()
+    texts = SEPARATOR.join(map(str, values)).encode(errors="backslashreplace").decode()
     cells = normalize("NFC", texts).split(SEPARATOR)
     if len(cells) != len(series):
         raise InputError(f'{NAME}, column "{series.name}": a cell holds a NUL character')

@@ -19,9 +19,15 @@ def _marker(*label: object) -> Formula:
 
 
 class Changes:
-    """Away from one outcome. Factors that have a `fixed` concept stay as they are."""
+    """Away from one outcome. Factors that have a `fixed` concept stay as they are.
 
-    def __init__(self, space: Space, outcome: Outcome, fixed: Container[str]) -> None:
+    Without `forcing`, it is enough that the selector may give another outcome.
+    """
+
+    def __init__(
+        self, space: Space, outcome: Outcome, fixed: Container[str], forcing: bool = True
+    ) -> None:
+        self._forcing = forcing
         self._space, self._outcome = space, space.gives(outcome)
         self._solver = solver = space.solver()
         solver.require(~self._outcome)
@@ -54,7 +60,10 @@ class Changes:
                 v for v in _nearest(factor, true) if self._prefer(given, self._is(factor, v))
             )
             true = true.difference(factor.members) | value
-        return self._space.least(self._outcome, true, moved)
+        if self._forcing:
+            return self._space.least(self._outcome, true, moved)
+        named = (f.members if f.is_ordered else true & {*f.members} or f.members for f in moved)
+        return {concept: concept in true for concepts in named for concept in concepts}
 
     def _is(self, factor: Factor, value: frozenset[str]) -> list[int]:
         atoms = self._solver.atoms
@@ -70,6 +79,8 @@ class Changes:
 
     def _possible(self, given: list[int]) -> bool:
         solver, space = self._solver, self._space
+        if not self._forcing:
+            return solver.allows(given)
         while solver.allows(given):
             still = space.example(self._outcome, solver.model().true_among(solver.atoms))
             if still is None:

@@ -8,6 +8,7 @@ from functools import cache, lru_cache
 from cmr_verify.encoding.guards import same_decision
 from cmr_verify.errors import InputError, did_you_mean
 from cmr_verify.logic.evaluate import conforms
+from cmr_verify.logic.factors import factor_of
 from cmr_verify.logic.scope import completed
 from cmr_verify.reasons.changes import Changes
 from cmr_verify.reasons.results import Outcome, Reason
@@ -25,8 +26,11 @@ class Reasons:
     def __init__(self, rulebook: Rulebook, fixed: Iterable[str] = ()) -> None:
         self._rulebook, self._lock = rulebook, threading.Lock()
         held = {concept for name in fixed for concept in _concepts_of(normal(name), rulebook)}
+        held = {member for concept in held for member in factor_of(concept, rulebook).members}
         self._space = cache(lambda task: Space(rulebook, rulebook.unit_of[task]))
-        self._changes = cache(lambda task, outcome: Changes(self._space(task), outcome, held))
+        self._changes = cache(
+            lambda task, outcome, forcing: Changes(self._space(task), outcome, held, forcing)
+        )
         self._reason = lru_cache(_KEPT)(self._find)
 
     def of(self, decision: Decision, task: str) -> Reason:
@@ -55,13 +59,16 @@ class Reasons:
             others = (each for each in (*zip(space.names), ()) if each != outcome)
             alternatives = tuple(each for each in others if space.example(space.gives(each), true))
             otherwise = ~same_decision(rulebook, decision, space.scope.tasks)
+        changes = self._changes(first, outcome, True).of(true)
+        is_shut = changes is None and not alternatives
         return Reason(
             space.names,
             outcome,
             *acting(rulebook.unit_of[first], decision),
             space.least(otherwise, true, space.factors),
             alternatives,
-            self._changes(first, outcome).of(true),
+            changes,
+            self._changes(first, outcome, False).of(true) if is_shut else None,
         )
 
 
@@ -89,5 +96,7 @@ def _concepts_of(name: str, rulebook: Rulebook) -> list[str]:
 
     if found := [concept for concept in rulebook.concepts if name in titles(concept)]:
         return found
+    if "," in name:
+        return [c for part in name.split(",") for c in _concepts_of(part.strip(), rulebook)]
     known = sorted(title for concept in rulebook.concepts for title in titles(concept) if title)
     raise InputError(f'there is no concept, group or column "{name}"', did_you_mean(name, known))

@@ -16,7 +16,8 @@ class Reason:
     the selector had a choice, and the facts only keep its choice open. No fact can be spared.
 
     `changes` forces another outcome, given the rest of the input, and touches the fewest free
-    concepts and groups. It is None where nothing that may be changed does so.
+    concepts and groups. It is None where nothing that may be changed does so. If then the
+    selector has no choice either, `opening` is the fewest changes that would give it one.
     """
 
     tasks: tuple[str, ...]
@@ -26,3 +27,4 @@ class Reason:
     facts: Mapping[str, bool]
     alternatives: tuple[Outcome, ...]
     changes: Mapping[str, bool] | None
+    opening: Mapping[str, bool] | None

@@ -44,8 +44,11 @@ def reason_lines(reason: Reason, rulebook: Rulebook) -> Iterator[str]:
         )
     else:
         yield f"{outcome} because {facts}" if facts else f"{outcome} on every input"
-    if reason.changes is None:
-        yield "no permitted change would force another decision"
+    if reason.opening:
+        yield f"the network could choose otherwise with {_facts(reason.opening, rulebook)}"
+    elif reason.changes is None:
+        free = ", but the network may choose one" * bool(reason.alternatives)
+        yield f"no permitted change would force another decision{free}"
     else:
         yield f"it would be otherwise with {_facts(reason.changes, rulebook)}"
 
@@ -67,6 +70,7 @@ def reason_document(reason: Reason, rulebook: Rulebook) -> dict[str, Any]:
         "facts": facts(reason.facts),
         "alternatives": list(map(list, reason.alternatives)),
         "changes": None if reason.changes is None else facts(reason.changes),
+        "opening": reason.opening and facts(reason.opening),
     }
 
 

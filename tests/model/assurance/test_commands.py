@@ -110,3 +110,22 @@ def test_a_rare_concept_with_few_labels_is_not_written_off(seed):
     model = Reasoner(Vocabulary(["pedestrian", "red"], ["stop"]), encoder, seed=seed, device="cpu")
     rare = model.fit(pictures(5000, 0.1)).evaluate(pictures(3000, 1)).concepts[0]
     assert rare.recall > 0.8 and rare.precision > 0.5
+
+
+def test_held_out_frames_of_drives_that_were_trained_on_are_refused(command, road):
+    words = ["assure", road / "run", road / "train.npz", road / "stop.prop", "--held-out"]
+    assert "whole clusters" in command(*words, "--cluster=drive", status=2).err
+
+
+def test_copies_of_rows_make_a_bound_nominal(road, tmp_path):
+    arrays = dict(np.load(road / "test.npz"))
+    arrays |= {name: arrays[name][:30].repeat(20, 0) for name in ("inputs", "concepts", "tasks")}
+    np.savez(copies := tmp_path / "copies.npz", **arrays)
+    assert "600 of 600" in assure(road / "run", copies, road / "stop.prop").nominal
+    assert assure(road / "run", road / "test.npz", road / "stop.prop").nominal is None
+
+
+def test_joined_claims_are_counted_where_one_of_their_premises_is_true(road, tmp_path):
+    (path := tmp_path / "both.prop").write_text("(pedestrian -> stop) & (red -> stop)")
+    (rate,) = assure(road / "run", road / "test.npz", path).results
+    assert rate.rows == np.load(road / "test.npz")["concepts"].any(1).sum()

@@ -205,3 +205,22 @@ def test_a_tables_encoders_are_included(tmp_path, tiny_bert, tiny_timm, medium):
     shipment = export(model, tmp_path / "model.onnx", data=path)
     assert shipment.ok and shipment.rows == 60 and len(shipment.outside) == bool(encoder)
     assert shipment.inputs["age"] == "float64 [batch]"
+
+
+def test_spellings_that_the_model_joins_are_joined_or_named(lender, shipped):
+    frame = applicants(seed=1)
+    assert check_export(lender / "run", shipped, data=frame.assign(job=frame.job.str.upper()))
+    found = check_export(lender / "run", shipped, data=frame.replace("paid", "PAid"))
+    assert '"PAid" for "paid" in job' in found.faults[-1]
+
+
+def test_a_label_and_an_inner_shape_are_not_taken_on_trust(lender, shipped, tmp_path):
+    run, policy, file = lender / "run", lender / "policy.prop", onnx.load(shipped)
+    assert not check_export(run, shipped, require=policy).unconfirmed
+    (label,) = (each for each in file.metadata_props if each.key == "proof")
+    label.value = label.value.replace("minors", "everything")
+    onnx.save(file, path := tmp_path / "changed.onnx")
+    assert "does NOT confirm" in "".join(check_export(run, path, require=policy).lines())
+    file.graph.value_info.append(described(file.graph.node[0].output[0], np.float64, 1))
+    onnx.save(file, path)
+    assert not check_export(run, path)

@@ -188,3 +188,8 @@ def test_a_letter_is_the_class_that_it_spells():
 @pytest.mark.parametrize("cell", ["10⁴", "17₂", "①"])
 def test_a_raised_digit_is_no_digit(cell):
     assert list(decide(learn(column([*range(15)] * 2)), column([cell, "\uff11\uff17"]))[2]) == [1]
+
+
+def test_half_a_character_is_no_missing_value():
+    problem = learn(column(["a", "b", None] * 4))
+    assert true(problem, decide(problem, column(["\ud800"]))[0]) == [set()]

@@ -88,6 +88,17 @@ def test_reasons_and_changes_are_right_and_minimal(data):
             rest = {c: c in true for factor in factors if factor not in moved for c in factor}
             after = fitting(rest | reason.changes)
             assert after and not any(reason.outcome in outcomes[t] for t in after)
+        elif not reason.alternatives:
+            others = (t for t in outcomes if outcomes[t] != {reason.outcome})
+            moves = [
+                [factor for factor in factors if (t ^ true).intersection(factor)] for t in others
+            ]
+            sizes = [len(move) for move in moves if not any(factor in held for factor in move)]
+            moved = [factor for factor in factors if (reason.opening or {}).keys() & factor]
+            assert len(moved) == min(sizes, default=0)
+            rest = {c: c in true for factor in factors if factor not in moved for c in factor}
+            after = fitting(rest | reason.opening) if sizes else []
+            assert all(outcomes[t] != {reason.outcome} for t in after)
 
 
 def test_a_refusal_names_the_lowest_band_and_the_nearest_change():
@@ -120,8 +131,10 @@ def test_a_choice_of_the_network_is_said_to_be_one():
     ]
     assert lines(decided("job", card=False), "card") == [
         "the network chose !card over card, as it may on any input",
-        "no permitted change would force another decision",
+        "no permitted change would force another decision, but the network may choose one",
     ]
+    assert lines(decided(), "card")[1] == "the network could choose otherwise with job"
+    assert lines(decided(), "card", ["rich, job"])[1].endswith("would force another decision")
 
 
 def test_refusals():
@@ -129,3 +142,9 @@ def test_refusals():
         Reasons(LOANS, ["incomes"])
     with pytest.raises(InputError, match="not one that the rulebook allows"):
         Reasons(LOANS).of(replace(decided("job", card=True), concepts=frozenset()), "card")
+
+
+def test_a_fixed_concept_that_no_rule_reads_still_holds_its_group():
+    book = parse_rulebook("group g: exactly_one [a, b, c]\ny <- c")
+    decision = next(each for each in decisions(book) if each.tasks["y"])
+    assert Reasons(book, ["a"]).of(decision, "y").changes is None
