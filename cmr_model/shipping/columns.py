@@ -84,7 +84,7 @@ def looked_up(graph: Graph, schema: Schema, column: Valued, known_only: bool) ->
 
 def spellings_of(each: Lookup) -> dict[str, int]:
     """A graph cannot fold text, so it lists the usual other ways to write each category."""
-    column, found = each.column, {}
+    column, found = each.column, dict[str, int]()
     if isinstance(column, Categorical):
         for at, value in enumerate(column.values):
             cases = (str.lower, str.upper, str.title, str.capitalize)
