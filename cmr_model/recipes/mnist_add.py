@@ -29,10 +29,10 @@ def prepare(data_dir: Path, seed: int) -> Problem[Examples]:
         train,
         validation,
         test,
-        EncoderSpec("digits", {"images": 2, "network": "lean"}),
-        settings={"epochs": 12, "learning_rate": 1.5e-2, "weight_decay": 0.05},
+        EncoderSpec("digits", {"images": 2}),
+        settings={"epochs": 7, "learning_rate": 6e-3, "weight_decay": 0.05},
         robust={
-            "encoder": EncoderSpec("digits", {"images": 2, "network": "shallow"}),
+            "encoder": EncoderSpec("digits", {"images": 2, "shallow": True}),
             "settings": {"epochs": 14, "learning_rate": 5e-3, "weight_decay": 0.05},
         },
     )

@@ -16,5 +16,5 @@ def prepare(data_dir: Path, seed: int) -> Problem[Examples]:
     return replace(
         keep(whole, concepts, whole.vocabulary.tasks),
         encoder=EncoderSpec("digits", {"images": 2, "concepts": 8}),
-        settings={**whole.settings, "selector": "both", "epochs": 6, "learning_rate": 6e-3},
+        settings={**whole.settings, "selector": "both", "epochs": 6},
     )

@@ -13,7 +13,7 @@ import z3
 from torch import nn
 
 from cmr_model import Examples, assure
-from cmr_model.encoders.digits import DigitEncoder
+from cmr_model.encoders.digits import DigitEncoder, ShallowEncoder
 from cmr_model.encoders.signs import SignEncoder
 from cmr_model.robustness.bounds import Bounds
 from cmr_model.robustness.neighbourhood import Neighbourhood
@@ -48,8 +48,7 @@ NETWORKS = {
     "overlapping": (lambda: convolutional(nn.MaxPool2d(3, 2, 1)), (2, 6, 6)),
     "mean": (lambda: convolutional(nn.AvgPool2d(2)), (2, 6, 6)),
     "digits": (lambda: DigitEncoder(1, 3), (1, 1, 28, 28)),
-    "lean": (lambda: DigitEncoder(1, 3, "lean"), (1, 1, 28, 28)),
-    "shallow": (lambda: DigitEncoder(1, 3, "shallow"), (1, 1, 28, 28)),
+    "shallow": (lambda: ShallowEncoder(1, 3), (1, 1, 28, 28)),
     "signs": (lambda: SignEncoder(3), (32, 32, 3)),
 }
 
