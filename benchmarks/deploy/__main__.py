@@ -48,7 +48,11 @@ def exact(data: Path, scratch: Path) -> None:
 
 
 def compas(data: Path, scratch: Path) -> None:
-    """What hiding race costs, and how much of the difference between races it leaves."""
+    """What hiding race costs, and how much of the difference between races it leaves.
+
+    6,172 people pass ProPublica's filter, and a fifth are held out. The inputs are sex, age, race,
+    priors and the charge's degree.
+    """
     source, table = next(data.glob("compas/compas-scores-two-years*.csv")), scratch / "compas.csv"
     subprocess.run([sys.executable, "examples/compas/prepare.py", source, table], check=True)
     for seed in SEEDS:

@@ -2,7 +2,8 @@
 
 Where a task has rules that are not true ones, all but one of its missing rules are added. Training
 must then turn a wrong rule into that last one. The true rules play the expert and the judge; the
-first round of training never sees them.
+first round of training never sees them. Unlike the paper's, this model is seeded, selects on
+concepts, and narrows each rule when training resumes: gradient descent alone leaves a literal out.
 """
 
 from itertools import product

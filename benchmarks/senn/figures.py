@@ -4,6 +4,11 @@
 
 Each result is added to results/PART.json as it arrives, and is not measured again: delete the file
 and the scratch runs to start afresh. plots.py draws and tabulates the results.
+
+Seeds also set the splits. COMPAS is ProPublica's data as FairML prepared them, with columns scaled
+to 0-1; the paper's filter drops the 213 of 6,172 rows whose label differs from that of 80% of
+identical rows. With about 600 test rows, one split can be off by three points, and the UCI sets
+have only 18 to 77. The CIFAR-10 subset has 2,000 test images, decoded from JPEG.
 """
 
 import argparse

@@ -1,4 +1,9 @@
-"""The verifier's benchmark: python benchmarks/verify [--cub FOLDER]. Prints Markdown tables."""
+"""The verifier's benchmark: python benchmarks/verify [--cub FOLDER]. Prints Markdown tables.
+
+It needs the `test` extra. Each figure has its own process, whose peak memory is given, and is the
+least of up to five fresh loads. sympy's time is scaled from ten instances. On a shared machine a
+gap of less than twofold may be noise.
+"""
 
 import json
 import subprocess
