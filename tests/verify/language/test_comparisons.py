@@ -113,11 +113,11 @@ def test_a_float_is_the_decimal_that_it_was_written_as(monkeypatch):
     assert ranges.somewhere(statement.formula, inputs, None) == 0b111
 
 
-def test_rows_of_a_trace_that_are_open_count_as_broken(write):
+def test_open_rows_of_a_trace_may_be_broken_and_are_not_said_to_be(write):
     rows = ["1,0,0,1,0,1,0,1", "1,1,0,1,0,1,0,0", "0,0,0,1,0,1,0,0"]
     trace = write("t.csv", "\n".join([",".join([*NUMBERS.concepts, "task:loan=yes"]), *rows]))
     impact = result("age < 30 -> loan != yes", NUMBERS, data=trace).impact
-    assert (impact.possible, impact.actual) == (1, 1)
+    assert (impact.possible, impact.actual) == (1, None)
     lines = zip(trace.read_text().split("\n"), ["number:age", "30", "50", "20"], strict=True)
     exact = write("n.csv", "\n".join(map(",".join, lines)))
     assert result("age < 30 -> loan != yes", NUMBERS, data=exact).impact.actual == 0
