@@ -18,12 +18,15 @@ class Raw:
     unseen: Mapping[str, NDArray[np.bool_]] = field(default_factory=dict)  # an unknown category
     # By the name of a concept that the model did not need: the rows that gave it no value.
     unread: Mapping[str, NDArray[np.bool_]] = field(default_factory=dict)
+    read_as: tuple[str, ...] | None = None  # the concepts, whose cuts differ from model to model
 
     def take(self, at: NDArray[np.intp]) -> Self:
         """Of the rows at these positions."""
-        return type(self)(
-            **{key: {name: part[name][at] for name in part} for key, part in vars(self).items()}
+        numbers, unseen, unread = (
+            {name: column[at] for name, column in part.items()}
+            for part in (self.numbers, self.unseen, self.unread)
         )
+        return type(self)(numbers, unseen, unread, self.read_as)  # type: ignore[arg-type]
 
 
 class Labelled(Protocol):

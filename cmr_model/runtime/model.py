@@ -17,7 +17,7 @@ from cmr_model.core.errors import note
 from cmr_model.core.evaluation import Scores
 from cmr_model.core.problem import Problem
 from cmr_model.core.progress import Epoch
-from cmr_model.core.samples import Samples
+from cmr_model.core.samples import Raw, Samples
 from cmr_model.core.settings import Schedule
 from cmr_model.core.vocabulary import Vocabulary
 from cmr_model.runtime import runs
@@ -178,6 +178,12 @@ class Model(ABC):
         If `labelled`, a table's rows with no target are left out; if not, its targets are not read.
         Labelled rows need all their columns, unless they are just for `scoring`.
         """
+        raw = getattr(data, "raw", None)
+        if isinstance(raw, Raw) and raw.read_as not in (None, tuple(self.vocabulary.concepts)):
+            raise InputError(
+                "these rows were read by a model with other concepts, such as other cuts",
+                "pass the table itself",
+            )
         if isinstance(data, Samples):
             return self._native(data), 0
         if isinstance(data, str | os.PathLike):

@@ -89,6 +89,7 @@ def encode(
             if (unread := blocks[column.name].unread) is not None
             for name in column.names + column.missing_names
         },
+        None if given else tuple(vocabulary.concepts),
     )
     concepts = reader.stacked(labels, vocabulary.concepts) if given else inputs
     samples = Samples(inputs, concepts, reader.stacked(tasks, vocabulary.tasks), reader.rows, raw)

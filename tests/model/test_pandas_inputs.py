@@ -65,3 +65,16 @@ def test_a_misused_keyword_is_named(options, message):
 
 def test_a_column_may_have_an_equals_sign_in_its_name():
     assert column_of("a=b=missing") == column_of("a=b>=1") == "a=b"
+
+
+@pytest.mark.parametrize("selector", ["rules", "concepts"])
+@pytest.mark.filterwarnings("ignore::cmr_model.core.errors.Note")
+def test_rows_that_were_read_with_other_cuts_are_refused(selector):
+    low, high = (
+        train(FRAME, "y", cut={"rate": [cut]}, selector=selector, epochs=1) for cut in (0.3, 0.5)
+    )
+    rows = low.read(FRAME).take([0, 1])
+    assert len(low.predict(rows)) == 2
+    for use in (high.predict, high.evaluate, high.fit):
+        with pytest.raises(InputError, match="other cuts"):
+            use(rows)

@@ -97,8 +97,9 @@ def test_compas_depends_on_race_unless_it_is_hidden(compas, tmp_path):
     train(table, *HIGH_RISK, "--hide", "race", out=tmp_path / "blind")
     blind = load(tmp_path / "blind", require=race)
     test = read_parts(blind, table, {})[1]
+    seeing = free.evaluate(read_parts(free, table, {})[1]).accuracy
     assert len(test) == 1234 and blind.predict(test).proved.all()
-    assert blind.evaluate(test).accuracy > max(0.7, free.evaluate(test).accuracy - 0.03)
+    assert blind.evaluate(test).accuracy > max(0.7, seeing - 0.03)
 
 
 @pytest.mark.slow

@@ -152,14 +152,17 @@ def test_a_proved_row_is_never_broken_and_a_broken_one_replays(model, prop):
 def test_marabou_agrees_with_the_verdicts_on_the_exports(model, prop, require, tmp_path):
     require("maraboupy", module=True)
     folder = tmp_path / "queries"
-    assure(model, photos(10, seed=6), prop(REQUIRED), epsilon=0.35, queries=folder)
+    for epsilon in (0.3, 0.9):
+        assure(
+            model, photos(6, seed=6), prop(REQUIRED), epsilon=epsilon, queries=folder / str(epsilon)
+        )
     script = """
 import json, pathlib, sys
 from maraboupy import Marabou
 answers, options = {}, Marabou.createOptions(verbosity=0)
-for path in pathlib.Path().glob("*.vnnlib"):
-    network = Marabou.read_onnx("encoder.onnx")
-    answers[path.name] = network.solve(propertyFilename=path.name, options=options)[0]
+for path in pathlib.Path().glob("*/*.vnnlib"):
+    network = Marabou.read_onnx(str(path.with_name("encoder.onnx")))
+    answers[str(path)] = network.solve(propertyFilename=str(path), options=options)[0]
 pathlib.Path("answers.json").write_text(json.dumps(answers))
 """
     subprocess.run([sys.executable, "-c", script], cwd=folder, check=True)
