@@ -20,6 +20,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from functools import cache, partial
+from importlib import import_module
 from pathlib import Path
 from types import CodeType, FunctionType
 
@@ -137,6 +138,9 @@ class Mutation:
         reached.read()
         total = survived = 0
         for path in self.paths:
+            # A module that is imported only when needed would have no functions to change.
+            module = ".".join(path.relative_to(ROOT).with_suffix("").parts)
+            import_module(module.removesuffix(".__init__"))
             by_line = reached.contexts_by_lineno(str(path))
             functions = [f for f in gc.get_objects() if type(f) is FunctionType]
             functions = [f for f in functions if f.__code__.co_filename == str(path)]

@@ -28,3 +28,9 @@ RULES = parse_rulebook("""
 )
 def test_the_cause_of_a_violation_beside_a_veto(formula, cause):
     assert result(formula, RULES).cause == cause
+
+
+@pytest.mark.parametrize("formula", ["selected(y, 1) -> !y", "selected(y, 2) | !y"])
+def test_the_essential_part_keeps_the_selection_that_a_formula_names(formula):
+    essential = result(formula, RULES).witness.essential
+    assert essential in ({"a": True, "c": False}, {"a": True, "d": False})

@@ -8,11 +8,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cmr_verify import ContradictionError, InputError, Rulebook, hazards
+from cmr_verify import ContradictionError, InputError, InternalError, Rulebook, hazards
 from cmr_verify.language.rules import parse_rulebook
 from cmr_verify.logic.evaluate import evaluate
 from cmr_verify.logic.formula import conjunction, disjunction, literal
-from cmr_verify.perception import runner
+from cmr_verify.perception import runner, search
 from cmr_verify.reports.hazards import hazard_text
 from tests.verify.helpers import CASES, ENGINES, ROOT, decisions, inputs
 from tests.verify.strategies import formulas, guarded_rulebooks, rulebooks
@@ -171,3 +171,16 @@ def test_the_command(cli):
     }
     assert "hazards   pedestrian missed\n" in cli("hazards", *files).out
     assert cli("hazards", files[0], "-e", "!(horn & go)", "--errors=9").status == 0
+
+
+def test_names_with_primes_are_not_taken_for_the_true_concepts():
+    book = parse_rulebook("""concepts: [a, "a'", b]\ngo <- !a & "a'\"""")
+    (found,) = hazards(book, text="a -> !go").results
+    assert [hazard_text(each, book) for each in found.hazards] == ["a missed"]
+
+
+@pytest.mark.parametrize(("name", "answer"), [("conforms", False), ("evaluate", True)])
+def test_a_hazard_that_does_not_replay_is_a_fault(monkeypatch, name, answer):
+    monkeypatch.setattr(search, name, lambda *_: answer)
+    with pytest.raises(InternalError, match="replay"):
+        hazards(TWO_SENSORS, text="camera -> !wait")

@@ -135,3 +135,10 @@ def test_the_selector_cannot_use_what_it_does_not_read(cli, write, rules):
         ran = cli("conform", write("b.json", parse_rulebook(text.format(reads)).dumps()), trace)
         assert (ran.status, "look alike to the selector" in ran.out) == (status, status)
         assert ("With no rule: column" in ran.out) == (not rules[0])
+
+
+def test_one_false_instance_breaks_a_row(write):
+    book = parse_rulebook("concepts: [a, b]\ny <- a\nz <- b")
+    trace = write("t.csv", "a,b,task:y,task:z\n1,0,1,0\n0,0,0,0\n0,1,0,1\n")
+    (found,) = conform(book, trace, text="forall t in [y, z]: !t").deviations
+    assert found.lines == [2, 4] and found.problem.startswith("the property")
