@@ -250,6 +250,7 @@ def test_a_fault_in_batching_is_caught(run, monkeypatch):
     [
         ("cover red & apple", 3, True),
         ("cover red & round & !apple", 3, True),
+        ("cover red & apple & selected(for_sale, 1)", 3, True),  # Only apple's rules are tied.
         ("red & apple -> round", 1, True),
         ("assume red & apple\nround", 1, True),
         ("cover apple", 0, False),
