@@ -22,11 +22,11 @@ class Raw:
 
     def take(self, at: NDArray[np.intp]) -> Self:
         """Of the rows at these positions."""
-        numbers, unseen, unread = (
-            {name: column[at] for name, column in part.items()}
-            for part in (self.numbers, self.unseen, self.unread)
-        )
-        return type(self)(numbers, unseen, unread, self.read_as)  # type: ignore[arg-type]
+
+        def taken(part: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+            return {name: column[at] for name, column in part.items()}
+
+        return type(self)(taken(self.numbers), taken(self.unseen), taken(self.unread), self.read_as)
 
 
 class Labelled(Protocol):
