@@ -23,7 +23,7 @@ import onnxruntime
 import pandas as pd
 
 from cmr_model import export, load
-from cmr_model.runtime import sources
+from cmr_model.model import sources
 from cmr_verify import conform
 from cmr_verify.toolkit import write_trace
 

@@ -3,30 +3,28 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from cmr_model import _moved
-
 if TYPE_CHECKING:
     from cmr_model.api import assure, calibrate, check_export, compare, export, load, train
     from cmr_model.api.estimator import CMRClassifier
     from cmr_model.assurance.results import Assurance
-    from cmr_model.audit.auditing import measure_stability
-    from cmr_model.audit.report import Audit
-    from cmr_model.cmr.model import CMR
-    from cmr_model.cmr.reasoner import Reasoner
     from cmr_model.core.errors import RequirementError
     from cmr_model.core.evaluation import Evaluation, Scores
     from cmr_model.core.predictions import Predictions
     from cmr_model.core.progress import EpochReport
     from cmr_model.core.settings import Settings
     from cmr_model.core.vocabulary import Vocabulary
-    from cmr_model.rules.model import RuleListModel
-    from cmr_model.runtime.comparison import Comparison
-    from cmr_model.runtime.enforcement import Enforcement
-    from cmr_model.runtime.reasons import Reason
-    from cmr_model.senn.explainer import SelfExplainer
-    from cmr_model.senn.explanations import Explanations
-    from cmr_model.shipping.results import Shipment
-    from cmr_model.training.examples import Batch, Examples
+    from cmr_model.exports.shipment import Shipment
+    from cmr_model.learn.neural.cmr import CMR
+    from cmr_model.learn.neural.examples import Batch, Examples
+    from cmr_model.model.comparison import Comparison
+    from cmr_model.model.enforcement import Enforcement
+    from cmr_model.model.reasons import Reason
+    from cmr_model.reasoner import Reasoner
+    from cmr_model.research.audit.auditing import measure_stability
+    from cmr_model.research.audit.report import Audit
+    from cmr_model.research.senn.explainer import SelfExplainer
+    from cmr_model.research.senn.explanations import Explanations
+    from cmr_model.rule_list import RuleListModel
 
 __all__ = [
     "CMR",
@@ -63,25 +61,25 @@ __all__ = [
 # Imported on first use, so that torch is loaded only where it is needed.
 _HOMES = {
     "Assurance": "assurance.results",
-    "Audit": "audit.report",
-    "Batch": "training.examples",
-    "CMR": "cmr.model",
+    "Audit": "research.audit.report",
+    "Batch": "learn.neural.examples",
+    "CMR": "learn.neural.cmr",
     "CMRClassifier": "api.estimator",
-    "Comparison": "runtime.comparison",
-    "Enforcement": "runtime.enforcement",
+    "Comparison": "model.comparison",
+    "Enforcement": "model.enforcement",
     "EpochReport": "core.progress",
     "Evaluation": "core.evaluation",
-    "Examples": "training.examples",
-    "Explanations": "senn.explanations",
+    "Examples": "learn.neural.examples",
+    "Explanations": "research.senn.explanations",
     "Predictions": "core.predictions",
-    "Reason": "runtime.reasons",
-    "Reasoner": "cmr.reasoner",
+    "Reason": "model.reasons",
+    "Reasoner": "reasoner",
     "RequirementError": "core.errors",
-    "RuleListModel": "rules.model",
+    "RuleListModel": "rule_list",
     "Scores": "core.evaluation",
-    "SelfExplainer": "senn.explainer",
+    "SelfExplainer": "research.senn.explainer",
     "Settings": "core.settings",
-    "Shipment": "shipping.results",
+    "Shipment": "exports.shipment",
     "Vocabulary": "core.vocabulary",
     "assure": "api",
     "calibrate": "api",
@@ -90,10 +88,8 @@ _HOMES = {
     "export": "api",
     "load": "api",
     "train": "api",
-    "measure_stability": "audit.auditing",
+    "measure_stability": "research.audit.auditing",
 }
-
-_moved.install()
 
 
 def __getattr__(name: str) -> object:
@@ -101,7 +97,7 @@ def __getattr__(name: str) -> object:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     from cmr_model.core.extra import require_tables_extra, require_train_extra
 
-    if (layer := _HOMES[name].split(".")[0]) in ("audit", "cmr", "senn", "training"):
+    if (layer := _HOMES[name].split(".")[0]) in ("research", "learn", "reasoner"):
         require_train_extra()
     elif layer != "core":
         require_tables_extra()

@@ -18,7 +18,7 @@ from tempfile import TemporaryDirectory
 from benchmarks.deploy.noisy import write_noisy_mushrooms
 from cmr_model import Reasoner
 from cmr_model.cli import cli
-from cmr_model.runtime.sources import read_parts
+from cmr_model.model.sources import read_parts
 from cmr_verify import check
 from cmr_verify.cli.running import status_of
 

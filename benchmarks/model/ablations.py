@@ -14,7 +14,7 @@ from matplotlib.axes import Axes
 
 from cmr_model import Reasoner
 from cmr_model.core.problem import EncoderSpec, Problem, prepare_recipe
-from cmr_model.recipes._subsets import keep
+from cmr_model.research.recipes._subsets import keep
 
 TASK = "negative"
 RULES = (1, 2, 3, 5, 10, 15, 25)

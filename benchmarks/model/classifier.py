@@ -9,7 +9,8 @@ from torch.nn.functional import cross_entropy
 
 from cmr_model import Batch, Examples
 from cmr_model.core.problem import Problem, prepare_recipe
-from cmr_model.training.loop import seeded, train
+from cmr_model.learn.neural.loop import train
+from cmr_model.torch_state import seeded
 
 
 class Classifier(nn.Module):

@@ -19,10 +19,11 @@ from torch_explain.nn.concepts import ConceptEmbedding, ConceptReasoningLayer
 from torch_explain.nn.semantics import ProductTNorm
 from xgboost import XGBClassifier
 
-from cmr_model.cmr.concepts import ConceptDecoder
 from cmr_model.core.problem import Problem
-from cmr_model.training.examples import Batch, Examples
-from cmr_model.training.loop import seeded, train
+from cmr_model.learn.neural.concepts import ConceptDecoder
+from cmr_model.learn.neural.examples import Batch, Examples
+from cmr_model.learn.neural.loop import train
+from cmr_model.torch_state import seeded
 
 _WIDTH = 100
 _CONCEPT_EMBEDDING = 30

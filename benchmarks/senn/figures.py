@@ -26,13 +26,13 @@ import torch
 from sklearn.linear_model import LogisticRegression
 
 from cmr_model import Audit, SelfExplainer, measure_stability
-from cmr_model.audit.report import SEARCHES
 from cmr_model.core.problem import Problem
 from cmr_model.core.splits import split
-from cmr_model.senn import recipes
-from cmr_model.tables.choices import Choices
-from cmr_model.tables.features import load_problem
-from cmr_model.training.examples import Examples
+from cmr_model.data.choices import Choices
+from cmr_model.data.features import load_problem
+from cmr_model.learn.neural.examples import Examples
+from cmr_model.research.audit.report import SEARCHES
+from cmr_model.research.senn import recipes
 from cmr_verify.files import write_atomically
 
 RESULTS = Path(__file__).with_name("results")

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from matplotlib.patches import Patch
 
-from cmr_model.audit.pictures import bars, drawing
+from cmr_model.research.audit.pictures import bars, drawing
 
 RESULTS = Path(__file__).with_name("results")
 IMAGES = Path(__file__).resolve().parents[2] / "docs" / "images"

@@ -17,11 +17,11 @@ from cmr_model.assurance.results import Assurance, Flags
 from cmr_model.assurance.worlds import Mask, Worlds
 from cmr_model.core import evaluation
 from cmr_model.core.errors import note
-from cmr_model.runtime import runs, sources
-from cmr_model.runtime.fresh import fresh_rows, originals
-from cmr_model.runtime.model import Data
-from cmr_model.runtime.proofs import Paths, listed
-from cmr_model.runtime.ruled import STALE, RuleModel
+from cmr_model.model import runs, sources
+from cmr_model.model.base import Data
+from cmr_model.model.fresh import fresh_rows, originals
+from cmr_model.model.proofs import Paths, listed
+from cmr_model.model.rule_model import STALE, RuleModel
 from cmr_verify import InputError, Rulebook, check, hazards
 from cmr_verify.toolkit import PathLike, load_properties, sha256, some_of, write_atomically
 

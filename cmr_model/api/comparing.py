@@ -13,13 +13,13 @@ from cmr_model.api.kinds import rule_model
 from cmr_model.core.errors import note
 from cmr_model.core.evaluation import accuracy
 from cmr_model.core.groups import rates_by
-from cmr_model.runtime import sources
-from cmr_model.runtime.comparison import Comparison, Side, compared
-from cmr_model.runtime.model import Data
-from cmr_model.runtime.ruled import RuleModel
-from cmr_model.tables.beside import groups_beside
-from cmr_model.tables.sources import can_be_read_again, is_source
-from cmr_model.tables.table import Layout
+from cmr_model.data.beside import groups_beside
+from cmr_model.data.sources import can_be_read_again, is_source
+from cmr_model.data.table import Layout
+from cmr_model.model import sources
+from cmr_model.model.base import Data
+from cmr_model.model.comparison import Comparison, Side, compared
+from cmr_model.model.rule_model import RuleModel
 from cmr_verify import InputError
 from cmr_verify.toolkit import PathLike
 

@@ -9,8 +9,8 @@ from typing import Self
 
 from cmr_model.core.errors import note
 from cmr_model.core.samples import Labelled
-from cmr_model.runtime import runs
-from cmr_model.runtime.model import Model
+from cmr_model.model import runs
+from cmr_model.model.base import Model
 from cmr_verify import InputError
 from cmr_verify.toolkit import PathLike
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from cmr_model.core.errors import note
 from cmr_model.core.samples import Labelled
-from cmr_model.runtime.ruled import RuleModel
+from cmr_model.model.rule_model import RuleModel
 from cmr_verify import InputError
 from cmr_verify.toolkit import PathLike, format_rule, parse_rulebook, read_text, some_of
 

@@ -24,16 +24,16 @@ from sklearn.utils.validation import (
 from cmr_model.api.keywords import Keywords
 from cmr_model.core.errors import note
 from cmr_model.core.predictions import Predictions
-from cmr_model.rules.model import RuleListModel
-from cmr_model.rules.ranking import ranking
-from cmr_model.rules.table import to_search, with_used_cuts
-from cmr_model.runtime.specification import Specification
-from cmr_model.tables.choices import Choices
-from cmr_model.tables.columns import Categorical, Valued
-from cmr_model.tables.files import read_training
-from cmr_model.tables.table import Layout
-from cmr_model.tables.training import TrainingTable
-from cmr_model.tables.values import MISSING
+from cmr_model.data.choices import Choices
+from cmr_model.data.columns import Categorical, Valued
+from cmr_model.data.files import read_training
+from cmr_model.data.table import Layout
+from cmr_model.data.training import TrainingTable
+from cmr_model.data.values import MISSING
+from cmr_model.learn.search.tables import to_search, with_used_cuts
+from cmr_model.model.ranking import ranking
+from cmr_model.model.specification import Specification
+from cmr_model.rule_list import RuleListModel
 from cmr_verify import InputError, Rulebook
 from cmr_verify.toolkit import PathLike, format_rule, format_veto, some_of
 

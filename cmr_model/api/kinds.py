@@ -10,11 +10,11 @@ from typing import Any
 from cmr_model.core.extra import require_train_extra
 from cmr_model.core.problem import recipes
 from cmr_model.core.settings import Schedule, Settings
-from cmr_model.runtime.model import Model
-from cmr_model.runtime.proofs import Paths
-from cmr_model.runtime.ruled import RuleModel
-from cmr_model.runtime.runs import read_manifest
-from cmr_model.senn.settings import RECIPE_NAMES, SennSettings
+from cmr_model.model.base import Model
+from cmr_model.model.proofs import Paths
+from cmr_model.model.rule_model import RuleModel
+from cmr_model.model.runs import read_manifest
+from cmr_model.research.senn.settings import RECIPE_NAMES, SennSettings
 from cmr_verify import InputError
 from cmr_verify.toolkit import PathLike
 
@@ -40,10 +40,10 @@ class Kind:
 
 
 KINDS = {
-    "cmr": Kind("a CMR", "cmr.reasoner:Reasoner", Settings, True, recipes),
-    "rules": Kind("a rule list", "rules.model:RuleListModel", Settings, False),
+    "cmr": Kind("a CMR", "reasoner:Reasoner", Settings, True, recipes),
+    "rules": Kind("a rule list", "rule_list:RuleListModel", Settings, False),
     "senn": Kind(
-        "a SENN", "senn.explainer:SelfExplainer", SennSettings, True, lambda: RECIPE_NAMES
+        "a SENN", "research.senn.explainer:SelfExplainer", SennSettings, True, lambda: RECIPE_NAMES
     ),
 }
 

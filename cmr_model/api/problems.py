@@ -9,14 +9,14 @@ from cmr_model.api.kinds import KINDS
 from cmr_model.api.plain import PlainTable
 from cmr_model.core.problem import Problem, recipes
 from cmr_model.core.splits import split
-from cmr_model.runtime import sources
-from cmr_model.runtime.model import Data, Model
-from cmr_model.runtime.specification import Specification
-from cmr_model.tables.choices import Choices
-from cmr_model.tables.files import read_training
-from cmr_model.tables.schema import Schema
-from cmr_model.tables.sources import holds_arrays
-from cmr_model.tables.table import Layout
+from cmr_model.data.choices import Choices
+from cmr_model.data.files import read_training
+from cmr_model.data.schema import Schema
+from cmr_model.data.sources import holds_arrays
+from cmr_model.data.table import Layout
+from cmr_model.model import sources
+from cmr_model.model.base import Data, Model
+from cmr_model.model.specification import Specification
 from cmr_verify import InputError
 from cmr_verify.toolkit import PathLike
 

@@ -10,10 +10,10 @@ from cmr_model.api.keywords import Keywords
 from cmr_model.api.kinds import load_rules
 from cmr_model.core.errors import note
 from cmr_model.core.progress import Step
-from cmr_model.runtime.model import Data
-from cmr_model.runtime.ruled import RuleModel
-from cmr_model.runtime.sources import read_splits
-from cmr_model.tables.table import Layout
+from cmr_model.data.table import Layout
+from cmr_model.model.base import Data
+from cmr_model.model.rule_model import RuleModel
+from cmr_model.model.sources import read_splits
 from cmr_verify import InputError, Rulebook
 from cmr_verify.toolkit import PathLike
 

@@ -6,13 +6,13 @@ from typing import Any
 from cmr_model.api.keywords import layout_of
 from cmr_model.api.kinds import rule_model
 from cmr_model.core.extra import require_onnx_extra
-from cmr_model.runtime import sources
-from cmr_model.runtime.model import Data
-from cmr_model.runtime.proofs import Paths
-from cmr_model.runtime.replacing import require_replaceable
-from cmr_model.runtime.ruled import RuleModel
-from cmr_model.shipping.results import Shipment
-from cmr_model.tables.table import rows_in_words
+from cmr_model.data.table import rows_in_words
+from cmr_model.exports.shipment import Shipment
+from cmr_model.model import sources
+from cmr_model.model.base import Data
+from cmr_model.model.proofs import Paths
+from cmr_model.model.replacing import require_replaceable
+from cmr_model.model.rule_model import RuleModel
 from cmr_verify import InputError
 from cmr_verify.toolkit import PathLike, sha256, some_of, write_atomically
 
@@ -31,7 +31,7 @@ def export(
 ) -> Shipment:
     """Write one ONNX file, as `cmr-model export` does, unless it fails its own check."""
     require_onnx_extra()
-    from cmr_model.shipping import writing
+    from cmr_model.exports import writing
 
     path, layout = Path(output), layout_of(layout)
     require_replaceable(path, "cmr-verify", "--output", "export", within=4)
@@ -59,7 +59,7 @@ def check_export(
 ) -> Shipment:
     """Compare a file with a run, as `cmr-model export --check` does."""
     require_onnx_extra()
-    from cmr_model.shipping import checking
+    from cmr_model.exports import checking
 
     model, found = _proved(run, encoder, require, selector, timeout), checking.read(file)
     networks, digest = model._networks(None), sha256(Path(file).read_bytes())
@@ -89,8 +89,8 @@ def _compared(
     held_out: bool,
     digest: str = "",
 ) -> Shipment:
-    from cmr_model.shipping import checking, replaying, writing
-    from cmr_model.shipping.graph import in_words
+    from cmr_model.exports import checking, replaying, writing
+    from cmr_model.exports.graph import in_words
 
     if data is None and (held_out or layout):
         raise InputError("--held-out and the options for a table go with --data")

@@ -17,14 +17,14 @@ from cmr_model.core.problem import Problem
 from cmr_model.core.progress import EpochReport, Step
 from cmr_model.core.settings import OF_NETWORKS, Settings
 from cmr_model.core.vocabulary import names_of
-from cmr_model.rules.model import RuleListModel
-from cmr_model.runtime.enforcement import require_share
-from cmr_model.runtime.model import Data
-from cmr_model.runtime.ruled import RuleModel
-from cmr_model.runtime.runs import checkpoints, predates_guards
-from cmr_model.runtime.specification import Specification
-from cmr_model.tables.choices import Choices
-from cmr_model.tables.table import Layout
+from cmr_model.data.choices import Choices
+from cmr_model.data.table import Layout
+from cmr_model.model.base import Data
+from cmr_model.model.enforcement import require_share
+from cmr_model.model.rule_model import RuleModel
+from cmr_model.model.runs import checkpoints, predates_guards
+from cmr_model.model.specification import Specification
+from cmr_model.rule_list import RuleListModel
 from cmr_verify import InputError, UnknownError
 from cmr_verify.toolkit import PathLike
 

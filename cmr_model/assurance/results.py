@@ -5,8 +5,8 @@ from dataclasses import asdict, dataclass, field
 from importlib import import_module
 from typing import Any
 
-from cmr_model.assurance.nearby import Robustness
 from cmr_model.assurance.rates import Rate
+from cmr_model.assurance.robustness import Robustness
 from cmr_model.core.evaluation import Evaluation
 from cmr_model.core.predictions import Predictions
 from cmr_verify import Report

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from decimal import ROUND_CEILING, Context, Decimal
 
-from cmr_model.assurance.nearby import Robustness
 from cmr_model.assurance.rates import Rate
 from cmr_model.assurance.results import Assurance, Flags
+from cmr_model.assurance.robustness import Robustness
 from cmr_verify import Result
 from cmr_verify.toolkit import counted, hazard_text, some_of
 

@@ -8,7 +8,7 @@ import click
 from cmr_model.cli import options, own_encoder
 from cmr_model.cli.options import PATH, Options, bundle, one
 from cmr_model.cli.reporting import say
-from cmr_model.runtime.replacing import require_replaceable
+from cmr_model.model.replacing import require_replaceable
 from cmr_verify import InputError
 from cmr_verify.toolkit import write_atomically
 
@@ -101,7 +101,7 @@ def calibrate(
     DATA has labelled rows that serve for nothing else.
     """
     from cmr_model import api
-    from cmr_model.runtime.runs import CALIBRATION
+    from cmr_model.model.runs import CALIBRATION
 
     encoder = own_encoder.build(encoder_from)
     found = api.calibrate(run, data, encoder=encoder, **asked, **rows, **layout)

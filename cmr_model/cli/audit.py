@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING
 
 import click
 
-from cmr_model.audit.settings import METHODS, AuditSettings, require_limit
 from cmr_model.cli import options, own_encoder
 from cmr_model.cli.options import PATH, Options, bundle, many, one
 from cmr_model.cli.reporting import say, warn
 from cmr_model.core.extra import require_audit_extra
+from cmr_model.research.audit.settings import METHODS, AuditSettings, require_limit
 from cmr_verify.toolkit import counted, some_of
 
 if TYPE_CHECKING:
@@ -73,12 +73,12 @@ def audit(
         require_limit(max_lipschitz)
     if picture:
         require_audit_extra("--picture", "matplotlib")
-        from cmr_model.audit import pictures
+        from cmr_model.research.audit import pictures
 
         pictures.require_format(picture)
 
     from cmr_model import load, measure_stability
-    from cmr_model.runtime import sources
+    from cmr_model.model import sources
 
     model = load(run, own_encoder.build(encoder_from))
     found = measure_stability(model, sources.chosen(model, data, layout, held_out)[0], **settings)
@@ -97,7 +97,7 @@ def audit(
 
 
 def _in_words(found: Audit, limit: float | None) -> Iterator[str]:
-    from cmr_model.audit.report import CAVEAT, SEARCHES, nearest
+    from cmr_model.research.audit.report import CAVEAT, SEARCHES, nearest
 
     total = len(found.rows)
     yield f"Around {counted(total, 'input')}, with distances in {found.unit}."
@@ -146,7 +146,7 @@ def _in_words(found: Audit, limit: float | None) -> Iterator[str]:
 
 
 def _figures(values: Iterable[float], end: str) -> str:
-    from cmr_model.audit.report import spread
+    from cmr_model.research.audit.report import spread
 
     found = spread(values)
     return f"median {found['median']:<9.3g} {end} {found[end]:.3g}" if found else "none found"

@@ -24,7 +24,7 @@ def load_model(run: Path, deciding: Options, ruled: Options | None = None, **loa
 
 def has_rules(model: Any) -> bool:
     """Whether it is a `RuleModel`."""
-    from cmr_model.runtime.ruled import RuleModel
+    from cmr_model.model.rule_model import RuleModel
 
     return isinstance(model, RuleModel)
 

@@ -15,8 +15,8 @@ from cmr_model.cli import senn
 from cmr_model.cli.deciding import has_rules
 from cmr_model.cli.reporting import say
 from cmr_model.core.predictions import Predictions
-from cmr_model.runtime.reasons import Explainer, to_explain
-from cmr_model.runtime.streaming import Part
+from cmr_model.model.reasons import Explainer, to_explain
+from cmr_model.model.streaming import Part
 from cmr_verify import Rulebook
 from cmr_verify.cli.toolkit import facts_text, report_document
 from cmr_verify.toolkit import Decision, acting_lines, missing_name

@@ -41,10 +41,10 @@ def evaluate(
 ) -> int:
     """Score the run in DIR on DATA: a labelled file, or its recipe's folder for the test set."""
     from cmr_model.core.groups import group_lines, rates_by
-    from cmr_model.runtime import sources
-    from cmr_model.runtime.model import with_left_out
-    from cmr_model.tables.beside import groups_beside
-    from cmr_model.tables.table import Layout
+    from cmr_model.data.beside import groups_beside
+    from cmr_model.data.table import Layout
+    from cmr_model.model import sources
+    from cmr_model.model.base import with_left_out
 
     model = load_model(run, deciding, encoder=own_encoder.build(encoder_from))
     examples, left_out = sources.chosen(model, data, layout, deciding["held_out"], labelled=True)

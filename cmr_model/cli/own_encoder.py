@@ -26,7 +26,7 @@ def build(name: str | None, seed: int = 0) -> Any:
     require_train_extra()
     from torch import nn
 
-    from cmr_model.training.loop import seeded
+    from cmr_model.torch_state import seeded
 
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))  # last, so that no file there hides a library

@@ -13,7 +13,7 @@ from cmr_model.cli import options, own_encoder
 from cmr_model.cli.deciding import has_rules, load_model, overriding
 from cmr_model.cli.options import PATH, Options
 from cmr_model.cli.reporting import say, warn
-from cmr_model.runtime.replacing import require_replaceable
+from cmr_model.model.replacing import require_replaceable
 from cmr_verify import InputError
 from cmr_verify.toolkit import VERSION_COLUMN, column_of, some_of, write_trace
 
@@ -56,7 +56,7 @@ def predict(
     A row that cannot be read is named, the others are decided, and the exit status is 2.
     """
     from cmr_model.cli.decisions import WRITERS
-    from cmr_model.runtime.streaming import parts
+    from cmr_model.model.streaming import parts
 
     if trace:
         if trace.exists() and data.exists() and trace.samefile(data):

@@ -77,12 +77,12 @@ def mlp_for(inputs: Any, concepts: int) -> EncoderSpec:
 
 def recipes() -> list[str]:
     """The names of the built-in recipes."""
-    return [name.replace("_", "-") for name in _modules("recipes")]
+    return [name.replace("_", "-") for name in _modules("research.recipes")]
 
 
 def prepare_recipe(name: str, data_dir: Path, seed: int) -> Problem[Any]:
-    """Call `cmr_model.recipes.<name>.prepare(data_dir, seed)`."""
-    problem: Problem[Any] = _member("recipes", name, "prepare")(data_dir, seed)
+    """Call `cmr_model.research.recipes.<name>.prepare(data_dir, seed)`."""
+    problem: Problem[Any] = _member("research.recipes", name, "prepare")(data_dir, seed)
     return problem
 
 
@@ -98,5 +98,5 @@ def _member(package: str, name: str, function: str) -> Any:
         found = getattr(import_module(f"cmr_model.{package}.{module}"), function, None)
         if found is not None:
             return found
-    hint = f"the recipes: {', '.join(recipes())}" if package == "recipes" else None
-    raise InputError(f'"{name}" is not among the built-in {package}', hint)
+    hint = f"the recipes: {', '.join(recipes())}" if package != "encoders" else None
+    raise InputError(f'"{name}" is not among the built-in {package.split(".")[-1]}', hint)

@@ -15,8 +15,7 @@ from torch import Tensor, nn
 
 from cmr_model.core.embedding import DEFAULTS, DEVICE, Medium
 from cmr_model.encoders.cache import cache_folder
-from cmr_model.training.loop import manually_seeded
-from cmr_model.training.processes import pick_device
+from cmr_model.torch_state import manually_seeded, pick_device
 from cmr_verify import InputError
 
 MAX_TOKENS = 512

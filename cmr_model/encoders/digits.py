@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from cmr_model.encoders._layers import PixelEncoder, block, jitter
+from cmr_model.encoders.pixels import PixelEncoder, block, jitter
 
 _EMBEDDING = 128
 _JITTER = 0.12  # of each entry of the affine map: about 7 degrees, 12% in size, 2 pixels

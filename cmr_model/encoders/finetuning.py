@@ -14,7 +14,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from cmr_model.encoders.backbones import TextBackbone, load_backbone
 from cmr_model.encoders.cache import cache_folder
-from cmr_model.training.loop import manually_seeded
+from cmr_model.torch_state import manually_seeded
 from cmr_verify import InputError
 from cmr_verify.toolkit import sha256
 

@@ -1,1 +1,1 @@
-"""Proofs and attacks for every input near a given one, and training towards such proofs."""
+"""Proofs and attacks for every input near a given one."""

@@ -11,8 +11,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from cmr_model.learn.neural.outcomes import Outcomes
 from cmr_model.robustness.claims import Claim, settled
-from cmr_model.robustness.outcomes import Outcomes
 from cmr_verify import Formula, UnknownError
 from cmr_verify.toolkit import (
     FALSE,
@@ -27,7 +27,7 @@ from cmr_verify.toolkit import (
 )
 
 if TYPE_CHECKING:
-    from cmr_model.cmr.model import CMR
+    from cmr_model.learn.neural.cmr import CMR
 
 MOST_TRIED = 1024  # combinations of outcomes, on each of which the real selector is run
 Mask = NDArray[np.bool_]

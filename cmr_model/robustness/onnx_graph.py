@@ -7,8 +7,8 @@ import torch
 from onnx import TensorProto, helper, numpy_helper
 from torch import Tensor
 
-from cmr_model.robustness import layers
-from cmr_model.robustness.bounds import Network
+from cmr_model.bounds import layers
+from cmr_model.bounds.propagation import Network
 from cmr_verify import InputError
 
 _OPSET, _IR_VERSION = 13, 7

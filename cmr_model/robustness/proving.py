@@ -12,7 +12,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from cmr_model.assurance.nearby import (
+from cmr_model.assurance.robustness import (
     BROKEN,
     IDLE,
     PROVED,
@@ -22,21 +22,21 @@ from cmr_model.assurance.nearby import (
     Robustness,
     Verdicts,
 )
+from cmr_model.bounds.neighbourhood import Neighbourhood
+from cmr_model.bounds.propagation import Bounds
+from cmr_model.bounds.tracing import Trace
 from cmr_model.core.errors import note
+from cmr_model.learn.neural.examples import Examples
+from cmr_model.learn.neural.hardening import require_encoder
 from cmr_model.robustness import claims
 from cmr_model.robustness.attacking import Attacker
-from cmr_model.robustness.bounds import Bounds
-from cmr_model.robustness.hardening import require_encoder
 from cmr_model.robustness.judging import Judge
-from cmr_model.robustness.neighbourhood import Neighbourhood
-from cmr_model.robustness.tracing import Trace
-from cmr_model.training.examples import Examples
-from cmr_model.training.float32 import strict_float32
+from cmr_model.torch_state import strict_float32
 from cmr_verify import InputError, Rulebook
 from cmr_verify.toolkit import TRUE, Perception, PropertyFile, conjunction
 
 if TYPE_CHECKING:
-    from cmr_model.cmr.model import CMR
+    from cmr_model.learn.neural.cmr import CMR
 
 _AT_ONCE = 2**22  # numbers that the encoder computes for one batch
 Rows = NDArray[np.intp]

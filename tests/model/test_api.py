@@ -19,8 +19,8 @@ from cmr_model.api.kinds import KINDS
 from cmr_model.core.evaluation import score
 from cmr_model.core.samples import Samples
 from cmr_model.core.splits import split
-from cmr_model.runtime.sources import read_parts
-from cmr_model.senn.recipes import RECIPES
+from cmr_model.model.sources import read_parts
+from cmr_model.research.senn.recipes import RECIPES
 from cmr_verify import InputError
 from tests.model.test_commands import run, table  # noqa: F401
 from tests.model.toys import fruit, rules_of, trained
@@ -67,8 +67,8 @@ find = PathFinder.find_spec
 PathFinder.find_spec = lambda name, *rest: None if name == "torch" else find(name, *rest)
 import cmr_model, cmr_model.cli
 from cmr_model import Evaluation, Predictions, Vocabulary, load, train
-from cmr_model.tables.files import load_problem
-from cmr_model.tables.choices import Choices
+from cmr_model.data.files import load_problem
+from cmr_model.data.choices import Choices
 print(len(load_problem({str(table)!r}, Choices(("kind",))).train))
 try:
     cmr_model.Reasoner

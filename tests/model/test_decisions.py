@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cmr_model import CMR, Reasoner, Settings, Vocabulary, load
-from cmr_model.cmr.concepts import ConceptDecoder
-from cmr_model.cmr.edits import allow_no
-from cmr_model.cmr.export import export
+from cmr_model.learn.neural.concepts import ConceptDecoder
+from cmr_model.learn.neural.edits import allow_no
+from cmr_model.learn.neural.export import export
 from cmr_verify import Group, InputError, Selector, Theory, entails
 from cmr_verify.logic.evaluate import conforms
 from cmr_verify.rulebook.model import Decision

@@ -13,12 +13,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cmr_model import CMR, Batch, Examples, Reasoner, Settings, Vocabulary, load
-from cmr_model.cmr.applying import apply
-from cmr_model.cmr.concepts import ConceptDecoder
-from cmr_model.cmr.export import export
-from cmr_model.cmr.slots import FREE
 from cmr_model.core.errors import Note
-from cmr_model.runtime.rulebooks import contradicted, logic
+from cmr_model.learn.neural.applying import apply
+from cmr_model.learn.neural.concepts import ConceptDecoder
+from cmr_model.learn.neural.export import export
+from cmr_model.learn.neural.slots import FREE
+from cmr_model.model.rulebooks import contradicted, logic
 from cmr_verify import Group, InputError, Rulebook, Theory, entails
 from cmr_verify.logic.selecting import choose
 from tests.model.toys import FRUIT, QUICK, fruit, obeys_its_theory, photos, seeing, trained

@@ -4,7 +4,12 @@ from itertools import product
 import pytest
 import torch
 
-from cmr_model.cmr.likelihood import expected_firing, log_fires, log_likelihood, log_reconstructs
+from cmr_model.learn.neural.likelihood import (
+    expected_firing,
+    log_fires,
+    log_likelihood,
+    log_reconstructs,
+)
 
 P, N, IRRELEVANT = range(3)
 

@@ -12,16 +12,15 @@ from torch import nn
 from torch.utils.data import TensorDataset
 
 from cmr_model import Examples, Reasoner, Vocabulary
-from cmr_model.runtime.runs import CHECKPOINT, claimed
-from cmr_model.training.float32 import strict_float32
-from cmr_model.training.processes import to_device
+from cmr_model.model.runs import CHECKPOINT, claimed
+from cmr_model.torch_state import strict_float32, to_device
 from cmr_verify import InputError
 from tests.model.test_runs import stop_after, weights
 from tests.model.toys import Encoder, photos, seeing
 
 CPU, CUDA = torch.device("cpu"), torch.device("cuda")
 HOLD = """import sys, pathlib
-from cmr_model.runtime.runs import claimed
+from cmr_model.model.runs import claimed
 with claimed(pathlib.Path(sys.argv[1]), False, False):
     print(flush=True)
     input()

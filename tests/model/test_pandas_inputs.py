@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from cmr_model import train
-from cmr_model.training.examples import as_tensor
+from cmr_model.learn.neural.examples import as_tensor
 from cmr_verify import InputError
 from cmr_verify.toolkit import column_of
 from tests.model.tables.helpers import learn

@@ -6,8 +6,8 @@ import pytest
 import torch
 
 from cmr_model import SelfExplainer
-from cmr_model.tables import features, files
-from cmr_model.tables.choices import Choices
+from cmr_model.data import features, files
+from cmr_model.data.choices import Choices
 
 SECONDS = np.arange(120) % 60
 LATE = (SECONDS >= 30).astype(int)

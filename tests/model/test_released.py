@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-import cmr_model
 from cmr_model import load
 from cmr_model.cli import cli
 from cmr_verify import Rulebook
@@ -72,11 +71,3 @@ def test_a_killed_command_resumes_to_the_model_that_it_was_training(tmp_path):
     run("train", STORED / "cards.csv", *RESUMED.split(), "--out", tmp_path, "--resume")
     resumed, whole = load(tmp_path), load(STORED / "table")
     assert resumed.history == whole.history and resumed.rulebook.tasks == whole.rulebook.tasks
-
-
-def test_the_released_paths_of_public_names_still_import():
-    from cmr_model.examples import Examples
-    from cmr_model.loading import load as load_as_released
-    from cmr_model.settings import Settings
-
-    assert (Examples, Settings, load_as_released) == (cmr_model.Examples, cmr_model.Settings, load)

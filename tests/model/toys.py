@@ -83,7 +83,7 @@ def obeys_its_theory(reasoner, examples, set_concepts=None):
 
 
 def tensors(read):
-    """A reader of `cmr_model.tables`, made to give `Examples`."""
+    """A reader of `cmr_model.data`, made to give `Examples`."""
 
     def converted(*arguments, **keywords):
         result = read(*arguments, **keywords)

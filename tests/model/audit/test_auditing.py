@@ -6,12 +6,12 @@ import torch
 from torch import nn
 
 from cmr_model import Examples, Reasoner, SelfExplainer, Vocabulary, measure_stability
-from cmr_model.audit import auditing
-from cmr_model.audit.methods import Method, faithfulness, methods_for
-from cmr_model.audit.pictures import draw
-from cmr_model.audit.settings import CAPTUM_METHODS
-from cmr_model.audit.subjects import SennSubject
 from cmr_model.core.problem import EncoderSpec
+from cmr_model.research.audit import auditing
+from cmr_model.research.audit.methods import Method, faithfulness, methods_for
+from cmr_model.research.audit.pictures import draw
+from cmr_model.research.audit.settings import CAPTUM_METHODS
+from cmr_model.research.audit.subjects import SennSubject
 from cmr_verify import InputError
 from tests.model import toys
 from tests.model.senn.helpers import linear, on_images, on_rows, saddle, stripes

@@ -5,8 +5,8 @@ import math
 import pytest
 import torch
 
-from cmr_model.audit.lipschitz import Ball, among, ascend, optimise, shaken
-from cmr_model.training.loop import seeded
+from cmr_model.research.audit.lipschitz import Ball, among, ascend, optimise, shaken
+from cmr_model.torch_state import seeded
 from cmr_verify.errors import UnknownError
 
 

@@ -7,7 +7,7 @@ import torch
 
 import cmr_model
 from cmr_model import Examples, Reasoner, RequirementError, Vocabulary, load
-from cmr_model.runtime.specification import Specification
+from cmr_model.model.specification import Specification
 from cmr_verify import Group, InputError, check
 from tests.model.toys import (
     FRUIT,

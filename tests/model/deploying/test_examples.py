@@ -11,9 +11,9 @@ import torch
 from benchmarks.deploy.noisy import write_noisy_mushrooms
 from cmr_model import Reasoner, RequirementError, Vocabulary, load
 from cmr_model.cli import cli
-from cmr_model.cmr import enforcing
-from cmr_model.runtime.sources import read_parts, read_splits
-from cmr_model.training.examples import Examples
+from cmr_model.learn.neural import enforcing
+from cmr_model.learn.neural.examples import Examples
+from cmr_model.model.sources import read_parts, read_splits
 from cmr_verify import Rulebook, check
 from cmr_verify.cli.running import status_of
 from cmr_verify.selector.network import Network

@@ -9,7 +9,7 @@ import safetensors.numpy
 import torch
 
 from cmr_model import CMR, Reasoner, Settings, Vocabulary, load
-from cmr_model.cmr.export import export, export_selector
+from cmr_model.learn.neural.export import export, export_selector
 from cmr_verify import InputError, Rulebook, check
 from cmr_verify.files import sha256
 from cmr_verify.selector.network import HASH_KEY, SELECTOR_FILE, Network, selector_bytes

@@ -9,9 +9,9 @@ from PIL import Image
 from cmr_model import Reasoner
 from cmr_model.core.problem import prepare_recipe
 from cmr_model.encoders.finetuning import Tuning
-from cmr_model.recipes import cebab
-from cmr_model.recipes.readers.cebab import load_cebab
-from cmr_model.recipes.readers.cub import ATTRIBUTES
+from cmr_model.research.recipes import cebab
+from cmr_model.research.recipes.readers.cebab import load_cebab
+from cmr_model.research.recipes.readers.cub import ATTRIBUTES
 from cmr_verify import InputError, check
 
 PROPERTIES = Path(__file__).resolve().parents[3] / "properties"

@@ -13,11 +13,11 @@ import z3
 from torch import nn
 
 from cmr_model import Examples, assure
+from cmr_model.bounds.neighbourhood import Neighbourhood
+from cmr_model.bounds.propagation import Bounds
+from cmr_model.bounds.tracing import Trace
 from cmr_model.encoders.digits import DigitEncoder, ShallowEncoder
 from cmr_model.encoders.signs import SignEncoder
-from cmr_model.robustness.bounds import Bounds
-from cmr_model.robustness.neighbourhood import Neighbourhood
-from cmr_model.robustness.tracing import Trace
 from cmr_verify import InputError
 from tests.model.toys import Encoder, photos, seeing
 

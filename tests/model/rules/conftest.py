@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from cmr_model.rules import search
+from cmr_model.learn.search import search
 
 
 @pytest.fixture(autouse=True)

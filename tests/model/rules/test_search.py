@@ -5,12 +5,12 @@ from itertools import product
 import numpy as np
 import pytest
 
-from cmr_model.rules import search as searching
-from cmr_model.rules.conjunctions import Conjunctions, satisfying
-from cmr_model.rules.cuts import choose_cuts, roundest
-from cmr_model.rules.lists import Rule, RuleList
-from cmr_model.rules.search import Limits, sample, search
-from cmr_model.rules.teacher import Column
+from cmr_model.learn.search import search as searching
+from cmr_model.learn.search.conjunctions import Conjunctions, satisfying
+from cmr_model.learn.search.cuts import choose_cuts, roundest
+from cmr_model.learn.search.lists import Rule, RuleList
+from cmr_model.learn.search.search import Limits, sample, search
+from cmr_model.learn.search.teacher import Column
 
 LEVELS = 6
 NUMBERS = [Column(tuple(range(at, at + LEVELS)), LEVELS) for at in (0, LEVELS)]

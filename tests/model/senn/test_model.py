@@ -5,10 +5,10 @@ import pytest
 import torch
 
 from cmr_model import Batch, SelfExplainer, load
-from cmr_model.senn.inputs import Scaler, augmented
-from cmr_model.senn.model import SENN
-from cmr_model.senn.settings import SennSettings
-from cmr_model.training.loop import seeded
+from cmr_model.research.senn.inputs import Scaler, augmented
+from cmr_model.research.senn.model import SENN
+from cmr_model.research.senn.settings import SennSettings
+from cmr_model.torch_state import seeded
 from cmr_verify import InputError
 from tests.model.senn.helpers import linear, on_images, on_rows, saddle, stripes
 

@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from cmr_model import Examples, SelfExplainer, measure_stability
-from cmr_model.recipes.readers import cifar10
-from cmr_model.senn.recipes import consistent, prepare
+from cmr_model.research.recipes.readers import cifar10
+from cmr_model.research.senn.recipes import consistent, prepare
 from cmr_verify import InputError
 
 

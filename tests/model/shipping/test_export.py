@@ -15,10 +15,10 @@ from onnx import numpy_helper
 from PIL import Image
 
 from cmr_model import check_export, export, load, train
-from cmr_model.runtime.deciding import Decider
-from cmr_model.shipping.checking import session
-from cmr_model.shipping.graph import Graph, described
-from cmr_model.shipping.logic import CONCEPTS, LOGITS, SELECTED, TASKS, add_logic
+from cmr_model.exports.checking import session
+from cmr_model.exports.graph import Graph, described
+from cmr_model.exports.logic import CONCEPTS, LOGITS, SELECTED, TASKS, add_logic
+from cmr_model.model.deciding import Decider
 from cmr_verify import InputError
 from cmr_verify.logic.evaluate import conforms
 from cmr_verify.logic.selecting import choose

@@ -7,7 +7,7 @@ import json
 import pytest
 
 from cmr_model import compare, load, train
-from cmr_model.runtime import streaming
+from cmr_model.model import streaming
 from cmr_verify import InputError, conform
 from tests.model.shipping.conftest import applicants
 

@@ -1,9 +1,9 @@
 from itertools import compress
 from pathlib import Path
 
-from cmr_model.tables import files
-from cmr_model.tables.choices import Choices
-from cmr_model.tables.table import Layout
+from cmr_model.data import files
+from cmr_model.data.choices import Choices
+from cmr_model.data.table import Layout
 
 FAULTS = Path(__file__).with_name("faults")
 

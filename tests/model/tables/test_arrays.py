@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from cmr_model import Reasoner
-from cmr_model.tables import files
-from cmr_model.tables.choices import Choices
+from cmr_model.data import files
+from cmr_model.data.choices import Choices
 from cmr_verify import InputError
 from tests.model.toys import tensors
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from cmr_model.tables import files
+from cmr_model.data import files
 from cmr_verify import InputError
 from tests.model.tables.helpers import FAULTS, column, decide, learn, true
 

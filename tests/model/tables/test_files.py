@@ -6,9 +6,9 @@ import pytest
 import torch
 
 from cmr_model import Reasoner
-from cmr_model.tables import files
-from cmr_model.tables.choices import Choices
-from cmr_model.tables.files import schema_text
+from cmr_model.data import files
+from cmr_model.data.choices import Choices
+from cmr_model.data.files import schema_text
 from cmr_verify import Group, InputError, Rule, Rulebook, Task, check
 from tests.model.toys import tensors
 

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from cmr_model.tables import files
-from cmr_model.tables.choices import Choices
+from cmr_model.data import files
+from cmr_model.data.choices import Choices
 from cmr_verify import InputError
 from cmr_verify.toolkit import Cut
 from tests.model.tables.helpers import column, decide, learn, true

@@ -9,13 +9,13 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from cmr_model.tables import delimited, lines
-from cmr_model.tables.cells import MARKS, TWO_READINGS, Texts
-from cmr_model.tables.files import schema_text
-from cmr_model.tables.schema import Schema
-from cmr_model.tables.screening import _right_in_ranges
-from cmr_model.tables.sources import read_table
-from cmr_model.tables.values import readings
+from cmr_model.data import delimited, lines
+from cmr_model.data.cells import MARKS, TWO_READINGS, Texts
+from cmr_model.data.files import schema_text
+from cmr_model.data.schema import Schema
+from cmr_model.data.screening import _right_in_ranges
+from cmr_model.data.sources import read_table
+from cmr_model.data.values import readings
 from cmr_verify import InputError
 from tests.model.tables.helpers import FAULTS, column, decide, learn, true
 

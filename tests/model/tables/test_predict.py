@@ -136,8 +136,8 @@ def test_a_column_that_is_mostly_zero_is_learned(tmp_path):
 def test_a_plain_file_is_read_without_a_heavy_import():
     code = f"""
 import sys
-from cmr_model.tables.choices import Choices
-from cmr_model.tables.files import load_problem
+from cmr_model.data.choices import Choices
+from cmr_model.data.files import load_problem
 load_problem({str(FAULTS / "mostly-zero.csv")!r}, Choices(("y",)))
 assert not sys.modules.keys() & {{"clevercsv", "scipy", "sklearn", "torch"}}
 """

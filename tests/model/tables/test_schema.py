@@ -1,6 +1,6 @@
 import pytest
 
-from cmr_model.tables.schema import Schema
+from cmr_model.data.schema import Schema
 from cmr_verify import InputError
 
 # Version 1, as released: this text must load for ever.

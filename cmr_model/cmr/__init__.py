@@ -1,1 +1,0 @@
-"""The Concept-based Memory Reasoner."""

@@ -1,0 +1,201 @@
+"""A column's cells, stored so that millions fit: each different text once, and a code a row."""
+
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import compress
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from cmr_model.data.values import identity, readings
+
+Mask = NDArray[np.bool_]
+Floats = NDArray[np.float64]
+
+SEPARATOR = "\0"  # No cell holds one.
+MARKS = {".": 1, ",": 2}  # A bit for each decimal mark under which a text is a number,
+TWO_READINGS = 4  # and one for a text that is a different number under each.
+
+_AS_PYTHON = {".": str.maketrans("", "", ", '"), ",": str.maketrans(",", ".", ". '")}
+
+
+class Texts:
+    """Different texts. `decimal` is their mark if it is known, as where numbers were printed."""
+
+    def __init__(self, texts: list[str], decimal: str | None = None) -> None:
+        self.decimal = decimal
+        self._packed, self._size = SEPARATOR.join(texts), len(texts)
+        self._numbers: dict[str, Floats] = {}
+
+    def __len__(self) -> int:
+        return self._size
+
+    def at(self, positions: Iterable[int]) -> list[str]:
+        """Ask for all that you need at once: each call unpacks the texts up to the last one."""
+        wanted = list(positions)
+        texts = self._packed.split(SEPARATOR, max(wanted) + 1) if wanted else []
+        return [texts[position] for position in wanted]
+
+    def shaped(self, test: Callable[[str], object]) -> Mask:
+        """The texts that pass a test which tells no digits apart but a leading zero."""
+        codes, shapes = self._shapes
+        return np.array([bool(test(shape)) for shape in shapes]).take(codes)
+
+    def among(self, texts: Collection[str]) -> Mask:
+        """The texts that are one of these."""
+        wanted = set(texts)
+        shapes = set(_shapes_of(SEPARATOR.join(wanted)))
+        found = self.shaped(shapes.__contains__)
+        if any(character.isdigit() for shape in shapes for character in shape):
+            found[found] = [text in wanted for text in self.at(np.flatnonzero(found))]
+        return found
+
+    def absent(self, markers: Collection[str]) -> Mask:
+        """The texts that stand for no value. The marker -1 stands for -1.0 too."""
+        found = self.among(["", *markers])
+        if codes := {identity(marker): readings(marker) for marker in markers if readings(marker)}:
+            values = [value for ways in codes.values() for value in ways.values()]
+            equal = np.isin(self.numbers("."), values) | np.isin(self.numbers(","), values)
+            found[equal] |= np.array(
+                [identity(text) in codes for text in self.at(np.flatnonzero(equal))], bool
+            )
+        return found
+
+    @cached_property
+    def marks(self) -> NDArray[np.uint8]:
+        """The bits of `MARKS` and `TWO_READINGS`, for each text."""
+        codes, shapes = self._shapes
+        bits = [
+            sum(MARKS[mark] for mark in ways) + TWO_READINGS * (len(set(ways.values())) > 1)
+            for ways in map(readings, shapes)
+        ]
+        return np.array(bits, np.uint8).take(codes)
+
+    def numbers(self, mark: str) -> Floats:
+        """What `readings` gives for each text under one decimal mark, or NaN."""
+        if mark not in self._numbers:
+            numbers, readable = np.full(len(self), np.nan), self.marks & MARKS[mark] > 0
+            simple = readable & self.shaped(str.isascii)
+            texts = self._packed.translate(_AS_PYTHON[mark]).split(SEPARATOR)
+            numbers[simple] = np.fromiter(map(float, compress(texts, simple.tolist())), float)
+            if len(others := np.flatnonzero(readable & ~simple)):
+                numbers[others] = [readings(text).get(mark, np.nan) for text in self.at(others)]
+            numbers[np.isinf(numbers)] = np.nan
+            self._numbers[mark] = numbers
+        return self._numbers[mark]
+
+    @cached_property
+    def _shapes(self) -> tuple[NDArray[Any], list[str]]:
+        return _factorized(_shapes_of(self._packed))
+
+
+class Numbers(Texts):
+    """Different numbers of an array, and last the empty text. They are printed only on demand."""
+
+    def __init__(self, values: NDArray[Any]) -> None:
+        self.decimal, self._size, self._values = ".", len(values) + 1, values
+
+    def at(self, positions: Iterable[int]) -> list[str]:
+        return [str(self._values[at]) if at < len(self._values) else "" for at in positions]
+
+    def shaped(self, test: Callable[[str], object]) -> Mask:
+        return np.append(np.full(len(self._values), bool(test("1"))), bool(test("")))
+
+    def among(self, texts: Collection[str]) -> Mask:
+        values = [readings(text).get(".", np.nan) for text in texts]
+        found = np.isin(self.numbers("."), values)
+        found[-1] = "" in texts
+        found[:-1] |= (self._values == np.inf) & ("inf" in texts)
+        found[:-1] |= (self._values == -np.inf) & ("-inf" in texts)
+        return found
+
+    def absent(self, markers: Collection[str]) -> Mask:
+        return self.among(["", *markers])
+
+    @cached_property
+    def marks(self) -> NDArray[np.uint8]:
+        numbers = self.numbers(".")
+        bits = np.where(numbers % 1 == 0, sum(MARKS.values()), MARKS["."])
+        return np.where(np.isnan(numbers), 0, bits).astype(np.uint8)
+
+    def numbers(self, mark: str) -> Floats:
+        return np.append(np.where(np.isinf(self._values), np.nan, self._values), np.nan)
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """For each row the position of its text, or -1 where it is known to hold no value."""
+
+    codes: NDArray[Any]
+    texts: Texts
+    categorical: bool = False  # by the declared type of the column
+
+    @classmethod
+    def of(cls, cells: list[str], decimal: str | None = None) -> Self:
+        """Cells without the spaces around them."""
+        codes, texts = _factorized(cells)
+        if (stripped := list(map(str.strip, texts))) != texts:
+            merged, texts = _factorized(stripped)
+            codes = merged[codes]
+        return cls(codes, Texts(texts, decimal))
+
+    def take(self, rows: NDArray[Any]) -> Self:
+        """The rows at these positions, or under this mask."""
+        return replace(self, codes=self.codes[rows])
+
+    def without(self, texts: Mask) -> Self:
+        """With these texts taken for no value."""
+        if not texts.any():
+            return self
+        return replace(self, codes=np.where(texts[self.codes], -1, self.codes))
+
+    @property
+    def present(self) -> Mask:
+        """The rows that hold a value."""
+        return self.codes >= 0
+
+    @property
+    def counts(self) -> NDArray[np.intp]:
+        """How many rows hold each text."""
+        return np.bincount(self.codes[self.present], minlength=len(self.texts))
+
+    @property
+    def distinct(self) -> int:
+        """How many different texts the rows hold."""
+        return int(np.count_nonzero(self.counts))
+
+    def tally(self, only: Mask | bool = True) -> dict[str, int]:
+        """Each text that the rows hold, or `only` some, and how often."""
+        counts = self.counts
+        used = np.flatnonzero((counts > 0) & only)
+        return dict(zip(self.texts.at(used), counts[used].tolist(), strict=True))
+
+    def share(self, texts: Mask) -> float:
+        """The share of the values that are among these texts."""
+        return float(self.spread(texts, False).sum() / max(self.present.sum(), 1))
+
+    def spread(self, values: NDArray[Any], absent: object) -> NDArray[Any]:
+        """From a value for each text to one for each row."""
+        return np.append(values, np.array(absent, values.dtype)).take(self.codes)
+
+    def map(self, meaning: Callable[[str], int], absent: int) -> NDArray[np.int32]:
+        """What each row's text means. Each text is asked about once."""
+        values = np.zeros(len(self.texts), np.int32)
+        values[self.counts > 0] = [meaning(text) for text in self.tally()]
+        return self.spread(values, absent)
+
+
+def _factorized(texts: list[str]) -> tuple[NDArray[Any], list[str]]:
+    codes, different = pd.factorize(np.array(texts, object))
+    return codes.astype(np.min_scalar_type(-len(different))), different.tolist()
+
+
+def _shapes_of(packed: str) -> list[str]:
+    """Each digit becomes 1, but for a leading zero. A million numbers have a few dozen shapes."""
+    data = (SEPARATOR + packed).encode().translate(bytes.maketrans(b"23456789", b"11111111"))
+    for before in (SEPARATOR.encode(), b"-", b"+", b"e", b"E"):
+        data = data.replace(before + b"0", before + b"2")
+    return data.translate(bytes.maketrans(b"02", b"10"))[1:].decode().split(SEPARATOR)

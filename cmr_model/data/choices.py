@@ -1,0 +1,107 @@
+"""What the user said about a table's columns."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from decimal import Decimal
+from pathlib import Path
+
+from cmr_model.data.columns import Role
+from cmr_model.data.table import Table
+from cmr_model.data.values import exactly, readings
+from cmr_verify import InputError
+from cmr_verify.toolkit import Cut
+
+_CUT = re.compile(r"(.+?)(?:=|(?=>))((?:>=?)?[^=>]*(?:,\s*>=?[^=>]*)*)")
+
+
+@dataclass(frozen=True)
+class Choices:
+    """The options. A name may be a list, `a,b`, or a pattern, `attr_*`."""
+
+    targets: tuple[str, ...] = ()
+    positive: str | None = None
+    ignore: tuple[str, ...] = ()
+    categorical: tuple[str, ...] = ()
+    cuts: tuple[str, ...] = ()
+    concepts: tuple[str, ...] = ()
+    text: tuple[str, ...] = ()
+    image: tuple[str, ...] = ()
+    encoder: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.positive is not None:  # From Python it may be the label itself, 1 or True.
+            object.__setattr__(self, "positive", str(self.positive))
+        if self.encoder and Path(self.encoder).is_dir():  # The model must find it from anywhere.
+            object.__setattr__(self, "encoder", str(Path(self.encoder).absolute()))
+
+
+class Chosen:
+    """The choices for one table: `named` has the header's names for each option's columns."""
+
+    def __init__(self, table: Table, choices: Choices) -> None:
+        self.positive, self.encoder = choices.positive, choices.encoder
+        self.cuts: dict[str, tuple[Cut, ...]] = {}
+        for name, cuts in (_parse_cut(table, text) for text in choices.cuts):
+            self.cuts[name] = self.cuts.get(name, ()) + cuts
+        self.named = {
+            "--target": expand_names(table, choices.targets),
+            "--ignore": expand_names(table, choices.ignore),
+            "--concepts": expand_names(table, choices.concepts),
+            "--text": expand_names(table, choices.text),
+            "--image": expand_names(table, choices.image),
+            "--categorical": expand_names(table, choices.categorical),
+            "--cut": list(self.cuts),
+        }
+        if choices.encoder and not (choices.text or choices.image):
+            raise InputError("--encoder needs a column to embed", "pass --text or --image")
+
+    def role(self, name: str) -> Role:
+        """The role that the options give a column."""
+        options = [option for option, names in self.named.items() if name in names]
+        mixable = len(options) == 2 and options[0] in ("--target", "--concepts")
+        if len(options) > 1 and not (mixable and options[1] in ("--categorical", "--cut")):
+            if options[:2] == ["--ignore", "--concepts"]:  # An exception to a pattern.
+                return "ignore"
+            raise InputError(f'column "{name}" is named by both {options[0]} and {options[1]}')
+        if "--target" in options or "--ignore" in options:
+            return "target" if "--target" in options else "ignore"
+        if "--concepts" in options:
+            return "concept"
+        if not self.named["--concepts"]:
+            if self.named["--text"] or self.named["--image"]:
+                hint = "name the columns that hold concept labels with --concepts"
+                raise InputError("texts and images need concepts to be predicted from them", hint)
+            return "concept"
+        if "--cut" in options:
+            raise InputError(f'--cut makes concepts, and column "{name}" is not in --concepts')
+        return "input"
+
+
+def expand_names(table: Table, given: Iterable[str]) -> list[str]:
+    """The header's names for the columns that an option names."""
+    names: list[str] = []
+    for text in [given] if isinstance(given, str) else map(str, given):
+        for part in [text] if table.find(text) else text.split(","):
+            pattern = re.escape(part.strip()).replace(r"\*", ".*")
+            matches = [name for name in table.columns if re.fullmatch(pattern, name)]
+            names += matches if matches and not table.find(part) else [table.require(part)]
+    return names
+
+
+def _parse_cut(table: Table, text: str) -> tuple[str, tuple[Cut, ...]]:
+    """`age=25,45`, `gain=0,>5000`, or one cut as its concept is named, `gain>5000`."""
+    match = _CUT.fullmatch(text)
+    cuts = [_one_cut(cell.strip()) for cell in match[2].split(",")] if match else []
+    if not match or None in cuts or re.search(r",0\d", match[2]):
+        hint = 'write it as --cut age=25,45,65 or --cut "gain=>0", with no commas inside a number'
+        raise InputError(f'cannot read --cut "{text}"', hint)
+    return table.require(match[1]), tuple(cut for cut in cuts if cut is not None)
+
+
+def _one_cut(text: str) -> Cut | None:
+    digits = text.lstrip(">= ")
+    if (number := readings(digits).get(".")) is None:
+        return None
+    strict = text.startswith(">") and not text.startswith(">=")
+    return Cut(exactly(digits, number) if number else Decimal(0), strict)

@@ -1,0 +1,300 @@
+"""The kinds of column: the names that each gives, and its cells as numbers.
+
+A column has a role. A `concept` column is read as concepts, or as their labels when the table
+also has `input` columns; a `target` column gives tasks.
+"""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cmr_model.core.embedding import BadImage, Embedder, Medium, pretrained
+from cmr_model.data.cells import Mask
+from cmr_model.data.decimals import Quantities, read_numbers
+from cmr_model.data.table import Table
+from cmr_model.data.values import identity, label_value, plain, spelling, spelt_out, truth
+from cmr_verify import Group, InputError
+from cmr_verify.toolkit import Cut, missing_name, read_threshold, value_name
+
+ABSENT, UNSEEN = -1, -2  # In place of the position of a value.
+
+Role = Literal["concept", "target", "input", "ignore"]
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column that is not read, and the base of those that are."""
+
+    name: str
+    role: Role
+
+    kind: ClassVar[str | None] = None
+    roles: ClassVar[tuple[Role, ...]] = ("ignore",)
+
+    def __post_init__(self) -> None:
+        if self.role not in (*self.roles, "ignore"):
+            kind = f'the kind "{self.kind}"' if self.kind else 'no "kind"'
+            raise self.refusal(f"with {kind}, the role must be {' or '.join(self.roles)}")
+
+    def refusal(self, cause: str, hint: str | None = None) -> InputError:
+        """An error about this column's description."""
+        return InputError(f'column "{self.name}": {cause}', hint)
+
+
+@dataclass(frozen=True)
+class Valued(Column):
+    """A column of values. With `missing`, an absent value has the concept `name=missing`."""
+
+    missing: bool = False
+
+    roles = ("concept", "target", "input")
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The concepts or tasks for values that are present."""
+        return (self.name,)
+
+    @property
+    def missing_names(self) -> tuple[str, ...]:
+        """The concept for an absent value, if there is one."""
+        return (missing_name(self.name),) if self.missing else ()
+
+    @property
+    def group(self) -> Group | None:
+        """What holds of these concepts whatever a file says."""
+        members = self.names + self.missing_names
+        return Group(self.name, "at_most_one", members) if len(members) > 1 else None
+
+    def read(self, table: Table) -> Mask:
+        """`[rows, names]`: which are true. None is where the value is absent."""
+        meaning = {None: UNSEEN, False: 0, True: 1}
+        truths = table.values(self.name).map(lambda cell: meaning[truth(cell)], ABSENT)
+        if (bad := truths == UNSEEN).any():
+            raise table.fault(
+                self.name,
+                bad,
+                '"{}" is neither true nor false',
+                lambda cell, _: (
+                    f'write 1, 0, yes or no, or pass --missing "{cell}" if it stands for no value'
+                ),
+            )
+        return np.equal(truths, 1)[:, None]
+
+
+@dataclass(frozen=True)
+class Boolean(Valued):
+    """One concept, of the column's own name."""
+
+    kind = "boolean"
+
+
+@dataclass(frozen=True)
+class Categorical(Valued):
+    """A concept `name=value` for each value.
+
+    Another value makes none of them true; a `closed` column refuses it, so exactly one is. A
+    target with a `positive` value has that one task.
+    """
+
+    values: tuple[str, ...] = ()
+    closed: bool = False
+    positive: str = ""
+
+    kind = "categorical"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.values or len(set(self.values)) < len(self.values):
+            raise self.refusal('"values" must list at least one value, and none twice')
+        if self.positive and (self.role != "target" or self.positive not in self.values):
+            raise self.refusal('"positive" is for a target, and must be one of its "values"')
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(value_name(self.name, value) for value in self._named)
+
+    @property
+    def group(self) -> Group | None:
+        if self.closed:
+            return Group(self.name, "exactly_one", self.names + self.missing_names)
+        return super().group
+
+    def read(self, table: Table) -> Mask:
+        named = [self._positions[value] for value in self._named]
+        return np.equal.outer(self.match(table), named)
+
+    def match(self, table: Table) -> NDArray[np.int32]:
+        """The position in `values` of each row's cell, or `ABSENT`, or `UNSEEN`."""
+        return table.values(self.name).map(
+            lambda cell: self._positions.get(self.value_of(cell), UNSEEN), ABSENT
+        )
+
+    def value_of(self, cell: str) -> str | None:
+        """The value that is spelt as this cell is, or else the only one that is spelt like it.
+
+        Failing that, a class is the only one that stands for the same number or truth value.
+        """
+        alike = self._by_identity.get(identity(cell), [])
+        if not alike and (word := spelt_out(cell, self.values)):
+            return word
+        if not alike and self.role == "target" and (number := label_value(cell)) is not None:
+            alike = [value for value in self.values if label_value(value) == number]
+        same = (value for value in (cell, spelling(cell)) if value in alike)
+        return next(same, alike[0] if len(alike) == 1 else None)
+
+    @cached_property
+    def _positions(self) -> dict[str | None, int]:
+        return {value: at for at, value in enumerate(self.values)}
+
+    @cached_property
+    def _by_identity(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for value in self.values:
+            found.setdefault(identity(value), []).append(value)
+        return found
+
+    @property
+    def _named(self) -> tuple[str, ...]:
+        return (self.positive,) if self.positive else self.values
+
+
+@dataclass(frozen=True)
+class Numeric(Valued):
+    """A concept `name>=cut` or `name>cut` for each cut. As an input: the number, or else `fill`.
+
+    `decimal` is the mark that the column had in training, if it showed one.
+    """
+
+    cuts: tuple[Cut, ...] = ()
+    fill: float = 0.0
+    decimal: str = ""
+
+    kind = "numeric"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "cuts", as_cuts(self.cuts))
+        if not all(map(math.isfinite, [*(float(cut.value) for cut in self.cuts), self.fill])):
+            raise self.refusal("its numbers must be finite")
+        if self.role in ("concept", "target") and not self.cuts:
+            raise self.refusal('"cuts" must list at least one number')
+        if self.decimal not in ("", ".", ","):
+            raise self.refusal('"decimal" must be "." or ","')
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        if self.role == "input":
+            return (self.name,)
+        return tuple(self.name + cut_text(cut) for cut in self.cuts)
+
+    @property
+    def group(self) -> Group:
+        return Group(self.name, "ordered", self.names, *self.missing_names)
+
+    def numbers(self, table: Table) -> Quantities:
+        """The column's numbers in a table."""
+        return read_numbers(table, self.name, self.decimal)
+
+    def read(self, table: Table) -> Mask:
+        return self.numbers(table).compare(self.cuts)[0]
+
+
+def as_cut(given: Cut | float | str) -> Cut | None:
+    """A number is reached at its value. A text is `>5000`, or `>=` and a number of any length."""
+    if isinstance(given, Cut):
+        return given
+    if isinstance(given, str):
+        read = read_threshold("x" + "".join(given.split()))
+        return read[1] if read and read[0] == "x" else None
+    return Cut(Decimal(plain(float(given)) if math.isfinite(given) else "inf"))
+
+
+def as_cuts(given: Iterable[Any]) -> tuple[Cut, ...]:
+    """Rising, and each once."""
+    return tuple(sorted({cut for cut in map(as_cut, given) if cut is not None}))
+
+
+def cut_text(cut: Cut) -> str:
+    """`>=25` or `>0.5`, never with an exponent."""
+    digits = format(cut.value, "f")
+    digits = digits.rstrip("0").rstrip(".") if "." in digits else digits
+    return f"{'>' if cut.strict else '>='}{digits if cut.value else 0}"
+
+
+@dataclass(frozen=True)
+class Embedded(Column):
+    """An input that a pretrained encoder embeds. `probe` pins what that encoder computes."""
+
+    encoder: str = ""
+    probe: tuple[float, ...] = ()
+
+    kind: ClassVar[Medium]
+    roles = ("input",)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.encoder:
+            raise self.refusal('it needs an "encoder"')
+
+    def items(self, table: Table) -> list[Any]:
+        """What the encoder is given of each row."""
+        return table.texts(self.name)
+
+    def load(self) -> Embedder:
+        """The encoder, once it is known to be the one that was pinned."""
+        encoder = pretrained(self.kind, self.encoder)
+        if self.probe:
+            encoder.require(self.probe)
+        return encoder
+
+
+@dataclass(frozen=True)
+class Text(Embedded):
+    """Each cell is a text, whatever it says."""
+
+    kind = "text"
+
+    def read(self, table: Table) -> NDArray[np.float32]:
+        """A row of the embedding for each row."""
+        return self.load().embed(self.items(table))
+
+
+@dataclass(frozen=True)
+class Image(Embedded):
+    """Each cell is the path of an image, absolute or from the table's folder."""
+
+    kind = "image"
+
+    def items(self, table: Table) -> list[Any]:
+        cells = table.texts(self.name)
+        if not all(cells):
+            hint = "name one, or pass --skip-row {} to omit the row"
+            unnamed = np.array([not cell for cell in cells])
+            raise table.fault(self.name, unnamed, "no image is named", lambda _, n: hint.format(n))
+        return [table.folder / Path(cell.replace("\\", "/")) for cell in cells]
+
+    def read(self, table: Table) -> NDArray[np.float32]:
+        """A row of the embedding for each row."""
+        paths = self.items(table)
+        try:
+            return self.load().embed(paths)
+        except BadImage as error:
+            failed, advice = error.path, error.hint
+            raise table.fault(
+                self.name,
+                np.array([path == failed for path in paths]),
+                error.message,
+                lambda _, row: (
+                    advice or f"paths start at the table's folder; --skip-row {row} omits the row"
+                ),
+            ) from None
+
+
+KINDS = {kind.kind: kind for kind in (Column, Boolean, Categorical, Numeric, Text, Image)}

@@ -1,0 +1,175 @@
+"""Users' data, a table or an `.npz` file, as a problem to train on or as examples for a model.
+
+Where a function takes `needed`, a plain table may lack the columns that give none of those
+concepts.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cmr_model.core.problem import Problem, mlp_for
+from cmr_model.core.samples import Samples
+from cmr_model.core.vocabulary import Vocabulary
+from cmr_model.data.arrays import Arrays
+from cmr_model.data.choices import Choices
+from cmr_model.data.columns import Column, Image, Text
+from cmr_model.data.encoding import Reading, encode, is_needed, with_missing
+from cmr_model.data.schema import Schema
+from cmr_model.data.sources import Source, holds_arrays, read_table, source_name
+from cmr_model.data.table import Layout, Table, rows_in_words
+from cmr_model.data.training import TrainingTable, with_targets
+from cmr_verify import InputError
+from cmr_verify.toolkit import Cut, PathLike
+
+
+def read_training(
+    source: Source,
+    choices: Choices | None = None,
+    layout: Layout | None = None,
+    schema: PathLike | None = None,
+) -> TrainingTable:
+    """A table's labelled rows, with a schema that is guessed or is in the file `schema`."""
+    return TrainingTable.of(read_table(source, layout), choices or Choices(), schema)
+
+
+def load_problem(
+    source: Source,
+    choices: Choices | None = None,
+    layout: Layout | None = None,
+    schema: PathLike | None = None,
+    more_cuts: Callable[[Vocabulary], Mapping[str, Iterable[Cut]]] | None = None,
+) -> Problem[Samples]:
+    """Data as a problem, with all its labelled rows in `train`.
+
+    `more_cuts` is given a table's vocabulary, and names further cuts for its numbers.
+    """
+    if not holds_arrays(source):
+        data = read_training(source, choices, layout, schema)
+        return (data.keeping(more_cuts(data.schema.vocabulary())) if more_cuts else data).problem()
+    arrays = read_arrays(source, choices, schema)
+    vocabulary = arrays.vocabulary()
+    encoder = mlp_for(arrays.inputs, len(vocabulary.concepts))
+    return Problem(vocabulary, arrays.examples(vocabulary), encoder=encoder, notes=arrays.notes)
+
+
+def read_arrays(
+    source: Source, choices: Choices | None = None, schema: PathLike | None = None
+) -> Arrays:
+    """An `.npz` file, which takes no options for columns."""
+    path = Path(source_name(source))
+    if schema is not None or choices not in (None, Choices()):
+        hint = "an .npz file names its own inputs and labels"
+        raise InputError(f"{path} has no columns for the table options to apply to", hint)
+    return Arrays(path)
+
+
+def load_examples(
+    source: Source,
+    preprocessing: Mapping[str, Any],
+    vocabulary: Vocabulary,
+    layout: Layout | None = None,
+    needed: Collection[str] | None = None,
+) -> tuple[Samples, tuple[str, ...]]:
+    """Data read as a model's training data was, and notes. Absent labels are NaN.
+
+    A table with targets may be trained on, so it needs all its columns.
+    """
+    if holds_arrays(source):
+        arrays = read_arrays(source)
+        return arrays.examples(vocabulary), arrays.notes
+    schema, notes = stored_schema(source, preprocessing), []
+    table = read_table(source, layout, blank=True)
+    has_targets = any(table.find(column.name) for column in schema.having("target"))
+    if has_targets and table.layout.delimiter and (blank := table.blank()).any():
+        notes = [f"left out for being empty: {rows_in_words(table.rows[blank].tolist())}"]
+        table = table.take(~blank)
+    samples, more, _ = encode(table, schema, vocabulary, None if has_targets else needed)
+    return samples, (*notes, *more)
+
+
+def load_decidable(
+    source: Source | Table,
+    preprocessing: Mapping[str, Any],
+    vocabulary: Vocabulary,
+    layout: Layout | None = None,
+    needed: Collection[str] | None = None,
+    *,
+    lenient: bool = True,
+    spare: bool = True,
+) -> Reading:
+    """Each row of a table, whatever its targets hold: as an example, or with its fault.
+
+    Without `spare`, columns that are not needed are not looked at.
+    """
+    schema = stored_schema(source, preprocessing)
+    columns = (Column(c.name, "ignore") if c.role == "target" else c for c in schema.columns)
+    table = source if isinstance(source, Table) else read_table(source, layout, blank=True)
+    schema = replace(schema, columns=tuple(columns))
+    return encode(table, schema, vocabulary, needed, lenient=lenient, spare=spare)
+
+
+def load_to_score(
+    source: Source,
+    preprocessing: Mapping[str, Any],
+    vocabulary: Vocabulary,
+    layout: Layout | None = None,
+    needed: Collection[str] | None = None,
+) -> tuple[Samples, list[str], int]:
+    """The rows of a table that training would take, notes, and the number of other rows."""
+    schema = stored_schema(source, preprocessing)
+    table = with_missing(read_table(source, layout), schema)
+    targets = [column.name for column in schema.having("target") if table.find(column.name)]
+    kept, dropped = with_targets(table, targets)
+    samples, notes, _ = encode(kept, schema, vocabulary, needed)
+    return samples, dropped + notes, len(table) - len(kept)
+
+
+def shown_cells(
+    source: Source, preprocessing: Mapping[str, Any], layout: Layout, rows: Collection[int]
+) -> dict[int, str | Path]:
+    """By its number, each row's first text, or the path of its first image. Empty with neither."""
+    schema = stored_schema(source, preprocessing)
+    for column in schema.having("input"):
+        if isinstance(column, Text | Image):
+            table = read_table(source, layout, blank=True)
+            table = table.take(np.isin(table.rows, list(rows)))
+            return {
+                row: table.folder / cell.replace("\\", "/") if isinstance(column, Image) else cell
+                for row, cell in zip(table.rows.tolist(), table.texts(column.name), strict=True)
+            }
+    return {}
+
+
+def whole_columns(preprocessing: Mapping[str, Any], needed: Collection[str]) -> set[str] | None:
+    """All concepts of the columns that give these, or None if the model reads no plain table."""
+    schema = Schema.from_json(preprocessing["schema"]) if "schema" in preprocessing else None
+    if schema is None or schema.having("input"):
+        return None
+    columns = (column for column in schema.labels("concept") if is_needed(column, needed))
+    return {name for column in columns for name in column.names + column.missing_names}
+
+
+def input_columns(preprocessing: Mapping[str, Any]) -> list[Column]:
+    """Those of a table that an encoder reads, if any."""
+    known = "schema" in preprocessing
+    return Schema.from_json(preprocessing["schema"]).having("input") if known else []
+
+
+def schema_text(preprocessing: Mapping[str, Any]) -> str | None:
+    """The schema file of a model that reads tables."""
+    return Schema.from_json(preprocessing["schema"]).dumps() if "schema" in preprocessing else None
+
+
+def stored_schema(source: Any, preprocessing: Mapping[str, Any]) -> Schema:
+    """That of a model which is to read this table."""
+    if "schema" not in preprocessing:
+        raise InputError(
+            f"this model was not trained on a table, so it cannot read {source_name(source)}",
+            'save the inputs as the array "inputs" of an .npz file; '
+            "in Python, pass an array such as frame[columns].to_numpy(float)",
+        )
+    return Schema.from_json(preprocessing["schema"])

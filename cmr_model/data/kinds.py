@@ -1,0 +1,230 @@
+"""The kind of one column, from what it holds. A guess that one stray cell could tip gets a note."""
+
+import re
+from collections import Counter
+
+import numpy as np
+
+from cmr_model.data.cells import Cells
+from cmr_model.data.columns import Boolean, Categorical, Numeric, Role, Valued, as_cuts
+from cmr_model.data.decimals import read_numbers
+from cmr_model.data.header import UNNAMED
+from cmr_model.data.quantiles import FEW_VALUES, quantile_cuts
+from cmr_model.data.table import Table
+from cmr_model.data.values import (
+    CODE,
+    identity,
+    label_value,
+    look,
+    readings,
+    spelling,
+    spelt_out,
+    truth,
+)
+from cmr_verify import InputError
+from cmr_verify.toolkit import Cut, some_of
+
+MAX_CATEGORIES = 100
+MAX_CLASSES = 20  # for a target of numbers, beyond which it is taken for a quantity
+
+_ROW_LABELS = re.compile(rf"{UNNAMED}|Unnamed: 0(\.\d+)?")
+_CONTROL = re.compile(r"(?!\s)[\x00-\x1f\x7f-\x9f]")
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|index|key|row))$|[a-z]I[dD]$")
+_DATE = re.compile(r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/. ](\d\d?|[^\W\d]{3,9})[-/. ]\d{4})([T ].*)?")
+_WITH_UNIT = re.compile(r"-?[$€£¥] ?-?[\d.,]+|-?[\d.,]+( ?[%$€£¥]| [^\W\d]{1,6})")
+
+
+class Guess:
+    """What one column is. If `categorical`, it is that, and each spelling is a category."""
+
+    def __init__(self, table: Table, name: str, cuts: tuple[Cut, ...], categorical: bool) -> None:
+        self.table, self.name, self.cuts = table, name, cuts
+        self.cells = table.values(name)
+        self.categorical = categorical or (self.cells.categorical and not cuts)
+        self.notes: list[str] = []
+        self._distinct, self._size = self.cells.distinct, int(self.cells.present.sum())
+        self._numeric = self.cells.texts.marks > 0
+        self._mostly_numbers = self.cells.share(self._numeric) > 0.5
+
+    def useless(self) -> str | None:
+        """Why nothing should be learned from the column, if so."""
+        cells, distinct = self.cells, self._distinct
+        if not distinct:
+            return "it has no values"
+        if self.cuts or self.categorical:
+            return None
+        if _ROW_LABELS.fullmatch(self.name) and not self.table.find("column 2"):
+            return "it has no name, like the row labels of pandas and R; name it to keep it"
+        constant = distinct <= FEW_VALUES and len(set(map(identity, cells.tally()))) == 1
+        if constant and self._size == len(self.table):
+            spelt = f", spelt {some_of(cells.tally())}; --categorical keeps those apart"
+            return f"it has one value throughout{spelt * (distinct > 1)}"
+        if self._share(_DATE) >= 0.9:
+            return "it holds dates; derive a number from them, such as an age in days"
+        if self._size < 20 or distinct < 0.9 * self._size:
+            return None
+        if not self._mostly_numbers:
+            if self._share(_WITH_UNIT) > 0.5:
+                return None
+            return "nearly every row has its own value, like an id, a name or free text"
+        numbers = read_numbers(self.table, self.name).values[cells.present]
+        counts_rows = distinct == self._size == np.ptp(numbers) + 1
+        if (counts_rows or _ID_NAME.search(self.name)) and (numbers % 1 == 0).all():
+            return "it looks like an id; --cut keeps it"
+        return None
+
+    def column(self, role: Role) -> Valued:
+        """As a concept or an input."""
+        if self.cuts:
+            return self._numeric_column(role)
+        if not self.categorical:
+            if self._distinct <= 2 * FEW_VALUES and _is_boolean(self.cells):
+                return Boolean(self.name, role)
+            if self._mostly_numbers and not self._share(CODE) and not self._is_a_scale():
+                return self._numeric_column(role)
+            self._explain_categories()
+        return Categorical(self.name, role, values=self._categories())
+
+    def target(self, positive: str | None) -> Valued:
+        """As a target."""
+        name = self.name
+        if self.cuts:
+            if positive is not None:
+                raise InputError(f'the target "{name}" has both --cut and --positive')
+            return self._numeric_column("target")
+        quantity = self._distinct > MAX_CLASSES and self._mostly_numbers
+        if quantity and positive is None and not self.categorical:
+            raise InputError(
+                f'the target "{name}" holds {self._distinct:,} different numbers',
+                f'to learn a threshold, pass --cut "{name}=NUMBER"; '
+                f'if each is a class, pass --categorical "{name}"',
+            )
+        values = self._categories() if self.categorical else self._classes()
+        if len(values) < 2:
+            hint = "--missing applies to the target too" if self.table.layout.missing else None
+            raise InputError(f'the target "{name}" needs two values, and has {list(values)}', hint)
+        if positive is None:
+            return Categorical(name, "target", values=values)
+        # The task is named as the user typed it, however the file spells that class.
+        positive = spelling(positive.strip())
+        meant = Categorical(name, "target", values=values).value_of(positive)
+        if meant is None:
+            hint = f"its values are {some_of(values)}"
+            raise InputError(f'the target "{name}" never has the value "{positive}"', hint)
+        values = tuple(positive if value == meant else value for value in values)
+        return Categorical(name, "target", values=values, positive=positive)
+
+    def _numeric_column(self, role: Role) -> Numeric:
+        numbers = read_numbers(self.table, self.name)
+        if role == "input":
+            fill = float(np.nanmedian(numbers.values))
+            return Numeric(self.name, role, fill=fill, decimal=numbers.mark)
+        if not self.cuts:
+            self._doubt_numbers()
+        cuts = self.cuts or as_cuts(quantile_cuts(numbers.values))
+        return Numeric(self.name, role, cuts=cuts, decimal=numbers.mark)
+
+    def _doubt_numbers(self) -> None:
+        if _ID_NAME.search(self.name) and self._distinct > FEW_VALUES:
+            self._note(f'is named like an id, and read as a quantity; see --ignore "{self.name}"')
+        elif self._distinct <= FEW_VALUES and (strays := self._strays_among_truths(0.99)):
+            self._note(f"is read as numbers, not as yes or no, since it has {some_of(strays, 3)}")
+
+    def _is_a_scale(self) -> bool:
+        """A few values, each common, of which some are words: 2, 3, 4 and 5more."""
+        if self._distinct > FEW_VALUES or self.cells.share(self._numeric) == 1:
+            return False
+        return min(self.cells.tally().values()) >= max(2, 0.01 * self._size)
+
+    def _explain_categories(self) -> None:
+        """Say why a column that is nearly of another kind is categories, or refuse it."""
+        cells, units = self.cells, self.cells.texts.shaped(_WITH_UNIT.fullmatch)
+        if cells.share(units) > 0.5 and self._distinct > FEW_VALUES:
+            raise self.table.fault(
+                self.name,
+                cells.spread(units, False),
+                '"{}" is a number with a unit, like most of this column',
+                f'save it as plain numbers, or pass --categorical or --ignore "{self.name}"',
+            )
+        others = ~self._numeric | cells.texts.shaped(CODE.fullmatch)
+        unlike = ""
+        if self._mostly_numbers or len(cells.tally(~others)) > 2 or cells.share(units) > 0.5:
+            unlike = f"numbers, since it has {some_of(cells.tally(others), 3)}"
+        if self._distinct <= MAX_CATEGORIES and (strays := self._strays_among_truths(0.95)):
+            unlike = f"yes or no, since it has {some_of(strays, 3)}"
+        if unlike:
+            self._note(
+                f"is read as categories, not as {unlike}; --missing makes a word stand for no "
+                f'value, and --categorical "{self.name}" confirms the reading'
+            )
+
+    def _strays_among_truths(self, share: float) -> list[str]:
+        """The other values, where at least this share are truth values, of both kinds."""
+        tally = self.cells.tally()
+        strays = [cell for cell in tally if truth(cell) is None]
+        both = {truth(cell) for cell in tally} >= {True, False}
+        few = sum(map(tally.__getitem__, strays)) <= (1 - share) * self._size
+        return strays if both and few else []
+
+    def _classes(self) -> tuple[str, ...]:
+        """Spellings of one whole number are one class. `1.1` and `1.10` may be codes."""
+        classes: dict[object, str] = {}
+        for value in self._categories():
+            number = None if CODE.fullmatch(value) or not readings(value) else label_value(value)
+            whole = number is not None and number % 1 == 0 and abs(number) < 2**53
+            classes.setdefault(number if whole else value, value)
+        equal = Counter(label_value(value) for value in classes.values() if readings(value))
+        if alike := [v for v in classes.values() if readings(v) and equal[label_value(v)] > 1]:
+            self._note(f"has equal numbers as different classes: {some_of(alike, 4)}")
+        return tuple(classes.values())
+
+    def _categories(self) -> tuple[str, ...]:
+        """Each category in its most common spelling, numbers first and in their own order."""
+        if (bad := self.cells.spread(self.cells.texts.shaped(_CONTROL.search), False)).any():
+            cause = "a category cannot hold a control character, such as a terminal's colour code"
+            raise self.table.fault(self.name, bad, cause, "remove it")
+        spellings: dict[str, Counter[str]] = {}
+        for cell, count in sorted((tally := self.cells.tally()).items()):
+            if self.categorical or not spelt_out(cell, tally):
+                spellings.setdefault(identity(cell), Counter())[spelling(cell)] += count
+        if len(spellings) > MAX_CATEGORIES and not self.categorical:
+            raise InputError(
+                f'{self.table.name}, column "{self.name}": its {len(spellings):,} categories are '
+                f"more than the limit of {MAX_CATEGORIES}",
+                f'pass --ignore "{self.name}", or --categorical "{self.name}" to keep them all',
+            )
+        values = [counts.most_common(1)[0][0] for counts in spellings.values()]
+        if self.categorical:
+            values = [value for counts in spellings.values() for value in counts]
+            if alike := [" and ".join(counts) for counts in spellings.values() if len(counts) > 1]:
+                self.notes.append(f'--categorical "{self.name}" keeps apart {some_of(alike, 3)}')
+        else:
+            self._doubt_categories(values)
+        return tuple(sorted(values, key=lambda v: (readings(v).get(".", np.inf), identity(v))))
+
+    def _doubt_categories(self, values: list[str]) -> None:
+        """A requirement about one spelling would miss the rows that have the other."""
+        truths = None not in map(truth, values) and not all(map(str.isalpha, values))
+        looks: dict[object, list[str]] = {}
+        for value in values:
+            looks.setdefault(truth(value) if truths else look(value), []).append(repr(value))
+        if alike := [" and ".join(same) for same in looks.values() if len(same) > 1]:
+            self._note(f"keeps apart {some_of(alike, 3)}; if they mean the same, spell them alike")
+
+    def _share(self, pattern: re.Pattern[str]) -> float:
+        return self.cells.share(self.cells.texts.shaped(pattern.fullmatch))
+
+    def _note(self, fact: str) -> None:
+        self.notes.append(f'column "{self.name}" {fact}')
+
+
+def _is_boolean(cells: Cells) -> bool:
+    """Letters count only as the pairs y/n and t/f, or beside their words: else they are codes."""
+    distinct = cells.tally()
+    if any(truth(cell) is None for cell in distinct):
+        return False
+    letters = {cell.casefold() for cell in distinct if len(cell) == 1 and cell.isalpha()}
+    words = {cell[0].casefold() for cell in distinct if len(cell) > 1}
+    return letters <= words or any(
+        s in ({"y", "n"}, {"t", "f"}) for s in (letters, letters | words)
+    )

@@ -1,0 +1,241 @@
+"""The schema: what each column of a table means, as a file that users edit and keep."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self, get_args, get_origin
+
+from cmr_model.core.vocabulary import Vocabulary
+from cmr_model.data.columns import (
+    KINDS,
+    Categorical,
+    Column,
+    Numeric,
+    Role,
+    Valued,
+    as_cut,
+    as_cuts,
+    cut_text,
+)
+from cmr_model.data.table import column_name
+from cmr_model.data.values import MISSING
+from cmr_verify import InputError
+from cmr_verify.toolkit import Cut, PathLike, did_you_mean, read_text
+
+FORMAT = "cmr-schema"
+VERSION = 2  # It adds `decimal`, and cuts as text. A schema that needs neither is written as 1.
+
+_TOP_LEVEL = {
+    "format": str,
+    "version": int,
+    "missing_values": tuple[str, ...],
+    "columns": tuple[dict[str, Any], ...],
+}
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The columns in the order of the concepts and tasks they give, and how absence is spelt."""
+
+    columns: tuple[Column, ...]
+    missing_values: tuple[str, ...] = MISSING
+
+    def __post_init__(self) -> None:
+        _refuse_repeats([column.name for column in self.columns], "the column")
+
+    def having(self, role: Role) -> list[Column]:
+        """The columns of one role."""
+        return [column for column in self.columns if column.role == role]
+
+    def labels(self, role: Role) -> list[Valued]:
+        """The `concept` or the `target` columns."""
+        return [column for column in self.having(role) if isinstance(column, Valued)]
+
+    def vocabulary(self) -> Vocabulary:
+        """The concepts, groups and tasks of a model of this table."""
+        concepts, targets = self.labels("concept"), self.labels("target")
+        if not concepts or not targets:
+            raise InputError(f"no column has the role {'target' if concepts else 'concept'}")
+        _refuse_clashes(concepts + targets)
+        return Vocabulary(
+            concepts=[name for column in concepts for name in column.names + column.missing_names],
+            tasks=self.tasks,
+            groups=[column.group for column in concepts if column.group],
+            exclusive=self.exclusive,
+        )
+
+    @property
+    def tasks(self) -> list[str]:
+        """What the targets give."""
+        return [name for column in self.labels("target") for name in column.names]
+
+    @property
+    def exclusive(self) -> bool:
+        """Whether the tasks are the classes of one column."""
+        targets = self.labels("target")
+        return len(targets) == 1 and isinstance(targets[0], Categorical) and len(self.tasks) > 1
+
+    @property
+    def class_sets(self) -> list[tuple[str, ...]]:
+        """The tasks of each target that has classes."""
+        targets = self.labels("target")
+        return [c.names for c in targets if isinstance(c, Categorical) and len(c.names) > 1]
+
+    def with_cuts(
+        self, cuts: Mapping[str, Iterable[Cut | float | str]], *, keep: bool = False
+    ) -> Self:
+        """With these cuts for some numeric columns, beside their own if `keep`.
+
+        A column that is left with none is ignored.
+        """
+        columns = {column.name: column for column in self.columns}
+        for name, given in cuts.items():
+            if not isinstance(column := columns.get(name), Numeric):
+                raise InputError(f'the schema has no numeric column "{name}" to cut')
+            new = as_cuts([*given, *column.cuts] if keep else given)
+            columns[name] = replace(column, cuts=new) if new else Column(name, "ignore")
+        return replace(self, columns=tuple(columns.values()))
+
+    def to_json(self) -> dict[str, Any]:
+        """The schema as JSON values."""
+        columns = [_column_to_json(column) for column in self.columns]
+        return {
+            "format": FORMAT,
+            "version": VERSION if any(map(_is_new, columns)) else 1,
+            "missing_values": list(self.missing_values),
+            "columns": columns,
+        }
+
+    def dumps(self) -> str:
+        """The schema file, with a column to a line."""
+        *head, (_, columns) = self.to_json().items()
+        top = "".join(f'  "{key}": {_dump(value)},\n' for key, value in head)
+        lines = ",\n".join(f"    {_dump(column)}" for column in columns)
+        return f'{{\n{top}  "columns": [\n{lines}\n  ]\n}}\n'
+
+    @classmethod
+    def from_json(cls, document: object) -> Self:
+        """Strict, since a misspelt key that was ignored would change what concepts mean."""
+        if not isinstance(document, Mapping) or document.get("format") != FORMAT:
+            raise InputError("not a schema", f'a schema is an object with "format": "{FORMAT}"')
+        version = document.get("version")
+        if type(version) is int and version > VERSION:
+            newer = f"schema version {version} is newer than this release reads ({VERSION})"
+            raise InputError(newer, "upgrade cmr-verify")
+        if version not in (1, VERSION):
+            raise InputError(f'"version" must be 1 or {VERSION}')
+        top = _typed(document, _TOP_LEVEL, "the top level")
+        columns = tuple(_column(entry, at) for at, entry in enumerate(top.get("columns", ())))
+        if version == 1 and any(map(_is_new, top.get("columns", ()))):
+            raise InputError(f'"decimal" and a cut such as ">5000" need "version": {VERSION}')
+        return cls(columns, top.get("missing_values", MISSING))
+
+    @classmethod
+    def load(cls, path: PathLike) -> Self:
+        """Read a schema file."""
+        text = read_text(path)
+        try:
+            return cls.from_json(json.loads(text, object_pairs_hook=_object))
+        except (ValueError, RecursionError, OverflowError) as error:
+            hint = "write straight double quotes, and no comments or trailing commas"
+            raise InputError(f"{path}: not valid JSON: {error}", hint) from None
+        except InputError as error:
+            raise InputError(f"{path}: {error.message}", error.hint) from None
+
+
+def _column_to_json(column: Column) -> dict[str, Any]:
+    """Defaults are left out, but for `missing`, which users most often want to turn on."""
+    entry: dict[str, Any] = {"name": column.name, "role": column.role}
+    if column.kind:
+        entry["kind"] = column.kind
+    for field in fields(column)[2:]:
+        value = getattr(column, field.name)
+        if value != field.default or (field.name == "missing" and column.role != "target"):
+            entry[field.name] = list(value) if isinstance(value, tuple) else value
+    if "cuts" in entry:
+        entry["cuts"] = [_cut_to_json(cut) for cut in entry["cuts"]]
+    return entry
+
+
+def _cut_to_json(cut: Cut) -> float | str:
+    """25 rather than 25.0, and text for what a JSON number cannot say."""
+    number = float(cut.value)
+    if as_cut(number) != cut:
+        return cut_text(cut)
+    return int(number) if number % 1 == 0 and abs(number) < 2**53 else number
+
+
+def _is_new(entry: Mapping[str, Any]) -> bool:
+    return "decimal" in entry or any(isinstance(cut, str) for cut in entry.get("cuts", ()))
+
+
+def _refuse_clashes(columns: Iterable[Valued]) -> None:
+    owners: dict[str, Valued] = {}
+    for column in columns:
+        for name in column.names + column.missing_names:
+            if name in owners:
+                raise InputError(
+                    f'the columns "{owners[name].name}" and "{column.name}" '
+                    f'both give the name "{name}"',
+                    "rename a column or a value, or pass --ignore with one of the columns",
+                )
+            owners[name] = column
+
+
+def _column(entry: Mapping[str, Any], at: int) -> Column:
+    place = f'column "{entry["name"]}"' if "name" in entry else f"columns[{at}]"
+    for key in ("name", "role"):
+        if key not in entry:
+            raise InputError(f'{place}: the key "{key}" is missing')
+    if entry.get("kind") not in list(KINDS):
+        raise InputError(f'{place}: "kind" must be one of {", ".join(filter(None, KINDS))}')
+    kind = KINDS[entry.get("kind")]
+    types = {field.name: field.type for field in fields(kind)}
+    values = _typed(entry, types | {"kind": str, "role": str}, place)
+    values.pop("kind", None)
+    values["name"] = column_name(values["name"])
+    return kind(**values)
+
+
+def _typed(entry: Mapping[str, Any], types: Mapping[str, Any], place: str) -> dict[str, Any]:
+    """The entry with its lists as tuples, once its keys and their types are checked."""
+    for key, value in entry.items():
+        if key not in types:
+            hint = did_you_mean(key, types) or f"the keys here are {', '.join(types)}"
+            raise InputError(f'{place}: unknown key "{key}"', hint)
+        if not _is_a(value, types[key]):
+            raise InputError(f'{place}: "{key}" must be {_in_words(types[key])}')
+    return {key: tuple(value) if isinstance(value, list) else value for key, value in entry.items()}
+
+
+def _is_a(value: object, wanted: Any) -> bool:
+    if wanted is Cut:
+        return as_cut(value) is not None if isinstance(value, str) else _is_a(value, float)
+    if get_origin(wanted) is tuple:
+        return isinstance(value, list) and all(_is_a(item, get_args(wanted)[0]) for item in value)
+    return type(value) is (get_origin(wanted) or wanted) or (wanted is float and type(value) is int)
+
+
+def _in_words(wanted: Any) -> str:
+    if get_origin(wanted) is tuple:
+        return f"a list, each item {_in_words(get_args(wanted)[0])}"
+    words = {str: "a string in quotes", bool: "true or false", dict: "an object"}
+    if wanted is Cut:
+        return 'a number, or a strict cut such as ">5000"'
+    return words.get(get_origin(wanted) or wanted, "a number")
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    _refuse_repeats([key for key, _ in pairs], "the key")
+    return dict(pairs)
+
+
+def _refuse_repeats(names: list[str], what: str) -> None:
+    for name, count in Counter(names).most_common(1):
+        if count > 1:
+            raise InputError(f'{what} "{name}" is repeated')
+
+
+def _dump(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)

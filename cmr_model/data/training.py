@@ -1,0 +1,152 @@
+"""A table to train on, with its schema, before it becomes arrays."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cmr_model.core.problem import Problem, mlp_for
+from cmr_model.core.samples import Samples
+from cmr_model.core.vocabulary import Vocabulary
+from cmr_model.data.cells import Floats, Mask
+from cmr_model.data.choices import Choices, Chosen
+from cmr_model.data.columns import Column, Embedded, Numeric
+from cmr_model.data.encoding import (
+    encode,
+    labelled,
+    observed,
+    refuse_ambiguous_headers,
+    with_missing,
+)
+from cmr_model.data.guess import guess_schema, revise_schema
+from cmr_model.data.schema import Schema
+from cmr_model.data.screening import screen
+from cmr_model.data.table import Table, rows_in_words
+from cmr_verify import InputError
+from cmr_verify.toolkit import Cut, PathLike, some_of
+
+
+@dataclass(frozen=True)
+class TrainingTable:
+    """The rows that have a target.
+
+    `open` names the numeric concepts whose cuts were guessed. Those in `kept` always stay.
+    """
+
+    table: Table
+    schema: Schema
+    open: tuple[str, ...]
+    kept: Mapping[str, tuple[Cut, ...]]
+    notes: tuple[str, ...]
+
+    @classmethod
+    def of(cls, table: Table, choices: Choices, path: PathLike | None = None) -> Self:
+        """With the schema in the file at `path`, or else one that is guessed."""
+        chosen = Chosen(table, choices)
+        if path is None:
+            table, dropped = with_targets(table, chosen.named["--target"])
+            schema, guessed = guess_schema(table, chosen)
+        else:
+            schema, guessed = revise_schema(Schema.load(path), table, chosen)
+            targets = [column.name for column in schema.having("target")]
+            table, dropped = with_targets(with_missing(table, schema), targets)
+            refuse_ambiguous_headers(table, schema)
+            schema = replace(schema, columns=tuple(_with_mark(table, c) for c in schema.columns))
+        for column in schema.having("concept"):
+            table.require(column.name)
+        numeric = [c.name for c in schema.having("concept") if isinstance(c, Numeric)]
+        free = () if path else tuple(name for name in numeric if name not in chosen.cuts)
+        return cls(table, schema, free, {}, (*dropped, *guessed, *_one_sided(table, schema)))
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def take(self, positions: Any) -> Self:
+        """The rows at these positions, under the same schema."""
+        return replace(self, table=self.table.take(np.asarray(positions, np.intp)))
+
+    def with_cuts(
+        self, cuts: Mapping[str, Iterable[Cut | float | str]], *, keep: bool = False
+    ) -> Self:
+        """See `Schema.with_cuts`."""
+        cuts = {name: [*given, *self.kept.get(name, ())] for name, given in cuts.items()}
+        schema = self.schema.with_cuts(cuts, keep=keep)
+        left = {column.name for column in schema.having("concept")}
+        return replace(self, schema=schema, open=tuple(name for name in self.open if name in left))
+
+    def keeping(self, cuts: Mapping[str, Iterable[Cut]]) -> Self:
+        """With these cuts too, such as a specification's, whatever others are chosen later."""
+        kept = {name: tuple(given) for name, given in cuts.items()}
+        return replace(self, kept=kept).with_cuts(kept, keep=True)
+
+    def numbers(self, name: str) -> Floats:
+        """A numeric column, with NaN where it is absent."""
+        (column,) = (c for c in self.schema.columns if c.name == name and isinstance(c, Numeric))
+        return column.numbers(self.table).values
+
+    def concepts(self) -> Mask:
+        """`[rows, concepts]` of a plain table."""
+        return np.hstack([observed(self.table, c).values for c in self.schema.having("concept")])
+
+    def tasks(self) -> NDArray[np.float32]:
+        """`[rows, tasks]`: 0, 1, or NaN where the label is missing."""
+        return np.hstack([labelled(self.table, c).values for c in self.schema.labels("target")])
+
+    def problem(self, vocabulary: Vocabulary | None = None) -> Problem[Samples]:
+        """All the rows as `train`. The vocabulary is by default the schema's."""
+        vocabulary = vocabulary or self.schema.vocabulary()
+        schema = replace(self.schema, columns=tuple(map(_pinned, self.schema.columns)))
+        samples, unseen, _ = encode(self.table, schema, vocabulary, keep_numbers=False)
+        predicted = schema.having("input") and vocabulary.concepts
+        return Problem(
+            vocabulary,
+            samples,
+            encoder=mlp_for(samples.inputs, len(vocabulary.concepts)) if predicted else None,
+            preprocessing={"schema": schema.to_json()},
+            notes=(*self.notes, *unseen, *screen(self.table, schema)),
+        )
+
+
+def with_targets(table: Table, targets: list[str]) -> tuple[Table, list[str]]:
+    """A row with no target, such as a row of totals, shapes neither the schema nor the model."""
+    keep = np.any([table.values(name).present for name in targets], axis=0)
+    if not targets or keep.all():
+        return table, []
+    if not keep.any():
+        raise InputError(f'{table.name}: the target "{targets[0]}" has no values')
+    note = f"left out for want of a target: {rows_in_words(table.rows[~keep].tolist())}"
+    cells = table.columns[table.require(targets[0])].take(~keep)
+    if words := [word for word in cells.tally() if word.isalpha()]:
+        note += f'; if "{words[0]}" is a class, pass --not-missing {words[0]}'
+    return table.take(keep), [note]
+
+
+def _one_sided(table: Table, schema: Schema) -> list[str]:
+    """Notes on tasks that are the same in every row. If all are, nothing can be learned."""
+    facts = []
+    for column in schema.labels("target"):
+        labels = labelled(table, column).values
+        for name, yes, no in zip(
+            column.names, *((labels == v).any(0) for v in (1, 0)), strict=True
+        ):
+            if not (yes and no):
+                facts.append(f'{"every" if yes else "no"} row is positive for "{name}"')
+    if facts and len(facts) == len(schema.tasks):
+        hint = "check --cut or --positive against the values of the target"
+        raise InputError(f"{table.name}: {some_of(facts, 3)}", hint)
+    return [some_of(facts, 3)] if facts else []
+
+
+def _with_mark(table: Table, column: Column) -> Column:
+    """A saved column that has no decimal mark learns this table's."""
+    if isinstance(column, Numeric) and column.role != "ignore" and not column.decimal:
+        return replace(column, decimal=column.numbers(table).mark)
+    return column
+
+
+def _pinned(column: Column) -> Column:
+    if isinstance(column, Embedded) and column.role == "input" and not column.probe:
+        return replace(column, probe=column.load().probe)
+    return column

@@ -1,0 +1,196 @@
+"""Training a CMR from start to end: seed the rules, run the loop, prune."""
+
+import logging
+import math
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from copy import deepcopy
+from dataclasses import replace
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+
+from cmr_model.core.progress import Epoch, Step
+from cmr_model.learn.neural import hardening
+from cmr_model.learn.neural.checkpoint import Checkpoint
+from cmr_model.learn.neural.cmr import CMR
+from cmr_model.learn.neural.edits import allow_no
+from cmr_model.learn.neural.examples import Batch, Examples
+from cmr_model.learn.neural.loop import in_order, train
+from cmr_model.learn.neural.processes import join
+from cmr_model.learn.neural.pruning import Seen, prune
+from cmr_model.learn.neural.seeding import reseed, seed
+from cmr_model.torch_state import seeded
+
+_LIFTS = {"none": 0.0, "auto": 0.5, "full": 1.0}
+
+
+def fit(
+    model: CMR,
+    examples: Examples,
+    validation: Examples | None,
+    first: bool,
+    checkpoint: Checkpoint | None = None,
+    on_step: Callable[[Step], None] | None = None,
+) -> list[Epoch]:
+    """Train the model. Only the `first` time are rules seeded; later, it goes on from its own."""
+    start(model, examples, validation, first, checkpoint, on_step)
+    history = train(
+        model,
+        examples,
+        validation,
+        # An early epoch, with a small radius, would validate best.
+        replace(model.settings, restore_best=False) if model.settings.robust else model.settings,
+        criterion=model.validation_loss,
+        before_epoch=partial(_reset_selector, model),
+        before_step=partial(setattr, model, "progress"),
+        checkpoint=checkpoint,
+        on_step=on_step,
+    )
+    finish(model, examples, validation)
+    return history
+
+
+def start(
+    model: CMR,
+    examples: Examples,
+    validation: Examples | None,
+    first: bool,
+    checkpoint: Checkpoint | None = None,
+    on_step: Callable[[Step], None] | None = None,
+) -> None:
+    """All that comes before a training loop, ours or a user's."""
+    settings = model.settings
+    model.to(join(settings).device).eval()
+    with seeded(settings.seed), torch.no_grad():
+        inputs = next(in_order(examples, settings, model.device)).inputs
+        logits, embedding = model.encode(inputs)
+        model.selector(model.concepts(logits), embedding)  # gives lazy layers their sizes
+        if settings.robust:
+            hardening.prepare(model, inputs)
+
+    model.concepts.balance(examples.concepts, _LIFTS[settings.balance])
+    unlabelled = settings.predicted_concepts or bool(examples.concepts.isnan().any())
+    if first and unlabelled and _trainable(model.encoder):
+        # Seeding needs every concept of every example, so the encoder has to learn them first.
+        early = checkpoint and replace(checkpoint, path=checkpoint.path.with_suffix(".concepts"))
+        taught = _with_concept_labels(examples)
+        train(_Concepts(model), taught, validation, settings, checkpoint=early, on_step=on_step)
+    with seeded(settings.seed):
+        concepts = _concepts(model, examples, unlabelled)
+        labels = _left_to_learn(model, concepts, examples.tasks)
+        if labels.isnan().all():
+            logging.getLogger(__name__).info("the guards decide every training example")
+        elif first:
+            logging.getLogger(__name__).info("searching the training labels for rules")
+            seed(model, concepts, labels)
+        else:
+            reseed(model, concepts, labels, _deciding_slots(model, examples))
+        for task in range(len(model.vocabulary.tasks)):
+            allow_no(model, task)
+
+
+def finish(model: CMR, examples: Examples, validation: Examples | None) -> None:
+    """All that comes after the loop."""
+    model.eval()
+    seen = [
+        Seen.of(logits, chosen, batch.tasks)
+        for part in filter(None, (examples, validation))
+        for batch in in_order(part, model.settings, model.device)
+        for _, chosen, logits in [model.observe(batch.inputs, model.taught(batch), batch.tasks)]
+    ]
+    with torch.no_grad():
+        prune(model, *map(torch.cat, zip(*seen, strict=True)))
+
+
+def saved(model: CMR) -> Callable[[], None]:
+    """A function to call once, which puts the model back as it is now."""
+    encoder = model.encoder  # the user's own object, to be restored in place
+    before = deepcopy(model, {id(encoder): encoder})
+    weights = deepcopy(encoder.state_dict()) if encoder is not None else {}
+    device = model.device
+
+    def restore() -> None:
+        vars(model).update(vars(before))
+        if encoder is not None:
+            encoder.load_state_dict(weights)
+        model.to(device).eval()
+
+    return restore
+
+
+@contextmanager
+def undone_on_failure(model: CMR) -> Iterator[None]:
+    """After Ctrl-C or a NaN loss, leave the model as it was rather than half trained."""
+    restore = saved(model)
+    try:
+        yield
+    except BaseException:
+        restore()
+        raise
+
+
+class _Concepts(nn.Module):
+    """The encoder alone, to be trained on the concept labels."""
+
+    def __init__(self, model: CMR) -> None:
+        super().__init__()
+        self.encoder, self.decoder, self.encode = model.encoder, model.concepts, model.encode
+
+    def loss(self, batch: Batch) -> Tensor:
+        logits, _ = self.encode(batch.inputs)
+        with torch.autocast(logits.device.type, enabled=False):
+            return self.decoder.loss(logits, batch.concepts).mean()
+
+
+def _with_concept_labels(examples: Examples) -> Examples:
+    """As many examples, with those that teach nothing replaced by repeats of the others."""
+    useful = (~examples.concepts.isnan().all(1)).nonzero()[:, 0]
+    if len(useful) in (0, len(examples)):
+        return examples
+    return examples.take(useful[torch.arange(len(examples)) % len(useful)])
+
+
+def _trainable(encoder: nn.Module | None) -> bool:
+    return encoder is not None and any(weight.requires_grad for weight in encoder.parameters())
+
+
+@torch.no_grad()
+def _concepts(model: CMR, examples: Examples, unlabelled: bool) -> Tensor:
+    if model.encoder is not None and not unlabelled:
+        return examples.concepts
+    batches = in_order(examples, model.settings, model.device)
+    return torch.cat([model.training_concepts(model.encode(b.inputs)[0], b) for b in batches]).cpu()
+
+
+def _left_to_learn(model: CMR, concepts: Tensor, labels: Tensor) -> Tensor:
+    """The labels, with NaN where a guard settles the task."""
+    if model.slots.guards.plan is None:
+        return labels
+    settled, roles = [], model.roles()
+    for rows, known in zip(concepts.split(4096), labels.split(4096), strict=True):
+        fires = model.fires(rows := rows.to(model.device), roles)
+        chosen = model.slots.select(rows, fires, fires.float(), known.to(model.device))
+        settled.append(chosen.settled.cpu())
+    return labels.masked_fill(torch.cat(settled), math.nan)
+
+
+def _deciding_slots(model: CMR, examples: Examples) -> Tensor:
+    """`[N, T]`: the slot behind each yes, and -1 for a no."""
+    batches = in_order(examples, model.settings, model.device)
+    outputs = (model(batch.inputs, model.taught(batch)) for batch in batches)
+    return torch.cat([output.slots.where(output.tasks, -1).cpu() for output in outputs])
+
+
+def _reset_selector(model: CMR, epoch: int, epochs: int) -> Iterable[nn.Parameter]:
+    """Reset every so many epochs, while as many remain for the selector to recover."""
+    period = model.settings.reset_every
+    if not period or not epoch or epoch % period or epoch + period > epochs:
+        return ()
+    model.selector.reset()
+    roles = model.roles()
+    known = model.slots.live & (model.slots.expert | (model.settings.start != "random"))
+    for task, slot in known.nonzero().tolist():
+        model.selector.aim(task, slot, roles[task, slot])
+    return model.selector.parameters()

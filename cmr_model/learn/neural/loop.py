@@ -1,0 +1,147 @@
+"""The training loop, for any module with a `loss(batch)`.
+
+One loop serves CPU, CUDA, mixed precision and `torchrun`. The order of examples, the random state
+and the learning rate are functions of the seed and the epoch, so a checkpoint needs to hold only
+weights and optimiser moments for a resumed run to end exactly as an unbroken one.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from cmr_model.core.progress import Epoch, Step
+from cmr_model.core.settings import Schedule
+from cmr_model.learn.neural.checkpoint import Checkpoint, Progress
+from cmr_model.learn.neural.examples import Batch, Examples
+from cmr_model.learn.neural.processes import join
+from cmr_model.torch_state import seeded, snapshot, to_device
+from cmr_verify import InputError
+
+_WARM_UP = 0.15  # of the steps
+_MIXED = {"bf16": torch.bfloat16, "fp16": torch.float16}
+
+
+class _Loss(nn.Module):
+    """Data parallelism wraps `forward`, so the loss has to be one."""
+
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, batch: Batch) -> Any:
+        return self.model.loss(batch)
+
+
+def train(
+    model: nn.Module,
+    examples: Examples,
+    validation: Examples | None,
+    schedule: Schedule,
+    *,
+    criterion: Callable[[Batch], Tensor] | None = None,
+    before_epoch: Callable[[int, int], Iterable[nn.Parameter]] | None = None,
+    before_step: Callable[[float], None] = lambda share: None,
+    checkpoint: Checkpoint | None = None,
+    on_step: Callable[[Step], None] | None = None,
+) -> list[Epoch]:
+    """Minimise `model.loss` with AdamW, and leave the model in evaluation mode.
+
+    `criterion` scores validation batches in place of the loss. `before_epoch(epoch, epochs)` may
+    re-initialise parameters, and returns them. `before_step` gets the share of the steps that is
+    done. `batch_size` counts the examples of all processes.
+    """
+    process = join(schedule)
+    device, rank, ranks = process.device, process.rank, process.count
+    steps = math.ceil(len(examples) / schedule.batch_size)
+    if len(examples) // steps < ranks:
+        raise InputError(f"a batch is too small for {ranks} processes")
+    epochs = schedule.epochs or min(max(math.ceil(1000 / steps), 5), 50)
+    model.to(device)
+    trainable = [parameter for parameter in model.parameters() if parameter.requires_grad]
+    adam = torch.optim.AdamW(trainable, weight_decay=schedule.weight_decay, fused=True)
+    progress = checkpoint.restore(model, adam) if checkpoint else Progress()
+    narrow = _MIXED.get(schedule.mixed_precision)
+    scaler = torch.GradScaler(device.type, enabled=narrow == torch.float16)
+    if progress.scaler:
+        scaler.load_state_dict(progress.scaler)
+    loss_of = process.parallel(_Loss(model))
+    report = on_step if on_step and not rank else lambda step: None
+
+    for epoch in range(len(progress.history), epochs):
+        with seeded(schedule.seed, epoch):
+            for parameter in before_epoch(epoch, epochs) if before_epoch else ():
+                adam.state.pop(parameter, None)
+            whole = torch.randperm(len(examples)).tensor_split(steps)
+        mine = [indices.tensor_split(ranks)[rank] for indices in whole]
+        model.train()
+        total = 0.0
+        with seeded(schedule.seed, epoch, 1 + rank):
+            for step, batch in enumerate(examples.batches(mine, schedule.workers)):
+                done = epoch * steps + step
+                before_step(done / (epochs * steps))
+                rate = schedule.learning_rate * _one_cycle((done + 0.5) / (epochs * steps))
+                adam.param_groups[0]["lr"] = rate
+                share = len(mine[step]) * ranks / len(whole[step])
+                with torch.autocast(device.type, narrow, enabled=narrow is not None):
+                    loss = loss_of(to_device(batch, device)).float() * share
+                total += _finite(process.mean(loss.detach()), "loss", epoch) / steps
+                adam.zero_grad()
+                scaler.scale(loss).backward()
+                scaler.step(adam)
+                scaler.update()
+                report(Step(done + 1, epochs * steps))
+        model.eval()
+        held_out = None
+        if validation:
+            mean = _mean(criterion or _Loss(model), validation, schedule, device)
+            held_out = _finite(process.first(mean), "validation loss", epoch)
+        losses = [past.validation_loss or 0.0 for past in progress.history]
+        if (
+            schedule.restore_best
+            and held_out is not None
+            and held_out <= min(losses, default=math.inf)
+        ):
+            progress.best = snapshot(model)
+        progress.history.append(Epoch(total, held_out))
+        if checkpoint and not rank:
+            progress.scaler = scaler.state_dict()
+            checkpoint.save(model, adam, progress)
+        report(Step((epoch + 1) * steps, epochs * steps, (epoch + 1, progress.history[-1])))
+
+    if progress.best:
+        model.load_state_dict(progress.best)
+    for buffer in model.buffers() if ranks > 1 else ():
+        buffer.copy_(process.first(buffer))  # batch statistics differ between processes
+    model.eval().zero_grad()
+    return progress.history
+
+
+def in_order(examples: Examples, schedule: Schedule, device: torch.device) -> Iterator[Batch]:
+    """All the examples, in batches on the device."""
+    indices = torch.arange(len(examples)).split(2 * schedule.batch_size)
+    for batch in examples.batches(indices, schedule.workers, torch.Generator()):
+        yield to_device(batch, device)
+
+
+@torch.no_grad()
+def _mean(
+    loss_of: Callable[[Batch], Tensor], examples: Examples, schedule: Schedule, device: torch.device
+) -> Tensor:
+    sums = [loss_of(batch) * len(batch.tasks) for batch in in_order(examples, schedule, device)]
+    return torch.stack(sums).sum() / len(examples)
+
+
+def _one_cycle(fraction: float) -> float:
+    return min(fraction / _WARM_UP, (1 - fraction) / (1 - _WARM_UP))
+
+
+def _finite(loss: Tensor, what: str, epoch: int) -> float:
+    if not math.isfinite(value := float(loss)):
+        raise InputError(
+            f"training stopped in epoch {epoch + 1}: the {what} is {value}",
+            "look for NaN or huge values in the inputs, or lower the learning rate",
+        )
+    return value

@@ -1,0 +1,1 @@
+"""The search for a rule list. It needs no torch."""

@@ -1,0 +1,133 @@
+"""Smoother labels, and more rows, for the search to learn from.
+
+A few noisy rows say little about which of two rules is better. Boosted trees and a linear
+model are fitted to the training rows, and their mean opinion labels those rows and mixtures of
+neighbouring ones. The models are then thrown away. They are written in NumPy because importing
+scikit-learn takes longer than the whole search on a small table.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from cmr_model.core.arrays import Bools, Floats, Indices, softmax
+from cmr_model.learn.search.arrays import merged
+from cmr_model.learn.search.logistic import fit_logistic, logistic
+
+_ROWS = 8000  # real and made together
+_COPIES = 80  # rows for each real one, at most
+_TRUST = 6  # the teacher's opinion of a row counts as so many labels
+_NEIGHBOURS = 20
+_COMPARED = 1000  # rows among which neighbours are sought
+_JITTER = 0.12  # of a number, as a share of its cuts
+_LINEAR = 0.35  # the linear model's share in the opinion
+_TREES = 150
+_DEPTH = 4
+_RATE = 0.15
+_SAMPLE = 2500  # rows that a tree's splits are chosen on
+
+
+class Column(NamedTuple):
+    """Concepts that vary together. The first `cuts` of them are a number's, and rising."""
+
+    concepts: tuple[int, ...]
+    cuts: int = 0
+
+
+class Lesson(NamedTuple):
+    """Distinct rows to learn from."""
+
+    concepts: Bools  # [M, C]
+    counts: Floats  # [K, M]
+    relevance: Floats  # [C]: how much each concept tells
+
+
+def teach(
+    concepts: Bools, counts: Floats, columns: Sequence[Column], random: np.random.Generator
+) -> Lesson:
+    """A lesson from `[N, C]` concepts and `[K, N]` weights of the classes.
+
+    The teacher reads only the concepts of `columns`.
+    """
+    real, sizes = len(concepts), counts.sum(0)
+    origins = np.resize(np.arange(real), max(min(_ROWS // real, _COPIES), 1) * real)
+    if len(origins) > real:
+        concepts = np.concatenate([concepts, _mixtures(concepts, origins[real:], columns, random)])
+    read = [concept for column in columns for concept in column.concepts]
+    relevance = np.zeros(concepts.shape[1])
+    opinion, relevance[read] = _boosted(concepts[:, read], counts, random)
+    if real < _ROWS:
+        opinion = (1 - _LINEAR) * opinion + _LINEAR * _linear(concepts, counts, columns)
+    # The more often a row was seen, the more its own labels count.
+    taught = _TRUST / (_TRUST + sizes)
+    smoothed = opinion * (sizes * taught * real / len(origins))[origins]
+    smoothed[:, :real] += (1 - taught) * counts
+    return Lesson(*merged(concepts, smoothed), relevance)
+
+
+def _mixtures(
+    concepts: Bools, origins: Indices, columns: Sequence[Column], random: np.random.Generator
+) -> Bools:
+    """Rows that take each column from a real row or from one near it, with numbers nudged."""
+    scale = np.zeros(concepts.shape[1], np.float32)
+    for column in columns:
+        scale[list(column.concepts)] = 2 / max(column.cuts, 2)
+    others = random.permutation(len(concepts))[:_COMPARED]
+    scaled = concepts[others] * scale
+    distances = concepts @ (scale - 2 * scaled).T + scaled.sum(1)  # Of concepts that differ.
+    near = min(_NEIGHBOURS, len(others) // 8 + 1)
+    nearest = np.argpartition(distances, near - 1)[:, :near]
+    partners = others[nearest[origins, random.integers(near, size=len(origins))]]
+    made = concepts.T.take(origins, 1)
+    for column in columns:
+        at = list(column.concepts)
+        donors = np.where(random.random(len(origins)) < 0.5, partners, origins)
+        made[at] = concepts.T[at].take(donors, 1)
+        if column.cuts:
+            cuts, absent = at[: column.cuts], made[at[column.cuts :]].any(0)
+            nudge = random.normal(0, _JITTER * column.cuts, len(origins)).round()
+            made[cuts] = (made[cuts].sum(0) + nudge > np.arange(column.cuts)[:, None]) & ~absent
+    return made.T
+
+
+def _boosted(concepts: Bools, counts: Floats, random: np.random.Generator) -> tuple[Floats, Floats]:
+    """Gradient boosting of trees with one split to a level; and what each concept gained it."""
+    (classes, real), width = counts.shape, concepts.shape[1]
+    by_concept = np.ascontiguousarray(concepts.T).view(np.uint8)
+    sizes, relevance = counts.sum(0), np.full(width, 1e-9)
+    scores = np.log(counts.sum(1, keepdims=True) + 0.5).repeat(len(concepts), 1)
+    for _ in range(_TREES):
+        shares = softmax(scores[:, :real])
+        slopes, curves = counts - shares * sizes, shares * (1 - shares) * sizes
+        # The splits serve one class, and the leaves serve them all.
+        rows = random.permutation(real)[: min(_SAMPLE, real * 2 // 3 + 1)]
+        tried = random.permutation(width)[: max(width // 3, 24)]
+        block = by_concept[tried].take(rows, 1).astype(np.float32)
+        k = random.choice(classes, p=(spread := curves.sum(1, dtype=float) + 1e-9) / spread.sum())
+        parts = np.stack([slopes[k, rows], curves[k, rows]])[:, None]
+        leaves = np.zeros(len(concepts), np.uint8)
+        for level in range(_DEPTH):
+            nodes = parts * (leaves[rows] == np.arange(2**level)[:, None])
+            right = (nodes.reshape(-1, len(rows)) @ block.T).reshape(2, 2**level, -1)
+            whole = nodes.sum(2, keepdims=True)
+            gains = np.add(*(s**2 / (c + 1) for s, c in (right, whole - right))).sum(0)
+            best = int(gains.argmax())
+            relevance[tried[best]] += max(gains[best] - (whole[0] ** 2 / (whole[1] + 1)).sum(), 0)
+            leaves = 2 * leaves + by_concept[tried[best]]
+        members = (leaves[:real] == np.arange(2**_DEPTH)[:, None]).astype(np.float32).T
+        steps = (slopes @ members) / (curves @ members + 2)
+        scores += (_RATE * (1 - 1 / classes) * steps).take(leaves, 1)
+    return softmax(scores), relevance
+
+
+def _linear(concepts: Bools, counts: Floats, columns: Sequence[Column]) -> Floats:
+    """Logistic regression on the categories, and on how many of its cuts each number reaches."""
+    real, features = counts.shape[1], []
+    for column in columns:
+        if column.cuts:
+            levels = concepts[:, column.concepts[: column.cuts]].sum(1, dtype=np.float32)
+            features.append(levels / max(levels[:real].std(), 0.5))
+        features.extend(concepts[:, column.concepts[column.cuts :]].T)
+    design = np.array(features, np.float32).T
+    return logistic(fit_logistic(design[:real], counts, np.ones(len(features))), design)

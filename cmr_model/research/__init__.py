@@ -1,0 +1,1 @@
+"""The papers behind the product: their experiments, SENN, and the audit of explanations."""
