@@ -23,7 +23,7 @@ import onnxruntime
 import pandas as pd
 
 from cmr_model import export, load
-from cmr_model.model import sources
+from cmr_model.api.rows import chosen_rows
 from cmr_verify import conform
 from cmr_verify.toolkit import write_trace
 
@@ -50,7 +50,7 @@ def milliseconds(calls: dict[str, Callable[[], object]]) -> None:
 
 def main(run: Path, data: Path, device: str, python: str, scratch: Path) -> None:
     model, file = load(run, device=device), scratch / "model.onnx"
-    shipment, rows = export(run, file), sources.chosen(model, data, {}, data.is_file())[0]
+    shipment, rows = export(run, file), chosen_rows(model, data, {}, data.is_file())[0]
     calls: dict[str, Callable[[], object]] = {}
     if data.is_file():
         whole = pd.read_csv(data, keep_default_na=False)
@@ -76,7 +76,7 @@ def main(run: Path, data: Path, device: str, python: str, scratch: Path) -> None
     theirs = replace(
         said, **dict(zip(["concepts", "selected", "tasks"], np.load(arrays).values(), strict=True))
     )
-    read = [name in (model._needed() or [name]) for name in model.vocabulary.concepts]
+    read = [name in (model.needed_concepts() or [name]) for name in model.vocabulary.concepts]
     differ = (theirs.concepts != said.concepts) & read, theirs.selected != said.selected
     different = np.hstack([*differ, theirs.tasks != said.tasks]).any(1).sum()
     write_trace(trace := scratch / "trace.csv", model.rulebook, theirs.decisions())

@@ -5,19 +5,20 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from cmr_model.api import assure, calibrate, check_export, compare, export, load, train
+    from cmr_model.api.comparing import Comparison
     from cmr_model.api.estimator import CMRClassifier
     from cmr_model.assurance.results import Assurance
     from cmr_model.core.errors import RequirementError
     from cmr_model.core.evaluation import Evaluation, Scores
     from cmr_model.core.predictions import Predictions
     from cmr_model.core.progress import EpochReport
+    from cmr_model.core.samples import Batch
     from cmr_model.core.settings import Settings
     from cmr_model.core.vocabulary import Vocabulary
     from cmr_model.exports.shipment import Shipment
     from cmr_model.learn.neural.cmr import CMR
-    from cmr_model.learn.neural.examples import Batch, Examples
-    from cmr_model.model.comparison import Comparison
-    from cmr_model.model.enforcement import Enforcement
+    from cmr_model.learn.neural.examples import Examples
+    from cmr_model.model.enforcing import Enforcement
     from cmr_model.model.reasons import Reason
     from cmr_model.reasoner import Reasoner
     from cmr_model.research.audit.auditing import measure_stability
@@ -62,11 +63,11 @@ __all__ = [
 _HOMES = {
     "Assurance": "assurance.results",
     "Audit": "research.audit.report",
-    "Batch": "learn.neural.examples",
+    "Batch": "core.samples",
     "CMR": "learn.neural.cmr",
     "CMRClassifier": "api.estimator",
-    "Comparison": "model.comparison",
-    "Enforcement": "model.enforcement",
+    "Comparison": "api.comparing",
+    "Enforcement": "model.enforcing",
     "EpochReport": "core.progress",
     "Evaluation": "core.evaluation",
     "Examples": "learn.neural.examples",
@@ -95,7 +96,7 @@ _HOMES = {
 def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from cmr_model.core.extra import require_tables_extra, require_train_extra
+    from cmr_model.core.errors import require_tables_extra, require_train_extra
 
     if (layer := _HOMES[name].split(".")[0]) in ("research", "learn", "reasoner"):
         require_train_extra()

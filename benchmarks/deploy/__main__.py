@@ -17,8 +17,8 @@ from tempfile import TemporaryDirectory
 
 from benchmarks.deploy.noisy import write_noisy_mushrooms
 from cmr_model import Reasoner
+from cmr_model.api.rows import read_held_out
 from cmr_model.cli import cli
-from cmr_model.model.sources import read_parts
 from cmr_verify import check
 from cmr_verify.cli.running import status_of
 
@@ -59,7 +59,7 @@ def compas(data: Path, scratch: Path) -> None:
         for name, options in (("free", []), ("hidden", ["--hide", "race"])):
             model = train(scratch, table, *HIGH_RISK, "--seed", seed, *options)
             report = check(scratch / "rulebook.json", "examples/compas/race.prop", selector="exact")
-            test = read_parts(model, table, {})[1]
+            test = read_held_out(model, table, {})[1]
             said = model.predict(test)
             rates = {
                 race: said.tasks[said.concepts[:, model.vocabulary.concept(f"race={race}")]].mean()

@@ -20,8 +20,9 @@ from torch_explain.nn.semantics import ProductTNorm
 from xgboost import XGBClassifier
 
 from cmr_model.core.problem import Problem
+from cmr_model.core.samples import Batch
 from cmr_model.learn.neural.concepts import ConceptDecoder
-from cmr_model.learn.neural.examples import Batch, Examples
+from cmr_model.learn.neural.examples import Examples
 from cmr_model.learn.neural.loop import train
 from cmr_model.torch_state import seeded
 

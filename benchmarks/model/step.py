@@ -16,10 +16,10 @@ import torch
 from common import Figures, Results
 from torch import Tensor
 
+from cmr_model.core.samples import Batch
 from cmr_model.core.settings import Settings
 from cmr_model.core.vocabulary import Vocabulary
 from cmr_model.learn.neural.cmr import CMR
-from cmr_model.learn.neural.examples import Batch
 
 
 class Size(NamedTuple):

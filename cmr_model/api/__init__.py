@@ -2,9 +2,9 @@
 
 from cmr_model.api.assuring import assure, calibrate
 from cmr_model.api.comparing import compare
+from cmr_model.api.exporting import check_export, export
 from cmr_model.api.kinds import load
 from cmr_model.api.revising import apply, edit
-from cmr_model.api.shipping import check_export, export
 from cmr_model.api.training import train
 
 __all__ = [

@@ -9,21 +9,34 @@ import numpy as np
 
 from cmr_model.api.keywords import layout_of
 from cmr_model.api.kinds import rule_model
+from cmr_model.api.rows import (
+    fresh_rows,
+    hashes_of,
+    originals,
+)
 from cmr_model.assurance.binomial import require_chance
 from cmr_model.assurance.calibration import Calibration, used
 from cmr_model.assurance.rates import Rate, measure
 from cmr_model.assurance.requirements import Requirement, requirements_of
 from cmr_model.assurance.results import Assurance, Flags
+from cmr_model.assurance.robustness import NO_ENCODER, Robustness
 from cmr_model.assurance.worlds import Mask, Worlds
 from cmr_model.core import evaluation
-from cmr_model.core.errors import note
-from cmr_model.model import runs, sources
-from cmr_model.model.base import Data
-from cmr_model.model.fresh import fresh_rows, originals
-from cmr_model.model.proofs import Paths, listed
+from cmr_model.core.errors import note, require_onnx_extra
+from cmr_model.data.columns import Embedded
+from cmr_model.model import runs
+from cmr_model.model.reader import Data
 from cmr_model.model.rule_model import STALE, RuleModel
+from cmr_model.model.specification import Paths, listed
 from cmr_verify import InputError, Rulebook, check, hazards
-from cmr_verify.toolkit import PathLike, load_properties, sha256, some_of, write_atomically
+from cmr_verify.toolkit import (
+    PathLike,
+    PropertyFile,
+    load_properties,
+    sha256,
+    some_of,
+    write_atomically,
+)
 
 _SMALLEST_LIMIT = 1e-12  # The rows that it takes must stay countable.
 
@@ -45,7 +58,19 @@ def assure(
 ) -> Assurance:
     """Read properties on true concepts and the model's decisions, as `cmr-model assure` does.
 
-    `run` is a model or its folder. Further keywords say how a file was saved.
+    Args:
+        run: A model with rules, or its folder.
+        data: Labelled rows that the model has not seen, or the folder of its recipe's data.
+        *properties: Property files.
+        confidence: That of each upper bound on a failure rate.
+        max_failure_rate: The result is not `ok` if a bound is above this.
+        epsilon: Also prove or break each property for every input within this of a row.
+        queries: With `epsilon`, a folder to write the questions to, as ONNX and VNN-LIB.
+        cluster: A column, or a value for each row. One row is taken for each value.
+        held_out: Take only the training file's test rows.
+        timeout: Seconds for the proof of each statement.
+        encoder, device: As for `load`.
+        **layout: How a file was saved, as for `train`.
     """
     confidence, limit = require_chance("the confidence", confidence), max_failure_rate
     if limit is not None and (limit := require_chance("a failure rate", limit)) < _SMALLEST_LIMIT:
@@ -58,11 +83,11 @@ def assure(
     if not (required := requirements_of(files, rulebook)):
         hint = "one row cannot break a cover, or a property of two inputs"
         raise InputError("there is no property of one input", hint)
-    is_calibrated = model._is_calibrated()
+    is_calibrated = model.is_calibrated()
     fresh = fresh_rows(model, data, layout, held_out, cluster, is_calibrated)
     rows = fresh.rows
-    model._require_read(rows.raw)
-    said = model._decide(rows)
+    rows.raw.require_read(model.needed_concepts())
+    said = model.parts.decide(rows)
     truth = Worlds.labelled(rulebook, said, rows)
     if any(each.factors for each in required) and np.isnan(np.asarray(rows.concepts)).all():
         raise InputError("there are no concept labels to read the properties on")
@@ -73,12 +98,12 @@ def assure(
         flags = _flags(model.calibration, required, results, safe, rulebook)
         said = replace(said, safe=safe)
     if not np.isnan(np.asarray(rows.tasks)).all():
-        scores = evaluation.evaluate(said, rows, rulebook, model._concepts_given)
+        scores = evaluation.evaluate(said, rows, rulebook, not model.parts.perceiver.predicts)
     near = None
     if epsilon is not None:
-        near = model._within(epsilon, rows, files, timeout, Path(queries) if queries else None)
+        near = _within(model, epsilon, rows, files, timeout, queries)
     found = hazards(rulebook, *paths, timeout=timeout)
-    warnings = [STALE] * bool(model.calibration and not is_calibrated)
+    warnings = [STALE] if model.calibration and not is_calibrated else []
     warnings += scores.warnings() if scores else ()
     if idle := [each.name for each in results if not each.rows + each.open]:
         warnings.append(f"no row is known to meet a premise of {some_of(idle)}")
@@ -105,7 +130,7 @@ def assure(
             "rulebook": rulebook.origin.sha256,
             **({"calibration": sha256(model.calibration.dumps())} if model.calibration else {}),
             **{str(origin.path): origin.sha256 for file in files for origin in file.origins},
-            **sources.hashes(data, rows),
+            **hashes_of(data, rows),
         },
         proof=proof,
         hazards=found,
@@ -132,17 +157,24 @@ def calibrate(
     """Find the plausible values of each concept or group, as `cmr-model calibrate` does.
 
     A model keeps the calibration, and saves it with its run. Given a folder, it is written there.
+
+    Args:
+        level: The chance of missing a group's true value.
+        share: Use this random share of the rows, and leave the rest to `assure`.
+        run, data, cluster, held_out, encoder, device, **layout: As for `assure`.
     """
     require_chance("the level", level)
     share = None if share is None else require_chance("the share", share)
     model = rule_model(run, encoder, device)
-    if model._concepts_given:
+    if not model.parts.perceiver.predicts:
         raise InputError("this model is given its concepts, so it is never unsure of them")
     rows = fresh_rows(model, data, layout_of(layout), held_out, cluster).rows
     if share is not None:
         drawn = np.random.default_rng(1).permutation(len(rows))[: max(round(share * len(rows)), 1)]
         rows = rows.take(np.sort(drawn))
-    found = Calibration.of(model._rules, model._decide(rows), rows, level, model._state_sha256())
+    found = Calibration.of(
+        model.state.rulebook, model.parts.decide(rows), rows, level, model.sha256()
+    )
     if not isinstance(run, RuleModel):
         with runs.locked(Path(run)):
             write_atomically(Path(run, runs.CALIBRATION), found.dumps())
@@ -154,6 +186,37 @@ def calibrate(
             f"{found.incomplete:,} rows lack some concept label: the guarantee takes those that "
             "have it to be as hard as those that do not"
         )
+    return found
+
+
+def _within(
+    model: RuleModel,
+    epsilon: float,
+    rows: Any,
+    files: Sequence[PropertyFile],
+    timeout: float | None,
+    queries: PathLike | None,
+) -> Robustness:
+    """Prove or break the requirements near each row, and write the `queries` if asked."""
+    if not model.parts.perceiver.predicts:
+        raise InputError(*NO_ENCODER)
+    schema = model.reader.schema
+    if schema and any(isinstance(column, Embedded) for column in schema.having("input")):
+        fact = "cannot bound a pretrained encoder of texts or images"
+        raise InputError(fact, "to perturb its embeddings, train on those, as an .npz file")
+    from cmr_model.reasoner import Reasoner
+    from cmr_model.robustness.proving import Prover
+
+    assert isinstance(model, Reasoner)
+    prover = Prover(model.module, model.state.rulebook, rows, files, epsilon, timeout)
+    if queries is None:
+        return prover.run()
+    require_onnx_extra()
+    from cmr_model.robustness import queries as writing
+
+    writing.require_empty(Path(queries))
+    found = prover.run()
+    writing.export(prover, found, Path(queries))
     return found
 
 

@@ -31,7 +31,7 @@ from cmr_model.data.table import Layout
 from cmr_model.data.training import TrainingTable
 from cmr_model.data.values import MISSING
 from cmr_model.learn.search.tables import to_search, with_used_cuts
-from cmr_model.model.ranking import ranking
+from cmr_model.model.rulebooks import ranking
 from cmr_model.model.specification import Specification
 from cmr_model.rule_list import RuleListModel
 from cmr_verify import InputError, Rulebook
@@ -197,13 +197,13 @@ class CMRClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         model = RuleListModel.for_problem(
             problem, rules=self.rules, seed=seed, hide=hide, cost=costs
         )
-        model._add_label_classes(problem.train)
+        model.add_label_classes(problem.train)
         if self.enforce is None:
             model.fit(problem.train)
         else:
             model.enforcement = model.enforce(self.enforce, problem.train)
             note(*model.enforcement.warnings)
-        model._keep_cuts(with_used_cuts(data, wide, model._state.read()).schema)
+        model.narrow(with_used_cuts(data, wide, model.parts.concepts_read).schema)
         if model.enforcement and model.enforcement.report.strict:
             model.require(self.enforce)
         return model

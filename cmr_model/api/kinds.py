@@ -1,20 +1,23 @@
-"""The one table of the kinds of model, and loading a run of any of them."""
+"""The one table of the kinds of model, and loading a run of any of them.
+
+A kind that needs torch is imported only when it is asked for.
+"""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from cmr_model.core.extra import require_train_extra
-from cmr_model.core.problem import recipes
+from cmr_model.core.errors import require_train_extra
+from cmr_model.core.problem import Problem, prepare_recipe, recipes
 from cmr_model.core.settings import Schedule, Settings
 from cmr_model.model.base import Model
-from cmr_model.model.proofs import Paths
 from cmr_model.model.rule_model import RuleModel
 from cmr_model.model.runs import read_manifest
+from cmr_model.model.specification import Paths
 from cmr_model.research.senn.settings import RECIPE_NAMES, SennSettings
+from cmr_model.rule_list import RuleListModel
 from cmr_verify import InputError
 from cmr_verify.toolkit import PathLike
 
@@ -24,27 +27,36 @@ class Kind:
     """What is known of a kind of model before its code is imported."""
 
     title: str  # in a sentence
-    home: str  # its `Model`, as module:name
+    model: Callable[[], Any]  # gives its class
     settings: type[Schedule]
-    network: bool  # it needs torch
-    recipes: Callable[[], Iterable[str]] = tuple
+    recipes: Collection[str]
+    prepare: Callable[[str, Path, int], Problem[Any]]  # a recipe, from its data folder and seed
 
-    @property
-    def model(self) -> type[Model]:
-        """Its class."""
-        if self.network:
-            require_train_extra()
-        module, name = self.home.split(":")
-        found: type[Model] = getattr(import_module(f"cmr_model.{module}"), name)
-        return found
+
+def _reasoner() -> type[Model]:
+    require_train_extra()
+    from cmr_model.reasoner import Reasoner
+
+    return Reasoner
+
+
+def _self_explainer() -> type[Model]:
+    require_train_extra()
+    from cmr_model.research.senn.explainer import SelfExplainer
+
+    return SelfExplainer
+
+
+def _senn_recipe(name: str, data_dir: Path, seed: int) -> Problem[Any]:
+    from cmr_model.research.senn.recipes import prepare
+
+    return prepare(name, data_dir, seed)
 
 
 KINDS = {
-    "cmr": Kind("a CMR", "reasoner:Reasoner", Settings, True, recipes),
-    "rules": Kind("a rule list", "rule_list:RuleListModel", Settings, False),
-    "senn": Kind(
-        "a SENN", "research.senn.explainer:SelfExplainer", SennSettings, True, lambda: RECIPE_NAMES
-    ),
+    "cmr": Kind("a CMR", _reasoner, Settings, recipes(), prepare_recipe),
+    "rules": Kind("a rule list", lambda: RuleListModel, Settings, recipes(), prepare_recipe),
+    "senn": Kind("a SENN", _self_explainer, SennSettings, RECIPE_NAMES, _senn_recipe),
 }
 
 
@@ -64,35 +76,44 @@ def load(
     selector: str = "free",
     timeout: float | None = None,
 ) -> Any:
-    """The model of a run, of whatever kind. `encoder` is a new instance of the user's own.
+    """The model of a run, of whatever kind.
 
-    With `require`, only a model that passes those property files loads: see `Reasoner.require`.
+    Args:
+        folder: The run.
+        encoder: A new instance of your own encoder, if the run has one. No code is stored.
+        device: Where any networks compute: "cpu", "cuda" or "auto".
+        require: Property files. Only a model that passes them loads.
+        selector: "free" proves those of any selector, and "exact" of the model's own.
+        timeout: Seconds for each of their statements.
     """
-    if require is None:
-        if selector != "free" or timeout is not None:
-            raise InputError("selector and timeout go with require, which names what to prove")
-        return _class_of(folder)._load(folder, encoder, device)
-    model = load_rules(folder, encoder, device)
-    model.require(require, selector=selector, timeout=timeout)
+    name = read_manifest(Path(folder)).get("model")
+    kind = kind_named(name).model()
+    if name == "cmr":
+        model = kind.load(folder, encoder, device)
+    elif encoder is not None:
+        raise InputError("the model was not trained with an encoder of the user's own")
+    else:
+        model = kind.load(folder, device) if name == "senn" else kind.load(folder)
+    require_proof(model, require, selector, timeout)
     return model
 
 
-def load_rules(folder: PathLike, encoder: Any = None, device: str = "cpu") -> RuleModel:
-    """The model of a run that has a rulebook."""
-    if not issubclass(kind := _class_of(folder), RuleModel):
-        hint = "`cmr-model audit` measures its explanations"
-        raise InputError(f'{folder} holds a model of kind "{kind.kind}", which has no rules', hint)
-    return kind._load(folder, encoder, device)
+def require_proof(
+    model: Model, require: Paths | None, selector: str, timeout: float | None
+) -> None:
+    """Have the model pass these property files, if there are any."""
+    if require is not None:
+        rule_model(model).require(require, selector=selector, timeout=timeout)
+    elif selector != "free" or timeout is not None:
+        raise InputError("selector and timeout go with require, which names what to prove")
 
 
 def rule_model(run: Any, encoder: Any = None, device: str = "cpu") -> RuleModel:
-    """From a model with rules, or its folder."""
-    if isinstance(run, str | os.PathLike):
-        return load_rules(run, encoder, device)
-    if not isinstance(run, RuleModel):
-        raise InputError(f"expected a model with rules, or its folder, not {type(run).__name__}")
-    return run
-
-
-def _class_of(folder: PathLike) -> type[Model]:
-    return kind_named(read_manifest(Path(folder)).get("model")).model
+    """A model with rules, from itself or from its folder."""
+    model = load(run, encoder, device) if isinstance(run, str | os.PathLike) else run
+    if isinstance(model, RuleModel):
+        return model
+    if isinstance(model, Model):
+        fact = f'this is a model of kind "{model.kind}", which has no rules'
+        raise InputError(fact, "`cmr-model audit` measures its explanations")
+    raise InputError(f"expected a model with rules, or its folder, not {type(run).__name__}")

@@ -5,18 +5,26 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from cmr_model.api.kinds import KINDS
-from cmr_model.api.plain import PlainTable
-from cmr_model.core.problem import Problem, recipes
+import numpy as np
+
+from cmr_model.api.kinds import KINDS, Kind
+from cmr_model.api.rows import describe_data
+from cmr_model.core.errors import note
+from cmr_model.core.problem import Problem
+from cmr_model.core.samples import Samples
 from cmr_model.core.splits import split
+from cmr_model.data import features, files
 from cmr_model.data.choices import Choices
 from cmr_model.data.files import read_training
 from cmr_model.data.schema import Schema
+from cmr_model.data.screening import screen
 from cmr_model.data.sources import holds_arrays
 from cmr_model.data.table import Layout
-from cmr_model.model import sources
-from cmr_model.model.base import Data, Model
+from cmr_model.data.training import TrainingTable
+from cmr_model.learn.search.tables import encoded, to_search, with_used_cuts
+from cmr_model.model.reader import Data
 from cmr_model.model.specification import Specification
+from cmr_model.rule_list import RuleListModel
 from cmr_verify import InputError
 from cmr_verify.toolkit import PathLike
 
@@ -25,6 +33,59 @@ _LISTING = (
     "and then `apples/1.jpg,1,1,apple`; a concept label may be empty. Then pass that file, with "
     "--image file --concepts round --concepts red --target kind"
 )
+
+
+class PlainTable:
+    """A table whose columns are the concepts. It is split first, and then cut by its labels.
+
+    `problem` has the many cuts that a search chooses among, and `settled` the few that stay.
+    """
+
+    def __init__(self, data: TrainingTable, shares: tuple[float, float], seed: int) -> None:
+        nothing = np.empty((len(data), 0), np.float32)
+        rest, test = split(
+            Samples(nothing, nothing, data.tasks(), np.arange(len(data))), shares[0], seed
+        )
+        rest, validation = split(rest, shares[1], seed)
+        parts = {"train": rest, "validation": validation, "test": test}
+        self._data, self._rows = data, {name: p.rows for name, p in parts.items() if p}
+        self._wide, self._searched = to_search(data.take(rest.rows), seed)
+        self._notes = [*data.notes, *self._searched.notes, *screen(data.table, data.schema)]
+
+    def problem(self, with_test: bool) -> Problem[Samples]:
+        """For a rule list. With so many cuts, a large table's test rows are worth leaving out."""
+        data = replace(self._data, schema=self._wide.schema)
+        parts = self._parts(data, ["validation", "test"] if with_test else ["validation"])
+        return replace(self._searched, notes=tuple(self._notes), **parts)
+
+    def settled(self, model: RuleListModel) -> Samples | None:
+        """Let a trained model forget the cuts that it has no use for, and give the test rows."""
+        data = with_used_cuts(self._data, self._wide, model.parts.concepts_read)
+        model.narrow(data.schema)
+        said = len(self._notes)
+        test: Samples | None = self._parts(data, ["test"]).get("test")
+        note(*self._notes[said:])
+        return test
+
+    def for_network(self, settings: dict[str, Any]) -> Problem[Samples]:
+        """All rows, with the cuts that a rule list of these settings would use."""
+        data = self._data
+        if self._wide.schema != data.schema:
+            scout = RuleListModel.for_problem(self._searched, **settings)
+            scout.add_label_classes(self._searched.train)
+            data = with_used_cuts(
+                data, self._wide, scout.fit(self._searched.train).parts.concepts_read
+            )
+        parts = self._parts(data, list(self._rows))
+        stored = {"schema": data.schema.to_json()}
+        notes = tuple(self._notes)
+        return Problem(data.schema.vocabulary(), **parts, preprocessing=stored, notes=notes)
+
+    def _parts(self, data: TrainingTable, names: list[str]) -> dict[str, Any]:
+        parts = {name: encoded(data.take(self._rows[name])) for name in names if name in self._rows}
+        notes = (text for part in parts.values() for text in part.notes)
+        self._notes = list(dict.fromkeys([*self._notes, *notes]))
+        return {name: part.train for name, part in parts.items()}
 
 
 @dataclass(frozen=True)
@@ -40,21 +101,25 @@ class Source:
     validation_fraction: float | None = None
     specification: Specification | None = None  # its numbers become cuts
 
-    def problem(self, kind: type[Model], seed: int) -> Problem[Any]:
-        """Its parts are in the form that the kind of model computes with."""
+    def problem(self, kind: Kind, seed: int) -> Problem[Any]:
+        """The recipe, or the data as this kind of model reads it, with its splits."""
         self._require_no_stray_recipe(kind)
         if self.data_dir is not None:
             if replace(self, data=None, specification=None) != Source(None, self.data_dir):
-                raise InputError(
-                    "a recipe fixes its own columns and split: those options are for files"
-                )
-            return kind._recipe(str(self.data), Path(self.data_dir), seed)
-        more_cuts = self.specification.cuts if self.specification else None
-        problem = kind._problem(self.data, self.choices, self.layout, self.schema, more_cuts)
+                fact = "a recipe fixes its own columns and split: those options are for files"
+                raise InputError(fact)
+            return kind.prepare(str(self.data), Path(self.data_dir), seed)
+        reading = self.data, self.choices, self.layout, self.schema
+        if kind is KINDS["senn"]:
+            problem = features.load_problem(*reading)
+        else:
+            problem = files.load_problem(
+                *reading, self.specification.cuts if self.specification else None
+            )
         test_share, validation_share = self.shares(kind)
         rest, test = split(problem.train, test_share, seed)
         rest, validation = split(rest, validation_share, seed)
-        return replace(problem, train=rest, validation=validation, test=test).map(kind._native)
+        return replace(problem, train=rest, validation=validation, test=test)
 
     @property
     def is_plain(self) -> bool:
@@ -64,7 +129,7 @@ class Source:
             return False
         return self.schema is None or not Schema.load(self.schema).having("input")
 
-    def plain(self, kind: type[Model], seed: int) -> PlainTable:
+    def plain(self, kind: Kind, seed: int) -> PlainTable:
         """A plain table, split as for this kind of model."""
         self._require_no_stray_recipe(kind)
         data = read_training(self.data, self.choices, self.layout, self.schema)
@@ -72,9 +137,9 @@ class Source:
             data = data.keeping(self.specification.cuts(data.schema.vocabulary()))
         return PlainTable(data, self.shares(kind), seed)
 
-    def shares(self, kind: type[Model]) -> tuple[float, float]:
+    def shares(self, kind: Kind) -> tuple[float, float]:
         """Of all rows, that for testing; of the rest, that for validation."""
-        test, validation = kind._held_out_shares
+        test, validation = kind.model().held_out_shares
         return (
             test if self.test_fraction is None else self.test_fraction,
             validation if self.validation_fraction is None else self.validation_fraction,
@@ -84,16 +149,16 @@ class Source:
         """What a manifest keeps, to find the held-out rows again."""
         if self.data_dir is not None:
             return {"recipe": str(self.data), "seed": seed}
-        return sources.describe(self.data, problem.test)
+        return describe_data(self.data, problem.test)
 
-    def _require_no_stray_recipe(self, kind: type[Model]) -> None:
+    def _require_no_stray_recipe(self, kind: Kind) -> None:
         if not isinstance(self.data, str | os.PathLike) or Path(self.data).is_file():
             return
         name = str(self.data)
-        if self.data_dir is None and Path(name).is_dir() and name not in recipes():
+        owners = [key for key, each in KINDS.items() if name in each.recipes]
+        if self.data_dir is None and Path(name).is_dir() and name not in kind.recipes:
             raise InputError(f"{name} is a folder, and train reads a table", _LISTING)
-        owners = [key for key, each in KINDS.items() if name in each.recipes()]
-        if owners and {"rules": "cmr"}.get(kind.kind, kind.kind) not in owners:
+        if owners and name not in kind.recipes:
             fact = f"the recipe {name} is for {KINDS[owners[0]].title}"
             raise InputError(fact, f"add --model {owners[0]}")
         if owners and self.data_dir is None:

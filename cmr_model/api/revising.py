@@ -1,21 +1,158 @@
-"""`cmr-model edit` and `cmr-model apply`: from one run to a new one."""
+"""From a model to a new run: where it goes, the edits that options ask for, `edit` and `apply`."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
 
-from cmr_model.api.destination import Destination
-from cmr_model.api.edits import Edits
+import numpy as np
+
 from cmr_model.api.keywords import Keywords
-from cmr_model.api.kinds import load_rules
+from cmr_model.api.kinds import rule_model
+from cmr_model.api.rows import read_splits
 from cmr_model.core.errors import note
-from cmr_model.core.progress import Step
+from cmr_model.core.progress import Step, is_main_process
+from cmr_model.core.samples import Labelled
 from cmr_model.data.table import Layout
-from cmr_model.model.base import Data
+from cmr_model.model import runs
+from cmr_model.model.base import Model
+from cmr_model.model.reader import Data
 from cmr_model.model.rule_model import RuleModel
-from cmr_model.model.sources import read_splits
 from cmr_verify import InputError, Rulebook
-from cmr_verify.toolkit import PathLike
+from cmr_verify.toolkit import PathLike, format_rule, parse_rulebook, read_text, some_of
+
+
+@dataclass(frozen=True)
+class Destination:
+    """The folder of a new run: claimed before the work, and written after it.
+
+    With no `out`, nothing is written. `command` is recorded in the run as what made it.
+    """
+
+    out: PathLike | None = None
+    overwrite: bool = False
+    resume: bool = False
+    command: str | None = None
+
+    @contextmanager
+    def claimed(self) -> Iterator[Self]:
+        """Around all the work."""
+        if self.out is None:
+            if self.overwrite or self.resume:
+                raise InputError("overwrite and resume go with out, which names the run folder")
+            yield self
+            return
+        with runs.claimed(Path(self.out), self.overwrite, self.resume) as overwrite:
+            yield replace(self, overwrite=overwrite)
+
+    def checkpoint_dir(self) -> PathLike | None:
+        """For the training that starts now. Unless it resumes, earlier checkpoints go."""
+        if self.out is not None and not self.resume and is_main_process():
+            for path in runs.checkpoints(Path(self.out)):
+                path.unlink()
+        return self.out
+
+    def finish(self, model: Model, test: Labelled | None) -> None:
+        """Save the run, and score it on the held-out examples."""
+        if not is_main_process():
+            return
+        if self.command:
+            model.provenance["commands"] = [*model.provenance.get("commands", []), self.command]
+        if self.out is not None:
+            model.save(self.out, overwrite=self.overwrite)
+        if test:
+            model.held_out = model.evaluate(test)
+            note(*model.held_out.warnings())
+        note(*model.cautions())
+
+
+@dataclass(frozen=True)
+class Edits:
+    """In the order in which they are made, whatever that on the command line."""
+
+    remove: tuple[tuple[str, int], ...] = ()
+    forbid: tuple[str, ...] = ()
+    forbid_role: tuple[tuple[str, str], ...] = ()
+    forbid_in: tuple[tuple[str, int, str, str], ...] = ()
+    add: tuple[str, ...] = ()
+    add_from: tuple[PathLike, ...] = ()
+    add_tree: int | None = None
+    veto: tuple[str, ...] = ()
+    must: tuple[str, ...] = ()
+    freeze: tuple[tuple[str, int], ...] = ()
+    release: tuple[tuple[str, int], ...] = ()
+    threshold: tuple[tuple[str, float], ...] = ()
+
+    def make(self, model: RuleModel, examples: Labelled | None) -> None:
+        """Edit the model. A tree is fitted on the examples."""
+        for task, rule_id in self.remove:
+            model.remove(task, rule_id)
+        for concept in self.forbid:
+            model.forbid(concept)
+        for concept, role in self.forbid_role:
+            model.forbid(concept, role)
+        for task, rule_id, concept, role in self.forbid_in:
+            model.forbid(concept, role, task=task, rule=rule_id)
+        if self.forbid:
+            _note_guards_on(model, self.forbid)
+        for text in self.add:
+            model.add_rule(text)
+        for path in self.add_from:
+            _add_from(model, path)
+        if self.add_tree is not None:
+            _add_trees(model, self.add_tree, examples)
+        for text in self.veto:
+            model.veto(text)
+        for text in self.must:
+            model.must(text)
+        for rules, frozen in ((self.freeze, True), (self.release, False)):
+            for task, rule_id in rules:
+                model.freeze(task, rule_id, frozen=frozen)
+        for concept, probability in self.threshold:
+            model.set_threshold(concept, probability)
+
+
+def _note_guards_on(model: RuleModel, forbidden: tuple[str, ...]) -> None:
+    """To widen a guard could break the policy that it stands for, so it stays."""
+    names, rulebook = model.vocabulary, model.state.rulebook
+    read = frozenset().union(*(task.concepts for task in rulebook.tasks))
+    columns = (column for name in forbidden for column in names.expand(name, with_missing=True))
+    if left := [names.concepts[column] for column in columns if names.concepts[column] in read]:
+        note(f"a guard still reads {some_of(left)}: take it out with `cmr-model apply`")
+
+
+def _add_from(model: RuleModel, path: PathLike) -> None:
+    listed = parse_rulebook(read_text(path), str(path))
+    if listed.classes:
+        raise InputError(f"{path} has a class set", "`cmr-model apply` takes a whole rulebook")
+    for task in listed.tasks:
+        for rule in task.rules:
+            if rule.priority > 0:
+                model.must(format_rule(task.name, rule))
+            elif not rule.priority:  # below 0, it is the `never` rule that a veto brings along
+                model.add_rule(format_rule(task.name, rule))
+        for veto in task.vetoes:
+            model.veto(format_rule(task.name, veto))
+
+
+def _add_trees(model: RuleModel, depth: int, examples: Labelled | None) -> None:
+    from sklearn.tree import DecisionTreeClassifier
+
+    if examples is None:
+        raise InputError("--add-tree needs examples to fit the tree on", "pass --data")
+    concepts = np.asarray(examples.concepts)
+    for task, labels in zip(model.vocabulary.tasks, np.asarray(examples.tasks).T, strict=True):
+        rows = ~(np.isnan(labels) | np.isnan(concepts).any(1))
+        if not rows.any():
+            raise InputError(
+                f'--add-tree: no example has all its concepts and a label for "{task}"'
+            )
+        if labels[rows].any():
+            banned = model.state.banned_concepts(task)  # A constant column is never split on.
+            usable = [name not in banned for name in model.vocabulary.concepts]
+            tree = DecisionTreeClassifier(max_depth=depth, random_state=model.settings.seed)
+            model.add_tree(tree.fit(concepts[rows] * usable, labels[rows]), task)
 
 
 @dataclass(frozen=True)
@@ -43,12 +180,12 @@ def edit(
         fact = "options for training need --data" if given else "there is nothing to do"
         raise InputError(fact, "name an edit, or pass --data to go on training")
     with destination.claimed() as destination:
-        model = load_rules(run, encoder, settings.get("device", "cpu"))
+        model = rule_model(run, encoder, settings.get("device", "cpu"))
         parts = read_splits(model, data, layout)
         Edits(**given).make(model, parts[0])
         if data is not None:
             _train_on(model, model.fit, parts, destination, {**settings, "on_step": on_step})
-        elif given.keys() & {"add", "add_from"} and not model._selects_added_rules:
+        elif given.keys() & {"add", "add_from"} and model.settings.selector == "embedding":
             note(
                 "this selector reads no concepts: it picks an added rule only after training "
                 "(--data)"
@@ -74,7 +211,7 @@ def apply(
         raise InputError("options for training need --data")
     edited = rulebook if isinstance(rulebook, Rulebook) else Rulebook.load(rulebook)
     with destination.claimed() as destination:
-        model = load_rules(run, encoder, settings.get("device", "cpu"))
+        model = rule_model(run, encoder, settings.get("device", "cpu"))
         parts = _, _, test = read_splits(model, data, layout)
         before = model.evaluate(test).accuracy if test else None
         changed = model.apply(edited)

@@ -1,34 +1,32 @@
 """`cmr_model.train`."""
 
-import logging
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
-from cmr_model.api.destination import Destination
-from cmr_model.api.edits import Edits
 from cmr_model.api.keywords import Keywords, flag
 from cmr_model.api.kinds import KINDS, Kind, kind_named
 from cmr_model.api.problems import Source
+from cmr_model.api.revising import Destination, Edits
 from cmr_model.core.embedding import on_device
 from cmr_model.core.errors import RequirementError, note
 from cmr_model.core.problem import Problem
 from cmr_model.core.progress import EpochReport, Step
-from cmr_model.core.settings import OF_NETWORKS, Settings
+from cmr_model.core.settings import Settings
 from cmr_model.core.vocabulary import names_of
 from cmr_model.data.choices import Choices
 from cmr_model.data.table import Layout
-from cmr_model.model.base import Data
-from cmr_model.model.enforcement import require_share
+from cmr_model.model.enforcing import require_share
+from cmr_model.model.old import version_1
+from cmr_model.model.reader import Data
 from cmr_model.model.rule_model import RuleModel
-from cmr_model.model.runs import checkpoints, predates_guards
+from cmr_model.model.runs import checkpoints
 from cmr_model.model.specification import Specification
-from cmr_model.rule_list import RuleListModel
 from cmr_verify import InputError, UnknownError
 from cmr_verify.toolkit import PathLike
 
-_log = logging.getLogger(__name__)
+_OF_ENCODERS = ("predicted_concepts", "mixed_precision")
 
 
 @dataclass(frozen=True)
@@ -54,124 +52,201 @@ def train(
     on_epoch: Callable[[EpochReport], None] | None = None,
     **options: Any,
 ) -> Any:
-    """Train on a table, an `.npz` file or, with `data_dir`, a recipe, as `cmr-model train` does.
+    """Split the data, train a model and score it, as `cmr-model train` does.
 
-    Keywords are the command's options. `encoder` may also be a module. The run is saved if `out`
-    names a folder, and the model's `held_out` has its scores on the test rows.
+    One item may stand for a list of them. An option that does not apply is refused.
+
+    Args:
+        data: A table (a path, a DataFrame, records or an open file), an `.npz` file, or with
+            `data_dir` the name of a recipe.
+        target: The column to predict, or several.
+        model: "cmr" for a model with rules, or "senn".
+        abstain: Name no class where no rule fires, rather than a default class.
+        on_step: Gets a `Step`, for a progress display.
+        on_epoch: Gets an `EpochReport` after each epoch.
+        **options: The fields of `Settings` (or of `SennSettings`), and the keywords below.
+
+    The columns of a table:
+        positive: Predict this class alone. By default each class is a task.
+        ignore: Columns to leave out.
+        categorical: Columns whose numbers are categories.
+        cut: The thresholds of numbers, such as `{"age": [18, ">64"]}`. By default they are chosen.
+        concepts: Columns of concept labels. The others are then the input to an encoder.
+        text, image: Columns of texts, or of the paths of images.
+        encoder: The name of the pretrained encoder for those, or a module of your own.
+        schema: An earlier run's `schema.json`, to reuse its columns and names.
+
+    How a file was saved:
+        delimiter, decimal, encoding: By default they are found out, and the encoding is UTF-8.
+        header_row, skip_row: The row with the column names, and rows to leave out, from 1.
+        columns: The names of the columns, for a file with no header.
+        missing, not_missing: More spellings of a missing value, and ones that are real values.
+
+    The split:
+        data_dir: Where a recipe's data is, or goes. A recipe has its own split.
+        test_fraction: Of all rows, held out for the scores; 0.2 by default.
+        validation_fraction: Of the rest, to pick the best epoch by; 0.1 by default for a network.
+
+    Rules by hand:
+        add, add_from: Expert rules such as `apple <- red`, and files with one a line.
+        add_tree: The depth of a decision tree whose rules are added.
+        veto, must: Guards, written as rules.
+        forbid: Concepts or groups to keep out of every rule.
+        forbid_role: Pairs of a concept and a role that no rule may give it.
+        threshold: Pairs of a predicted concept and the probability above which it is true.
+
+    A specification:
+        enforce: Property files that the model must pass, or else `RequirementError` is raised.
+        max_accuracy_loss: Fail if they cost more; 0.01 is one point. By default there is no limit.
+        allow_dropping: Whether a repair may drop rules; False by default.
+        timeout: Seconds for the guards, for each statement and for a repair; 300 by default.
+
+    The run:
+        out: The folder to save it in. By default nothing is written.
+        overwrite, resume: Replace a run that is there, or go on with an interrupted one.
+
+    Returns:
+        The model. Its `held_out` has the scores on the test rows, and its `enforcement` says what
+        `enforce` took.
     """
     own = None if isinstance(options.get("encoder"), str) else options.pop("encoder", None)
     keywords, kind = Keywords({"target": target, **options}), kind_named(model)
     destination = Destination(**keywords.take(Destination))
-    reading = {
-        "choices": Choices(**keywords.take(Choices)),
-        "layout": Layout(**keywords.take(Layout)),
-    }
-    source = Source(data, **reading, **keywords.take(Source))  # type: ignore[arg-type]
+    choices, layout = Choices(**keywords.take(Choices)), Layout(**keywords.take(Layout))
+    source = Source(data, choices=choices, layout=layout, **keywords.take(Source))
     edited, required = keywords.take(Edits), keywords.take(Requirements)
     settings = keywords.left
-    _require_suitable(
-        kind,
-        settings,
-        [*edited, *required, *["abstain"] * abstain, *["encoder"] * (own is not None)],
-    )
-    seed = kind.settings.of(settings).seed
-    if on_epoch and not issubclass(kind.model, RuleModel):
-        raise InputError(f"on_epoch is not for {kind.title}", "use on_step")
+    about_rules = {
+        **edited,
+        **required,
+        "abstain": abstain,
+        "encoder": own is not None,
+        "on_epoch": on_epoch,
+    }
+    _require_suitable(kind, settings, [name for name, value in about_rules.items() if value])
     if required.get("enforce") == ():
         raise InputError("enforce names no property file", "to train without one, pass None")
     if required and not required.get("enforce"):
         raise InputError("--max-accuracy-loss, --allow-dropping and --timeout go with --enforce")
-    edits, requirements = Edits(**edited), Requirements(**required)
-    if requirements.enforce:
-        source = replace(source, specification=Specification(requirements.enforce))
+    if required:
+        source = replace(source, specification=Specification(required["enforce"]))
+    if model == "rules":
+        settings.setdefault("selector", "rules")
+    seed, requirements = kind.settings.of(settings).seed, Requirements(**required)
 
     with destination.claimed() as destination, on_device(settings.get("device", "auto")):
-        folder = Path(destination.out or "")
-        unguarded = destination.resume and predates_guards(folder)
-        plain = kind.settings is Settings and own is None and source.is_plain and not unguarded
-        if kind.settings is Settings:
-            resumed = destination.resume and bool(checkpoints(folder))
-            kind = _kind_of_cmr(model, settings, plain, resumed)
-        table = source.plain(kind.model, seed) if plain else None
-        if table is None:
-            problem = source.problem(kind.model, seed)
-        elif kind.network:
-            problem = table.for_network(_of_a_search(settings)).map(kind.model._native)
+        job = _Job(source, own, settings, Edits(**edited), requirements, abstain, destination)
+        watching: dict[str, Any] = {"on_step": on_step}
+        if kind.settings is not Settings:
+            problem = source.problem(kind, seed)
+            trained = job.untrained(kind, problem)
+            trained.fit(problem.train, problem.validation, **job.with_checkpoints(watching))
+        elif destination.resume and version_1.left_checkpoint(Path(destination.out or "")):
+            trained, problem = job.resume_version_1(seed, {**watching, "on_epoch": on_epoch})
         else:
-            problem = table.problem(with_test=bool(requirements.enforce))
-        if own is not None:
-            problem = replace(problem, encoder=own, robust={})
+            trained, problem = job.train_rules(seed, {**watching, "on_epoch": on_epoch})
+        trained.source = source.describe(problem, seed)
+        destination.finish(trained, problem.test)
+    return trained
+
+
+@dataclass(frozen=True)
+class _Job:
+    """What `train` was asked for."""
+
+    source: Source
+    encoder: Any  # the user's own
+    settings: dict[str, Any]
+    edits: Edits
+    requirements: Requirements
+    abstain: bool
+    destination: Destination
+
+    def train_rules(self, seed: int, watching: dict[str, Any]) -> tuple[RuleModel, Problem[Any]]:
+        """A model with rules, and the problem that it was trained on."""
+        source, enforce, table = self.source, bool(self.requirements.enforce), None
+        kind = self._kind()
+        if not source.is_plain or self.encoder is not None:
+            problem = source.problem(kind, seed)
+        elif kind is KINDS["rules"]:
+            table = source.plain(kind, seed)
+            problem = table.problem(with_test=enforce)
+        else:
+            of_a_search = {k: v for k, v in self.settings.items() if k in ("seed", "cost")}
+            problem = source.plain(kind, seed).for_network(of_a_search)
+        model = self.untrained(kind, problem)
+        if source.data_dir is None or enforce or self.abstain:
+            model.add_label_classes(problem.train, self.abstain)
+        self.edits.make(model, problem.train)
+        if enforce:
+            self._enforce(model, problem, self.with_checkpoints(watching))
+        else:
+            model.fit(problem.train, problem.validation, **self.with_checkpoints(watching))
+        return model, problem if table is None else replace(problem, test=table.settled(model))
+
+    def resume_version_1(
+        self, seed: int, watching: dict[str, Any]
+    ) -> tuple[RuleModel, Problem[Any]]:
+        """Such a checkpoint is of a network with no class set, which got its guards afterwards."""
+        problem, watching = self.source.problem(KINDS["cmr"], seed), self.with_checkpoints(watching)
+        model = self.untrained(KINDS["cmr"], problem)
+        self.edits.make(model, problem.train)
+        model.fit(problem.train, problem.validation, **watching)
+        if self.requirements.enforce:
+            self._enforce(model, problem, watching)
+        return model, problem
+
+    def untrained(self, kind: Kind, problem: Problem[Any]) -> Any:
+        """A model of that kind, which hides what the specification wants it independent of."""
+        settings, specification = dict(self.settings), self.source.specification
+        if self.encoder is not None:
+            problem = replace(problem, encoder=self.encoder, robust={})
+        idle = [name for name in _OF_ENCODERS if settings.get(name) not in (None, False, "no")]
+        if idle and problem.encoder is None and kind is KINDS["cmr"]:
+            fact = f"{flag(idle[0])} is for an encoder, and this table's columns are the concepts"
+            raise InputError(fact, "leave it out, or name the concept labels with --concepts")
         note(*problem.notes)
-        if source.specification and (hidden := source.specification.hidden(problem.vocabulary)):
+        if specification and (hidden := specification.hidden(problem.vocabulary)):
             settings["hide"] = tuple(dict.fromkeys((*names_of(settings.get("hide", ())), *hidden)))
-        learner = kind.model.for_problem(problem, **settings)
-        if isinstance(learner, RuleModel):
-            if not unguarded and (source.data_dir is None or requirements.enforce or abstain):
-                learner._add_label_classes(problem.train, abstain)
-            edits.make(learner, problem.train)
-        watching: dict[str, Any] = {
-            "checkpoint_dir": destination.checkpoint_dir(),
-            "on_step": on_step,
-        }
-        watching |= {"on_epoch": on_epoch} if on_epoch else {}
-        if unguarded or not requirements.enforce:
-            learner.fit(problem.train, problem.validation, **watching)
-        if isinstance(learner, RuleModel) and requirements.enforce:
-            _enforce(learner, problem, requirements, watching)
-        if table is not None and isinstance(learner, RuleListModel):
-            problem = replace(problem, test=table.settled(learner))
-        learner.source = source.describe(problem, seed)
-        destination.finish(learner, problem.test)
-    return learner
+        return kind.model().for_problem(problem, **settings)
 
+    def with_checkpoints(self, watching: dict[str, Any]) -> dict[str, Any]:
+        """The keywords for the training that starts now."""
+        return {**watching, "checkpoint_dir": self.destination.checkpoint_dir()}
 
-def _kind_of_cmr(model: str, settings: dict[str, Any], plain: bool, resumed: bool) -> Kind:
-    """A plain table gets a rule list, unless an option or a checkpoint calls for a network."""
-    asked = not settings.keys().isdisjoint(OF_NETWORKS)
-    selector = settings.get("selector", "rules" if model == "rules" else None)
-    if selector == "rules" and not plain:
-        fact = "--selector rules is for a plain table, whose columns are the concepts"
-        raise InputError(fact, "where they are predicted, use --selector concepts")
-    if selector is None and plain and asked:
-        _log.info("an option is for a network, so this trains with --selector concepts")
-    by_default = selector is None and plain and not (asked or resumed)
-    return KINDS["rules" if by_default or selector == "rules" else "cmr"]
+    def _kind(self) -> Kind:
+        """A plain table gets a rule list, unless a selector or a network's checkpoint is given."""
+        plain, out = self.source.is_plain and self.encoder is None, self.destination.out
+        resumed = self.destination.resume and out is not None and checkpoints(Path(out))
+        selector = self.settings.get("selector", "rules" if plain and not resumed else "concepts")
+        if selector != "rules":
+            return KINDS["cmr"]
+        if not plain:
+            fact = "--selector rules is for a plain table, whose columns are the concepts"
+            raise InputError(fact, "where they are predicted, use --selector concepts")
+        Settings(selector="rules").require_use_for(self.settings)
+        return KINDS["rules"]
 
-
-def _of_a_search(settings: dict[str, Any]) -> dict[str, Any]:
-    """The settings of the search that chooses a network's cuts."""
-    return {name: settings[name] for name in ("seed", "cost") if name in settings}
+    def _enforce(self, model: RuleModel, problem: Problem[Any], watching: dict[str, Any]) -> None:
+        limits = {**asdict(self.requirements), **watching}
+        paths, parts = limits.pop("enforce"), (problem.train, problem.validation, problem.test)
+        try:
+            model.enforcement = model.enforce(paths, *parts, **limits)
+        except (RequirementError, UnknownError):
+            if self.destination.out is not None and checkpoints(Path(self.destination.out)):
+                note(
+                    "no model is saved. With another limit, --resume reuses the training so far; "
+                    "with another file or other settings, pass --overwrite"
+                )
+            raise
+        note(*model.enforcement.warnings)
 
 
 def _require_suitable(kind: Kind, settings: dict[str, Any], about_rules: list[str]) -> None:
     """Refuse the options of another kind of model."""
-    for name in sorted(settings.keys() - _names(kind)):
-        for key, other in KINDS.items():
-            if name in _names(other) and kind.settings is Settings:
-                raise InputError(f"{flag(name)} is only for {other.title}", f"add --model {key}")
-            if name in _names(other):
-                about_rules = [name]
-    if about_rules and kind.settings is not Settings:
-        raise InputError(f"{flag(about_rules[0])} is not for {kind.title}: it has no rules")
-
-
-def _names(kind: Kind) -> set[str]:
-    return {field.name for field in fields(kind.settings)}
-
-
-def _enforce(
-    model: RuleModel, problem: Problem[Any], requirements: Requirements, watching: dict[str, Any]
-) -> None:
-    limits = {**asdict(requirements), **watching}
-    paths = limits.pop("enforce")
-    parts = problem.train, problem.validation, problem.test
-    try:
-        model.enforcement = model.enforce(paths, *parts, **limits)
-    except (RequirementError, UnknownError):
-        if (out := watching["checkpoint_dir"]) is not None and checkpoints(Path(out)):
-            note(
-                "no model is saved. With another limit, --resume reuses the training so far; "
-                "with another file or other settings, pass --overwrite"
-            )
-        raise
-    note(*model.enforcement.warnings)
+    of_rules, of_senn = ({each.name for each in fields(KINDS[k].settings)} for k in ("cmr", "senn"))
+    if kind.settings is Settings:
+        if stray := sorted(settings.keys() & of_senn - of_rules):
+            raise InputError(f"{flag(stray[0])} is only for a SENN", "add --model senn")
+    elif stray := [*sorted(settings.keys() & of_rules - of_senn), *about_rules]:
+        raise InputError(f"{flag(stray[0])} is not for {kind.title}: it has no rules")

@@ -5,18 +5,13 @@ from typing import Any, NoReturn
 
 import click
 
-from cmr_model.cli.apply import apply
 from cmr_model.cli.assure import assure, calibrate
 from cmr_model.cli.audit import audit
-from cmr_model.cli.compare import compare
-from cmr_model.cli.edit import edit
-from cmr_model.cli.evaluate import evaluate
-from cmr_model.cli.export import export
-from cmr_model.cli.predict import predict
+from cmr_model.cli.deciding import evaluate, predict
+from cmr_model.cli.deploying import compare, export
 from cmr_model.cli.reporting import printing_notes, say, show_log
-from cmr_model.cli.train import train
-from cmr_model.core.errors import RequirementError
-from cmr_model.core.extra import require_tables_extra
+from cmr_model.cli.training import apply, edit, train
+from cmr_model.core.errors import RequirementError, require_tables_extra
 from cmr_verify import InputError, __version__
 from cmr_verify.cli.toolkit import run, text_report
 

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import click
 
-from cmr_model.cli import options, own_encoder
+from cmr_model.cli import options
 from cmr_model.cli.options import PATH, Options, bundle, one
 from cmr_model.cli.reporting import say
-from cmr_model.model.replacing import require_replaceable
+from cmr_model.model.runs import require_replaceable
 from cmr_verify import InputError
 from cmr_verify.toolkit import write_atomically
 
@@ -42,7 +42,7 @@ _levels = bundle(
 @options.output_format
 @_rows
 @options.layout
-@own_encoder.option
+@options.own_encoder
 def assure(
     run: Path,
     data: Path,
@@ -61,7 +61,7 @@ def assure(
     from cmr_model import api
     from cmr_model.assurance import text
 
-    encoder = own_encoder.build(encoder_from)
+    encoder = options.build_own_encoder(encoder_from)
     page = None if report is None else _vacated(report)
     found = api.assure(run, data, *properties, encoder=encoder, **asked, **rows, **layout)
     if page:
@@ -92,7 +92,7 @@ def _vacated(report: str) -> Path:
 @_levels
 @_rows
 @options.layout
-@own_encoder.option
+@options.own_encoder
 def calibrate(
     run: Path, data: Path, asked: Options, rows: Options, layout: Options, encoder_from: str | None
 ) -> None:
@@ -103,7 +103,7 @@ def calibrate(
     from cmr_model import api
     from cmr_model.model.runs import CALIBRATION
 
-    encoder = own_encoder.build(encoder_from)
+    encoder = options.build_own_encoder(encoder_from)
     found = api.calibrate(run, data, encoder=encoder, **asked, **rows, **layout)
     facts = {"rows": f"{found.rows:,}", "level": found.level, "calibration": run / CALIBRATION}
     say(*(f"{name:<21}{value}" for name, value in facts.items()))

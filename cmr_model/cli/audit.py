@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING
 
 import click
 
-from cmr_model.cli import options, own_encoder
+from cmr_model.cli import options
 from cmr_model.cli.options import PATH, Options, bundle, many, one
 from cmr_model.cli.reporting import say, warn
-from cmr_model.core.extra import require_audit_extra
+from cmr_model.core.errors import require_audit_extra
 from cmr_model.research.audit.settings import METHODS, AuditSettings, require_limit
 from cmr_verify.toolkit import counted, some_of
 
@@ -52,7 +52,7 @@ _STATUS = {"not refuted": 0, "violated": 1, "unknown": 3}
 @click.option("--held-out", is_flag=True, help="Only the training file's test rows.")
 @options.output_format
 @options.layout
-@own_encoder.option
+@options.own_encoder
 def audit(
     run: Path,
     data: Path,
@@ -78,10 +78,10 @@ def audit(
         pictures.require_format(picture)
 
     from cmr_model import load, measure_stability
-    from cmr_model.model import sources
+    from cmr_model.api.rows import chosen_rows
 
-    model = load(run, own_encoder.build(encoder_from))
-    found = measure_stability(model, sources.chosen(model, data, layout, held_out)[0], **settings)
+    model = load(run, options.build_own_encoder(encoder_from))
+    found = measure_stability(model, chosen_rows(model, data, layout, held_out)[0], **settings)
     if output_format == "json":
         say(json.dumps(found.to_json(max_lipschitz)))
     else:

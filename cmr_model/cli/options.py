@@ -1,5 +1,7 @@
 """Options that several commands share. Each bundle reaches its command as one dictionary."""
 
+import pkgutil
+import sys
 from collections.abc import Callable
 from dataclasses import fields
 from functools import wraps
@@ -8,7 +10,9 @@ from typing import Any, Literal, get_args, get_origin
 
 import click
 
+from cmr_model.core.errors import require_train_extra
 from cmr_model.core.settings import Settings
+from cmr_verify import InputError
 from cmr_verify.toolkit import SELECTORS
 
 Command = Callable[..., Any]
@@ -150,3 +154,101 @@ output_format = click.option(
     "--format", "output_format", type=click.Choice(["text", "json"]), default="text"
 )
 by = click.option("--by", metavar="COLUMN", help="Give the rate of each decision by this column.")
+
+
+specification = bundle(
+    "specification",
+    many("--enforce", "FILE.prop", "End with a model that passes this file, or fail.", PATH),
+    one("--max-accuracy-loss", "SHARE", "Fail if that costs more; 0.01 is one point.", float),
+    click.Option(["--allow-dropping"], is_flag=True, default=None, help="A repair may drop rules."),
+    one(
+        "--timeout",
+        "SECONDS",
+        "For the guards, a statement or a repair.  [default: 300]",
+        click.FloatRange(min=0),
+    ),
+)
+
+
+senn = bundle(
+    "senn_settings",
+    one("--penalty", "LAMBDA", "SENN: weight of the gradient penalty.", float),
+    one("--scaling", None, "SENN: how inputs are scaled.", click.Choice(["standard", "range"])),
+    one(
+        "--network",
+        None,
+        "SENN on images: from 16 x 16 lenet (default), from 32 x 32 vgg.",
+        click.Choice(["lenet", "vgg"]),
+    ),
+    one("--learned-concepts", "N", "SENN on images: the size of the code.  [default: 10]", int),
+    one(
+        "--reconstruction",
+        "W",
+        "SENN on images: weight of the decoder's error.  [default: 1]",
+        float,
+    ),
+    one(
+        "--sparsity", "XI", "SENN on images: weight of the code's L1 norm.  [default: 2e-5]", float
+    ),
+    one("--shift", "PIXELS", "SENN on images: move training images by up to this.", int),
+    click.Option(["--mirror/--no-mirror"], default=None, help="SENN on images: flip half of them."),
+)
+
+
+_ROLE = click.Choice(["positive", "negative", "irrelevant"])
+_OF_ANY_MODEL = [
+    many("--add", "RULE", "Add an expert rule, such as 'apple <- red & !square'."),
+    many("--add-from", "FILE", "Add the rules in a file, one a line.", PATH),
+    one(
+        "--add-tree", "DEPTH", "Add the rules of a tree fitted on the data.", click.IntRange(min=1)
+    ),
+    many("--veto", "RULE", "Say no wherever the body is true: 'go <- pedestrian'."),
+    many("--must", "RULE", "Say yes wherever the body is true and no veto: 'stop <- red'."),
+    many("--forbid", "CONCEPT", "Keep a concept or group out of every rule."),
+    many("--forbid-role", "CONCEPT ROLE", "Forbid one role in every rule.", (str, _ROLE)),
+    many(
+        "--threshold", "CONCEPT P", "Take a concept for true above this probability.", (str, float)
+    ),
+]
+before_training = bundle("edits", *_OF_ANY_MODEL)
+after_training = bundle(
+    "edits",
+    *_OF_ANY_MODEL,
+    many(
+        "--forbid-in", "TASK ID CONCEPT ROLE", "Forbid a role in one rule.", (str, int, str, _ROLE)
+    ),
+    many("--freeze", "TASK ID", "Keep a rule as it is in further training.", (str, int)),
+    many("--release", "TASK ID", "Let training change a frozen rule again.", (str, int)),
+    many("--remove", "TASK ID", "Take a rule out.", (str, int)),
+)
+
+
+own_encoder = click.option(
+    "--encoder-from",
+    metavar="MODULE:FUNCTION",
+    help="Call this for a new instance of your own encoder.",
+)
+
+_HINT = "name a function or class that takes no arguments and returns an nn.Module: nets:build"
+
+
+def build_own_encoder(name: str | None, seed: int = 0) -> Any:
+    """The encoder that `--encoder-from` names, if any. Its module may be in the current folder."""
+    if name is None:
+        return None
+    require_train_extra()
+    from torch import nn
+
+    from cmr_model.torch_state import seeded
+
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))  # last, so that no file there hides a library
+    try:
+        with seeded(seed % 2**32):
+            encoder = pkgutil.resolve_name(name)()
+    except Exception as error:  # It is the user's code.
+        cause = f"{type(error).__name__}: {error}"
+        raise InputError(f"--encoder-from {name}: {cause}", _HINT) from error
+    if not isinstance(encoder, nn.Module):
+        raise InputError(f"--encoder-from {name} gives a {type(encoder).__name__}", _HINT)
+    return encoder

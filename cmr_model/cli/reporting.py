@@ -1,28 +1,18 @@
 """What the commands print: results on standard output, progress and warnings on standard error."""
 
-from __future__ import annotations
-
 import logging
-import os
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from cmr_model.core.errors import Note
 from cmr_model.core.evaluation import Evaluation, Scores
+from cmr_model.core.progress import Step, is_main_process
 from cmr_verify import Rulebook
 from cmr_verify.toolkit import format_rule, harmless
-
-if TYPE_CHECKING:
-    from cmr_model.core.progress import Step
-
-
-def is_main_process() -> bool:
-    """False for all but one of the processes that `torchrun` starts."""
-    return os.environ.get("RANK", "0") == "0"
 
 
 def say(*lines: str, err: bool = False) -> None:

@@ -10,7 +10,7 @@ from typing import Literal, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from cmr_model.core.extra import require_train_extra
+from cmr_model.core.errors import require_train_extra
 from cmr_verify import InputError
 
 Medium = Literal["text", "image"]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -78,6 +79,10 @@ class Scores:
             )
         return found
 
+    def leaving_out(self, rows: int) -> Self:
+        """With so many more rows that were not read, for want of a target."""
+        return replace(self, unlabelled=self.unlabelled + rows)
+
     @property
     def _unscored(self) -> str:
         return f"task labels are missing in {self.unlabelled:,} of the rows, and are not scored"
@@ -90,9 +95,14 @@ class Scores:
         allow_missing_labels: bool = False,
         min_concept_recall: float | None = None,
     ) -> list[str]:
-        """The gates that fail. Every task must reach `min_recall`, so each needs a positive.
+        """A message for each gate that fails. A recall with no positive example fails too.
 
-        A decision with no label may be wrong, so by default no gate passes with one.
+        Args:
+            min_accuracy: The least share of rows with every task right.
+            min_recall: The least recall of each task.
+            allow_missing_labels: Judge by the labels that there are. By default a missing label
+                fails any gate, since the decision may be wrong.
+            min_concept_recall: The least recall of each predicted concept.
         """
         failed = []
         gated = min_accuracy is not None or min_recall is not None

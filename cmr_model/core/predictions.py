@@ -1,41 +1,60 @@
 """A model's decisions on some inputs, each with the concepts and the rule behind it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from itertools import compress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from cmr_model.core.vocabulary import Vocabulary
+from cmr_verify import InputError
 from cmr_verify.toolkit import Assumption, Decision, Origin, Trace
 
-if TYPE_CHECKING:
-    from cmr_model.core.groups import GroupRates
+MOST_GROUPS = 200
+
+
+@dataclass(frozen=True)
+class GroupRates:
+    """The rows that share a value, or that have none."""
+
+    value: str | None
+    rows: int
+    rates: Mapping[str, float]  # for each task, the share of them on which it is true
 
 
 @dataclass(frozen=True)
 class Predictions:
-    """Arrays with a row for each input, and columns in the order of the vocabulary."""
+    """Arrays with a row for each input, and columns in the order of the vocabulary.
+
+    Attributes:
+        vocabulary: The names of the columns.
+        rows: Each input's number in its source.
+        concepts: The hard concepts that the rules read.
+        selected: The id of the rule that was selected for each task.
+        tasks: The decisions: whether that rule fires.
+        rules_only: Whether any rule of the task fires that the guards allow.
+        scores: A rule list's probabilities, or the paper's eq. 9. No proof covers them.
+        concept_probabilities: As the encoder gives them, before any threshold; 0 or 1 where a
+            concept is given or set.
+        safe: With a calibration and a required proof: no plausible concepts break a property.
+        probability: Of a rule list: the chance that the row's decision is right.
+        failed_assumptions: With a required proof: those of its assumptions that fail on each row.
+    """
 
     vocabulary: Vocabulary
-    rows: NDArray[np.int64]  # each input's number in its source
+    rows: NDArray[np.integer[Any]]
     concepts: NDArray[np.bool_]
-    selected: NDArray[np.int64]  # rule ids
-    tasks: NDArray[np.bool_]  # the decisions: the selected rule fires
-    rules_only: NDArray[np.bool_]  # some rule fires, and no guard rules it out
-    # For ranking: the paper's eq. 9 or, of a rule list, probabilities. No proof covers them.
+    selected: NDArray[np.int64]
+    tasks: NDArray[np.bool_]
+    rules_only: NDArray[np.bool_]
     scores: NDArray[np.float32]
     _: KW_ONLY
-    # Of a network: as its encoder gives them, before any threshold; 0 or 1 where given or set.
     concept_probabilities: NDArray[np.float32] | None = None
-    # If the model is calibrated and a proof was required: no plausible concepts break a property.
     safe: NDArray[np.bool_] | None = None
-    probability: NDArray[np.float64] | None = (
-        None  # of a rule list: that the row's decision is right
-    )
-    # If a proof was required of the model: for each row, those of its assumptions that are false.
+    probability: NDArray[np.float64] | None = None
     failed_assumptions: Sequence[tuple[Assumption, ...]] | None = None
 
     def __len__(self) -> int:
@@ -67,10 +86,8 @@ class Predictions:
         )
         return Trace(Origin(None, ""), self.rows.tolist(), *columns)
 
-    def rates_by(self, values: Any) -> "tuple[GroupRates, ...]":
+    def rates_by(self, values: Any) -> tuple[GroupRates, ...]:
         """How often each task is true in each group, given a value for each row."""
-        from cmr_model.core.groups import rates_by  # It needs pandas.
-
         return rates_by(values, self)
 
     def classes(self) -> list[str | None]:
@@ -80,3 +97,35 @@ class Predictions:
         """
         names = self.vocabulary.tasks
         return [names[row.argmax()] if row.sum() == 1 else None for row in self.tasks]
+
+
+def rates_by(values: Any, said: Any) -> tuple[GroupRates, ...]:
+    """Of any model's decisions, given a value for each row. The largest group comes first."""
+    if np.shape(values) != (len(said),):
+        raise InputError(f"{len(said)} rows need a group each, not {list(np.shape(values))}")
+    codes, found = pd.factorize(np.asarray(values, object), use_na_sentinel=False)
+    if len(found) > MOST_GROUPS:
+        fact = f"--by: there are {len(found):,} different values, and the limit is {MOST_GROUPS}"
+        raise InputError(fact, "add a column that puts them in bands")
+    sizes, tasks, names = np.bincount(codes), said.tasks, said.vocabulary.tasks
+    return tuple(
+        GroupRates(
+            None if pd.isna(found[at]) else str(found[at]),
+            int(sizes[at]),
+            dict(zip(names, tasks[codes == at].mean(0).tolist(), strict=True)),
+        )
+        for at in np.argsort(-sizes, stable=True)
+    )
+
+
+def group_lines(column: str, *models: Sequence[GroupRates]) -> Iterator[str]:
+    """With several models, each rate is given for one after the other."""
+    yield f"\nby {column}"
+    for groups in zip(*models, strict=True):
+        value, rows = groups[0].value, groups[0].rows
+        rates = (
+            f"{task} " + " -> ".join(f"{each.rates.get(task, 0):.1%}" for each in groups)
+            for task in dict.fromkeys(task for each in groups for task in each.rates)
+        )
+        title = "(missing)" if value is None else " ".join(value.split())
+        yield f"  {title}: {rows:,} row{'s' * (rows != 1)}; {', '.join(rates)}"

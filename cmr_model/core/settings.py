@@ -6,16 +6,34 @@ from dataclasses import dataclass, fields
 from numbers import Integral, Real
 from typing import Any, Literal, Self, get_args, get_origin
 
+import numpy as np
+
+from cmr_model.core.arrays import Floats
+from cmr_model.core.vocabulary import Vocabulary
 from cmr_verify import InputError
-from cmr_verify.toolkit import did_you_mean
+from cmr_verify.toolkit import did_you_mean, normal, some_of
+
+Costs = tuple[tuple[str, float], ...]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Schedule:
-    """What the training loop needs to know, whatever the model."""
+    """What the training loop needs to know, whatever the model.
+
+    Args:
+        seed: Fixes the split, the first weights and the order of examples.
+        epochs: By default enough for about 1,000 steps, and from 5 to 50.
+        batch_size: Examples a step, over all processes.
+        learning_rate: At the peak of the cycle.
+        weight_decay: Of AdamW.
+        restore_best: End with the best validation epoch, rather than the last.
+        device: "auto" is CUDA when there is one.
+        mixed_precision: For the encoder, in training only.
+        workers: Processes that load inputs from disk.
+    """
 
     seed: int = 1
-    epochs: int | None = None  # None: enough for about 1,000 steps, and from 5 to 50
+    epochs: int | None = None
     batch_size: int = 128
     learning_rate: float = 2e-3
     weight_decay: float = 0.01
@@ -37,14 +55,32 @@ class Schedule:
     def of(cls, values: Mapping[str, Any]) -> Self:
         """Settings from keywords, naming the nearest one where a keyword is unknown."""
         names = [field.name for field in fields(cls)]
-        for unknown in sorted(values.keys() - set(names)):
-            raise InputError(f"there is no setting {unknown!r}", did_you_mean(unknown, names))
+        if unknown := sorted(values.keys() - set(names)):
+            raise InputError(f"there is no setting {unknown[0]!r}", did_you_mean(unknown[0], names))
         return cls(**values)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings(Schedule):
-    """The settings of a Concept-based Memory Reasoner. None means: choose it from the data."""
+    """The settings of a model with rules, beside those of `Schedule`. None: choose from the data.
+
+    Args:
+        rules: The most rules to learn.
+        start: Seed the rules from the labels, or at random as in the paper.
+        selector: What the selector reads. With "rules" there is none, and priorities decide.
+        hide: Concepts and groups to keep from both the rules and the selector.
+        width: Of rule embeddings and hidden layers.
+        beta: The weight of the task against the regulariser.
+        label_noise: The chance that no rule explains a label.
+        prototypes: Whether each rule states all that its examples share.
+        inverse_frequency: Weigh the regulariser by how rare each concept is.
+        predicted_concepts: Train the rules on predicted concepts, rather than on their labels.
+        task_weight: The weight of the task loss against the concept loss.
+        balance: How far rare classes are weighted up.
+        reset_every: Start the selector afresh every so many epochs. None is never.
+        cost: `{class: what a mistake on one of its rows costs}`; 1 for the others.
+        robust: Train the encoder for proofs within this distance of an input. None is not to.
+    """
 
     rules: int | None = None
     start: Literal["cover", "random"] = "cover"
@@ -58,9 +94,9 @@ class Settings(Schedule):
     predicted_concepts: bool = False
     task_weight: float = 1.0
     balance: Literal["auto", "full", "none"] = "auto"
-    reset_every: int | None = None  # None: never
-    cost: tuple[tuple[str, float], ...] = ()  # of a mistake on a row of a class; 1 for the others
-    robust: float | None = None  # None: no training against bounds
+    reset_every: int | None = None
+    cost: Costs = ()
+    robust: float | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -73,12 +109,34 @@ class Settings(Schedule):
                 'select on "concepts"',
             )
 
+    def require_use_for(self, given: Mapping[str, Any]) -> None:
+        """Refuse a setting that was given to a rule list, and that only a network has."""
+        idle = [name for name in OF_NETWORKS if given.get(name) is not None]
+        if given.get("device") == "cuda":
+            idle.append("device cuda")
+        if idle and self.selector == "rules":
+            option = "--start-from" if idle[0] == "start" else f"--{idle[0].replace('_', '-')}"
+            fact = f"{option} is for a selector network, and a rule list is found by a search"
+            raise InputError(fact, "leave it out, or train with --selector concepts")
+
+    def mistake_costs(self, names: Vocabulary) -> Floats:
+        """`[2, T]`: on a task's negative rows, and its positive ones. A class has the second."""
+        places = {task: (1, at) for at, task in enumerate(names.tasks)}
+        if not names.exclusive:
+            places |= {f"!{task}": (0, at) for at, task in enumerate(names.tasks)}
+        table = np.ones((2, len(names.tasks)))
+        for name, weight in self.cost:
+            if normal(name) not in places:
+                raise InputError(f'--cost names no class "{name}"', f"it takes {some_of(places)}")
+            table[places[normal(name)]] = weight
+        return table
+
 
 OF_NETWORKS = (  # the settings that only training by gradient has a use for
-    *("epochs", "batch_size", "learning_rate", "weight_decay", "restore_best", "mixed_precision"),
-    *("start", "width", "beta", "label_noise", "prototypes", "inverse_frequency"),
-    *("predicted_concepts", "task_weight", "reset_every", "robust"),
-)
+    "epochs", "batch_size", "learning_rate", "weight_decay", "restore_best", "mixed_precision",
+    "workers", "start", "width", "beta", "label_noise", "prototypes", "inverse_frequency",
+    "predicted_concepts", "task_weight", "reset_every", "robust",
+)  # fmt: skip
 _ABOVE_ZERO = math.ulp(0.0)
 _BOUNDS = {  # lowest allowed, first too high, in words
     "seed": (0, 2**32, "from 0 to 2^32 - 1"),
@@ -94,7 +152,7 @@ _BOUNDS = {  # lowest allowed, first too high, in words
 }
 
 
-def _costs(given: Any) -> tuple[tuple[str, float], ...]:
+def _costs(given: Any) -> Costs:
     """From a mapping, pairs, or texts such as `bad=5`."""
     items = given.items() if isinstance(given, Mapping) else given
     costs = []

@@ -4,18 +4,33 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from itertools import chain, pairwise
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
 
+from cmr_model.core.arrays import Floats, Indices
 from cmr_verify import Group, InputError, Rule, Rulebook, Task
-from cmr_verify.toolkit import did_you_mean, missing_name, normal, read_threshold, some_of
+from cmr_verify.toolkit import (
+    did_you_mean,
+    factor_of,
+    missing_name,
+    normal,
+    read_threshold,
+    some_of,
+)
 
 
 @dataclass(frozen=True)
 class Vocabulary:
-    """Concepts and tasks in column order. `exclusive` says the tasks are classes of one label."""
+    """The names of a model's columns.
+
+    Args:
+        concepts: In the order of the concept labels and the encoder's logits.
+        tasks: In the order of the task labels.
+        groups: `cmr_verify.Group`s of concepts, which the model enforces.
+        exclusive: Whether the tasks are the classes of one label.
+    """
 
     concepts: Sequence[str]
     tasks: Sequence[str]
@@ -36,10 +51,9 @@ class Vocabulary:
         object.__setattr__(self, "tasks", tuple(task.name for task in rulebook.tasks))
         object.__setattr__(self, "groups", tuple(rulebook.groups))
 
-    def outline(self, rules: int = 1) -> Rulebook:
-        """A rulebook with these names, and so many empty rules a task."""
-        empty = tuple(Rule(number + 1) for number in range(rules))
-        tasks = tuple(Task(name, empty) for name in self.tasks)
+    def outline(self) -> Rulebook:
+        """A rulebook with these names, and an empty rule for each task."""
+        tasks = tuple(Task(name, (Rule(1),)) for name in self.tasks)
         return Rulebook(tuple(self.concepts), tasks, tuple(self.groups))
 
     def to_json(self) -> dict[str, Any]:
@@ -53,11 +67,15 @@ class Vocabulary:
 
     def concept(self, name: str) -> int:
         """The column of a concept."""
-        return _position("concept", name, self.concepts)
+        return _position("concept", name, self._columns[0])
 
     def task(self, name: str) -> int:
         """The column of a task."""
-        return _position("task", name, self.tasks)
+        return _position("task", name, self._columns[1])
+
+    @cached_property
+    def _columns(self) -> list[dict[str, int]]:
+        return [{name: at for at, name in enumerate(kind)} for kind in (self.concepts, self.tasks)]
 
     def expand(self, name: str, *, with_missing: bool = False) -> list[int]:
         """The columns of a concept, of a group, or of several with commas between them.
@@ -82,27 +100,29 @@ class Vocabulary:
         return {
             self.concept(flag): [self.concept(member) for member in group.concepts]
             for group in self.groups
-            if (flag := group.missing or missing_name(group.name)) in self.concepts
+            if (flag := group.missing or missing_name(group.name)) in self._columns[0]
             and flag not in group.concepts
         }
 
     @cached_property
-    def constraints(self) -> tuple[Any, Any, Any, list[Group]]:
-        """The groups as sums of concepts: their weights, least and most, and whose they are."""
-        sums: list[tuple[dict[str, int], int, Group]] = []
+    def outcomes(self) -> Sequence[tuple[Indices, Floats]]:
+        """For each group, its columns and a row for each value that they may take together.
+
+        The value with no true concept comes first, and so wins a tie.
+        """
+        outline, found = self.outline(), []
         for group in self.groups:
-            if group.kind == "ordered":
-                sums += [({low: 1, high: -1}, 0, group) for low, high in pairwise(group.concepts)]
-                if group.missing:
-                    sums.append(({group.concepts[0]: 1, group.missing: 1}, 0, group))
-            else:
-                sums.append((dict.fromkeys(group.concepts, 1), group.kind == "exactly_one", group))
-        weights = np.zeros((len(self.concepts), len(sums)), np.float32)
-        position = {name: at for at, name in enumerate(self.concepts)}
-        for at, (terms, *_) in enumerate(sums):
-            weights[[position[name] for name in terms], at] = list(terms.values())
-        least = np.array([each[1] for each in sums], np.float32)
-        return weights, least, np.ones_like(least), [each[2] for each in sums]
+            factor = factor_of(group.concepts[0], outline)
+            place = {name: at for at, name in enumerate(factor.members)}
+            table = np.zeros((len(factor.values), len(place)), np.float32)
+            for row, value in zip(table, sorted(factor.values, key=bool), strict=True):
+                row[[place[name] for name in value]] = 1
+            found.append((np.array([self.concept(name) for name in place], np.int64), table))
+        return found
+
+    def hidden_names(self, names: Iterable[str]) -> set[str]:
+        """The concepts to hide for these concepts and groups."""
+        return {self.concepts[column] for column in self.hidden(names)}
 
     def hidden(self, names: Iterable[str]) -> set[int]:
         """The columns to hide for these concepts and groups."""
@@ -135,7 +155,7 @@ def names_of(given: Iterable[str]) -> tuple[str, ...]:
     return (given,) if isinstance(given, str) else tuple(given)
 
 
-def _position(kind: str, name: str, names: Sequence[str]) -> int:
+def _position(kind: str, name: str, names: Mapping[str, int]) -> int:
     name = normal(name)
     if name not in names:
         quantity = re.split("[<>=]", name)[0].strip()
@@ -143,4 +163,4 @@ def _position(kind: str, name: str, names: Sequence[str]) -> int:
         cuts = some_of((cut.name(number) for number, cut in read if number == quantity), 50)
         hint = f"the model's cuts of {quantity} are {cuts}" if cuts else did_you_mean(name, names)
         raise InputError(f'the model has no {kind} "{name}"', hint)
-    return names.index(name)
+    return names[name]

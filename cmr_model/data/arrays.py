@@ -8,8 +8,7 @@ from unicodedata import normalize
 
 import numpy as np
 
-from cmr_model.core.precision import rounding_notes
-from cmr_model.core.samples import Samples
+from cmr_model.core.samples import Samples, rounding_notes
 from cmr_model.core.vocabulary import Targets, Vocabulary
 from cmr_verify import InputError
 from cmr_verify.toolkit import some_of

@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cmr_model.core.precision import rounding_notes
-from cmr_model.core.samples import Raw, Samples
+from cmr_model.core.samples import Raw, Samples, rounding_notes
 from cmr_model.core.vocabulary import Vocabulary
 from cmr_model.data.cells import Floats, Mask
 from cmr_model.data.columns import (

@@ -1,17 +1,14 @@
-"""A CMR's encoders as ONNX, and where another runtime's rounding may decide otherwise."""
+"""Torch encoders as ONNX graphs."""
 
 import logging
 import warnings
-from collections.abc import Sequence
 from contextlib import redirect_stderr, redirect_stdout
 from copy import deepcopy
-from functools import cache, partial
 from io import StringIO
 from typing import Any
 
-import numpy as np
+import onnx
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from cmr_model.core.embedding import on_device
@@ -19,42 +16,39 @@ from cmr_model.data.columns import Embedded
 from cmr_model.encoders.calling import run_encoder
 from cmr_model.encoders.pixels import PixelEncoder
 from cmr_model.exports.graph import OPSET
-from cmr_model.exports.networks import Backbone, Networks, Weights
-from cmr_model.learn.neural.cmr import CMR
-from cmr_model.learn.neural.examples import Examples
-from cmr_model.learn.neural.frozen import Tail
-from cmr_model.learn.neural.loop import in_order
+from cmr_model.learn.neural.learner import EncoderPerceiver
+from cmr_model.model.perceivers import Perceiver
 from cmr_verify import InputError
 
 
-def networks(model: CMR, tail: Tail, rows: Any, shape: list[int] | None) -> Networks:
-    """Some `rows`, or else the `shape` of a built-in encoder's input, show what inputs are like."""
-    layers = tail.from_concepts, tail.from_embedding, tail.output
-    weights, example = Weights(tail.shift, tail.groups, tail.columns, *layers), None
-    if rows is not None:
-        given = rows if isinstance(rows, Examples) else Examples.unlabelled(rows, model.vocabulary)
-        example = next(in_order(given, model.settings, model.device)).inputs
+def encoder_graph(perceiver: Perceiver, rows: Any) -> onnx.ModelProto:
+    """From inputs to concept logits, and to any embedding that the selector reads.
+
+    Some `rows` show what the inputs are like, unless the encoder is a built-in one.
+    """
+    assert isinstance(perceiver, EncoderPerceiver)
+    model, shape, example = perceiver.module, perceiver.input_shape, None
     if shape is not None:
         kind = torch.uint8 if isinstance(model.encoder, PixelEncoder) else torch.float32
         example = torch.zeros(1, *shape, dtype=kind)
+    elif rows is not None:
+        example = next(perceiver.batches(rows))
+    if not isinstance(example, Tensor) or model.encoder is None:
+        fact = "the run does not say what its encoder's inputs are like, or they are no tensor"
+        raise InputError(fact, "pass some as --data")
+    module = _Encoder(deepcopy(model.encoder), model.selector.from_embedding is not None)
+    batch = example[:1].cpu().repeat_interleave(3, 0)
+    return _exported(module.cpu(), {"inputs": batch}, False, "the encoder")
 
-    @cache
-    def loaded(column: Embedded) -> Any:
-        with on_device("cpu"):
-            return column.load()
 
-    def backbone(column: Embedded) -> Backbone:
-        pretrained = loaded(column)
-        inputs = pretrained.backbone.prepared(pretrained.samples)
-        module = _Embedding(pretrained.backbone, list(inputs))
-        exported = _exported(module, inputs, column.kind == "text", column.encoder)
-        return Backbone(exported, f"of {column.encoder}, {pretrained.backbone.preprocessing}")
-
-    def prepared(column: Embedded, items: Sequence[Any]) -> list[NDArray[Any]]:
-        return [each.numpy() for each in loaded(column).prepared(items).values()]
-
-    encoder = None if model.encoder is None else partial(_encoder, model, example)
-    return Networks(weights, encoder, backbone, prepared, partial(_near_ties, model))
+def backbone_graph(column: Embedded) -> tuple[onnx.ModelProto, str]:
+    """A column's pretrained encoder, and what must be done to the cells before it."""
+    with on_device("cpu"):
+        pretrained: Any = column.load()
+    inputs = pretrained.backbone.prepared(pretrained.samples)
+    module = _Embedding(pretrained.backbone, list(inputs))
+    exported = _exported(module, inputs, column.kind == "text", column.encoder)
+    return exported, f"of {column.encoder}, {pretrained.backbone.preprocessing}"
 
 
 class _Embedding(nn.Module):
@@ -81,16 +75,9 @@ class _Encoder(nn.Module):
         return logits.float(), *beside
 
 
-def _encoder(model: CMR, example: Tensor | None) -> Any:
-    if not isinstance(example, Tensor) or model.encoder is None:
-        fact = "the run does not say what its encoder's inputs are like, or they are no tensor"
-        raise InputError(fact, "pass some as --data")
-    module = _Encoder(deepcopy(model.encoder), model.selector.from_embedding is not None)
-    batch = example[:1].cpu().repeat_interleave(3, 0)
-    return _exported(module.cpu(), {"inputs": batch}, False, "the encoder")
-
-
-def _exported(module: nn.Module, inputs: dict[str, Tensor], any_length: bool, what: str) -> Any:
+def _exported(
+    module: nn.Module, inputs: dict[str, Tensor], any_length: bool, what: str
+) -> onnx.ModelProto:
     free = {0: torch.export.Dim.DYNAMIC, **({1: torch.export.Dim.DYNAMIC} if any_length else {})}
     level = logging.root.manager.disable
     try:
@@ -116,31 +103,5 @@ def _exported(module: nn.Module, inputs: dict[str, Tensor], any_length: bool, wh
         ) from error
     finally:
         logging.disable(level)
-    return written.model_proto
-
-
-@torch.no_grad()
-def _near_ties(
-    model: CMR, examples: Any, concepts: NDArray[np.bool_], ids: NDArray[np.int64], share: float
-) -> NDArray[np.bool_]:
-    """The rows on which moving each logit by this share gives those concepts and rules."""
-    found, done = [], 0
-    if not isinstance(examples, Examples):
-        examples = Examples.unlabelled(examples, model.vocabulary)
-    for batch in in_order(examples, model.settings, model.device):
-        theirs, wanted = (
-            torch.as_tensor(each[done : done + len(batch.tasks)], device=model.device)
-            for each in (concepts, ids)
-        )
-        logits, embedding = model.encode(batch.inputs)
-        seen = model.concepts(_nudged(logits, theirs, share))
-        choices = model.selector.decide(seen, embedding)
-        choices = _nudged(choices, model.slots.ids == wanted[..., None], share)
-        slots = model.slots.select(seen, model.fires(seen, model.roles()), choices).slots
-        found.append(((seen == theirs).all(1) & (slots + 1 == wanted).all(1)).cpu().numpy())
-        done += len(seen)
-    return np.concatenate(found)
-
-
-def _nudged(logits: Tensor, favoured: Tensor, share: float) -> Tensor:
-    return logits + share * logits.abs().clamp_min(1) * (2 * favoured.float() - 1)
+    graph: onnx.ModelProto = written.model_proto
+    return graph

@@ -1,4 +1,4 @@
-"""From concepts and logits to the selected rules and the tasks: a `Decider`, step for step.
+"""A model's parts as steps of a graph: the decoder of concepts, the selector and the `Decider`.
 
 Logits are only compared, so whatever they hold, the rule that is selected is an allowed one.
 """
@@ -9,8 +9,11 @@ import numpy as np
 
 from cmr_model.exports.graph import Graph
 from cmr_model.model.deciding import Bodies, Decider, Stage
+from cmr_model.model.perceivers import Perceiver
+from cmr_model.model.selectors import SelectorLayers
 
 CONCEPTS, LOGITS, SELECTED, TASKS = "concepts", "/rule_logits", "selected", "tasks"
+CONCEPT_LOGITS, EMBEDDING = "/concept_logits", "/embedding"
 _LOWEST = np.float32(-np.inf)
 
 
@@ -65,3 +68,32 @@ def _best(graph: Graph, levels: Any, keys: str | None, keepdims: int = 0) -> str
         leading = graph("Equal", keys, graph("ReduceMax", keys, [-1]))
         levels = graph("Where", leading, graph("Add", levels, np.float32(0.5)), levels)
     return graph("ArgMax", levels, axis=-1, keepdims=keepdims)
+
+
+def add_decoder(graph: Graph, perceiver: Perceiver) -> None:
+    """From `CONCEPT_LOGITS` to `CONCEPTS`. A group takes one of its outcomes, even on NaN."""
+    shift, groups = perceiver.shift, perceiver.vocabulary.outcomes
+    logits = graph("Sub", CONCEPT_LOGITS, shift) if shift.any() else CONCEPT_LOGITS
+    placed = [column for columns, _ in groups for column in columns.tolist()]
+    blocks = []
+    for columns, outcomes in groups:
+        scores = graph("Gather", logits, columns, axis=1)
+        if not np.array_equal(outcomes, np.eye(len(columns))):
+            scores = graph("MatMul", scores, outcomes.T)
+        best = graph("ArgMax", scores, axis=1, keepdims=0)
+        blocks.append(graph("Gather", outcomes.astype(bool), best))
+    if free := sorted(set(range(len(shift))).difference(placed)):
+        blocks.append(graph("Greater", graph("Gather", logits, free, axis=1), np.float32(0)))
+    graph.joined(blocks, np.argsort(placed + free), CONCEPTS)
+
+
+def add_selector(graph: Graph, selector: SelectorLayers) -> None:
+    """From `CONCEPTS` and any `EMBEDDING` to `LOGITS`."""
+    shortcut, hidden = [], []
+    if selector.from_concepts:
+        shortcut = [graph.cast(graph("Gather", CONCEPTS, selector.columns, axis=1), np.float32)]
+        hidden.append(graph("Gemm", shortcut[0], *selector.from_concepts))
+    if selector.from_embedding:
+        hidden.append(graph("Gemm", EMBEDDING, *selector.from_embedding))
+    summed = graph("Add", *hidden) if hidden[1:] else hidden[0]
+    graph("Gemm", graph.joined([graph("Relu", summed), *shortcut]), *selector.output, name=LOGITS)

@@ -10,19 +10,31 @@ from cmr_verify.toolkit import counted, some_of
 
 @dataclass(frozen=True, kw_only=True)
 class Shipment:
-    """A file, and how it compares with its run. Rows are given by their numbers."""
+    """An exported file, and how it compares with its run.
+
+    Attributes:
+        path, sha256: The file, and the hash of its content.
+        inputs: The type and shape of each.
+        outside: The preprocessing that is left to the caller.
+        faults: How it differs from the run.
+        proof: The check that the run has passed, if one was required.
+        unconfirmed: Whether the file's label claims a proof other than that one.
+        has_encoder, has_selector: Which networks it holds.
+        rows: How many were compared, if data were given.
+        near_ties: The numbers of the rows that differ where rounding may decide.
+    """
 
     path: Path
     sha256: str
-    inputs: Mapping[str, str]  # the type and shape of each
-    outside: tuple[str, ...]  # preprocessing that is left to the caller
+    inputs: Mapping[str, str]
+    outside: tuple[str, ...]
     faults: tuple[str, ...]
     proof: Report | None
-    unconfirmed: bool  # whether its label claims a proof other than this one
+    unconfirmed: bool
     has_encoder: bool
     has_selector: bool
-    rows: int | None  # that were compared
-    near_ties: tuple[int, ...]  # those that differ, where rounding may decide
+    rows: int | None
+    near_ties: tuple[int, ...]
 
     @property
     def ok(self) -> bool:

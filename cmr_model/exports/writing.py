@@ -9,19 +9,21 @@ import numpy as np
 import onnx
 
 from cmr_model.data.columns import Embedded, Valued
-from cmr_model.data.schema import Schema
 from cmr_model.exports import columns
 from cmr_model.exports.graph import Graph, described
-from cmr_model.exports.logic import CONCEPTS, SELECTED, TASKS, add_logic
-from cmr_model.exports.networks import (
+from cmr_model.exports.logic import (
     CONCEPT_LOGITS,
+    CONCEPTS,
     EMBEDDING,
-    Networks,
+    SELECTED,
+    TASKS,
     add_decoder,
+    add_logic,
     add_selector,
 )
-from cmr_model.model.deciding import Decider
+from cmr_model.model.perceivers import GivenConcepts
 from cmr_model.model.rule_model import RuleModel
+from cmr_model.model.selectors import SelectorLayers
 from cmr_verify import InputError, Report, Rulebook, __version__
 from cmr_verify.toolkit import sha256
 
@@ -30,19 +32,13 @@ ARRAY = "inputs"
 _LARGEST = 2**31 - 2**24  # bytes of a protocol buffer
 
 
-def schema_of(model: RuleModel) -> Schema | None:
-    """If the model reads a table."""
-    stored = model.preprocessing.get("schema")
-    return None if stored is None else Schema.from_json(stored)
-
-
-def whole(model: RuleModel, networks: Networks | None) -> onnx.ModelProto:
-    """With what a required proof covers in its label."""
-    graph, proof, outside = Graph(), model._current_proof(), []
-    known_only, needed = sorted(proof.columns) if proof else [], model._needed()
-    if networks and networks.encoder:
-        outside = _add_encoder(graph, model, networks)
-    built = after_the_encoder(graph, model, networks, needed or (), known_only)
+def whole(model: RuleModel, rows: Any) -> onnx.ModelProto:
+    """The file, with any required proof in its label. `rows` show what inputs are like."""
+    graph, proof, outside = Graph(), model.current_proof(), []
+    known_only, needed = sorted(proof.columns) if proof else [], model.needed_concepts()
+    if model.parts.perceiver.predicts:
+        outside = _add_encoder(graph, model, rows)
+    built = after_the_encoder(graph, model, needed or (), known_only)
     rulebook = model.rulebook
     label = {
         "format": FORMAT,
@@ -83,49 +79,53 @@ def names(rulebook: Rulebook) -> dict[str, list[str]]:
 def after_the_encoder(
     graph: Graph,
     model: RuleModel,
-    networks: Networks | None,
     needed: Collection[str],
     known_only: Collection[str],
 ) -> onnx.ModelProto:
     """All that a proof is about or takes for granted, and so all that a check compares."""
-    rulebook = model._rules
-    if networks and networks.encoder:
-        add_decoder(graph, networks.weights)
-    elif schema := schema_of(model):
+    rulebook = model.state.rulebook
+    perceiver, selector = model.parts.perceiver, model.parts.selector
+    if not isinstance(perceiver, GivenConcepts):
+        add_decoder(graph, perceiver)
+    elif schema := model.reader.schema:
         columns.add_concepts(graph, schema, needed, known_only)
     else:
-        _add_given(graph, model)
-    if networks:
-        add_selector(graph, networks.weights)
-    add_logic(graph, Decider(rulebook), networks is not None)
+        _add_given(graph, perceiver)
+    if isinstance(selector, SelectorLayers):
+        add_selector(graph, selector)
+    add_logic(graph, model.state.decider, not model.state.is_list)
     concepts, tasks = len(rulebook.concepts), len(rulebook.tasks)
     ends = (CONCEPTS, bool, concepts), (SELECTED, np.int64, tasks), (TASKS, bool, tasks)
     return graph.model([described(*each) for each in ends])
 
 
-def _add_given(graph: Graph, model: RuleModel) -> None:
+def _add_given(graph: Graph, perceiver: GivenConcepts) -> None:
     """The inputs are the concepts. As for a table, those that no proof covers stop the runtime."""
-    size = len(model.vocabulary.concepts)
+    size = len(perceiver.vocabulary.concepts)
     given = graph.input(ARRAY, np.float32, size)
     true = graph("Equal", given, np.float32(1))
     faults = [graph("Not", graph("Or", true, graph("Equal", given, np.float32(0))))]
-    weights, least, most, owners = model.vocabulary.constraints
-    if owners:
-        sums = graph("MatMul", given, weights)
-        faults += [graph("Less", sums, least), graph("Greater", sums, most)]
+    terms, signs, starts, least, groups = perceiver.sums
+    if groups:
+        running = graph("CumSum", graph("Mul", graph("Gather", given, terms, axis=1), signs), 1)
+        running = graph("Pad", running, [0, 1, 0, 0])
+        ends = np.append(starts[1:], len(terms))
+        sums = graph("Sub", *(graph("Gather", running, each, axis=1) for each in (ends, starts)))
+        faults += [graph("Less", sums, least), graph("Greater", sums, np.float32(1))]
     count = graph("ReduceSum", graph.cast(graph.joined(faults), np.int64), [1])
     refusal = "/the inputs are not concepts of 0 and 1 that meet their groups"
     graph("And", true, graph("Gather", np.array([True]), count, name=refusal), name=CONCEPTS)
 
 
-def _add_encoder(graph: Graph, model: RuleModel, networks: Networks) -> list[str]:
+def _add_encoder(graph: Graph, model: RuleModel, rows: Any) -> list[str]:
     """Returns what the user must do to the inputs first."""
-    assert networks.encoder
-    encoder, outside, blocks = networks.encoder(), [], []
-    schema = schema_of(model)
+    from cmr_model.exports import encoders  # It needs torch.
+
+    encoder, outside, blocks = encoders.encoder_graph(model.parts.perceiver, rows), [], []
+    schema = model.reader.schema
     for at, column in enumerate(schema.having("input") if schema else ()):
         if isinstance(column, Embedded):
-            backbone, words = networks.backbone(column)
+            backbone, words = encoders.backbone_graph(column)
             inputs = [
                 _like(graph, each, f"{column.name}:{each.name}") for each in backbone.graph.input
             ]

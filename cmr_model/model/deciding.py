@@ -6,18 +6,14 @@ first with the highest logit is selected. The verifier's `choose` is the plain t
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
+from cmr_model.core.arrays import Bools, Floats, Indices
 from cmr_verify import Rule, Rulebook, Task
-
-Mask = NDArray[np.bool_]
-Floats = NDArray[np.float32]
-Integers = NDArray[np.int64]
 
 _VACANT = Rule(1, never=True)  # pads a task that has fewer rules or vetoes than another
 _CELLS = 2**21  # inputs times rules, in one step
@@ -30,7 +26,7 @@ class Bodies(NamedTuple):
     needed: Floats  # [tasks * places]
 
     @classmethod
-    def of(cls, rules: Sequence[Rule], names: dict[str, int]) -> Self:
+    def of(cls, rules: Sequence[Rule], names: Mapping[str, int]) -> Self:
         weights = np.zeros((len(names), len(rules)), np.float32)
         for at, rule in enumerate(rules):
             true, false = rule.literal_sets
@@ -39,8 +35,8 @@ class Bodies(NamedTuple):
         needed = [len(rule.literal_sets[0]) + rule.never for rule in rules]
         return cls(weights, np.array(needed, np.float32))
 
-    def true(self, values: Floats, tasks: int) -> Mask:
-        true: Mask = values @ self.weights == self.needed
+    def true(self, values: Floats, tasks: int) -> Bools:
+        true: Bools = values @ self.weights == self.needed
         return true.reshape(len(values), tasks, -1)
 
 
@@ -52,9 +48,9 @@ class Stage:
     unguarded: int  # in a class set, the level of priority 0
     rules: Bodies
     vetoes: Bodies | None
-    ids: Integers
-    numbers: Integers  # of the rules, counted through the rulebook: their columns of logits
-    never: Mask
+    ids: Indices
+    numbers: Indices  # of the rules, counted through the rulebook: their columns of logits
+    never: Bools
     firing: Floats  # a rule's level where it fires; below 0, it may not be selected
     idle: Floats  # where it does not
     vetoed: Floats  # where its task is vetoed
@@ -88,10 +84,10 @@ class Stage:
 class Decided(NamedTuple):
     """`[inputs, tasks]` each."""
 
-    selected: Integers  # ids
-    tasks: Mask
-    rules_only: Mask  # a rule fires that the guards allow
-    settled: Mask  # by a veto, or by a priority above 0
+    selected: Indices  # ids
+    tasks: Bools
+    rules_only: Bools  # a rule fires that the guards allow
+    settled: Bools  # by a veto, or by a priority above 0
 
 
 class Decider:
@@ -108,20 +104,73 @@ class Decider:
         self.order = np.array([names[task.name] for task in rulebook.tasks]) - len(
             rulebook.concepts
         )
-        self._step = max(_CELLS // max(stage.ids.size for stage in self.stages), 1)
+        widest = max(len(rulebook.concepts), *(stage.ids.size for stage in self.stages))
+        self.step = max(_CELLS // widest, 1)  # inputs at a time
 
-    def __call__(self, concepts: Mask, logits: NDArray[Any] | None = None) -> Decided:
-        """`logits` is `[inputs, rules]`, and NaN the lowest. Without, the first rule wins."""
-        if len(concepts) > self._step:
-            spans = (slice(at, at + self._step) for at in range(0, len(concepts), self._step))
-            found = (self(concepts[s], None if logits is None else logits[s]) for s in spans)
+    def __call__(
+        self,
+        concepts: Bools | Floats,
+        logits: Floats | None = None,
+        tasks: Bools | Floats | None = None,
+    ) -> Decided:
+        """Decide on `[inputs, concepts]`.
+
+        `logits` is `[inputs, rules]`, with NaN as the lowest; without any, the first rule wins. A
+        guard that names a task reads `tasks` if they are given, and otherwise the decision.
+        """
+        if len(concepts) > self.step:
+            spans = (slice(at, at + self.step) for at in range(0, len(concepts), self.step))
+            found = (
+                self(concepts[span], _part(logits, span), _part(tasks, span)) for span in spans
+            )
             return Decided(*map(np.concatenate, zip(*found, strict=True)))
         values = concepts.astype(np.float32)
+        given = None if tasks is None else tasks[:, self.order.argsort()]
         parts = [self.stages[0].decide(values, logits)]
         for stage in self.stages[1:]:
-            values = np.concatenate([values, parts[-1][1]], 1)
+            said, done = parts[-1][1], values.shape[1] - concepts.shape[1]
+            if given is not None:
+                said = given[:, done : done + said.shape[1]]
+            values = np.concatenate([values, said], 1, dtype=np.float32)
             parts.append(stage.decide(values, logits))
         return Decided(*(np.concatenate(f, 1)[:, self.order] for f in zip(*parts, strict=True)))
+
+
+class Guarding:
+    """What the guards alone leave open: the decider's answer if every task had a rule that fires.
+
+    `musts` holds the rules, each with its task, that count as guards if their priority is above 0.
+    """
+
+    def __init__(self, rulebook: Rulebook, musts: Iterable[tuple[str, Rule]]) -> None:
+        rules = {task.name: [Rule(1), Rule(2, never=True)] for task in rulebook.tasks}
+        for name, rule in musts:
+            if rule.priority > 0 and not rule.never:
+                rules[name].append(replace(rule, id=len(rules[name]) + 1))
+        tasks = (replace(task, rules=tuple(rules[task.name])) for task in rulebook.tasks)
+        self._decider = Decider(replace(rulebook, tasks=tuple(tasks)))
+        columns = {name: at for at, name in enumerate(rulebook.task_by_name)}
+        self._units = [[columns[task.name] for task in unit] for unit in rulebook.units]
+
+    def __call__(
+        self, concepts: Bools | Floats, tasks: Bools | Floats | None
+    ) -> tuple[Bools, Bools]:
+        """`[inputs, tasks]`: where a task may be true, and where a must makes it a candidate."""
+        decided = self._decider(concepts, None, tasks)
+        return decided.rules_only, decided.rules_only & decided.settled
+
+    def contradicted(self, concepts: Floats, labels: Floats) -> Bools:
+        """The rows whose labels a guard rules out. One that needs a missing label does not act."""
+        # A literal on a half is neither true nor false, so no body with it reaches its count.
+        allowed, forced = self(np.nan_to_num(concepts, nan=0.5), np.nan_to_num(labels, nan=0.5))
+        found: Bools = ((labels == 1) & ~allowed).any(1)
+        for unit in self._units:
+            found |= forced[:, unit].any(1) & ((labels[:, unit] == 0) | ~forced[:, unit]).all(1)
+        return found
+
+
+def _part(array: Any, span: slice) -> Any:
+    return None if array is None else array[span]
 
 
 def stages(rulebook: Rulebook) -> Iterator[tuple[list[Task], bool]]:
@@ -172,10 +221,10 @@ def _padded(rules: Sequence[Sequence[Rule]]) -> list[Rule]:
     return [rule for own in rules for rule in (*own, *[_VACANT] * (most - len(own)))]
 
 
-def _best(allowed: Mask, keys: Floats | None) -> Integers:
+def _best(allowed: Bools, keys: Floats | None) -> Indices:
     """The first allowed place with the highest key."""
     if keys is not None:
         keys = np.where(allowed, keys, -np.inf)
         allowed = allowed & (keys == keys.max(-1, keepdims=True))
-    places: Integers = allowed.argmax(-1)
+    places: Indices = allowed.argmax(-1)
     return places

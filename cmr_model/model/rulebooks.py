@@ -1,36 +1,38 @@
-"""Questions about a rulebook, and edits of one, that every kind of model with rules shares."""
+"""Plain functions on rulebooks: adding guards, ranking rules, and comparing two rulebooks.
 
-from collections.abc import Callable, Sequence
+In a *rule list*, all priorities in a unit (a class set, or a task on its own) differ. From the top
+come the musts, then the list proper, and last a class set's default and other last resorts.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import reduce
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import Any, NamedTuple
 
 from cmr_verify import ClassSet, Group, InputError, Rule, Rulebook, Task
 from cmr_verify.toolkit import some_of
 
-BANNED = "it is hidden or forbidden: by --hide, --forbid, or a property that was enforced"
+Unit = Sequence[Task]
+
 GUARD = "guard"  # in the metadata of a rule that is one: must, default or last resort
+UNNUMBERED = "unnumbered"  # in that of the `never` rule which stands in until a task has rules
 
 
-def is_guard(rule: Rule) -> bool:
-    """Whether a rule states a policy, and was not learned."""
-    return GUARD in rule.metadata
-
-
-# Edits
+def is_marked_as_guard(rule: Rule) -> bool:
+    """Whether the metadata say that the rule states a policy, and was not learned."""
+    return GUARD in rule.metadata or "property" in rule.metadata
 
 
 def with_tasks(rulebook: Rulebook, *tasks: Task) -> Rulebook:
-    """With these in place of the tasks of their names."""
+    """The rulebook with these in place of the tasks of their names."""
     new = {task.name: task for task in tasks}
     return replace(rulebook, tasks=tuple(new.get(task.name, task) for task in rulebook.tasks))
 
 
+# Guards
+
+
 def with_veto(rulebook: Rulebook, name: str, veto: Rule) -> Rulebook:
-    """The task is false wherever this is true. It gets the next id among the task's vetoes."""
+    """The task is false wherever the veto is true. It gets the next id among the task's vetoes."""
     task = _able_to_say_no(rulebook.task(name))
     vetoes = (*task.vetoes, replace(veto, id=_next_id(task.vetoes)))
     return with_last_resorts(with_tasks(rulebook, replace(task, vetoes=vetoes)))
@@ -40,7 +42,7 @@ def with_must(rulebook: Rulebook, name: str, rule: Rule) -> Rulebook:
     """The task is true wherever this is and no veto is. By default it outranks all other rules."""
     task = rulebook.task(name)
     highest = max(0, *(r.priority for each in rulebook.unit_of[task.name] for r in each.rules))
-    return with_tasks(rulebook, _with(task, rule, rule.priority or highest + 1, "must"))
+    return with_tasks(rulebook, _with_guard(task, rule, rule.priority or highest + 1, "must"))
 
 
 def with_classes(
@@ -49,10 +51,11 @@ def with_classes(
     """At most one of these tasks is true; with a `default`, exactly one unless all are vetoed."""
     members = {task.name: _able_to_say_no(task) for task in map(rulebook.task, tasks)}
     if default is not None:
-        if (default := rulebook.task(default).name) not in members:
+        default = rulebook.task(default).name
+        if default not in members:
             raise InputError(f'the default "{default}" is not among the classes')
         lowest = _lowest(list(members.values()))
-        members[default] = _with(members[default], Rule(1), lowest - 1, "default")
+        members[default] = _with_guard(members[default], Rule(1), lowest - 1, "default")
     changed = tuple(members.get(task.name, task) for task in rulebook.tasks)
     classes = (*rulebook.classes, ClassSet(name, tuple(members)))
     return with_last_resorts(replace(rulebook, tasks=changed, classes=classes))
@@ -62,10 +65,11 @@ def with_last_resorts(rulebook: Rulebook) -> Rulebook:
     """Where a veto can rule a set's default out, every other class can step in."""
     changed = []
     for unit in rulebook.units:
-        ready = [task for task in unit if any(map(_is_resort, task.rules))]
-        if ready and all(task.vetoes for task in ready):
-            others = (task for task in unit if task not in ready)
-            changed += [_with(task, Rule(1), _lowest(unit) - 1, "last resort") for task in others]
+        ready = {task.name: task for task in unit if any(map(_is_resort, task.rules))}
+        if ready and all(task.vetoes for task in ready.values()):
+            priority = _lowest(unit) - 1
+            others = (task for task in unit if task.name not in ready)
+            changed += [_with_guard(task, Rule(1), priority, "last resort") for task in others]
     return with_tasks(rulebook, *changed) if changed else rulebook
 
 
@@ -73,18 +77,18 @@ def _is_resort(rule: Rule) -> bool:
     return rule.priority < 0 and not (rule.never or rule.positive or rule.negative)
 
 
-def _lowest(tasks: Sequence[Task]) -> int:
+def _lowest(tasks: Unit) -> int:
     return min([0, *(rule.priority for task in tasks for rule in task.rules if not rule.never)])
 
 
-def _with(task: Task, rule: Rule, priority: int, role: str) -> Task:
-    metadata = {**rule.metadata, GUARD: role}
+def _with_guard(task: Task, rule: Rule, priority: int, kind: str) -> Task:
+    metadata = {**rule.metadata, GUARD: kind}
     added = replace(rule, id=_next_id(task.rules), priority=priority, metadata=metadata)
     return replace(task, rules=(*task.rules, added))
 
 
 def _able_to_say_no(task: Task) -> Task:
-    """At priority 0, the selector could take the new `never` rule anywhere."""
+    """A new `never` rule ranks below 0, or else the selector could take it anywhere."""
     if any(rule.never for rule in task.rules):
         return task
     return replace(task, rules=(*task.rules, Rule(_next_id(task.rules), never=True, priority=-1)))
@@ -94,12 +98,115 @@ def _next_id(rules: Sequence[Rule]) -> int:
     return 1 + max((rule.id for rule in rules), default=0)
 
 
+# Rule lists
+
+
+class Entry(NamedTuple):
+    """A rule, and the task that it belongs to."""
+
+    task: str
+    rule: Rule
+
+
+class Ranking(NamedTuple):
+    """The rules of a unit that can fire, each part from its highest priority down."""
+
+    musts: list[Entry]
+    listed: list[Entry]
+    resorts: list[Entry]
+
+
+def ranking(unit: Unit) -> Ranking:
+    """The order in which a unit's rules apply. Of equal priorities, the first rule comes first."""
+    entries = [Entry(task.name, rule) for task in unit for rule in task.rules if not rule.never]
+    entries.sort(key=lambda entry: -entry.rule.priority)
+    upper = [entry for entry in entries if entry.rule.priority >= 0]
+    guards = [at for at, entry in enumerate(upper, 1) if is_marked_as_guard(entry.rule)]
+    musts = max(guards, default=0)
+    return Ranking(upper[:musts], upper[musts:], entries[len(upper) :])
+
+
+def with_ranking(rulebook: Rulebook, unit: Unit, ranked: Ranking) -> Rulebook:
+    """With the unit's rules in this order, and a `never` rule for where none of them fires."""
+    upper = [*ranked.musts, *ranked.listed]
+    priorities = [*range(len(upper), 0, -1), *range(-1, -len(ranked.resorts) - 1, -1)]
+    rules: dict[str, list[Rule]] = {task.name: [] for task in unit}
+    for (name, rule), priority in zip([*upper, *ranked.resorts], priorities, strict=True):
+        rules[name].append(replace(rule, priority=priority))
+    for task in unit:
+        spare = Rule(_next_id([*task.rules, *rules[task.name]]), never=True)
+        nevers = [rule for rule in task.rules if rule.never] or [spare]
+        rules[task.name] += [replace(rule, priority=0) for rule in nevers]
+    return with_tasks(rulebook, *(with_rules(task, rules[task.name]) for task in unit))
+
+
+def as_list(rulebook: Rulebook) -> Rulebook:
+    """With every choice that is left to a selector made: for the first rule that fires."""
+    for unit in rulebook.units:
+        priorities = [rule.priority for task in unit for rule in task.rules if not rule.never]
+        says_no = all(any(rule.never for rule in task.rules) for task in unit)
+        if 0 in priorities or len(set(priorities)) < len(priorities) or not says_no:
+            rulebook = with_ranking(rulebook, unit, ranking(unit))
+    return rulebook
+
+
+def with_rules(task: Task, rules: Sequence[Rule]) -> Task:
+    """The task with these rules, of which an unnumbered one takes the id after the others."""
+    last = max((rule.id for rule in rules if UNNUMBERED not in rule.metadata), default=0)
+    moved = (replace(rule, id=last + 1) if UNNUMBERED in rule.metadata else rule for rule in rules)
+    return replace(task, rules=tuple(moved))
+
+
+class Monotone(NamedTuple):
+    """A task that more of some concepts never takes away or, if not `rises`, never gives."""
+
+    task: str
+    concepts: list[str]
+    rises: bool
+    statement: str
+
+
+def with_monotone_guards(rulebook: Rulebook, demands: Iterable[Monotone]) -> Rulebook:
+    """Widen each guard of a rule list that a monotone number would otherwise cross.
+
+    If a rising task is vetoed for some incomes, it has to be false for all lower ones too.
+    """
+    for demand in demands:
+        unit = rulebook.unit_of[demand.task]
+        musts, rivals = ranking(unit).musts, [task for task in unit if task.name != demand.task]
+        against = [*rulebook.task(demand.task).vetoes]
+        against += [rule for name, rule in musts if name != demand.task]
+        towards = [rule for name, rule in musts if name == demand.task]
+        if len(rivals) == 1:
+            towards += rivals[0].vetoes
+        for guards, add, lower in ((against, with_veto, True), (towards, with_must, False)):
+            for guard in guards:
+                if wider := _widened(guard, demand, rulebook, lower == demand.rises):
+                    rulebook = add(rulebook, demand.task, wider)
+    return rulebook
+
+
+def _widened(guard: Rule, demand: Monotone, rulebook: Rulebook, lower: bool) -> Rule | None:
+    """The guard without its lower bounds on the number, or its upper ones. None if it has none."""
+    bounds = set(demand.concepts).intersection(guard.positive if lower else guard.negative)
+    groups = [rulebook.group_of[name] for name in sorted(bounds) if name in rulebook.group_of]
+    absent = tuple(group.missing for group in groups if group.missing)
+    if not bounds or not set(absent).isdisjoint(guard.positive):
+        return None
+    positive = tuple(name for name in guard.positive if name not in bounds)
+    negative = tuple(name for name in guard.negative if name not in bounds)
+    if lower:
+        negative += absent
+    notes = {"property": demand.statement}
+    return replace(guard, positive=positive, negative=negative, priority=0, metadata=notes)
+
+
 # Comparisons
 
 
-def body(rule: Rule | None) -> object:
-    """What decides, of a rule or a veto."""
-    return rule and (rule.literal_sets, rule.never, rule.priority)
+def body(rule: Rule) -> object:
+    """All of a rule or a veto that bears on decisions."""
+    return rule.literal_sets, rule.never, rule.priority
 
 
 def logic(rulebook: Rulebook) -> object:
@@ -111,8 +218,9 @@ def logic(rulebook: Rulebook) -> object:
 def changes(old: Rulebook, new: Rulebook) -> list[tuple[str, int]]:
     """The task and id of each rule or veto that is new or edited, then of each that is gone."""
     before, after = _bodies(old), _bodies(new)
-    keys = [key for key in after if after[key] != before.get(key)]
-    return [key[:2] for key in (*keys, *(key for key in before if key not in after))]
+    edited = [key for key in after if after[key] != before.get(key)]
+    gone = [key for key in before if key not in after]
+    return [(task, number) for task, number, _ in edited + gone]
 
 
 def _bodies(rulebook: Rulebook) -> dict[tuple[str, int, bool], object]:
@@ -139,49 +247,20 @@ def require_same_terms(rulebook: Rulebook, present: Rulebook) -> None:
         raise InputError("the rulebook's selector.inputs are not those of the model", hint)
 
 
-# Questions
-
-
-def contradicted(
-    rulebook: Rulebook,
-    concepts: Any,
-    labels: Any,
-    is_policy: Callable[[Rule], bool] = lambda rule: True,
-) -> NDArray[np.bool_]:
-    """The rows whose labels a veto rules out, or a rule of priority above 0 that `is_policy`.
-
-    Guards are read on the labels, and one that needs a missing label does not act.
-    """
-    labels = np.asarray(labels)
-    columns = dict(zip(rulebook.position, [*np.asarray(concepts).T, *labels.T], strict=True))
-
-    def true(rule: Rule) -> NDArray[np.bool_]:
-        literals = [columns[name] == 1 for name in rule.positive]
-        literals += [columns[name] == 0 for name in rule.negative]
-        return reduce(np.logical_and, literals, np.ones(len(labels), np.bool_))
-
-    found = np.zeros(len(labels), np.bool_)
-    for unit in (unit for unit in rulebook.units if unit[0].name in rulebook.guarded):
-        musts = [[r for r in task.rules if r.priority > 0 and is_policy(r)] for task in unit]
-        levels = sorted({rule.priority for rules in musts for rule in rules})
-        given = np.array([columns[task.name] for task in unit])
-        vetoed, forced = np.zeros(given.shape, np.bool_), np.zeros(given.shape, np.int32)
-        for at, task in enumerate(unit):
-            for veto in task.vetoes:
-                vetoed[at] |= true(veto)
-            for rule in sorted(musts[at], key=lambda rule: rule.priority):
-                forced[at, true(rule) & ~vetoed[at]] = 1 + levels.index(rule.priority)
-        highest = forced == forced.max(0)
-        found |= ((given == 1) & (vetoed | ~highest)).any(0)
-        found |= forced.any(0) & ((given == 0) | ~highest).all(0)
-    return found
+# Single rules
 
 
 def can_fire(rule: Rule, rulebook: Rulebook) -> bool:
     """Whether the rule is true of some input that meets the groups."""
     true, false = rule.literal_sets
-    groups = (group for group in rulebook.groups if not (true | false).isdisjoint(group.concepts))
-    return not rule.never and true.isdisjoint(false) and all(_meets(g, true, false) for g in groups)
+    return not rule.never and true.isdisjoint(false) and not broken_groups(rule, rulebook)
+
+
+def broken_groups(rule: Rule, rulebook: Rulebook) -> list[Group]:
+    """The groups that have no value on which the rule's literals are all true."""
+    names = rule.positive + rule.negative
+    groups = {each.name: each for each in map(rulebook.group_of.get, names) if each}
+    return [group for group in groups.values() if not _meets(group, *rule.literal_sets)]
 
 
 def _meets(group: Group, true: frozenset[str], false: frozenset[str]) -> bool:
@@ -194,3 +273,27 @@ def _meets(group: Group, true: frozenset[str], false: frozenset[str]) -> bool:
     if places:
         return len(places) == 1
     return group.kind == "at_most_one" or not false.issuperset(members)
+
+
+def tree_rules(tree: Any, concepts: Sequence[str], positive: Any = 1) -> Iterator[Rule]:
+    """The paths to the leaves that predict `positive`, in a fitted scikit-learn tree."""
+    if not hasattr(tree, "tree_") or not hasattr(tree, "classes_") or tree.n_outputs_ != 1:
+        raise InputError("expected a fitted scikit-learn DecisionTreeClassifier with one output")
+    features = list(getattr(tree, "feature_names_in_", concepts))
+    if len(features) != tree.n_features_in_:
+        raise InputError(f"the tree has {tree.n_features_in_} features, not one for each concept")
+    if positive not in list(tree.classes_):
+        raise InputError(f"the tree has no class {positive!r}, only {some_of(tree.classes_)}")
+    nodes = tree.tree_
+    paths: list[tuple[int, tuple[str, ...], tuple[str, ...]]] = [(0, (), ())]
+    while paths:
+        node, true, false = paths.pop()
+        if nodes.children_left[node] < 0:
+            if tree.classes_[nodes.value[node, 0].argmax()] == positive:
+                yield Rule(1, true, false)
+            continue
+        name = features[nodes.feature[node]]
+        if not 0 <= nodes.threshold[node] < 1:
+            raise InputError(f'the tree does not treat "{name}" as 0 or 1')
+        paths.append((nodes.children_left[node], true, (*false, name)))
+        paths.append((nodes.children_right[node], (*true, name), false))

@@ -1,18 +1,29 @@
 """The run folder: a manifest, the weights it names by hash, and the files that go with them."""
 
 import json
-import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from safetensors import SafetensorError, safe_open
+from filelock import FileLock, Timeout
+from safetensors import SafetensorError
 
 from cmr_model.assurance import calibration
-from cmr_model.model.locking import exclusive
+from cmr_model.core.progress import is_main_process
+from cmr_model.core.vocabulary import Vocabulary
+from cmr_model.model.rulebooks import logic
 from cmr_verify import InputError, Rulebook, __version__
-from cmr_verify.toolkit import SELECTOR_FILE, PathLike, read_text, sha256, write_atomically
+from cmr_verify.toolkit import (
+    HASH_KEY,
+    SELECTOR_FILE,
+    Network,
+    PathLike,
+    read_text,
+    sha256,
+    write_atomically,
+)
 
 FORMAT, VERSION = "cmr-run", 2  # version 1, unless its rulebook is not or it has thresholds
 MANIFEST, WEIGHTS, RULEBOOK, SCHEMA = (
@@ -22,7 +33,7 @@ MANIFEST, WEIGHTS, RULEBOOK, SCHEMA = (
     "schema.json",
 )
 PROTOTYPES, CALIBRATION = "prototypes.png", "calibration.json"
-CHECKPOINT = "checkpoint.safetensors"
+CHECKPOINT, LOCK = "checkpoint.safetensors", ".cmr-lock"
 READING_KEY = "reading_sha256"  # in the rulebook's metadata
 _FILES = (MANIFEST, WEIGHTS, RULEBOOK, SELECTOR_FILE, SCHEMA, PROTOTYPES, CALIBRATION)
 _CHECKPOINTS = (CHECKPOINT, Path(CHECKPOINT).with_suffix(".concepts").name)
@@ -41,15 +52,6 @@ def checkpoints(folder: Path) -> list[Path]:
     return [folder / name for name in _CHECKPOINTS if (folder / name).exists()]
 
 
-def predates_guards(folder: Path) -> bool:
-    """Whether an unfinished run is of the first release, which trained with no guard in place."""
-    damaged = (SafetensorError, OSError, ValueError, LookupError, TypeError)  # refused on resuming
-    for path in checkpoints(folder):
-        with suppress(*damaged), safe_open(path, "np") as file:
-            return bool(json.loads(file.metadata()["header"])["version"] == 1)
-    return False
-
-
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """Keep other writers out, and clear away the drafts of any that was killed.
@@ -58,10 +60,10 @@ def locked(folder: Path) -> Iterator[None]:
     """
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file, not a folder")
-    if "WORLD_SIZE" in os.environ and os.environ.get("RANK", "0") != "0":
+    if not is_main_process():
         yield
         return
-    with exclusive(folder):
+    with _exclusive(folder):
         for name in (*_FILES, *_CHECKPOINTS):
             for draft in folder.glob(f".{name}.[0-9]*.tmp"):
                 draft.unlink(missing_ok=True)
@@ -70,8 +72,8 @@ def locked(folder: Path) -> Iterator[None]:
 
 def require_vacant(folder: Path, overwrite: bool = False) -> None:
     """Refuse a folder that already holds a run, unless asked to overwrite."""
-    for name in () if overwrite else _FILES:
-        if (folder / name).exists():
+    for name in _FILES:
+        if (folder / name).exists() and not overwrite:
             raise InputError(
                 f"{folder} already holds a run ({name})",
                 "name another folder, or pass --overwrite (overwrite=True in Python)",
@@ -96,19 +98,28 @@ def claimed(folder: Path, overwrite: bool, resume: bool) -> Iterator[bool]:
 
 
 def write_run(
-    folder: Path, manifest: Mapping[str, Any], weights: bytes, files: Mapping[str, str | bytes]
+    folder: Path,
+    overwrite: bool,
+    manifest: Mapping[str, Any],
+    weights: bytes,
+    files: Mapping[str, str | bytes],
 ) -> None:
     """Write the manifest last: a folder without one, or with an older one, does not load."""
+    if not is_main_process():
+        return
     header = {"format": FORMAT, "version": 1, "tool": f"cmr-verify {__version__}"}
     whole = {**header, "weights_sha256": sha256(weights), **manifest}
     text = json.dumps(whole, indent=2, ensure_ascii=False) + "\n"
     contents: dict[str, str | bytes] = {WEIGHTS: weights, **files, MANIFEST: text}
-    for name, content in contents.items():
-        write_atomically(folder / name, content)
-    optional = (RULEBOOK, SELECTOR_FILE, PROTOTYPES, CALIBRATION)
-    stale = [folder / name for name in optional if name not in files]
-    for path in stale + checkpoints(folder):  # no rulebook may outlive its model
-        path.unlink(missing_ok=True)
+    stale = [
+        name for name in (RULEBOOK, SELECTOR_FILE, PROTOTYPES, CALIBRATION) if name not in files
+    ]
+    with locked(folder):
+        require_vacant(folder, overwrite)
+        for name, content in contents.items():
+            write_atomically(folder / name, content)
+        for name in (*stale, *_CHECKPOINTS):  # No rulebook may outlive its model.
+            (folder / name).unlink(missing_ok=True)
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:
@@ -133,6 +144,65 @@ def read_run(folder: Path) -> tuple[dict[str, Any], bytes]:
             f"{folder / WEIGHTS} is not the file that {MANIFEST} names: it has changed"
         )
     return manifest, weights
+
+
+@contextmanager
+def opened(folder: Path, kind: str) -> Iterator[tuple[dict[str, Any], bytes]]:
+    """The manifest and weights of a run of this kind. Parts that do not fit are bad input."""
+    manifest, weights = read_run(folder)
+    if manifest.get("model") != kind:
+        fact = f'{folder} holds a model of kind "{manifest.get("model")}", not "{kind}"'
+        raise InputError(fact, "`cmr_model.load` takes a run of any kind")
+    try:
+        yield manifest, weights
+    except (
+        KeyError,
+        TypeError,
+        ValueError,
+        AttributeError,
+        RuntimeError,
+        SafetensorError,
+    ) as error:
+        fact = "the weights, the manifest and the encoder do not fit together"
+        raise InputError(f"{folder}: {fact}: {type(error).__name__}: {error}") from None
+
+
+def require_bound(
+    folder: Path, manifest: Mapping[str, Any], own: Rulebook, selector: bytes | None
+) -> None:
+    """Refuse a run whose rulebook or selector file is not the loaded model's own.
+
+    A proof about either would not cover the model. Of a rulebook that names no selector weights,
+    the verifier makes no exact proof.
+    """
+    written, reading = Rulebook.load(folder / RULEBOOK), reading_sha256(manifest)
+    if written.metadata.get(READING_KEY, reading) != reading:
+        fact = f"{folder / MANIFEST} no longer reads inputs as the rulebook means them"
+        raise InputError(fact, "restore it; to read a table another way, train again with --schema")
+    if written.metadata.get("weights_sha256") != manifest["weights_sha256"]:
+        raise InputError(f"{written.origin.path} was exported from other weights")
+    if logic(written) != logic(own):
+        hint = "restore it, and put an edited copy into the model with `cmr-model apply`"
+        raise InputError(f"{written.origin.path} is not what the weights decode to", hint)
+    names = Vocabulary.from_json(manifest["vocabulary"])
+    if (names.concepts, names.groups, names.tasks) != (
+        own.concepts,
+        own.groups,
+        (*own.task_by_name,),
+    ):
+        raise InputError(f"{folder / MANIFEST} has other names than the rulebook")
+    if HASH_KEY in written.metadata:
+        network = Network.load(written)
+        bound = replace(own, metadata={HASH_KEY: sha256(selector or b"")})
+        if selector is None or _weights(network, own) != _weights(Network(selector, bound), own):
+            raise InputError(f"{network.origin.path} is not the selector that the weights hold")
+
+
+def _weights(network: Network, rulebook: Rulebook) -> list[Any]:
+    """By value, since another release of safetensors may write other bytes."""
+    rows = [network.rows[task.name][rule.id] for task in rulebook.tasks for rule in task.rules]
+    arrays = network.w1, network.b1, network.w2[rows], network.shortcut[rows], network.b2[rows]
+    return [array.tolist() for array in arrays]
 
 
 def read_calibration(folder: Path, rulebook: Rulebook) -> calibration.Calibration | None:
@@ -160,3 +230,52 @@ def read_header(text: str, path: PathLike, name: str, version: int) -> dict[str,
             "upgrade cmr-verify",
         )
     return header
+
+
+@contextmanager
+def _exclusive(folder: Path) -> Iterator[None]:
+    """Hold the folder, or refuse at once. A thread may hold it twice.
+
+    The lock leaves nothing behind, and dies with its process, so none is ever stale.
+    """
+    with ExitStack() as held:
+        try:
+            path = folder.resolve() / LOCK
+            for parent in reversed(path.parents):
+                if not parent.exists():
+                    held.callback(_remove_if_empty, parent)
+            lock = held.enter_context(FileLock(path, timeout=0, is_singleton=True))
+        except Timeout:
+            hint = "wait for it to end, or name another folder"
+            raise InputError(f"another command is writing to {folder}", hint) from None
+        except OSError as error:
+            raise InputError(f"cannot write to {folder}: {error.strerror}") from None
+        if lock.lock_counter == 1:
+            # Before the release: filelock starts again if the file that it locked is gone.
+            held.callback(_remove, path)
+        yield
+
+
+def _remove(path: Path) -> None:
+    with suppress(OSError):
+        path.unlink()
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
+
+
+def require_replaceable(path: Path, mark: str, option: str, kind: str, within: int = 0) -> None:
+    """A file of that kind starts with `mark`, or has it `within` so many bytes of its start."""
+    if path.is_dir():
+        raise InputError(f"{option} names a file, and {path} is a folder")
+    if not path.is_file() or not path.stat().st_size:
+        return
+    try:
+        with path.open("rb") as file:
+            start = file.read(len(mark) + within)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    if mark.encode() not in start:
+        raise InputError(f"{option} would overwrite {path}, which is no {kind}", "name a new file")

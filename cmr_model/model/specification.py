@@ -1,35 +1,59 @@
-"""What property files ask of a model that is to pass them: cuts, hidden concepts and guards."""
+"""Property files: what they ask of a model that is to pass them, and the proof that one does."""
 
+import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
+from cmr_model.assurance.requirements import Requirement, requirements_of
 from cmr_model.core.errors import RequirementError
+from cmr_model.core.predictions import Predictions
+from cmr_model.core.samples import Raw
 from cmr_model.core.vocabulary import Vocabulary
-from cmr_model.model.proofs import Paths, listed
+from cmr_model.model.parts import Parts
 from cmr_model.model.rulebooks import GUARD, with_last_resorts
-from cmr_verify import Report, Rule, Rulebook, UnmeetableError
+from cmr_verify import InputError, Report, Rule, Rulebook, UnmeetableError
 from cmr_verify.toolkit import (
+    Assumption,
     Cut,
     Guards,
+    Network,
     Options,
+    PathLike,
     PropertyFile,
     Scope,
     Statement,
     build_guards,
+    column_of,
     load_properties,
     operands,
     premise,
     read_text,
     read_threshold,
+    real_selector,
     run_check,
+    somewhere,
+    unpacked,
 )
 
 _QUOTED = re.compile(r'#.*|(\binclude\s*)?"((?:[^"\\\n]|\\.)*)"', re.IGNORECASE)
 _RULES_TO_COME = 30  # a task: before training, a statement may name ids that no rule has yet
+
+
+Paths = PathLike | Iterable[PathLike]
+
+
+def listed(properties: Paths) -> list[PathLike]:
+    """One property file or several. None at all would be a check that cannot fail."""
+    several = isinstance(properties, Iterable) and not isinstance(properties, str)
+    paths = list(properties) if several else [properties]  # type: ignore[arg-type]
+    if not paths or not all(isinstance(path, str | os.PathLike) for path in paths):
+        raise InputError(f"expected one or more property files, not {properties!r}")
+    return paths  # type: ignore[return-value]
 
 
 class Relation(NamedTuple):
@@ -72,10 +96,9 @@ class Specification:
         for file in self.files(outline):
             given = (part for each in file.checks for part in each.given)
             for each in (*file.assumptions, *file.checks, *given):
-                refined = outline.with_thresholds(each.thresholds)
-                for name in (
-                    () if each.relates_two_inputs else Scope([each.formula], refined).direct
-                ):
+                if each.relates_two_inputs:
+                    continue
+                for name in Scope([each.formula], outline.with_thresholds(each.thresholds)).direct:
                     if (read := read_threshold(name)) and read[0] in outline.numbers:
                         found[read[0]].add(read[1])
         return dict(found)
@@ -138,3 +161,86 @@ def _quoted(path: Path, seen: set[Path]) -> Iterator[str]:
         seen.add(path.resolve())
         for include, name in _QUOTED.findall(read_text(path)):
             yield from _quoted(path.parent / name, seen) if include else [name]
+
+
+@dataclass(frozen=True, eq=False)
+class Proof:
+    """A strict check that a model has passed, and the `fingerprint` of the parts that passed it."""
+
+    specification: Specification
+    selector: str
+    files: Sequence[PropertyFile]
+    report: Report
+    fingerprint: str
+
+    @classmethod
+    def of(
+        cls, specification: Specification, selector: str, parts: Parts, rulebook: Rulebook
+    ) -> Self:
+        """Check the parts' rulebook. Whatever is violated, vacuous or unknown is a failure."""
+        files, timeout = specification.files(rulebook), specification.timeout
+        weights = parts.selector.file() if selector == "exact" else None
+        network = Network(weights, rulebook) if weights else real_selector(rulebook, selector)
+        report = run_check(rulebook, files, Options(strict=True, timeout=timeout, network=network))
+        if not report.ok:
+            raise RequirementError.unproved(report)
+        again = Specification([Path(path).absolute() for path in specification.paths], timeout)
+        return cls(again, selector, files, report, parts.fingerprint)
+
+    @cached_property
+    def assumed_concepts(self) -> set[str]:
+        """Those that it takes to tell whether the assumptions hold of a row."""
+        rulebook, names = self.report.rulebook, set[str]()
+        for each in (each for file in self.files for each in file.assumptions):
+            names |= Scope([each.formula], rulebook.with_thresholds(each.thresholds)).direct
+            names.update(*(rulebook.numbers[str(column_of(t))].cuts for t in each.thresholds))
+        return names
+
+    @cached_property
+    def requirements(self) -> list[Requirement]:
+        """The properties that one row can break."""
+        return requirements_of(self.files, self.report.rulebook)
+
+    def flag(self, predictions: Predictions, raw: Raw) -> Predictions:
+        """The predictions, each with the assumptions that fail on it, or may.
+
+        A comparison between two cuts takes the raw number where there is one.
+        """
+        failing, size = self._unseen(raw) if raw.unseen else {}, len(predictions)
+        if assumptions := [each for file in self.files for each in file.assumptions]:
+            trace = predictions.trace()
+            for each in assumptions:
+                inputs = trace.inputs(self.report.rulebook.with_thresholds(each.thresholds))
+                rows = somewhere(~each.formula, inputs, trace.chosen, raw.numbers)
+                failing[_assumption(each.name, each)] = unpacked(rows, size)
+        failed: list[tuple[Assumption, ...]] = [()] * size
+        for assumption, where in failing.items():
+            for row in where.nonzero()[0].tolist():
+                failed[row] += (assumption,)
+        return replace(predictions, failed_assumptions=failed)
+
+    @cached_property
+    def columns(self) -> dict[str, Statement]:
+        """The columns that the files name, each with the first statement that does."""
+        rulebook = self.report.rulebook
+        first: dict[str, Statement] = {}
+        statements = (each for file in self.files for each in (*file.assumptions, *file.checks))
+        for each in statements:
+            for part in (each, *each.given):
+                scope = Scope([part.formula], rulebook.with_thresholds(part.thresholds))
+                for name in scope.direct:
+                    group = rulebook.group_of.get(name)
+                    first.setdefault(group.name if group else column_of(name) or name, each)
+        return first
+
+    def _unseen(self, raw: Raw) -> dict[Assumption, Any]:
+        """A statement about a column takes for granted that its value is one that has a name."""
+        return {
+            _assumption(f"a known value of {column}", self.columns[column]): rows
+            for column, rows in raw.unseen.items()
+            if column in self.columns
+        }
+
+
+def _assumption(name: str, statement: Statement) -> Assumption:
+    return Assumption(name, statement.source.name, statement.line, statement.text)

@@ -16,10 +16,10 @@ from sklearn.model_selection import train_test_split
 import cmr_model
 from cmr_model import Examples, SelfExplainer, Vocabulary, load
 from cmr_model.api.kinds import KINDS
+from cmr_model.api.rows import read_held_out
 from cmr_model.core.evaluation import score
 from cmr_model.core.samples import Samples
 from cmr_model.core.splits import split
-from cmr_model.model.sources import read_parts
 from cmr_model.research.senn.recipes import RECIPES
 from cmr_verify import InputError
 from tests.model.test_commands import run, table  # noqa: F401
@@ -118,5 +118,5 @@ def test_splits_and_scores_are_those_of_scikit_learn(seed):
 def test_a_data_frame_finds_its_held_out_rows_again(table):
     frame = pd.read_csv(table)
     model = cmr_model.train(frame, "kind", positive="apple", epochs=1)
-    assert len(read_parts(model, frame.copy(), {})[1]) == model.held_out.examples == 80
-    assert read_parts(model, frame[::-1], {})[1] is None
+    assert len(read_held_out(model, frame.copy(), {})[1]) == model.held_out.examples == 80
+    assert read_held_out(model, frame[::-1], {})[1] is None

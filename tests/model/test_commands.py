@@ -13,7 +13,7 @@ import torch
 
 from cmr_model import load
 from cmr_model.cli import cli
-from cmr_model.core import extra
+from cmr_model.core import errors
 from cmr_verify import Rulebook
 from cmr_verify.cli.running import status_of
 from tests.model.toys import fruit, photos, rules_of
@@ -220,7 +220,7 @@ def test_bad_usage_is_status_2_and_writes_nothing(
 
 
 def test_without_the_train_extra_the_command_says_how_to_install_it():
-    hidden = "; ".join(f"sys.modules[{name!r}] = None" for name in extra._NEEDED)
+    hidden = "; ".join(f"sys.modules[{name!r}] = None" for name in errors._NEEDED)
     code = f"import sys; {hidden}; from cmr_model.cli import main; main()"
     arguments = ["train", "mnist-add", "--data-dir", "data", "--out", "run"]
     result = subprocess.run(

@@ -203,6 +203,20 @@ def test_a_forbidden_concept_stays_out_through_training_and_saving(model, train,
         model.add_rule("banana <- !round")
 
 
+@pytest.mark.parametrize("role", ["positive", "POSITIVE", ["Positive"]])
+def test_a_ban_in_one_rule_is_kept_and_freezes_nothing(model, role, train, reloaded):
+    number = model.add_rule("banana <- soft & yellow", frozen=False)
+    before = model.rulebook
+    model.forbid("yellow", role, task="banana", rule=number)
+    model = reloaded(model)
+    rule = model.rulebook.task("banana").rule_by_id[number]
+    assert literals(rule) == ("soft",) and "frozen" not in rule.metadata
+    with pytest.raises(InputError, match=f"may not be positive in rule {number}"):
+        model.apply(before)
+    assert "yellow" not in model.fit(train).rulebook.task("banana").rule_by_id[number].positive
+    model.add_rule("banana <- yellow")
+
+
 def test_an_applied_rulebook_is_the_models(model, train, test):
     apple, banana = model.rulebook.tasks
     rule = next(rule for rule in banana.rules if not rule.never)
@@ -211,6 +225,7 @@ def test_an_applied_rulebook_is_the_models(model, train, test):
     edited = replace(model.rulebook, tasks=(apple, replace(banana, rules=rules)))
     assert model.apply(edited) == [("banana", rule.id)]
     assert (said(model, test)[1] == YELLOW).all()
+    assert model.rulebook.task("banana").rule_by_id[rule.id].metadata["frozen"]
     tuned = model.tune_selector(train).rulebook.task("banana").rule_by_id[rule.id]
     assert literals(tuned) == ("yellow",)
 
@@ -294,6 +309,9 @@ def test_a_threshold_moves_only_a_predicted_concept(model, kind, test):
         (lambda m, _: m.freeze("apple", "1"), "whole number"),
         (lambda m, _: m.forbid("red", "bad"), "the roles: positive"),
         (lambda m, _: m.forbid("red", ["positive", "negative", "irrelevant"]), "no role would"),
+        (lambda m, _: m.forbid("red", []), "the roles: positive"),
+        (lambda m, _: m.forbid("red", [], task="apple", rule=1), "the roles: positive"),
+        (lambda m, x: m.fit(x, hide="red"), "cannot change"),
         (lambda m, _: m.forbid("red", rule=1), "needs its task"),
         (lambda m, _: m.add_tree(DecisionTreeClassifier(), "apple"), "expected a fitted"),
         (lambda m, _: m.add_classes("pear"), "pear"),

@@ -3,15 +3,16 @@
 import math
 from itertools import product
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cmr_model import CMR, Reasoner, Settings, Vocabulary, load
+from cmr_model.learn.neural.compiling import compile_state, decode
 from cmr_model.learn.neural.concepts import ConceptDecoder
-from cmr_model.learn.neural.edits import allow_no
-from cmr_model.learn.neural.export import export
+from cmr_model.model.perceivers import PredictedConcepts
 from cmr_verify import Group, InputError, Selector, Theory, entails
 from cmr_verify.logic.evaluate import conforms
 from cmr_verify.rulebook.model import Decision
@@ -22,6 +23,15 @@ KINDS = ["exactly_one", "at_most_one", "ordered"]
 
 def vocabulary(kind):
     return Vocabulary(list("abcd"), ["y", "z"], [Group("g", kind, ("c", "a", "b"))])
+
+
+class Logits(PredictedConcepts):
+    """The inputs are the logits."""
+
+    _as_labelled = None
+
+    def encode(self, inputs):
+        return inputs, None
 
 
 def names(values):
@@ -38,12 +48,15 @@ def test_concepts_are_the_likeliest_that_keep_the_group_and_what_is_known(kind, 
     logits, known = torch.tensor([logits]).float(), torch.tensor([known]).float()
     worlds = torch.tensor([v for v in product([0.0, 1.0], repeat=4) if group.admits(names(v))])
     agreeing = worlds[((worlds == known) | known.isnan()).all(1)]
+    perceiver = Logits(vocabulary(kind))
     if not len(agreeing):
         with pytest.raises(InputError, match=f'break the {kind} group "g"'):
-            decoder.require_possible(known, "these")
+            perceiver.perceive(logits.numpy(), known)
         return
-    decoder.require_possible(known, "these")
     decoded, scores = decoder(logits, known), agreeing @ logits[0]
+    seen = perceiver.perceive(logits.numpy(), known)
+    assert seen.concepts.tolist() == decoded.bool().tolist()
+    assert np.allclose(seen.probabilities, decoder.probabilities(logits, known), atol=1e-6)
     assert decoded[0].tolist() in agreeing.tolist()
     assert decoded[0] @ logits[0] == scores.max()
     torch.testing.assert_close(
@@ -61,10 +74,10 @@ def test_random_models_obey_their_theory(kind, selector, seed):
     torch.manual_seed(seed)
     model = CMR(vocabulary(kind), Encoder(4), Settings(selector=selector, width=8)).eval()
     model.open_slots(4)
-    allow_no(model, 0)
+    compile_state(model, decode(model).free_to_say_no())
     model.memory.prior.normal_()[..., 2] += 1
     model.slots.active[:, 1:4] = torch.rand(2, 3) < 0.6
-    out, rulebook = model(10 * torch.randn(50, 6)), export(model)
+    out, rulebook = model(10 * torch.randn(50, 6)), decode(model).rulebook
     for concepts, slots, tasks in zip(out.concepts, out.slots, out.tasks, strict=True):
         selected = {name: int(model.slots.ids[i, slots[i]]) for i, name in enumerate("yz")}
         outputs = dict(zip("yz", tasks.tolist(), strict=True))

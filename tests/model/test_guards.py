@@ -14,11 +14,10 @@ from hypothesis import strategies as st
 
 from cmr_model import CMR, Batch, Examples, Reasoner, Settings, Vocabulary, load
 from cmr_model.core.errors import Note
-from cmr_model.learn.neural.applying import apply
+from cmr_model.learn.neural.compiling import compile_state, decode
 from cmr_model.learn.neural.concepts import ConceptDecoder
-from cmr_model.learn.neural.export import export
 from cmr_model.learn.neural.slots import FREE
-from cmr_model.model.rulebooks import contradicted, logic
+from cmr_model.model.rulebooks import logic
 from cmr_verify import Group, InputError, Rulebook, Theory, entails
 from cmr_verify.logic.selecting import choose
 from tests.model.toys import FRUIT, QUICK, fruit, obeys_its_theory, photos, seeing, trained
@@ -32,10 +31,10 @@ def model_of(book):
     """A model with these rules, its rulebook, and every input that meets the groups."""
     names = Vocabulary(book.concepts, list(book.task_by_name), book.groups)
     model = CMR(names, settings=Settings(width=4))
-    apply(model, replace(book, selector=None))
+    compile_state(model, decode(model).taking(replace(book, selector=None)))
     rows = product([0.0, 1.0], repeat=len(book.concepts))
     rows = [r for r in rows if book.admits({c for c, v in zip(book.concepts, r, strict=True) if v})]
-    return model, export(model), torch.tensor(rows)
+    return model, decode(model).rulebook, torch.tensor(rows)
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -68,9 +67,12 @@ def test_any_labels_give_a_finite_loss_and_only_impossible_ones_are_counted(book
     assert all(p.grad.isfinite().all() for p in model.parameters() if p.grad is not None)
     allowed = list(decisions(exported))
     concepts = [[c in each.concepts for c in book.concepts] for each in allowed]
-    assert not contradicted(
-        exported, concepts, [[d.tasks[y] for y in book.task_by_name] for d in allowed]
-    ).any()
+    tasks = [[each.tasks[y] for y in book.task_by_name] for each in allowed]
+    assert (
+        not decode(model)
+        .guarding.contradicted(np.array(concepts, float), np.array(tasks, float))
+        .any()
+    )
 
 
 def test_the_decoder_keeps_a_missing_number_from_its_thresholds():

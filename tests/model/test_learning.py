@@ -11,7 +11,7 @@ from torch.utils.data import TensorDataset
 from cmr_model import CMR, Batch, Examples, Reasoner, Settings, Vocabulary
 from cmr_model.core.splits import split
 from cmr_model.learn.neural import covering
-from cmr_model.learn.neural.export import export
+from cmr_model.learn.neural.compiling import decode
 from cmr_model.learn.neural.pruning import prune
 from cmr_verify import InputError
 from tests.model.toys import (
@@ -137,7 +137,7 @@ def test_pruning_masks_spare_rules_and_keeps_a_needed_way_to_say_no():
     logits = torch.tensor([[2.0, 0, 1], [1, 2, 0]])[:, None].expand(2, 2, 3)
     fires = torch.tensor([[[1, 0, 0], [1, 0, 0]], [[1, 0, 1], [0, 0, 1]]]).bool()
     prune(model, logits, fires, labels=torch.tensor([[1.0, 1], [0, 0]]))
-    kept = [[(rule.id, rule.never) for rule in task.rules] for task in export(model).tasks]
+    kept = [[(rule.id, rule.never) for rule in task.rules] for task in decode(model).rulebook.tasks]
     assert kept == [[(1, False), (2, True)], [(1, False)]]
 
 

@@ -1,20 +1,28 @@
 """The state of training after an epoch, in one file that is replaced whole or not at all."""
 
+import hashlib
 import json
 from collections import defaultdict
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load, save
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from cmr_model.core.progress import Epoch
-from cmr_model.model.runs import read_header
+from cmr_model.core.settings import Schedule
+from cmr_model.core.vocabulary import Vocabulary
+from cmr_model.learn.neural.examples import Examples
+from cmr_model.model.old import version_1
+from cmr_model.model.runs import CHECKPOINT, locked, read_header
 from cmr_model.torch_state import snapshot
 from cmr_verify import InputError
-from cmr_verify.toolkit import write_atomically
+from cmr_verify.toolkit import PathLike, write_atomically
 
 FORMAT, VERSION = "cmr-checkpoint", 2
 _AFRESH = "repeat the interrupted run exactly, or delete the file (--overwrite) to start again"
@@ -76,3 +84,26 @@ class Checkpoint:
             for name in state.keys() - {"step"}:
                 state[name] = parameter.detach().clone().copy_(state[name])
         return Progress([Epoch(*epoch) for epoch in header["history"]], best, header["scaler"])
+
+
+@contextmanager
+def checkpoint_in(
+    folder: PathLike | None,
+    settings: Schedule,
+    names: Vocabulary,
+    history: Sequence[Epoch],
+    parts: Iterable[Examples | None],
+    state: Iterable[Tensor] = (),
+) -> Iterator[Checkpoint | None]:
+    """Hold the folder. The fingerprint is all that decides the result, short of lazy inputs."""
+    if folder is None:
+        yield None
+        return
+    facts = version_1.fingerprinted(replace(settings, device="auto", workers=0), names)
+    digest = hashlib.sha256(json.dumps([*facts, history]).encode())
+    for tensor in (*state, *(value for part in parts if part for value in vars(part).values())):
+        if isinstance(tensor, Tensor):
+            dense = torch.empty(tensor.shape, dtype=tensor.dtype).copy_(tensor.detach())
+            digest.update(dense.flatten().view(torch.uint8).numpy().data)
+    with locked(Path(folder)):
+        yield Checkpoint(Path(folder, CHECKPOINT), digest.hexdigest())

@@ -7,26 +7,22 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from cmr_model.core.samples import Batch
 from cmr_model.core.settings import Settings
 from cmr_model.core.vocabulary import Vocabulary
 from cmr_model.encoders.calling import run_encoder
 from cmr_model.learn.neural.concepts import ConceptDecoder
-from cmr_model.learn.neural.examples import Batch
 from cmr_model.learn.neural.guards import Selection
 from cmr_model.learn.neural.hardening import batch_statistics, worst_logits
 from cmr_model.learn.neural.likelihood import expected_firing, log_likelihood, sum_over_concepts
 from cmr_model.learn.neural.memory import RuleMemory
 from cmr_model.learn.neural.selector import SelectorNetwork
-from cmr_model.learn.neural.slots import Role, Slots, demanded
+from cmr_model.learn.neural.slots import Role, Slots
+from cmr_model.model.perceivers import CERTAIN, NOT_FINITE
 from cmr_model.torch_state import strict_float32
 from cmr_verify import InputError
 
-_CERTAIN = 40.0  # the logit of a concept that is given rather than predicted
 _NOTHING = -1e30  # a logit with no chance; unlike -inf, it leaves gradients finite
-NOT_FINITE = (
-    "an input gives NaN or infinite logits, so nothing is decided",
-    "look for NaN or huge inputs; in training, lower the learning rate",
-)
 
 
 @dataclass(frozen=True)
@@ -54,8 +50,14 @@ class Outputs(NamedTuple):
 class CMR(nn.Module):
     """Predicts concepts, selects one rule a task from a memory, and evaluates it on them.
 
-    `encoder` maps inputs to concept logits, or to those and an embedding; without one the inputs
-    are the concepts. The memory starts empty: see `Reasoner.seed`, or `open_slots` at random.
+    This is the form that trains and that `torch.export` traces. The memory starts empty: see
+    `Reasoner.seed`, or `open_slots` at random.
+
+    Args:
+        vocabulary: The names of the concepts, groups and tasks.
+        encoder: Maps inputs to concept logits, or to those and an embedding. Without one, the
+            inputs are the concepts.
+        settings: How it is built and trained.
     """
 
     def __init__(
@@ -102,9 +104,6 @@ class CMR(nn.Module):
 
     def configure(self, settings: Settings) -> None:
         """Change how the model is trained from now on."""
-        for name in ("selector", "hide", "width"):
-            if getattr(settings, name) != getattr(self.settings, name):
-                raise InputError(f"{name} shapes the network, so it cannot change once it is built")
         self.settings = settings
         given = {name: getattr(settings, name) for name in ("beta", "label_noise")}
         self.objective = replace(
@@ -127,12 +126,10 @@ class CMR(nn.Module):
         inputs: Any,
         known: Tensor | None = None,
         labels: Tensor | None = None,
-        roles: Tensor | None = None,
     ) -> tuple[Outputs, Selection, Tensor]:
         """`forward`, with what the guards did and the logits before their mask.
 
-        Given `labels`, guards that name tasks read those, as they do in training. `roles`
-        saves decoding them again.
+        Given `labels`, guards that name tasks read those, as they do in training.
         """
         self.require_float32()
         _require(self.slots.active.any(1).all(), "a task has no rule yet", "train the model first")
@@ -141,7 +138,7 @@ class CMR(nn.Module):
             concepts = self.concepts(concept_logits, known)
             logits = self.selector.decide(concepts, embedding)
             _require((concept_logits.isfinite().all() & logits.isfinite().all()), *NOT_FINITE)
-            roles = self.roles() if roles is None else roles
+            roles = self.roles()
             chosen = self.slots.select(concepts, self.fires(concepts, roles), logits, labels)
             soft = self.concepts.probabilities(concept_logits, known)
             scores = self.scores(soft, roles, logits, chosen)
@@ -180,15 +177,10 @@ class CMR(nn.Module):
         positive, negative = (roles == Role.POSITIVE).float(), (roles == Role.NEGATIVE).float()
         return (sum_over_concepts(concepts, negative, positive) == 0) & self.slots.live
 
-    def can_fire(self) -> Tensor:
-        """`[T, R]`: the rules that are true of some input which meets the groups."""
-        live = self.slots.live
-        return self.concepts.possible(demanded(self.roles()).flatten(0, 1)).view_as(live) & live
-
     def encode(self, inputs: Any) -> tuple[Tensor, Tensor | None]:
         """Concept logits and any embedding, in float32."""
         if self.encoder is None:
-            logits, embedding = _CERTAIN * (2 * inputs.float() - 1), None
+            logits, embedding = CERTAIN * (2 * inputs.float() - 1), None
         else:
             logits, embedding = run_encoder(self.encoder, inputs)
         if logits.shape[1:] != (len(self.vocabulary.concepts),):
@@ -266,7 +258,8 @@ class CMR(nn.Module):
         outputs, chosen, logits = self.observe(batch.inputs)
         yes = self.chances(logits, chosen)
         concepts = (outputs.probabilities - batch.concepts).square().nansum(1)
-        return (concepts + self.weighted((yes - batch.tasks).square(), batch.tasks)).mean()
+        losses: Tensor = concepts + self.weighted((yes - batch.tasks).square(), batch.tasks)
+        return losses.mean()
 
     def training_concepts(self, logits: Tensor, batch: Batch) -> Tensor:
         """The hard concepts that rules learn from: labels, and predictions where there are none."""

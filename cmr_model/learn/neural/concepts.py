@@ -17,8 +17,8 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from cmr_model.assurance.binomial import require_chance
+from cmr_model.core.arrays import Floats, Indices
 from cmr_model.core.vocabulary import Vocabulary
-from cmr_verify import Group, InputError
 
 _HEAVIEST = 50.0  # One wrong label must not outweigh a batch.
 
@@ -30,17 +30,10 @@ class _Outcomes(nn.Module):
     table: Tensor
     weights: Tensor  # of an example that is labelled with each outcome
 
-    def __init__(self, group: Group, columns: list[int]) -> None:
+    def __init__(self, columns: Indices, table: Floats) -> None:
         super().__init__()
-        self.name, self.kind = group.name, (kind := group.kind)
-        size = len(group.concepts)
-        table = torch.ones(size, size).tril() if kind == "ordered" else torch.eye(size)
-        if kind != "exactly_one":
-            table = torch.cat([torch.zeros(1, size), table])
-        if group.missing is not None:  # one more outcome, in which no threshold is reached
-            table = torch.block_diag(table, torch.ones(1, 1))
         self.register_buffer("columns", torch.tensor(columns), persistent=False)
-        self.register_buffer("table", table, persistent=False)
+        self.register_buffer("table", torch.tensor(table), persistent=False)
         self.register_buffer("weights", torch.ones(len(table)), persistent=False)
 
     def possible(self, known: Tensor) -> Tensor:
@@ -64,9 +57,8 @@ class ConceptDecoder(nn.Module):
         super().__init__()
         free = torch.ones(len(vocabulary.concepts), dtype=torch.bool)
         self.groups = nn.ModuleList()
-        for group in vocabulary.groups:
-            columns = [vocabulary.concept(name) for name in group.members]
-            self.groups.append(_Outcomes(group, columns))
+        for columns, table in vocabulary.outcomes:
+            self.groups.append(_Outcomes(columns, table))
             free[columns] = False
         self.register_buffer("free", free, persistent=False)
         self.register_buffer("shift", torch.zeros(len(free)), persistent=False)
@@ -75,10 +67,8 @@ class ConceptDecoder(nn.Module):
 
     def set_threshold(self, concept: str, probability: float) -> None:
         """Divide the odds of the outcomes that have the concept by those of this probability."""
-        column, chance = (
-            self.vocabulary.concept(concept),
-            require_chance("a threshold", probability),
-        )
+        column = self.vocabulary.concept(concept)
+        chance = require_chance("a threshold", probability)
         self.shift[column] = math.log(chance / (1 - chance))
         moved = {**self.thresholds, self.vocabulary.concepts[column]: chance}
         self.thresholds = {name: moved[name] for name in sorted(moved) if moved[name] != 0.5}
@@ -116,21 +106,6 @@ class ConceptDecoder(nn.Module):
             weight = group.weights.where(group.possible(labels), math.inf).amin(1)
             loss = loss + weight * (everything.logsumexp(1) - labelled.logsumexp(1))
         return loss
-
-    def possible(self, known: Tensor) -> Tensor:
-        """For each row, whether every group has an outcome that agrees with it."""
-        possible = torch.ones(len(known), dtype=torch.bool, device=known.device)
-        for group in self._groups():
-            possible &= group.possible(known).any(1)
-        return possible
-
-    def require_possible(self, known: Tensor, what: str, rows: Tensor | None = None) -> None:
-        """Refuse values that no outcome of their group agrees with."""
-        for group in self._groups():
-            broken = ~group.possible(known.to(group.table)).any(1)
-            if broken.any():
-                row = "" if rows is None else f" of row {int(rows[broken.cpu()][0])}"
-                raise InputError(f'{what}{row} break the {group.kind} group "{group.name}"')
 
     def _groups(self) -> Iterator[_Outcomes]:
         return iter(self.groups)  # type: ignore[arg-type]

@@ -1,38 +1,40 @@
-"""Labelled examples, as every reader gives them and the training loop takes them."""
+"""Labelled examples as tensors: what users of torch give, and the training loop takes."""
 
 import math
 import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, Subset
 
-from cmr_model.core.precision import rounding_notes
-from cmr_model.core.samples import Labelled, Raw, as_labels
+from cmr_model.core.samples import (
+    Batch,
+    Labelled,
+    Raw,
+    as_labels,
+    by_position,
+    not_numbers,
+    rounding_notes,
+)
 from cmr_model.core.vocabulary import Vocabulary
 from cmr_verify import InputError
-
-
-class Batch(NamedTuple):
-    """Some examples, stacked. A missing label is NaN."""
-
-    inputs: Any
-    concepts: Tensor
-    tasks: Tensor
 
 
 @dataclass(frozen=True)
 class Examples:
     """Inputs with their labels.
 
-    `inputs` is a tensor with a row for each example, or a `Dataset` of inputs that are too large
-    to hold at once. `concepts` is `[examples, concepts]` and `tasks` is `[examples, tasks]`; both
-    hold 0, 1, or NaN where the label is missing. `rows` numbers the examples as their source does,
-    by default from 1, and follows them through splits into reports.
+    Args:
+        inputs: An array with a row for each example, or a `Dataset` of inputs that are too large
+            to hold at once.
+        concepts: `[examples, concepts]` of 0, 1, or NaN where the label is missing.
+        tasks: `[examples, tasks]`, likewise.
+        rows: The examples' numbers in their source, by default from 1. Reports name them so.
+        raw: What a table says of each row beyond its concepts. A reader fills it in.
     """
 
     inputs: Tensor | Dataset[Any]
@@ -119,22 +121,13 @@ class Examples:
 def as_tensor(kind: str, array: Any) -> Tensor:
     """An array as a tensor, with NumPy's float64 narrowed to the float32 that modules expect."""
     try:
-        tensor = torch.as_tensor(_by_position(array)).detach()
+        values = by_position(array)  # Torch would look pandas' items up by their labels.
+        if isinstance(values, np.ndarray) and not values.flags.writeable:
+            values = values.copy()
+        tensor = torch.as_tensor(values).detach()
     except (TypeError, ValueError, RuntimeError, KeyError) as error:
-        hint = "from a DataFrame, pass frame[columns].to_numpy(float), in the vocabulary's order"
-        raise InputError(f"the {kind} are not an array of numbers: {error}", hint) from None
+        raise not_numbers(kind, error) from None
     return tensor.float() if tensor.dtype == torch.float64 else tensor
-
-
-def _by_position(array: Any) -> Any:
-    """Torch would look the items of a pandas Series or DataFrame up by their labels."""
-    if hasattr(array, "to_numpy"):
-        columns = list(getattr(array, "columns", ()))
-        if columns != list(range(len(columns))):
-            raise TypeError("a DataFrame's named columns may be in any order")
-        values = array.to_numpy(copy=True)
-        return array.to_numpy(float, na_value=math.nan) if values.dtype == object else values
-    return array.copy() if isinstance(array, np.ndarray) and not array.flags.writeable else array
 
 
 def _as_labels(kind: str, array: Any, size: int) -> Tensor:

@@ -1,27 +1,26 @@
-"""Training a CMR from start to end: seed the rules, run the loop, prune."""
+"""Training a CMR from start to end: seed the rules, run the loop, measure each epoch, prune."""
 
 import logging
 import math
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from copy import deepcopy
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 
 import torch
 from torch import Tensor, nn
 
-from cmr_model.core.progress import Epoch, Step
+from cmr_model.core.progress import Epoch, EpochReport, Step
+from cmr_model.core.samples import Batch
 from cmr_model.learn.neural import hardening
 from cmr_model.learn.neural.checkpoint import Checkpoint
 from cmr_model.learn.neural.cmr import CMR
-from cmr_model.learn.neural.edits import allow_no
-from cmr_model.learn.neural.examples import Batch, Examples
-from cmr_model.learn.neural.loop import in_order, train
-from cmr_model.learn.neural.processes import join
+from cmr_model.learn.neural.compiling import compile_state, decode
+from cmr_model.learn.neural.examples import Examples
+from cmr_model.learn.neural.loop import in_order, join, train
 from cmr_model.learn.neural.pruning import Seen, prune
 from cmr_model.learn.neural.seeding import reseed, seed
-from cmr_model.torch_state import seeded
+from cmr_model.torch_state import seeded, snapshot
+from cmr_verify import InputError
 
 _LIFTS = {"none": 0.0, "auto": 0.5, "full": 1.0}
 
@@ -87,8 +86,7 @@ def start(
             seed(model, concepts, labels)
         else:
             reseed(model, concepts, labels, _deciding_slots(model, examples))
-        for task in range(len(model.vocabulary.tasks)):
-            allow_no(model, task)
+        compile_state(model, decode(model).free_to_say_no())
 
 
 def finish(model: CMR, examples: Examples, validation: Examples | None) -> None:
@@ -102,33 +100,6 @@ def finish(model: CMR, examples: Examples, validation: Examples | None) -> None:
     ]
     with torch.no_grad():
         prune(model, *map(torch.cat, zip(*seen, strict=True)))
-
-
-def saved(model: CMR) -> Callable[[], None]:
-    """A function to call once, which puts the model back as it is now."""
-    encoder = model.encoder  # the user's own object, to be restored in place
-    before = deepcopy(model, {id(encoder): encoder})
-    weights = deepcopy(encoder.state_dict()) if encoder is not None else {}
-    device = model.device
-
-    def restore() -> None:
-        vars(model).update(vars(before))
-        if encoder is not None:
-            encoder.load_state_dict(weights)
-        model.to(device).eval()
-
-    return restore
-
-
-@contextmanager
-def undone_on_failure(model: CMR) -> Iterator[None]:
-    """After Ctrl-C or a NaN loss, leave the model as it was rather than half trained."""
-    restore = saved(model)
-    try:
-        yield
-    except BaseException:
-        restore()
-        raise
 
 
 class _Concepts(nn.Module):
@@ -194,3 +165,58 @@ def _reset_selector(model: CMR, epoch: int, epochs: int) -> Iterable[nn.Paramete
     for task, slot in known.nonzero().tolist():
         model.selector.aim(task, slot, roles[task, slot])
     return model.selector.parameters()
+
+
+def each_epoch(
+    model: CMR,
+    examples: Examples,
+    on_epoch: Callable[[EpochReport], None],
+    on_step: Callable[[Step], None] | None,
+) -> Callable[[Step], None]:
+    """A callback for the loop's steps that also reports on these examples after every epoch."""
+
+    def report(step: Step) -> None:
+        if on_step:
+            on_step(step)
+        if step.finished:
+            number, epoch = step.finished
+            with seeded(0):
+                figures = _measure(model, examples)
+            before = model.slots.guards.plan, snapshot(model.slots)
+            on_epoch(EpochReport(number, epoch.loss, *figures))
+            same = all(map(torch.equal, before[1].values(), snapshot(model.slots).values()))
+            if model.slots.guards.plan is not before[0] or not same:
+                hint = "an earlier epoch may be restored: edit between two calls of fit"
+                raise InputError("on_epoch cannot edit the rules", hint)
+
+    return report
+
+
+def losses(model: CMR, examples: Examples, validation: Examples | None) -> Epoch:
+    """Those that the loop records, of the model as it is."""
+    held_out = _mean(model.validation_loss, model, validation) if validation else None
+    return Epoch(_mean(model.loss, model, examples), held_out)
+
+
+@torch.no_grad()
+def _mean(loss: Callable[[Batch], torch.Tensor], model: CMR, examples: Examples) -> float:
+    batches = in_order(examples, model.settings, model.device)
+    return sum(float(loss(batch)) * len(batch.tasks) for batch in batches) / len(examples)
+
+
+def _measure(model: CMR, examples: Examples) -> tuple[float, float | None, float | None]:
+    def concept_loss(batch: Batch) -> torch.Tensor:
+        return model.concepts.loss(model.encode(batch.inputs)[0], batch.concepts).mean()
+
+    def right(batch: Batch) -> torch.Tensor:
+        missing = batch.tasks.isnan()
+        agrees: torch.Tensor = (model(batch.inputs).tasks == batch.tasks) | missing
+        is_right: torch.Tensor = agrees.all(1) & ~missing.all(1)
+        return is_right.double().mean()
+
+    concepts = 0.0 if model.encoder is None else _mean(concept_loss, model, examples)
+    if not model.slots.active.any(1).all():
+        return concepts, None, None
+    labelled = float((~examples.tasks.isnan().all(1)).double().mean())
+    accuracy = _mean(right, model, examples) / labelled if labelled else math.nan
+    return concepts, _mean(model.loss, model, examples) - concepts, accuracy

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from cmr_model.model.deciding import stages
+from cmr_model.model.deciding import Bodies, stages
 from cmr_verify import InputError, Rule, Rulebook, Task
 
 _LOWEST = torch.iinfo(torch.long).min
@@ -131,12 +131,10 @@ class GuardMasks(nn.Module):
                 bodies += [(place, rule.id, rule) for rule in task.rules if not rule.never]
             spans = slice(first[0], len(order)), slice(first[1], len(bodies))
             self._stages.append(_Stage(*spans, is_class_set))
-            self.class_sets += [order[spans[0]]] * is_class_set
-        weights = torch.zeros(len(bodies), len(plan.position), dtype=torch.int8)
-        for row, (_, _, rule) in zip(weights, bodies, strict=True):
-            row[[plan.position[name] for name in rule.positive]] = 1
-            row[[plan.position[name] for name in rule.negative]] = -1
-        self.ranks, self.weights = ranks.to(device), weights.to(device)
+            if is_class_set:
+                self.class_sets.append(order[spans[0]])
+        weights = torch.tensor(Bodies.of([rule for _, _, rule in bodies], plan.position).weights.T)
+        self.ranks, self.weights = ranks.to(device), weights.to(device, torch.int8)
         self.order = torch.tensor(order, device=device)
         self.places = torch.tensor([body[:2] for body in bodies], device=device).long().view(-1, 2)
 

@@ -15,7 +15,7 @@ from cmr_model.bounds.layers import Box
 from cmr_model.bounds.neighbourhood import Neighbourhood
 from cmr_model.bounds.propagation import Bounds
 from cmr_model.bounds.tracing import Trace
-from cmr_model.learn.neural.examples import Batch
+from cmr_model.core.samples import Batch
 from cmr_model.learn.neural.outcomes import Outcomes
 from cmr_verify import InputError
 

@@ -5,19 +5,22 @@ and the learning rate are functions of the seed and the epoch, so a checkpoint n
 weights and optimiser moments for a resumed run to end exactly as an unbroken one.
 """
 
+import atexit
 import math
+import os
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor, distributed, nn
 
 from cmr_model.core.progress import Epoch, Step
+from cmr_model.core.samples import Batch
 from cmr_model.core.settings import Schedule
 from cmr_model.learn.neural.checkpoint import Checkpoint, Progress
-from cmr_model.learn.neural.examples import Batch, Examples
-from cmr_model.learn.neural.processes import join
-from cmr_model.torch_state import seeded, snapshot, to_device
+from cmr_model.learn.neural.examples import Examples
+from cmr_model.torch_state import pick_device, seeded, snapshot, to_device
 from cmr_verify import InputError
 
 _WARM_UP = 0.15  # of the steps
@@ -145,3 +148,50 @@ def _finite(loss: Tensor, what: str, epoch: int) -> float:
             "look for NaN or huge values in the inputs, or lower the learning rate",
         )
     return value
+
+
+@dataclass(frozen=True)
+class Process:
+    """This process among `count`."""
+
+    device: torch.device
+    rank: int = 0
+    count: int = 1
+
+    def parallel(self, module: nn.Module) -> nn.Module:
+        """The module, with its gradients averaged over the processes."""
+        if self.count == 1:
+            return module
+        return nn.parallel.DistributedDataParallel(module, find_unused_parameters=True)
+
+    def mean(self, value: Tensor) -> Tensor:
+        """Of every process's value."""
+        if self.count > 1:
+            distributed.all_reduce(value := value / self.count)
+        return value
+
+    def first(self, value: Tensor) -> Tensor:
+        """Process 0's value."""
+        if self.count > 1:
+            distributed.broadcast(value := value.contiguous(), 0)
+        return value
+
+
+def join(schedule: Schedule) -> Process:
+    """Pick the device, and join the other processes if there are some."""
+    device = pick_device(schedule.device)
+    if device.type == "cpu" and schedule.mixed_precision == "fp16":
+        raise InputError("fp16 needs a CUDA device", "on a CPU, use bf16")
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+        return Process(device)
+    if device.type == "cuda":
+        torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)) % torch.cuda.device_count())
+    if not distributed.is_initialized():
+        distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
+        atexit.register(_leave)
+    return Process(device, distributed.get_rank(), distributed.get_world_size())
+
+
+def _leave() -> None:
+    if distributed.is_initialized():
+        distributed.destroy_process_group()

@@ -5,14 +5,16 @@ rule the selector can pick. Leaving it out of the export alone would make a fals
 """
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from cmr_model.learn.neural.cmr import CMR
-from cmr_model.learn.neural.edits import restore_choice
 from cmr_model.learn.neural.guards import Selection
+from cmr_model.model.rulebooks import with_tasks
+from cmr_verify import Rule
 
 
 class Seen(NamedTuple):
@@ -61,7 +63,7 @@ def prune(
                 active = fewer
         slots.active[task] &= ~slots.free[task] | active.to(model.device)
         slots.never[task] |= never.to(model.device)
-    restore_choice(model)
+    _restore_nevers(model)
     tally(model, logits, fires & ~slots.never.cpu(), labels, won)
 
 
@@ -80,6 +82,24 @@ def tally(
         model.selector.reach[task] = logit[:, active].amax(1).abs().max()
     for classes in slots.guards.class_sets:  # an added rule competes with those of every class
         model.selector.reach[classes] = model.selector.reach[classes].max()
+
+
+def _restore_nevers(model: CMR) -> None:
+    """Where only a veto still needs a `never` rule, bring one back below the selector's choice."""
+    slots = model.slots
+    for at, name in enumerate(model.vocabulary.tasks):
+        plan = slots.guards.plan
+        if (
+            plan is not None
+            and plan.task(name).vetoes
+            and not (slots.active & slots.never)[at].any()
+        ):
+            slot = int(slots.never[at].nonzero()[0])
+            slots.active[at, slot] = True
+            guards = [rule for rule in plan.task(name).rules if rule.priority]
+            spare = Rule(slots.capacity + 1, never=True)  # Stands for the rules of priority 0.
+            rules = (*guards, Rule(slot + 1, never=True, priority=-1), spare)
+            slots.guards.take(with_tasks(plan, replace(plan.task(name), rules=rules)))
 
 
 def _in_a_set(model: CMR) -> set[int]:

@@ -13,12 +13,11 @@ from torch import Tensor
 
 from cmr_model.core.vocabulary import Vocabulary
 from cmr_model.learn.neural.cmr import CMR, Objective
+from cmr_model.learn.neural.compiling import decode
 from cmr_model.learn.neural.covering import Conjunction, Tally, cover, shared_literals
-from cmr_model.learn.neural.export import export
 from cmr_model.learn.neural.slots import Role
 from cmr_model.learn.search.learning import Learning
 from cmr_model.learn.search.search import MOST_RULES
-from cmr_model.model.costs import mistake_costs
 
 _MOST_RULES = 30  # a task, unless the user sets a number
 _LARGEST_BETA = 1000.0
@@ -114,7 +113,7 @@ def _listed(
         most=settings.rules,
         seed=settings.seed,
     )
-    found = list(learning.seeds(export(model)))
+    found = list(learning.seeds(decode(model).rulebook))
     seeds: list[list[Conjunction]] = [[] for _ in rows]
     leads: Leads = {}
     for place, (task, rule) in enumerate(found):
@@ -199,7 +198,7 @@ def _class_weights(model: CMR, labels: Tensor) -> Tensor:
     weights = shares.clamp(least, 1 - least) / shares
     if not model.settings.cost:
         return weights
-    costs = torch.from_numpy(mistake_costs(model.settings.cost, model.vocabulary)).float()
+    costs = torch.from_numpy(model.settings.mistake_costs(model.vocabulary)).float()
     if model.vocabulary.exclusive:  # A task's negative rows are the other classes' positive ones.
         dear = costs[1] * counts[1]
         costs[0] = (dear.sum() - dear) / (counts[1].sum() - counts[1])

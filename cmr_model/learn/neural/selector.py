@@ -18,6 +18,10 @@ from cmr_model.learn.neural.slots import Role
 from cmr_verify import InputError
 
 _MARGIN = 3.0  # the logit of an aimed rule where it fires; a `never` rule starts at 0
+NO_EMBEDDING = (
+    "the selector is to read an embedding, but the encoder gives none",
+    'select on "concepts", or let the encoder return (concept logits, embedding)',
+)
 
 
 class SelectorNetwork(nn.Module):
@@ -44,10 +48,7 @@ class SelectorNetwork(nn.Module):
         hidden = 0 if self.from_concepts is None else self.from_concepts(visible)
         if self.from_embedding is not None:
             if embedding is None:
-                raise InputError(
-                    "the selector is to read an embedding, but the encoder gives none",
-                    'select on "concepts", or let the encoder return (concept logits, embedding)',
-                )
+                raise InputError(*NO_EMBEDDING)
             hidden = hidden + self.from_embedding(embedding)
         features = torch.cat([torch.relu(torch.as_tensor(hidden)), visible], 1)
         weight = torch.cat([self.output, self.shortcut], 2).flatten(0, 1)
@@ -57,9 +58,7 @@ class SelectorNetwork(nn.Module):
     def decide(self, concepts: Tensor, embedding: Tensor | None) -> Tensor:
         """The logits of `forward`; from concepts alone, the same bits in whatever batch.
 
-        A matrix product rounds by the size of the batch and a row's place in it. Two records that
-        differ only in a hidden concept could then break a near tie differently, against a proof
-        of independence.
+        They are those of `Layer.in_order`, with which a model decides.
         """
         if self.from_concepts is None or self.from_embedding is not None:
             return self.forward(concepts, embedding)

@@ -1,7 +1,7 @@
 """The table of rule slots, which lies over whatever the rule decoder says.
 
-The likelihood, the decision and the export all read roles through it, and pruning and every
-intervention only edit it. A slot is used once: its id is its position counted from 1, so ids
+The likelihood, the decision and the export all read roles through it, and pruning and
+`compiling` edit it. A slot is used once: its id is its position counted from 1, so ids
 survive every edit, and the first of two tied slots has the lower id.
 """
 
@@ -13,7 +13,6 @@ from torch import Tensor, nn
 from torch.nn.functional import one_hot
 
 from cmr_model.learn.neural.guards import GuardMasks, Selection
-from cmr_verify import InputError
 
 FREE = -1
 """In `Slots.fixed`, a role that is still learned."""
@@ -27,18 +26,6 @@ class Role(IntEnum):
     POSITIVE = 0
     NEGATIVE = 1
     IRRELEVANT = 2
-
-    @classmethod
-    def named(cls, name: str) -> "Role":
-        """The role that a user calls so."""
-        if name.upper() not in cls.__members__:
-            raise InputError(f'"{name}" is no role', "the roles: positive, negative, irrelevant")
-        return cls[name.upper()]
-
-
-def demanded(roles: Tensor) -> Tensor:
-    """The value that each role asks of its concept: 1, 0, or NaN for either."""
-    return torch.tensor([1.0, 0.0, math.nan], device=roles.device)[roles]
 
 
 class Slots(nn.Module):

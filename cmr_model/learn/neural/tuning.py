@@ -9,12 +9,12 @@ import torch
 from torch import Tensor, nn
 
 from cmr_model.core.progress import Epoch, Step
+from cmr_model.core.samples import Batch
 from cmr_model.learn.neural.checkpoint import Checkpoint
 from cmr_model.learn.neural.cmr import CMR
-from cmr_model.learn.neural.examples import Batch, Examples
+from cmr_model.learn.neural.examples import Examples
 from cmr_model.learn.neural.guards import Selection
-from cmr_model.learn.neural.loop import in_order, train
-from cmr_model.learn.neural.processes import join
+from cmr_model.learn.neural.loop import in_order, join, train
 from cmr_model.learn.neural.pruning import Seen, tally
 from cmr_model.learn.neural.seeding import weigh
 

@@ -1,7 +1,7 @@
 """From labelled rows to the rule list of a rulebook, around the guards that it already has."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import count
@@ -14,12 +14,19 @@ from cmr_model.learn.search import lists
 from cmr_model.learn.search.conjunctions import Conjunction, satisfying
 from cmr_model.learn.search.search import MOST_RULES, Found, Limits, search
 from cmr_model.learn.search.teacher import Column
-from cmr_model.model.demands import Monotone
-from cmr_model.model.odds import Odds
-from cmr_model.model.ranking import Entry, Ranking, Unit, ranking, with_ranking
-from cmr_model.model.rulebooks import GUARD, with_tasks
+from cmr_model.model.deciding import Decider, Guarding
+from cmr_model.model.rulebooks import (
+    GUARD,
+    Entry,
+    Monotone,
+    Ranking,
+    Unit,
+    ranking,
+    with_ranking,
+    with_tasks,
+)
+from cmr_model.model.selectors import Odds
 from cmr_verify import Rule, Rulebook, Task
-from cmr_verify.toolkit import choose
 
 
 def columns_of(names: Vocabulary) -> list[Column]:
@@ -51,6 +58,7 @@ class Learning:
     banned: Bools  # [T, 2C]
     hidden: Sequence[int] = ()
     monotone: Sequence[Monotone] = ()
+    pinned: Collection[tuple[str, int]] = ()  # rules, by task and id, that stay as frozen ones do
     most: int | None = None  # rules for each target; by default they share `MOST_RULES`
     growing: bool = True
     seed: int = 1
@@ -62,10 +70,8 @@ class Learning:
         left = MOST_RULES
         for at, unit in enumerate(units := rulebook.units):
             most = max(left // (len(units) - at), 2) if self.most is None else self.most
-            present, ids = (
-                ranking(unit),
-                {task.name: count(last_ids[task.name] + 1) for task in unit},
-            )
+            present = ranking(unit)
+            ids = {task.name: count(last_ids[task.name] + 1) for task in unit}
             rules, default = self._searched(rulebook, unit, most, partial(self._report, at, units))
             known = {self._searchable(entry, rulebook, unit): entry for entry in present.listed}
             listed = []
@@ -111,7 +117,10 @@ class Learning:
         """A unit's list, and a class set's default. A lone task has the classes no and yes."""
         present, tasks = ranking(unit), [self.names.task(task.name) for task in unit]
         start = [self._searchable(entry, rulebook, unit) for entry in present.listed]
-        frozen = (entry.rule.metadata.get("frozen") for entry in present.listed)
+        frozen = (
+            rule.metadata.get("frozen") or (task, rule.id) in self.pinned
+            for task, rule in present.listed
+        )
         alone, counts = len(unit) == 1, self._counts(unit)
         outcomes = {task.name: k for k, task in enumerate(unit, alone)}
         rising, falling = (
@@ -126,7 +135,7 @@ class Learning:
             most,
             0 if alone else None,
             self.hidden,
-            self.banned[tasks * (1 + alone)],
+            self.banned[[tasks[0], tasks[0]] if alone else tasks],
             rising,
             falling,
             partial(_allowed, rulebook, unit),
@@ -223,22 +232,12 @@ def _frozen(task: Task) -> Task:
 
 def _allowed(rulebook: Rulebook, unit: Unit, concepts: Bools) -> Bools:
     """`[N, K]`: the classes that vetoes and musts leave to the list."""
-    musts, rows = ranking(unit).musts, concepts
-    if any(not task.concepts.isdisjoint(rulebook.task_by_name) for task in unit):
-        rows = np.hstack([concepts, choose(rulebook, concepts).tasks])
-
-    def true(rule: Rule) -> Bools:
-        return satisfying(rows, conjunction(rule, rulebook, rows.shape[1]))
-
-    outcomes = {task.name: k for k, task in enumerate(unit, len(unit) == 1)}
-    allowed = np.ones((len(rows), max(len(unit), 2)), bool)
-    for task in unit:
-        for veto in task.vetoes:
-            allowed[true(veto), outcomes[task.name]] = False
-    for name, rule in musts:
-        forced = true(rule) & allowed[:, outcomes[name]]
-        allowed[forced] = np.arange(allowed.shape[1]) == outcomes[name]
-    return allowed
+    guarding = Guarding(rulebook, ranking(unit).musts)
+    names_tasks = any(not task.concepts.isdisjoint(rulebook.task_by_name) for task in unit)
+    tasks = Decider(rulebook)(concepts).tasks if names_tasks else None
+    columns = [rulebook.position[task.name] - len(rulebook.concepts) for task in unit]
+    allowed, forced = (each[:, columns] for each in guarding(concepts, tasks))
+    return np.hstack([~forced, allowed]) if len(unit) == 1 else allowed
 
 
 def _with_default(rulebook: Rulebook, resorts: list[Entry], default: Entry) -> list[Entry]:

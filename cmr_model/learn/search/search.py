@@ -17,7 +17,7 @@ from cmr_model.learn.search.conjunctions import Conjunction, Conjunctions
 from cmr_model.learn.search.lists import ListSearch, Market, Rule, RuleList
 from cmr_model.learn.search.logistic import fit_logistic
 from cmr_model.learn.search.teacher import Column, Lesson, teach
-from cmr_model.model.odds import Odds
+from cmr_model.model.selectors import Odds
 
 _CONCEPT_RIDGE = 0.5
 _RULE_RIDGE = 0.05

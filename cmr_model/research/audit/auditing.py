@@ -10,7 +10,7 @@ from typing import Any, cast
 
 import torch
 
-from cmr_model.core.extra import require_audit_extra
+from cmr_model.core.errors import require_audit_extra
 from cmr_model.core.samples import Samples
 from cmr_model.learn.neural.examples import Examples
 from cmr_model.reasoner import Reasoner
@@ -39,7 +39,7 @@ def measure_stability(
     """
     chosen = AuditSettings(**settings)
     if isinstance(model, RuleListModel):
-        model, inputs = model._network(), model._rows(inputs, labelled=False)[0]
+        model, inputs = model.as_network(), model.rows_to_decide(inputs)
     if isinstance(inputs, Samples):
         inputs = Examples.of(inputs)
     if chosen.black_box:
@@ -47,8 +47,8 @@ def measure_stability(
     if not isinstance(inputs, Examples):
         inputs = Examples.unlabelled(inputs, model.vocabulary)
     subject = SUBJECTS[model.kind](model, inputs)
-    for row in inputs.rows[~subject.inputs.flatten(1).isfinite().all(1).cpu()][:1].tolist():
-        raise InputError(f"row {row} holds NaN or an infinite number")
+    if odd := inputs.rows[~subject.inputs.flatten(1).isfinite().all(1).cpu()].tolist():
+        raise InputError(f"row {odd[0]} holds NaN or an infinite number")
     methods = methods_for(subject, chosen.methods, chosen.seed)
     with seeded(chosen.seed):
         sample = sorted(torch.randperm(len(inputs))[: chosen.samples].tolist())

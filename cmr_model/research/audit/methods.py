@@ -7,7 +7,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from cmr_model.core.extra import require_audit_extra
+from cmr_model.core.errors import require_audit_extra
 from cmr_model.research.audit.subjects import CmrSubject, SennSubject, Subject
 from cmr_verify import InputError
 

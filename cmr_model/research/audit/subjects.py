@@ -11,7 +11,6 @@ from torch import Tensor, nn
 from cmr_model.core.vocabulary import Vocabulary
 from cmr_model.data.features import feature_names
 from cmr_model.encoders.mlp import MLP
-from cmr_model.learn.neural.checks import require_inputs
 from cmr_model.learn.neural.cmr import Outputs
 from cmr_model.learn.neural.examples import Examples
 from cmr_model.learn.neural.guards import Selection
@@ -87,11 +86,11 @@ class SennSubject(Subject):
     title, own_methods = "a SENN", SENN_METHODS
 
     def __init__(self, model: SelfExplainer, examples: Examples) -> None:
-        model._require_trained()
+        model.require_trained()
         senn = deepcopy(model.module).double().eval().requires_grad_(False)
         scaler = senn.scaler
         unit = "standard deviations" if senn.settings.scaling == "standard" else "ranges"
-        raw = scaler.arranged(model._inputs(examples))
+        raw = scaler.arranged(model.inputs_of(examples))
         super().__init__(raw, scaler.center, scaler.scale, unit, model.vocabulary)
         self.senn, self.concepts = senn, list(model.concepts)
         if senn.decoder is None:
@@ -113,9 +112,9 @@ class CmrSubject(Subject):
     attributions = tuple(name for name in CAPTUM_METHODS if name != "lrp")
 
     def __init__(self, model: Reasoner, examples: Examples) -> None:
-        model._require_trained()
+        model.require_trained()
         cmr, raw = deepcopy(model.module).eval().requires_grad_(False), examples.inputs
-        require_inputs(cmr, examples, model._input_shape)
+        model.labelled(examples)
         if not isinstance(raw, Tensor):
             raise InputError("an audit takes its inputs as one array, not as a Dataset")
         center, scale = torch.tensor([0.0, 1.0], device=cmr.device)

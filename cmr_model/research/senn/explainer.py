@@ -13,16 +13,15 @@ from torch import Tensor
 from cmr_model.core.evaluation import Scores, score
 from cmr_model.core.problem import Problem
 from cmr_model.core.progress import Step
-from cmr_model.core.samples import Samples
-from cmr_model.core.vocabulary import Targets, Vocabulary, names_of
-from cmr_model.data.choices import Choices
-from cmr_model.data.features import feature_names, load_problem
-from cmr_model.data.table import Layout
+from cmr_model.core.samples import Batch, Samples
+from cmr_model.core.vocabulary import Targets, names_of
+from cmr_model.data.features import feature_names
 from cmr_model.learn.neural import loop
-from cmr_model.learn.neural.examples import Batch, Examples, as_tensor
-from cmr_model.learn.neural.learner import Learner
+from cmr_model.learn.neural.checkpoint import checkpoint_in
+from cmr_model.learn.neural.examples import Examples, as_tensor
 from cmr_model.model import runs
-from cmr_model.model.base import Data, with_left_out
+from cmr_model.model.base import Model
+from cmr_model.model.reader import Data, Reader
 from cmr_model.research.senn import recipes
 from cmr_model.research.senn.explanations import PROTOTYPES, Explanations, Prototypes
 from cmr_model.research.senn.model import SENN, Outputs
@@ -32,17 +31,20 @@ from cmr_verify import InputError
 from cmr_verify.toolkit import PathLike
 
 
-class SelfExplainer(Learner):
+class SelfExplainer(Model):
     """A self-explaining neural network, with all that is needed to deploy it.
 
-    `shape` is that of one input: a row, whose numbers `features` may name, or an image. With
-    `exclusive` the tasks are the classes of one label. Keywords are fields of `SennSettings`.
+    Args:
+        shape: That of one input: a row of numbers, or an image.
+        tasks: The names of the outputs.
+        exclusive: Whether the tasks are the classes of one label.
+        features: The names of a row's numbers.
+        **settings: Fields of `SennSettings`.
     """
 
     kind = "senn"
     module: SENN
-    _held_out_shares = (recipes.TEST, recipes.VALIDATION)
-    _recipe = staticmethod(recipes.prepare)
+    held_out_shares = (recipes.TEST, recipes.VALIDATION)
 
     def __init__(
         self,
@@ -53,22 +55,15 @@ class SelfExplainer(Learner):
         features: Sequence[str] | None = None,
         **settings: Any,
     ) -> None:
-        super().__init__()
+        super().__init__(Reader(Targets((), tasks, exclusive=exclusive)))
         chosen = SennSettings.of(settings)
         features = None if features is None else names_of(features)
         if features is not None and [len(features)] != list(shape):
             raise InputError(f"{len(features)} features cannot name inputs of shape {list(shape)}")
-        self._targets = Targets((), tasks, exclusive=exclusive)
         self._features = None if features is None else list(features)
         self.prototypes: Prototypes | None = None
         with seeded(chosen.seed):
-            self.module = SENN(shape, len(self._targets.tasks), exclusive, chosen)
-
-    @staticmethod
-    def _problem(
-        data: Data, choices: Choices, layout: Layout, schema: PathLike | None, _: Any, /
-    ) -> Problem[Samples]:
-        return load_problem(data, choices, layout, schema)
+            self.module = SENN(shape, len(self.vocabulary.tasks), exclusive, chosen)
 
     @classmethod
     def for_problem(cls, problem: Problem[Any], **settings: Any) -> Self:
@@ -80,18 +75,20 @@ class SelfExplainer(Learner):
             features=feature_names(problem.preprocessing),
             **{**problem.settings, **settings},
         )
-        model.preprocessing = problem.preprocessing
+        model.reader = Reader(model.vocabulary, problem.preprocessing)
         return model
-
-    @property
-    def vocabulary(self) -> Vocabulary:
-        """The names of the tasks."""
-        return self._targets
 
     @property
     def settings(self) -> SennSettings:
         """How it is built and trained."""
         return self.module.settings
+
+    @property
+    def device(self) -> str:
+        return str(self.module.device)
+
+    def read(self, path: Data, **layout: Any) -> Examples:
+        return Examples.of(super().read(path, **layout))
 
     @property
     def concepts(self) -> tuple[str, ...]:
@@ -113,11 +110,11 @@ class SelfExplainer(Learner):
         checkpoint_dir: PathLike | None = None,
         on_step: Callable[[Step], None] | None = None,
     ) -> Self:
-        """Train, or go on training. With `checkpoint_dir`, an interrupted call can be repeated."""
-        train, validation = (self._rows(part, labelled=True)[0] for part in (train, validation))
+        """Train, or go on training. The arguments are those of `Reasoner.fit`."""
+        train, validation = (_examples(self.rows_to_train_on(part)) for part in (train, validation))
         for part in filter(None, (train, validation)):
             self._require_labels(part)
-        inputs = self._inputs(train)
+        inputs = self.inputs_of(train)
         if train.tasks.isnan().all():
             raise InputError("there are no task labels to train on")
         model = deepcopy(self.module)  # a failure leaves the model as it was
@@ -129,7 +126,9 @@ class SelfExplainer(Learner):
                 return model.loss(batch)
 
         parts = (train, validation)
-        with self._checkpoint(checkpoint_dir, model.settings, parts) as checkpoint:
+        with checkpoint_in(
+            checkpoint_dir, model.settings, self.vocabulary, self.history, parts
+        ) as checkpoint:
             self.history += loop.train(
                 model,
                 *parts,
@@ -147,28 +146,27 @@ class SelfExplainer(Learner):
 
     def predict(self, inputs: Any) -> Explanations:
         """Decide on a table, an array or `Examples`, with the relevances behind each decision."""
-        self._require_trained()
-        inputs, _ = self._rows(inputs, labelled=False)
+        self.require_trained()
+        inputs = _examples(self.rows_to_decide(inputs))
         if not isinstance(inputs, Examples):
             inputs = Examples.unlabelled(inputs, self.vocabulary)
         logits, relevances, concepts = self._outputs(inputs)
-        for row in inputs.rows[~logits.isfinite().all(1)][:1].tolist():
-            raise InputError(f"row {row} gives NaN or infinite logits", "look for huge inputs")
+        if odd := inputs.rows[~logits.isfinite().all(1)].tolist():
+            raise InputError(f"row {odd[0]} gives NaN or infinite logits", "look for huge inputs")
         arrays = (inputs.rows, concepts, relevances, self.module.probabilities(logits))
         return Explanations(self.vocabulary, self.concepts, *(array.numpy() for array in arrays))
 
     def evaluate(self, examples: Examples | Data) -> Scores:
         """Score the decisions on a labelled table, or on examples."""
-        examples, left_out = self._rows(examples, labelled=True)
+        rows, left_out = self.rows_to_score(examples)
+        examples = _examples(rows)
         self._require_labels(examples)
         said = self.predict(examples)
-        return with_left_out(
-            score(self.vocabulary.tasks, said.tasks, said.scores, examples), left_out
-        )
+        return score(self.vocabulary.tasks, said.tasks, said.scores, examples).leaving_out(left_out)
 
     def save(self, folder: PathLike, *, overwrite: bool = False) -> None:
         """Write the weights and the manifest, and for images the prototypes."""
-        self._require_trained()
+        self.require_trained()
         state, files = snapshot(self.module), {}
         if self.prototypes:
             for name, tensor in self.prototypes._asdict().items():
@@ -183,8 +181,8 @@ class SelfExplainer(Learner):
 
     @classmethod
     def load(cls, folder: PathLike, device: str = "cpu") -> Self:
-        """Load a run."""
-        with cls._opened(folder) as (manifest, weights):
+        """Load the run in a `folder` onto a `device`: "cpu", "cuda" or "auto"."""
+        with runs.opened(Path(folder), cls.kind) as (manifest, weights):
             state = load(weights)
             model = cls(
                 manifest["input_shape"],
@@ -201,24 +199,19 @@ class SelfExplainer(Learner):
         model.module.to(pick_device(device)).eval()
         return model
 
-    @classmethod
-    def _load(cls, folder: PathLike, encoder: Any, device: str) -> Self:
-        if encoder is not None:
-            raise InputError(f"{folder} holds a SENN, which takes no encoder of the user's own")
-        return cls.load(folder, device)
-
-    def _facts(self, folder: Path) -> dict[str, str]:
+    def facts(self, folder: Path) -> dict[str, str]:
         pictures = {"prototypes": str(folder / runs.PROTOTYPES)} if self.prototypes else {}
         return {"penalty": f"{self.settings.penalty:g}", **pictures}
 
     @torch.no_grad()
     def _outputs(self, examples: Examples) -> Outputs:
         model = self.module.eval()
-        batches = self._inputs(examples).split(2 * model.settings.batch_size)
+        batches = self.inputs_of(examples).split(2 * model.settings.batch_size)
         parts = [model(model.scaler(batch.to(model.device))) for batch in batches]
         return Outputs(*(torch.cat(column).cpu() for column in zip(*parts, strict=True)))
 
-    def _inputs(self, examples: Examples) -> Tensor:
+    def inputs_of(self, examples: Examples) -> Tensor:
+        """The examples' inputs, if they are one array of the right shape."""
         inputs, shape = examples.inputs, list(self.module.scaler.given)
         if not isinstance(inputs, Tensor):
             raise InputError("a SENN takes its inputs as one array, not as a Dataset")
@@ -229,10 +222,14 @@ class SelfExplainer(Learner):
         return inputs if inputs.dtype == torch.uint8 else inputs.float()
 
     def _require_labels(self, examples: Examples) -> None:
-        self._inputs(examples)
+        self.inputs_of(examples)
         found, named = examples.tasks.shape[1], len(self.vocabulary.tasks)
         if found != named:
             raise InputError(f"the examples have {found} tasks, but the model has {named}")
-        if self.vocabulary.exclusive:
-            for row in examples.rows[examples.tasks.nansum(1) > 1][:1].tolist():
-                raise InputError(f"row {row} has several classes, and the tasks are exclusive")
+        several = examples.rows[examples.tasks.nansum(1) > 1].tolist()
+        if self.vocabulary.exclusive and several:
+            raise InputError(f"row {several[0]} has several classes, and the tasks are exclusive")
+
+
+def _examples(rows: Any) -> Any:
+    return Examples.of(rows) if isinstance(rows, Samples) else rows

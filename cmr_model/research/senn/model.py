@@ -15,7 +15,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, mse_loss
 
-from cmr_model.learn.neural.examples import Batch
+from cmr_model.core.samples import Batch
 from cmr_model.research.senn.inputs import Scaler, augmented
 from cmr_model.research.senn.networks import Centred, Sum, image_networks, table_networks
 from cmr_model.research.senn.settings import SennSettings

@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 import pytest
 
 from cmr_model.cli import cli
-from cmr_model.core import extra
+from cmr_model.core import errors
 from cmr_verify.cli.running import status_of
 from tests.model.senn.helpers import write_table
 
@@ -59,7 +59,7 @@ def test_bad_options_are_named(run, command, options, message):
 
 def test_only_what_needs_the_extra_asks_for_it(run, command, monkeypatch, tmp_path):
     absent = ("captum", "bayes_opt", "matplotlib")
-    monkeypatch.setattr(extra, "find_spec", lambda name: None if name in absent else name)
+    monkeypatch.setattr(errors, "find_spec", lambda name: None if name in absent else name)
     command("audit", *run, *QUICK)
     for options in (["--method", "shap"], ["--black-box"], ["--picture", tmp_path / "a.png"]):
         assert 'pip install ".[audit]"' in command("audit", *run, *options, status=2).err

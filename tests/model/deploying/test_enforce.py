@@ -82,10 +82,10 @@ def test_a_model_that_passes_is_left_alone(fruit_run, prop):
 @pytest.mark.parametrize("fitted", [True, False])
 def test_a_failure_says_why_and_changes_nothing(fruit_run, prop, text, limit, message, fitted):
     model = load(fruit_run) if fitted else Reasoner(FRUIT, **QUICK)
-    before, epochs = model._rules, len(model.history)
+    before, epochs = model.state.rulebook, len(model.history)
     with pytest.raises(RequirementError, match=message):
         model.enforce(prop(text), fruit(), max_accuracy_loss=limit)
-    assert model._rules == before and len(model.history) == epochs
+    assert model.state.rulebook == before and len(model.history) == epochs
 
 
 def test_a_task_that_is_left_constant_is_named(fruit_run, prop):

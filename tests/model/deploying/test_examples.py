@@ -10,10 +10,10 @@ import torch
 
 from benchmarks.deploy.noisy import write_noisy_mushrooms
 from cmr_model import Reasoner, RequirementError, Vocabulary, load
+from cmr_model.api.rows import read_held_out, read_splits
 from cmr_model.cli import cli
-from cmr_model.learn.neural import enforcing
 from cmr_model.learn.neural.examples import Examples
-from cmr_model.model.sources import read_parts, read_splits
+from cmr_model.model import enforcing
 from cmr_verify import Rulebook, check
 from cmr_verify.cli.running import status_of
 from cmr_verify.selector.network import Network
@@ -96,8 +96,8 @@ def test_compas_depends_on_race_unless_it_is_hidden(compas, tmp_path):
 
     train(table, *HIGH_RISK, "--hide", "race", out=tmp_path / "blind")
     blind = load(tmp_path / "blind", require=race)
-    test = read_parts(blind, table, {})[1]
-    seeing = free.evaluate(read_parts(free, table, {})[1]).accuracy
+    test = read_held_out(blind, table, {})[1]
+    seeing = free.evaluate(read_held_out(free, table, {})[1]).accuracy
     assert len(test) == 1234 and blind.predict(test).proved.all()
     assert blind.evaluate(test).accuracy > max(0.7, seeing - 0.03)
 
@@ -125,8 +125,8 @@ def test_training_on_wins_back_some_of_what_a_repair_costs(compas, prop, tmp_pat
         '    "sex=Female" & !"priors_count>=4" -> !fires("high_risk=1", r)'
     )
     costs = []
-    for rounds in (1, enforcing._ROUNDS):
-        with patch.object(enforcing, "_ROUNDS", rounds):
+    for rounds in (0, enforcing._MOST_RETRAININGS):
+        with patch.object(enforcing, "_MOST_RETRAININGS", rounds):
             model = load(tmp_path / "free")
             costs.append(model.enforce(path, examples, validation).accuracy_loss)
         assert check(model.rulebook, path).ok

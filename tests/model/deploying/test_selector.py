@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from itertools import product
 
 import pytest
@@ -9,7 +10,7 @@ import safetensors.numpy
 import torch
 
 from cmr_model import CMR, Reasoner, Settings, Vocabulary, load
-from cmr_model.learn.neural.export import export, export_selector
+from cmr_model.learn.neural.compiling import decode, decode_selector
 from cmr_verify import InputError, Rulebook, check
 from cmr_verify.files import sha256
 from cmr_verify.selector.network import HASH_KEY, SELECTOR_FILE, Network, selector_bytes
@@ -36,8 +37,9 @@ def random_model(seed, spread, scale=1.0, hide=()):
 @pytest.mark.parametrize("spread", [1.0, 1e-4, 1e-7, 0.0])
 def test_torch_selects_a_rule_that_the_verifier_allows_for(spread, scale):
     model = random_model(seed=round(scale) % 7, spread=spread, scale=scale, hide="c4")
-    data = export_selector(model)
-    network = Network(data, export(model, {HASH_KEY: sha256(data)}))
+    decoded = decode(model).rulebook
+    data = decode_selector(model, decoded).file()
+    network = Network(data, replace(decoded, metadata={HASH_KEY: sha256(data)}))
     ids = model(EVERY_INPUT).slots + 1
     single = 0
     for row, selected in zip(EVERY_INPUT[:, model.selector.columns], ids.tolist(), strict=True):

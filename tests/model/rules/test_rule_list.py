@@ -14,6 +14,7 @@ from cmr_model import Reasoner, RequirementError, RuleListModel, load, measure_s
 from cmr_model.api import apply, edit
 from cmr_model.cli import cli
 from cmr_model.core.errors import Note
+from cmr_model.model.parts import Parts
 from cmr_verify import InputError, Rule, Rulebook, check
 from cmr_verify.cli import cli as verify
 from cmr_verify.cli.running import status_of
@@ -142,7 +143,7 @@ def test_concepts_can_be_set_and_impossible_ones_are_refused(loans):
     model = train(loans, "loan", positive="yes")
     said = model.predict(loans, {"job=paid": True, "income>=37": True})
     assert said.tasks.all() and all(model.rulebook.admits(d.concepts) for d in said.decisions())
-    network = model._network().predict(loans, {"job=paid": True, "income>=37": True})
+    network = model.as_network().predict(loans, {"job=paid": True, "income>=37": True})
     assert np.array_equal(said.concepts, network.concepts)
     with pytest.raises(InputError, match="break the at_most_one group"):
         model.predict(loans, {"job=paid": True, "job=none": True})
@@ -248,13 +249,15 @@ def test_a_guard_on_a_hidden_column_is_never_silent(loans, spec, options):
 def test_an_edit_by_another_thread_cannot_come_between_proof_and_decision(loans, spec, monkeypatch):
     model = train(loans, "loan", enforce=(path := spec(f'defaulted -> !"{YES}"')))
     model.require(spec(path.read_text() + f'\n"{YES}" & !owns -> job == paid'))
-    decide = model._decide
+    decide, proved = Parts.decide, model.predict(loans)
 
     def overtaken(*arguments):
         model.add_rule(f'"{YES}" <- "job=none"')
         return decide(*arguments)
 
-    monkeypatch.setattr(model, "_decide", overtaken)
+    with monkeypatch.context() as patch:
+        patch.setattr(Parts, "decide", overtaken)
+        assert (model.predict(loans).tasks == proved.tasks).all()
     with pytest.raises(RequirementError):
         model.predict(loans)
 

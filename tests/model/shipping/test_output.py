@@ -7,7 +7,7 @@ import json
 import pytest
 
 from cmr_model import compare, load, train
-from cmr_model.model import streaming
+from cmr_model.api import rows as chunking
 from cmr_verify import InputError, conform
 from tests.model.shipping.conftest import applicants
 
@@ -34,14 +34,14 @@ def test_parts_of_any_size_give_the_same_output(
     options = ["--format", form, "--id", "sex", "--trace", tmp_path / "trace.csv"]
     whole = predict(frame.to_csv(index=False), *options, status=2)
     trace = (tmp_path / "trace.csv").read_text()
-    monkeypatch.setattr(streaming, "CELLS", cells)
+    monkeypatch.setattr(chunking, "CELLS", cells)
     assert predict(frame.to_csv(index=False), *options, status=2) == whole
     assert (tmp_path / "trace.csv").read_text() == trace
     assert conform(lender / "run/rulebook.json", tmp_path / "trace.csv").ok
 
 
 def test_a_later_part_that_casts_doubt_on_a_number_stops_the_command(predict, monkeypatch):
-    monkeypatch.setattr(streaming, "CELLS", 6)
+    monkeypatch.setattr(chunking, "CELLS", 6)
     output = predict(HEADER + '30,1.500,paid,0,f,a\n30,"1,5",paid,0,f,b\n', status=2)
     assert '"1.500" may be 1.5 or 1500' in output.err
 

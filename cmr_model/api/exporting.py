@@ -4,15 +4,15 @@ from pathlib import Path
 from typing import Any
 
 from cmr_model.api.keywords import layout_of
-from cmr_model.api.kinds import rule_model
-from cmr_model.core.extra import require_onnx_extra
-from cmr_model.data.table import rows_in_words
+from cmr_model.api.kinds import require_proof, rule_model
+from cmr_model.api.rows import Options, chosen_rows
+from cmr_model.core.errors import require_onnx_extra
+from cmr_model.data.table import Layout, rows_in_words
 from cmr_model.exports.shipment import Shipment
-from cmr_model.model import sources
-from cmr_model.model.base import Data
-from cmr_model.model.proofs import Paths
-from cmr_model.model.replacing import require_replaceable
+from cmr_model.model.reader import Data
 from cmr_model.model.rule_model import RuleModel
+from cmr_model.model.runs import require_replaceable
+from cmr_model.model.specification import Paths
 from cmr_verify import InputError
 from cmr_verify.toolkit import PathLike, sha256, some_of, write_atomically
 
@@ -29,17 +29,25 @@ def export(
     encoder: Any = None,
     **layout: Any,
 ) -> Shipment:
-    """Write one ONNX file, as `cmr-model export` does, unless it fails its own check."""
+    """Write one ONNX file, as `cmr-model export` does, unless it fails its own check.
+
+    Args:
+        run: A model with rules, or its folder.
+        output: The file to write.
+        require, selector, timeout, encoder: As for `load`.
+        data: Rows on which to compare the file with the model. Your own encoder needs some.
+        held_out: Take only the training file's test rows.
+        **layout: How a file was saved, as for `train`.
+    """
     require_onnx_extra()
     from cmr_model.exports import writing
 
     path, layout = Path(output), layout_of(layout)
     require_replaceable(path, "cmr-verify", "--output", "export", within=4)
     model = _proved(run, encoder, require, selector, timeout)
-    rows = None if data is None else sources.chosen(model, data, layout, held_out)[0]
-    networks = model._networks(rows)
-    found = writing.whole(model, networks)
-    shipment = _compared(path, found, model, networks, data, layout, held_out)
+    rows = None if data is None else chosen_rows(model, data, layout, held_out)[0]
+    found = writing.whole(model, rows)
+    shipment = _compared(path, found, model, data, layout, held_out)
     if shipment.ok:
         write_atomically(path, found.SerializeToString())
     return shipment
@@ -57,13 +65,13 @@ def check_export(
     encoder: Any = None,
     **layout: Any,
 ) -> Shipment:
-    """Compare a file with a run, as `cmr-model export --check` does."""
+    """Compare a `file` with a run, as `cmr-model export --check` does. See `export`."""
     require_onnx_extra()
     from cmr_model.exports import checking
 
     model, found = _proved(run, encoder, require, selector, timeout), checking.read(file)
-    networks, digest = model._networks(None), sha256(Path(file).read_bytes())
-    return _compared(Path(file), found, model, networks, data, layout_of(layout), held_out, digest)
+    digest = sha256(Path(file).read_bytes())
+    return _compared(Path(file), found, model, data, layout_of(layout), held_out, digest)
 
 
 def _proved(
@@ -71,11 +79,8 @@ def _proved(
 ) -> RuleModel:
     """A model that is given keeps the requirement, as after its own `require`."""
     model = rule_model(run, encoder)
-    model._require_trained()
-    if require is not None:
-        model.require(require, selector=selector, timeout=timeout)
-    elif selector != "free" or timeout is not None:
-        raise InputError("selector and timeout go with require, which names what to prove")
+    model.require_trained()
+    require_proof(model, require, selector, timeout)
     return model
 
 
@@ -83,20 +88,21 @@ def _compared(
     path: Path,
     found: Any,
     model: RuleModel,
-    networks: Any,
     data: Data,
-    layout: sources.Options,
+    layout: Options,
     held_out: bool,
     digest: str = "",
 ) -> Shipment:
-    from cmr_model.exports import checking, replaying, writing
+    from cmr_model.exports import checking, writing
     from cmr_model.exports.graph import in_words
 
     if data is None and (held_out or layout):
         raise InputError("--held-out and the options for a table go with --data")
-    faults, rows = list(checking.faults(found, model, networks)), None
+    faults, rows = list(checking.faults(found, model)), None
     if data is not None and not faults:
-        rows = replaying.replay(found, model, networks, data, layout, held_out)
+        rows = checking.replay(
+            found, model, chosen_rows(model, data, layout, held_out)[0], data, Layout(**layout)
+        )
         if rows.refusal:
             faults.append(f"it refuses rows that the model decides: {rows.refusal}")
         if rows.different:
@@ -113,8 +119,8 @@ def _compared(
         faults=tuple(faults),
         proof=proof,
         unconfirmed=claim not in (None, proof and writing.proof_label(proof)),
-        has_encoder=not model._concepts_given,
-        has_selector=networks is not None,
+        has_encoder=model.parts.perceiver.predicts,
+        has_selector=not model.state.is_list,
         rows=rows and rows.rows,
         near_ties=rows.near_ties if rows else (),
     )

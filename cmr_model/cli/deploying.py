@@ -1,10 +1,11 @@
-"""`cmr-model export`."""
+"""`cmr-model export` and `cmr-model compare`."""
 
+import json
 from pathlib import Path
 
 import click
 
-from cmr_model.cli import options, own_encoder
+from cmr_model.cli import options
 from cmr_model.cli.options import PATH, Options
 from cmr_model.cli.reporting import say
 from cmr_verify import InputError
@@ -18,7 +19,7 @@ from cmr_verify import InputError
 @click.option("--data", type=PATH, help="Compare decisions on this file, or recipe's folder.")
 @click.option("--held-out", is_flag=True, help="Only the training file's test rows.")
 @options.layout
-@own_encoder.option
+@options.own_encoder
 def export(
     run: Path,
     output: Path | None,
@@ -34,10 +35,38 @@ def export(
 
     if (output is None) == (check is None):
         raise InputError("give either --output FILE to write, or --check FILE to compare")
-    given = {"data": data, "held_out": held_out, "encoder": own_encoder.build(encoder_from)}
+    given = {"data": data, "held_out": held_out, "encoder": options.build_own_encoder(encoder_from)}
     work = api.export if output else api.check_export
     shipment = work(run, output or check or "", **given, **requirement, **layout)
     say(*shipment.lines())
     if output and not shipment.ok:
         say(f"{output} is not written", err=True)
     return 0 if shipment.ok else 1
+
+
+@click.command()
+@click.argument("old", type=PATH)
+@click.argument("new", type=PATH)
+@click.argument("data", type=PATH)
+@options.by
+@click.option("--held-out", is_flag=True, help="Only the rows that both trainings held out.")
+@options.output_format
+@options.layout
+@options.own_encoder
+def compare(
+    old: Path,
+    new: Path,
+    data: Path,
+    by: str | None,
+    held_out: bool,
+    output_format: str,
+    layout: Options,
+    encoder_from: str | None,
+) -> int:
+    """Show which decisions on DATA change from the run in OLD to that in NEW, and why."""
+    from cmr_model.api import comparing, kinds
+
+    models = (kinds.rule_model(run, options.build_own_encoder(encoder_from)) for run in (old, new))
+    found = comparing.compare(next(models), next(models), data, by=by, held_out=held_out, **layout)
+    say(*found.lines() if output_format == "text" else [json.dumps(found.to_json(), indent=2)])
+    return 0

@@ -3,7 +3,7 @@
 import csv
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, replace
 from io import StringIO
 from itertools import repeat
@@ -11,29 +11,31 @@ from typing import Any
 
 import numpy as np
 
-from cmr_model.cli import senn
-from cmr_model.cli.deciding import has_rules
+from cmr_model.api.rows import Chunk
 from cmr_model.cli.reporting import say
 from cmr_model.core.predictions import Predictions
-from cmr_model.model.reasons import Explainer, to_explain
-from cmr_model.model.streaming import Part
+from cmr_model.model.reasons import Reason, to_explain
+from cmr_model.model.rule_model import RuleModel
 from cmr_verify import Rulebook
 from cmr_verify.cli.toolkit import facts_text, report_document
-from cmr_verify.toolkit import Decision, acting_lines, missing_name
+from cmr_verify.toolkit import Decision, acting_lines, missing_name, some_of
 
+_SHOWN = 8  # concepts of a SENN's decision, in text
 CSV_FORMAT = "cmr-predictions-v1"
 _FORMULA = re.compile(r"(?!-[0-9]+(\.[0-9]+)?\Z)[-=+@\uff0d\uff1d\uff0b\uff20]")
+
+Explain = Callable[[Predictions], list[tuple[Reason, ...]]]
 
 
 class Writer:
     """The concepts of columns that no decision rests on are left out."""
 
-    def __init__(self, model: Any, id_column: str | None, explain: Explainer | None) -> None:
+    def __init__(self, model: Any, id_column: str | None, explain: Explain | None) -> None:
         self.model, self.id_column, self.explain = model, id_column, explain
-        self.has_rules, self.names = has_rules(model), model.vocabulary
+        self.has_rules, self.names = isinstance(model, RuleModel), model.vocabulary
         self.started = False
 
-    def write(self, part: Part, said: Any) -> None:
+    def write(self, part: Chunk, said: Any) -> None:
         """`said` is None if no row of the part could be decided."""
         raise NotImplementedError
 
@@ -41,13 +43,13 @@ class Writer:
         """After the last part."""
 
     def _shown(self, said: Predictions) -> Predictions:
-        needed = self.model._needed()
+        needed = self.model.needed_concepts()
         kept = [needed is None or name in needed for name in self.names.concepts]
         return replace(said, concepts=said.concepts & kept)
 
 
 class Text(Writer):
-    def write(self, part: Part, said: Any) -> None:
+    def write(self, part: Chunk, said: Any) -> None:
         if said is None:
             return
         titles = [
@@ -58,11 +60,15 @@ class Text(Writer):
         if self.has_rules:
             say(*self._lines(said, titles))
         else:
-            say(*senn.in_words(self.model, said, titles, not self.started))
+            say(*_senn_lines(self.model, said, titles, not self.started))
         self.started = True
 
     def _lines(self, said: Predictions, titles: Sequence[str]) -> Iterator[str]:
-        rulebook, exclusive, needed = self.model._rules, self.names.exclusive, self.model._needed()
+        rulebook, exclusive, needed = (
+            self.model.state.rulebook,
+            self.names.exclusive,
+            self.model.needed_concepts(),
+        )
         reasons, failed = self.explain and self.explain(said), said.failed_assumptions
         for at, decision in enumerate(self._shown(said).decisions()):
             yield f"{titles[at]}: {_verdict(decision, exclusive)}"
@@ -91,13 +97,14 @@ def _verdict(decision: Decision, exclusive: bool) -> str:
     return f"no decision: {'several classes are' if true else 'no class is'} true"
 
 
-def _facts(decision: Decision, rulebook: Rulebook, needed: set[str] | None) -> Iterator[str]:
+def _facts(decision: Decision, rulebook: Rulebook, needed: frozenset[str] | None) -> Iterator[str]:
     """The true concepts, with the thresholds of one quantity as a range."""
     true = decision.concepts
     for concept in rulebook.concepts:
         group = rulebook.group_of.get(concept)
         if group is None or group.kind != "ordered" or concept == group.missing:
-            yield from [concept] * (concept in true)
+            if concept in true:
+                yield concept
         elif concept == group.concepts[0] and (needed is None or concept in needed):
             absent = (group.missing or missing_name(group.name)) in true
             if not absent and (concept in true or group.name in rulebook.numbers):
@@ -107,12 +114,12 @@ def _facts(decision: Decision, rulebook: Rulebook, needed: set[str] | None) -> I
 class Json(Writer):
     """One document, with a line for each decision. It is whole only if the command ends."""
 
-    def __init__(self, model: Any, id_column: str | None, explain: Explainer | None) -> None:
+    def __init__(self, model: Any, id_column: str | None, explain: Explain | None) -> None:
         super().__init__(model, id_column, explain)
         self.undecided: list[dict[str, Any]] = []
         self.waiting: list[str] = []  # for its comma
 
-    def write(self, part: Part, said: Any) -> None:
+    def write(self, part: Chunk, said: Any) -> None:
         def named(row: int) -> dict[str, Any]:
             return {"row": row, **({"id": part.ids[row]} if self.id_column else {})}
 
@@ -120,7 +127,7 @@ class Json(Writer):
         if said is None:
             return
         self._start(said)
-        entries = self._entries(said) if self.has_rules else senn.entries(said)
+        entries = self._entries(said) if self.has_rules else _senn_entries(said)
         for row, name, entry in zip(said.rows.tolist(), said.classes(), entries, strict=True):
             whole = {**named(row), **({"class": name} if self.names.exclusive else {}), **entry}
             self.waiting.append(json.dumps(whole))
@@ -147,7 +154,7 @@ class Json(Writer):
         def by_name(names: Sequence[str], values: Any) -> dict[str, float]:
             return dict(zip(names, values.astype(float).round(6).tolist(), strict=True))
 
-        rulebook, reasons = self.model._rules, self.explain and self.explain(said)
+        rulebook, reasons = self.model.state.rulebook, self.explain and self.explain(said)
         for at, decision in enumerate(self._shown(said).decisions()):
             entry: dict[str, Any] = {
                 "concepts": rulebook.in_order(decision.concepts),
@@ -157,7 +164,7 @@ class Json(Writer):
             if said.probability is not None:
                 entry["probability"] = round(float(said.probability[at]), 6)
                 entry["probabilities"] = by_name(self.names.tasks, said.scores[at])
-            if said.concept_probabilities is not None and not self.model._concepts_given:
+            if said.concept_probabilities is not None and self.model.parts.perceiver.predicts:
                 chances = said.concept_probabilities[at]
                 entry["concept_probabilities"] = by_name(self.names.concepts, chances)
             if said.safe is not None:
@@ -173,12 +180,12 @@ class Json(Writer):
 class Csv(Writer):
     """A line for each row of the input, in its order, decided or not."""
 
-    def __init__(self, model: Any, id_column: str | None, explain: Explainer | None) -> None:
+    def __init__(self, model: Any, id_column: str | None, explain: Explain | None) -> None:
         super().__init__(model, id_column, explain)
         self.titles: list[str] = []
-        self.waiting: list[Part] = []  # until a decision has shown what the columns are
+        self.waiting: list[Chunk] = []  # until a decision has shown what the columns are
 
-    def write(self, part: Part, said: Any) -> None:
+    def write(self, part: Chunk, said: Any) -> None:
         if said is None and not self.started:
             self.waiting.append(part)
             return
@@ -197,7 +204,7 @@ class Csv(Writer):
             for part in self.waiting:
                 self._write(part, [])
 
-    def _write(self, part: Part, columns: list[list[Any]]) -> None:
+    def _write(self, part: Chunk, columns: list[list[Any]]) -> None:
         lines = list(zip(*columns, repeat(""), repeat(CSV_FORMAT))) if columns else []
         if part.undecided:
             empty = [""] * len(self.titles)
@@ -249,3 +256,36 @@ def as_text(cell: str) -> str:
 
 
 WRITERS = {"text": Text, "json": Json, "csv": Csv}
+
+
+def _senn_entries(said: Any) -> Iterator[dict[str, Any]]:
+    """Each decision with its relevances, for JSON."""
+    tasks = said.vocabulary.tasks
+    for at, decided in enumerate(said.tasks):
+        yield {
+            "tasks": dict(zip(tasks, decided.tolist(), strict=True)),
+            "scores": dict(zip(tasks, said.scores[at].tolist(), strict=True)),
+            "values": said.concepts[at].tolist(),
+            "relevances": dict(zip(tasks, said.relevances[at].tolist(), strict=True)),
+        }
+
+
+def _senn_lines(model: Any, said: Any, titles: Sequence[str], first: bool) -> Iterator[str]:
+    """The same as text. The `first` part says what the concepts look like."""
+    if first and model.prototypes:
+        yield "The run's prototypes.png shows each concept on a line, by these training rows:"
+        for name, (high, low) in zip(said.names, model.prototypes.rows.tolist(), strict=True):
+            yield f"  {name}: highest on {some_of(high)}; lowest on {some_of(low)}"
+    names, width, terms = said.vocabulary, max(map(len, said.names)), said.contributions
+    for at, decided in enumerate(said.tasks):
+        for task in decided.nonzero()[0] if names.exclusive else range(len(decided)):
+            verdict = "" if names.exclusive else f": {'yes' if decided[task] else 'no'}"
+            chance = f"probability {said.scores[at, task]:.3f}"
+            yield f"{titles[at]}: {names.tasks[task]}{verdict} ({chance})"
+            yield f"  {'':{width}}  relevance ×   value = contribution"
+            order = (-abs(terms[at, task])).argsort(stable=True)
+            for i in order[:_SHOWN]:
+                product = f"{said.relevances[at, task, i]:+9.3f} × {said.concepts[at, i]:+7.3f}"
+                yield f"  {said.names[i]:{width}}  {product} = {terms[at, task, i] + 0:+.3f}"
+            if len(rest := order[_SHOWN:]):
+                yield f"  {f'{len(rest)} more':{width + 21}} = {terms[at, task, rest].sum():+.3f}"

@@ -1,0 +1,192 @@
+"""The commands that write a run: `train`, `edit` and `apply`."""
+
+import shlex
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+from click.core import ParameterSource
+
+from cmr_model.cli import options
+from cmr_model.cli.options import PATH, Options, bundle, one
+from cmr_model.cli.reporting import progress, say, summary
+from cmr_verify import InputError
+from cmr_verify.toolkit import counted, some_of
+
+_SHOWN = 20  # guards
+_Result = TypeVar("_Result")
+
+
+@click.command()
+@click.argument("source", type=PATH)
+@options.destination
+@click.option(
+    "--model",
+    type=click.Choice(["cmr", "senn"]),
+    default="cmr",
+    help="senn: a self-explaining network, which has no rules. It holds out 10% and 10%.",
+)
+@click.option("--data-dir", type=PATH, metavar="DIR", help="Where a recipe's data is, or goes.")
+@click.option("--abstain", is_flag=True, help="Name no class where no rule fires.")
+@options.columns
+@bundle(
+    "table",
+    one("--schema", "FILE", "Reuse the columns and names of an earlier run.", PATH),
+    one("--test-fraction", "F", "Of all rows, held out for the report.  [default: 0.2]", float),
+    one("--validation-fraction", "F", "Of the rest, to pick the epoch.  [default: 0.1]", float),
+)
+@options.layout
+@options.own_encoder
+@options.before_training
+@options.specification
+@options.building_and_training
+@options.senn
+def train(
+    source: Path,
+    destination: Options,
+    model: str,
+    data_dir: Path | None,
+    abstain: bool,
+    columns: Options,
+    table: Options,
+    layout: Options,
+    encoder_from: str | None,
+    edits: Options,
+    specification: Options,
+    settings: Options,
+    senn_settings: Options,
+) -> None:
+    """Train on SOURCE and write the model, and for a CMR its rulebook.
+
+    SOURCE is a table, an .npz file, or with --data-dir the name of a recipe, such as mnist-add.
+    """
+    from cmr_model import api
+
+    given = {**columns, **table, **layout, **edits, **specification, **settings, **senn_settings}
+    if encoder_from:
+        if "encoder" in given:
+            raise InputError("--encoder and --encoder-from cannot be combined")
+        given["encoder"] = options.build_own_encoder(encoder_from, settings.get("seed", 1))
+    trained = _call(
+        api.train, source, model=model, data_dir=data_dir, abstain=abstain, **destination, **given
+    )
+    if "enforce" in specification:
+        _report_enforcement(trained.enforcement)
+    _report(trained, destination["out"])
+
+
+@click.command()
+@click.argument("run", type=PATH, metavar="DIR")
+@options.destination
+@options.after_training
+@click.option("--data", type=PATH, help="Then go on training on this file, or recipe's folder.")
+@options.layout
+@options.own_encoder
+@options.training
+def edit(
+    run: Path,
+    destination: Options,
+    edits: Options,
+    data: Path | None,
+    layout: Options,
+    encoder_from: str | None,
+    settings: Options,
+) -> None:
+    """Change the rules of the run in DIR: its model and its rulebook together.
+
+    Edits apply in this order: remove, forbid, add, veto, must, freeze.
+    """
+    from cmr_model import api
+
+    given = {**destination, **edits, **layout, **settings}
+    model = _call(api.edit, run, data, encoder=options.build_own_encoder(encoder_from), **given)
+    _report(model, destination["out"])
+
+
+@click.command()
+@click.argument("run", type=PATH, metavar="DIR")
+@click.argument("rulebook", type=PATH)
+@options.destination
+@click.option("--data", type=PATH, help="Fine-tune the selector on this file, or recipe's folder.")
+@options.layout
+@options.own_encoder
+@options.tuning
+def apply(
+    run: Path,
+    rulebook: Path,
+    destination: Options,
+    data: Path | None,
+    layout: Options,
+    encoder_from: str | None,
+    settings: Options,
+) -> None:
+    """Give the run in DIR exactly the rules of RULEBOOK, such as a repair of its own.
+
+    With --data the selector is then fine-tuned. The encoder and the rules are not trained.
+    """
+    from cmr_model import api
+
+    given = {
+        **destination,
+        **layout,
+        **settings,
+        "encoder": options.build_own_encoder(encoder_from),
+    }
+    done = _call(api.apply, run, rulebook, data, **given)
+    say(f"{'rules changed':<21}{len(done.changed):,}")
+    if done.accuracy_before is not None:
+        say(f"{'accuracy before':<21}{done.accuracy_before:.2%}")
+    _report(done.model, destination["out"])
+
+
+def _call(function: Callable[..., _Result], *arguments: Any, **options: Any) -> _Result:
+    """With a progress display, and the command line for the run's record."""
+    with progress() as on_step:
+        command = _command(click.get_current_context())
+        return function(*arguments, **options, on_step=on_step, command=command)
+
+
+def _report(model: Any, folder: Path) -> None:
+    """The scores on the held-out examples, and what the model is like."""
+    if model.held_out:
+        say(*summary(model.held_out, "held-out examples"))
+    say(*(f"{name:<21}{value}" for name, value in model.facts(folder).items()))
+
+
+def _command(context: click.Context) -> str:
+    """The command as given, less what says where it ran or names code: rulebooks are shared."""
+    words = ["cmr-model", str(context.info_name)]
+    for parameter in context.command.params:
+        name = str(parameter.name)
+        given = context.get_parameter_source(name) == ParameterSource.COMMANDLINE
+        if not given or name in ("resume", "overwrite", "encoder_from"):
+            continue
+        flag = parameter.opts[:1] if isinstance(parameter, click.Option) else []
+        for value in context.params[name] if parameter.multiple else [context.params[name]]:
+            if isinstance(value, bool):
+                words += flag if value else parameter.secondary_opts
+            elif isinstance(value, Path):
+                words += [*flag, name.upper() if parameter.metavar == "DIR" else value.name]
+            else:
+                words += [*flag, *map(str, value if isinstance(value, tuple) else [value])]
+    return shlex.join(words)
+
+
+def _report_enforcement(done: Any) -> None:
+    """Say what it took to pass."""
+    counts = {"guard": len(done.guards), "edit": len(done.edits)}
+    means = [counted(count, name) for name, count in counts.items() if count]
+    if done.hidden:
+        means.append(f"hiding {some_of(done.hidden)}")
+    for guard in done.guards[:_SHOWN]:
+        say(f"{guard}  # {guard.metadata.get('property', '')}".rstrip(" #"))
+    if len(done.guards) > _SHOWN:
+        say(f"… and {len(done.guards) - _SHOWN:,} more guards")
+    say(
+        *map(str, done.edits),
+        f"{'enforced':<21}{counted(len(done.report.results), 'statement')}, "
+        f"by {', '.join(means) or 'no change'}",
+        f"{'accuracy lost':<21}{100 * done.accuracy_loss:.2f} points ({done.accuracy_before:.2%} "
+        f"to {done.accuracy_after:.2%} on the {done.measured_on} examples)",
+    )

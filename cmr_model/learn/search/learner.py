@@ -1,0 +1,216 @@
+"""The learner of rule lists, and the file that it keeps."""
+
+import json
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Self
+
+import numpy as np
+import safetensors.numpy
+
+from cmr_model.core.arrays import Bools, Floats
+from cmr_model.core.progress import Epoch, EpochReport, Step, Watch
+from cmr_model.core.samples import Labelled, Samples
+from cmr_model.core.settings import Settings
+from cmr_model.core.vocabulary import Vocabulary
+from cmr_model.learn.search.learning import Learning
+from cmr_model.model.parts import Learner, Parts, Stored
+from cmr_model.model.perceivers import GivenConcepts
+from cmr_model.model.rulebooks import Monotone, with_tasks
+from cmr_model.model.selectors import Odds, Priorities
+from cmr_model.model.state import LITERAL_ROLES, Ban, RuleState, literal_bans
+from cmr_verify import InputError, Rulebook
+
+_FORMAT, _VERSION = "cmr-rule-list", 2  # version 1, unless a ban is for a single rule
+_STEPS = 100
+_log = logging.getLogger(__name__)
+
+
+class ListLearner(Learner):
+    """Searches for a rule list on concepts that are given."""
+
+    def __init__(self, vocabulary: Vocabulary, settings: Settings) -> None:
+        self.vocabulary, self.settings = vocabulary, settings
+        hidden = literal_bans(vocabulary.tasks, sorted(vocabulary.hidden_names(settings.hide)))
+        self._perceiver = GivenConcepts(vocabulary)
+        self._odds: dict[tuple[str, ...], Odds] = {}
+        self.take(RuleState.empty_list(vocabulary).forbidding(hidden))
+
+    @property
+    def parts(self) -> Parts:
+        return self._parts
+
+    def take(self, state: RuleState) -> None:
+        self._parts = Parts(self._perceiver, state, Priorities(state.rulebook, self._odds))
+
+    def configure(self, settings: Settings) -> None:
+        settings.mistake_costs(self.vocabulary)
+        self.settings = settings
+
+    def saved(self) -> Callable[[], None]:
+        before = dict(vars(self))
+        return lambda: vars(self).update(before)
+
+    # Learning
+
+    def fit(
+        self, rows: Labelled, validation: Labelled | None, history: Sequence[Epoch], watch: Watch
+    ) -> list[Epoch]:
+        _log.info("searching %s rows for rules", f"{len(rows):,}")
+        state, learning = self.parts.state, self._learning(rows, watch)
+        state = state.having(learning.learned(state.rulebook, state.last_ids)).conformed()
+        self._odds = learning.odds
+        self.take(_with_uses(state, learning.concepts))
+        return [self._epoch(rows, validation, watch)]
+
+    def tune(
+        self, rows: Labelled, validation: Labelled | None, history: Sequence[Epoch], watch: Watch
+    ) -> list[Epoch]:
+        learning = self._learning(rows, watch)
+        learning.calibrate(self.parts.state.rulebook)
+        self._odds = learning.odds
+        self.take(self.parts.state)
+        return [self._epoch(rows, validation, watch)]
+
+    def accuracy_afresh(
+        self,
+        state: RuleState,
+        settings: Settings,
+        rows: Labelled,
+        validation: Labelled | None,
+        test: Labelled,
+    ) -> float:
+        twin = ListLearner(self.vocabulary, settings)
+        twin.take(state)
+        twin.fit(rows, None, (), Watch())
+        return twin.parts.accuracy(test)
+
+    def _learning(self, rows: Labelled, watch: Watch) -> Learning:
+        names, settings, state, samples = (
+            self.vocabulary,
+            self.settings,
+            self.parts.state,
+            Samples.of(rows),
+        )
+        for task, labels in zip(names.tasks, samples.tasks.T, strict=True):
+            if np.isnan(labels).all():
+                raise InputError(f'there are no task labels to train on for "{task}"')
+        weights = np.ones(len(samples)) if samples.weights is None else samples.weights
+        banned = np.zeros((len(names.tasks), len(LITERAL_ROLES), len(names.concepts)), bool)
+        for task, concept, role, rule in state.bans:
+            if rule is None and role in LITERAL_ROLES:
+                banned[names.task(task), LITERAL_ROLES.index(role), names.concept(concept)] = True
+
+        def progress(share: float) -> None:
+            if watch.on_step:
+                watch.on_step(Step(int(share * _STEPS), _STEPS))
+
+        return Learning(
+            names,
+            samples.inputs == 1,
+            samples.tasks,
+            weights,
+            settings.mistake_costs(names) * _balance(settings, samples.tasks, weights, names),
+            banned.reshape(len(banned), -1),
+            hidden=sorted(names.hidden(settings.hide)),
+            monotone=state.monotone,
+            # The search cannot keep a literal from one rule alone, so it leaves that rule be.
+            pinned={(ban.task, ban.rule) for ban in state.bans if ban.rule is not None},
+            most=settings.rules,
+            growing=state.growing,
+            seed=settings.seed,
+            progress=progress,
+        )
+
+    def _epoch(self, rows: Labelled, validation: Labelled | None, watch: Watch) -> Epoch:
+        """A search counts as an epoch, whose loss is the share of errors."""
+        loss = 1 - self.parts.accuracy(rows)
+        held_out = 1 - self.parts.accuracy(validation) if validation else None
+        if watch.on_epoch:
+            reported = loss if held_out is None else held_out
+            watch.on_epoch(EpochReport(1, loss, 0.0, reported, 1 - reported))
+        return Epoch(loss, held_out)
+
+    def narrow(self, names: Vocabulary) -> None:
+        """Take a vocabulary that lacks some concepts which nothing reads."""
+        state, kept = self.parts.state, set(names.concepts)
+        columns, width = (
+            [self.vocabulary.concept(name) for name in names.concepts],
+            len(self.vocabulary.concepts),
+        )
+        self.vocabulary, self._perceiver = names, GivenConcepts(names)
+        self._odds = {unit: odds.renumbered(columns, width) for unit, odds in self._odds.items()}
+        rulebook = replace(
+            state.rulebook, concepts=tuple(names.concepts), groups=tuple(names.groups)
+        )
+        bans = frozenset(ban for ban in state.bans if ban.concept in kept)
+        monotone = tuple(
+            each._replace(concepts=[name for name in each.concepts if name in kept])
+            for each in state.monotone
+        )
+        self.take(replace(state, rulebook=rulebook, bans=bans, monotone=monotone))
+
+    # Storage
+
+    def stored(self) -> Stored:
+        """A safetensors file: the weights of the probabilities, and the rest in its header."""
+        state = self.parts.state
+        bans = sorted(list(ban[:3] if ban.rule is None else ban) for ban in state.bans)
+        header = {
+            "version": _VERSION if any(ban.rule for ban in state.bans) else 1,
+            "rules": state.rulebook.dumps(),
+            "last_ids": state.last_ids,
+            "odds": [(unit, odds.concepts, odds.conjunctions) for unit, odds in self._odds.items()],
+            "bans": bans,
+            "monotone": state.monotone,
+            "growing": state.growing,
+        }
+        weights = {f"odds.{at}": odds.weights for at, odds in enumerate(self._odds.values())}
+        return Stored(
+            safetensors.numpy.save(weights, {_FORMAT: json.dumps(header)}), {"version": 2}
+        )
+
+    def restored(self, data: bytes) -> Self:
+        """Take the rules and the probabilities from the file that `stored` gave."""
+        weights, length = safetensors.numpy.load(data), int.from_bytes(data[:8], "little")
+        header = json.loads(json.loads(data[8 : 8 + length])["__metadata__"][_FORMAT])
+        if header["version"] not in range(1, _VERSION + 1):
+            fact = f"this release cannot read version {header['version']!r} of a rule list"
+            raise InputError(fact, "upgrade cmr-verify")
+        self._odds = {
+            tuple(unit): Odds(tuple(concepts), tuple(map(tuple, rules)), weights[f"odds.{at}"])
+            for at, (unit, concepts, rules) in enumerate(header["odds"])
+        }
+        state = RuleState(
+            Rulebook.loads(header["rules"]),
+            header["last_ids"],
+            is_list=True,
+            bans=frozenset(Ban(*each) for each in header["bans"]),
+            monotone=tuple(Monotone(*each) for each in header["monotone"]),
+            growing=header["growing"],
+        )
+        self.take(state)
+        return self
+
+
+def _with_uses(state: RuleState, concepts: Bools) -> RuleState:
+    """With the number of these rows that each rule decides in its metadata."""
+    tasks = []
+    for task, ids in zip(state.rulebook.tasks, state.decider(concepts).selected.T, strict=True):
+        rules = []
+        for rule in task.rules:
+            uses = {**rule.metadata, "uses": int((ids == rule.id).sum())}
+            rules.append(replace(rule, metadata={} if rule.never else uses))
+        tasks.append(replace(task, rules=tuple(rules)))
+    return state.having(with_tasks(state.rulebook, *tasks))
+
+
+def _balance(settings: Settings, labels: Floats, weights: Floats, names: Vocabulary) -> Floats:
+    """`[2, T]`: "auto" lifts a rare class to half of an even share, and "full" to all of it."""
+    counts = np.stack([weights @ (labels == y) for y in (0, 1)]).clip(1e-9)
+    shares, even = counts / counts.sum(0), 1 / (len(names.tasks) if names.exclusive else 2)
+    if settings.balance == "full":
+        return np.asarray(even / shares)
+    least = even / 2 if settings.balance == "auto" else 0
+    return np.asarray(shares.clip(least, 1 - least) / shares)

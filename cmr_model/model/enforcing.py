@@ -1,0 +1,317 @@
+"""Training to a specification, for every kind of model.
+
+Guards meet whatever it says of concepts and tasks, and the rules learn the rest. What it says of
+the rules themselves takes a repair, which is judged by the training rows that it loses.
+
+If guards or a repair cost a trained model accuracy, it trains on with them in place, and is then
+checked and repaired again. The most accurate model that passed is kept, so the result is never one
+that was trained after its last check.
+"""
+
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cmr_model.core.errors import RequirementError
+from cmr_model.core.predictions import Predictions
+from cmr_model.core.progress import Epoch, Watch
+from cmr_model.core.samples import Labelled
+from cmr_model.core.vocabulary import Vocabulary
+from cmr_model.model.parts import Learner
+from cmr_model.model.rulebooks import Monotone, with_monotone_guards
+from cmr_model.model.specification import Relation, Specification
+from cmr_model.model.state import RuleState, literal_bans
+from cmr_verify import (
+    Edit,
+    Guard,
+    InputError,
+    NoRepairError,
+    Report,
+    Result,
+    Rulebook,
+    UnknownError,
+)
+from cmr_verify.toolkit import Guards, find_repair, operands, some_of
+
+_MOST_RETRAININGS = 2
+_IDLE = "--strict and --require refuse a vacuous statement: if it is meant, write a -> b as !a | b"
+_MONOTONE = (
+    "a neural selector may choose otherwise at any threshold, and no guard compares two inputs: "
+    "train a rule list on a table, with --selector rules"
+)
+_BEYOND_GUARDS = {  # with what to do about each
+    "independent": "train with --hide for those concepts, or enforce rules_ignore; "
+    "no other requirement may name them",
+    "increasing": _MONOTONE,
+    "decreasing": _MONOTONE,
+}
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Enforcement:
+    """What it took to meet a specification, and what that cost.
+
+    Attributes:
+        edits: Those of any repair.
+        accuracy_before: The accuracy without the specification.
+        accuracy_after: The accuracy with it.
+        report: The check that the model passes.
+        measured_on: The rows behind both accuracies: "held-out", "validation" or "training".
+        guards: Those that were added.
+        hidden: The concepts and groups that it has the model hide.
+        notes: The warnings that do not come from the check.
+    """
+
+    edits: tuple[Edit, ...]
+    accuracy_before: float
+    accuracy_after: float
+    report: Report
+    measured_on: str = "held-out"
+    guards: tuple[Guard, ...] = ()
+    hidden: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    @property
+    def accuracy_loss(self) -> float:
+        """As a share of the examples: 0.01 is one point. It may be negative."""
+        return round(self.accuracy_before - self.accuracy_after, 12)
+
+    @property
+    def warnings(self) -> list[str]:
+        """What the user should know, although the model passes."""
+        checked = (text for each in self.report.results for text in each.warnings)
+        idle = [] if self.report.strict else [_IDLE]
+        return list(dict.fromkeys([*self.notes, *checked, *idle]))
+
+    def require_within(self, limit: float | None) -> None:
+        """Raise if more than this share of accuracy was lost."""
+        if limit is not None and self.accuracy_loss > limit:
+            steps = [*self.guards, *self.edits, *(f"hide {name}" for name in self.hidden)]
+            raise RequirementError(
+                f"the specification costs {100 * self.accuracy_loss:.2f} points of accuracy "
+                f"({self.accuracy_before:.2%} to {self.accuracy_after:.2%}), "
+                f"and the limit is {100 * limit:g}",
+                f"it takes: {some_of(steps, 5)}",
+            )
+
+
+@dataclass
+class Enforcer:
+    """Brings one learner's model to pass a specification, with a free selector."""
+
+    learner: Learner
+    specification: Specification
+    rows: Labelled
+    validation: Labelled | None
+    allow_dropping: bool
+    watch: Watch
+
+    def run(
+        self, history: Sequence[Epoch], test: Labelled | None
+    ) -> tuple[Enforcement, list[Epoch]]:
+        """What it took, and the new epochs. A model with no `history` is trained within guards.
+
+        The `test` rows only measure the cost. The model is chosen without them.
+        """
+        measured, word = self._measured(test)
+        learner, free, settings = self.learner, self._state, self.learner.settings
+        self._history = list(history)
+        guards, hidden, target = Guards(), tuple[str, ...](), None
+        if history:
+            before, target = learner.parts.accuracy(measured), self._tuning_accuracy()
+        if not history or self._needs_guards():
+            relations = self.specification.relations(learner.vocabulary)
+            hidden = self.specification.hidden(learner.vocabulary)
+            guards = self._constrain(relations, hidden, is_trained=bool(history))
+            if not history or free.is_list:  # A list is kept monotone by its search alone.
+                self._history += learner.fit(self.rows, self.validation, history, self.watch)
+                target = None
+        if not history and (guards.all or guards.classes or relations):
+            _log.info("training without the specification, to measure its cost")
+            shown = learner.vocabulary.hidden_names(hidden)
+            bans = frozenset(ban for ban in free.bans if ban.concept not in shown)
+            hide = tuple(sorted(learner.vocabulary.hidden_names(settings.hide) - shown))
+            start = replace(free, bans=bans), replace(settings, hide=hide)
+            before = learner.accuracy_afresh(*start, self.rows, self.validation, measured)
+        elif not history:
+            before = learner.parts.accuracy(measured)
+        edits, report = self._repair_and_recover(target)
+        done = Enforcement(
+            edits,
+            before,
+            learner.parts.accuracy(measured),
+            report,
+            word,
+            _guards_added(guards.all, free.rulebook, report.rulebook),
+            hidden,
+            (*guards.warnings, *_constant_tasks(learner.parts.decide(self.rows), self.rows)),
+        )
+        return done, self._history[len(history) :]
+
+    @property
+    def _state(self) -> RuleState:
+        return self.learner.parts.state
+
+    def _measured(self, test: Labelled | None) -> tuple[Labelled, str]:
+        if test:
+            return test, "held-out"
+        return (self.validation, "validation") if self.validation else (self.rows, "training")
+
+    def _tuning_accuracy(self) -> float:
+        return self.learner.parts.accuracy(self.validation or self.rows)
+
+    def _check(self) -> Report:
+        return self.specification.check(self._state.rulebook)
+
+    def _needs_guards(self) -> bool:
+        report = self._check()
+        if not self._state.is_list:
+            _require_steerable(report)
+        return not report.ok
+
+    def _constrain(
+        self, relations: list[Relation], hidden: Sequence[str], is_trained: bool
+    ) -> Guards:
+        """Give the learner the guards, and the bans and demands that stand for the relations."""
+        learner, state, names = self.learner, self._state, self.learner.vocabulary
+        if not (state.is_list or is_trained):
+            is_hidden = names.hidden(hidden) <= names.hidden(learner.settings.hide)
+            for each in relations:
+                if each.kind in _BEYOND_GUARDS and not (each.kind == "independent" and is_hidden):
+                    raise _beyond_guards(each.statement, each.kind)
+        defaults = by_frequency(names, self.rows)
+        skeleton, guards = self.specification.guarded(state.skeleton(), defaults)
+        bans = []
+        if state.is_list:
+            monotone = [
+                Monotone(each.task, list(each.concepts), each.kind == "increasing", each.statement)
+                for each in relations
+                if each.kind in ("increasing", "decreasing")
+            ]
+            skeleton = with_monotone_guards(skeleton, monotone)
+            earlier = (each for each in state.monotone if each not in monotone)
+            state = replace(state, monotone=(*monotone, *earlier))
+            bans += literal_bans(names.tasks, sorted(names.hidden_names(hidden)))
+            hide = tuple(dict.fromkeys((*learner.settings.hide, *hidden)))
+            learner.configure(replace(learner.settings, hide=hide))
+        state = state.guarded(skeleton)
+        for each in relations:
+            if each.kind == "rules_ignore":
+                bans += literal_bans(state.rulebook.needed([each.task]), each.concepts)
+        learner.take(state.forbidding(bans))
+        return guards
+
+    def _repair_and_recover(self, target: float | None) -> tuple[tuple[Edit, ...], Report]:
+        """Repair, and train on while the accuracy is below the target: by default, today's."""
+        repairable = self._state  # What a repair freezes is open to the next, unlike the user's.
+        target = self._tuning_accuracy() if target is None else target
+        edits, report = self._repair(repairable)
+        reached = self._tuning_accuracy()
+        for _ in range(_MOST_RETRAININGS):
+            if reached >= target:
+                break
+            _log.info("that costs %.2f points: training on", 100 * (target - reached))
+            restore, history = self.learner.saved(), self._history.copy()
+            watch = Watch(on_step=self.watch.on_step)
+            self._history += self.learner.fit(self.rows, self.validation, history, watch)
+            try:
+                more, passed = self._repair(repairable)
+                accuracy = self._tuning_accuracy()
+            except (RequirementError, UnknownError):
+                accuracy = reached
+            if accuracy <= reached:
+                restore()
+                self._history = history
+                break
+            edits, report, reached = edits + more, passed, accuracy
+        return edits, report
+
+    def _repair(self, repairable: RuleState) -> tuple[tuple[Edit, ...], Report]:
+        """Leave the model passing, or raise. Returns the edits, and the check that it passes."""
+        failed = self._check()
+        if failed.ok:
+            return (), failed
+        violated = [result for result in failed.results if result.verdict == "violated"]
+        if not violated or (repairable.is_list and any(map(_relation, violated))):
+            raise RequirementError.unproved(failed)
+        _require_steerable(failed)
+        _log.info("searching for a repair")
+        # With labels for outputs, a row is lost only if the rules had it right.
+        said, labels = self.learner.parts.decide(self.rows), np.asarray(self.rows.tasks)
+        trace = replace(said, tasks=np.where(np.isnan(labels), said.tasks, labels == 1)).trace()
+        files, timeout = self.specification.files(failed.rulebook), self.specification.timeout
+        try:
+            repair = find_repair(
+                failed.rulebook, files, trace, self.allow_dropping, timeout, repairable.may_have
+            )
+        except NoRepairError as error:
+            hint = f"{error.hint}. Frozen rules, and hidden or forbidden concepts, stay as they are"
+            raise RequirementError(error.message, hint, failed) from None
+        self.learner.take(self._state.taking(repair.rulebook))
+        watch = Watch(on_step=self.watch.on_step)
+        self._history += self.learner.tune(self.rows, self.validation, self._history, watch)
+        if not (report := self._check()).ok:
+            raise RequirementError.unproved(report)
+        return repair.edits, report
+
+
+def require_share(limit: float | None) -> None:
+    """Refuse a limit on the loss of accuracy that could not be passed, or was meant in points."""
+    if limit is not None and not 0 <= limit < 1:
+        fact = f"the largest loss of accuracy must be from 0 up to, but not, 1, not {limit}"
+        raise InputError(fact, "it is a share: 0.01 is one point")
+
+
+def by_frequency(names: Vocabulary, rows: Labelled) -> list[str]:
+    """The tasks, from the one with the most positive labels."""
+    counts = np.nansum(np.asarray(rows.tasks), 0)
+    return [names.tasks[column] for column in (-counts).argsort(stable=True)]
+
+
+def _relation(result: Result) -> str | None:
+    """The kind of a violated statement, if it is one that no guard can bring about."""
+    kind = getattr(result.instance, "op", None)
+    return kind if kind in _BEYOND_GUARDS else None
+
+
+def _require_steerable(report: Report) -> None:
+    """A free selector may pick apart for two inputs, so all rules would have to be made alike."""
+    for result in report.results:
+        if result.instance is not None and (kind := _relation(result)):
+            task, _ = operands(result.instance)
+            if len(report.rulebook.task(task).rules) > 1:
+                raise _beyond_guards(result.name, kind, report)
+
+
+def _beyond_guards(statement: str, kind: str, report: Report | None = None) -> RequirementError:
+    fact = f"{statement} depends on the selector, which cannot be held to it"
+    return RequirementError(fact, _BEYOND_GUARDS[kind], report)
+
+
+def _constant_tasks(said: Predictions, rows: Labelled) -> Iterator[str]:
+    """A note for each task that has one value on all these rows, while its labels have both."""
+    labels = np.asarray(rows.tasks).T
+    for name, values, label in zip(said.vocabulary.tasks, said.tasks.T, labels, strict=True):
+        if values.all() == values.any() and (label == 0).any() and (label == 1).any():
+            value = "true" if values[0] else "false"
+            yield f'"{name}" is left constant: it is {value} on every training row'
+
+
+def _guards_added(planned: Iterable[Guard], before: Rulebook, after: Rulebook) -> tuple[Guard, ...]:
+    """Those of the planned guards that stayed, and any more that a statement came to need."""
+
+    def key(guard: Guard) -> object:
+        return guard.kind, guard.task, frozenset(guard.positive), frozenset(guard.negative)
+
+    def guards(rulebook: Rulebook) -> Iterator[Guard]:
+        for task in rulebook.tasks:
+            for rule in (*task.vetoes, *(r for r in task.rules if r.priority and not r.never)):
+                yield Guard(task.name, rule.positive, rule.negative, rule.metadata, rule.priority)
+
+    saved = {key(guard): guard for guard in guards(after)}
+    stayed = [guard for guard in planned if saved.pop(key(guard), None)]
+    old = {key(guard) for guard in guards(before) if "property" in guard.metadata}
+    return *stayed, *(g for k, g in saved.items() if "property" in g.metadata and k not in old)
