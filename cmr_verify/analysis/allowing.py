@@ -6,12 +6,12 @@ They are over the concepts, and over the tasks that guards name.
 from collections.abc import Iterable, Mapping
 from collections.abc import Set as AbstractSet
 
-from cmr_verify.checking.cores import shrink
 from cmr_verify.deadline import Deadline
 from cmr_verify.encoding.guards import allowed
 from cmr_verify.encoding.theory import group_constraint, rule_body
+from cmr_verify.engines.cores import shrink
 from cmr_verify.engines.solver import Solver
-from cmr_verify.logic.formula import Formula, conjunction, disjunction, literal, node, parts
+from cmr_verify.logic.formula import Formula, conjunction, disjunction, literal, node
 from cmr_verify.rulebook.model import Rulebook, Unit
 
 
@@ -50,11 +50,6 @@ class Allowing:
         }
         alone = node("at_most", tuple(contends.values()), 1)
         return {name: (formula, formula & alone) for name, formula in contends.items()}
-
-
-def names_in(formulas: Iterable[Formula]) -> set[str]:
-    """The concepts and tasks that are mentioned."""
-    return {part.label for part in parts(formulas) if part.op == "name"}
 
 
 def forcing(

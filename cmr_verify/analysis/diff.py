@@ -10,13 +10,22 @@ from collections.abc import Set as AbstractSet
 from functools import cached_property
 from typing import NamedTuple
 
-from cmr_verify.analysis.allowing import Allowing, forcing, names_in
+from cmr_verify.analysis.allowing import Allowing, forcing
 from cmr_verify.analysis.results import Diff, Difference
 from cmr_verify.deadline import Deadline
 from cmr_verify.engines.base import Unsat
 from cmr_verify.engines.solver import Solver
 from cmr_verify.errors import InternalError
-from cmr_verify.logic.formula import TRUE, Formula, atom, conjunction, disjunction, literal, node
+from cmr_verify.logic.formula import (
+    TRUE,
+    Formula,
+    atom,
+    conjunction,
+    disjunction,
+    literal,
+    names_in,
+    node,
+)
 from cmr_verify.rulebook.guards import allowed
 from cmr_verify.rulebook.model import ClassSet, Rulebook
 
@@ -159,9 +168,9 @@ class _Way:
         if isinstance(model, Unsat):
             return None
         place = self._order.__getitem__
-        names = names_in([required, goal, *more])
+        names = names_in(required, goal, *more)
         true = model.true_among({name: solver.literal(atom(name)) for name in names})
-        telling = sorted(names_in([required, goal]), key=place)
+        telling = sorted(names_in(required, goal), key=place)
         concepts = true.intersection(self._books[0].concepts + self._books[1].concepts)
         essential = forcing(solver, goal, telling, true, self._deadline)
         return _Example(true, tuple(sorted(concepts, key=place)), essential)

@@ -10,7 +10,7 @@ from importlib.util import find_spec
 from itertools import combinations, pairwise, starmap
 from multiprocessing.pool import Pool
 
-from cmr_verify.analysis.allowing import Allowing, forcing, names_in
+from cmr_verify.analysis.allowing import Allowing, forcing
 from cmr_verify.analysis.results import Simplified
 from cmr_verify.deadline import NEVER, Deadline
 from cmr_verify.encoding.theory import groups_of
@@ -26,6 +26,7 @@ from cmr_verify.logic.formula import (
     conjunction,
     disjunction,
     literal,
+    names_in,
 )
 from cmr_verify.rulebook.model import Group, Rule, Rulebook, Task
 
@@ -80,7 +81,7 @@ def _cover(meaning: Formula, allowing: Allowing, deadline: Deadline) -> list[Cub
     """Cubes that together are a formula, wherever the groups are met."""
     solver, cubes, left = Solver(), [], [meaning]
     solver.require(allowing.valid)
-    names = allowing.rulebook.in_order(names_in([meaning]))
+    names = allowing.rulebook.in_order(names_in(meaning))
     variables = {name: solver.literal(atom(name)) for name in names}
     while not isinstance(model := solver.solve(left, deadline), Unsat):
         cubes.append(dict(forcing(solver, meaning, names, model.true_among(variables), deadline)))

@@ -19,6 +19,12 @@ def lint(
     """Find useless rules and guards, and tasks of which nothing can be proved.
 
     Raises `UnknownError` when time runs out.
+
+    Args:
+        rulebook: A `Rulebook`, or the path of its file.
+        ignore: The codes of the kinds of finding to leave out.
+        groups: Whether inputs meet the rulebook's groups. False leaves the rules alone.
+        timeout: Seconds for the whole call.
     """
     from cmr_verify.analysis.lint import lint
 
@@ -36,6 +42,12 @@ def diff(
     """Compare two rulebooks by the decisions that they allow.
 
     Raises `UnknownError` when time runs out.
+
+    Args:
+        old: The earlier `Rulebook`, or the path of its file.
+        new: The later one.
+        groups: Whether inputs meet the rulebook's groups. False leaves the rules alone.
+        timeout: Seconds for the whole call.
     """
     from cmr_verify.analysis.diff import compare
 
@@ -51,7 +63,11 @@ def simplify(
 ) -> Simplification:
     """Short formulas for where tasks can be true and where they must be. Needs pyeda.
 
-    The timeout is for each formula.
+    Args:
+        rulebook: A `Rulebook`, or the path of its file.
+        tasks: The names of the tasks to simplify. By default, all.
+        groups: Whether inputs meet the rulebook's groups. False leaves the rules alone.
+        timeout: Seconds for each formula.
     """
     from cmr_verify.analysis.simplify import simplify
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from numbers import Integral, Real
 from typing import Any, cast
 
+from cmr_verify.checking.runner import Options
 from cmr_verify.deadline import Deadline
 from cmr_verify.errors import InputError
 from cmr_verify.files import PathLike
@@ -71,6 +72,17 @@ def trace_of(rows: TraceLike | None, rulebook: Rulebook) -> Trace | None:
             raise InputError(f"<DataFrame>:{at + 2}: the row is empty")
         return parse_trace(rows.to_csv(index=False).encode(), "<DataFrame>", rulebook)
     return read_trace(path_of(rows, "a trace file or a DataFrame"), rulebook)
+
+
+def options_of(engine: str, timeout: Any, groups: Any, strict: Any, **more: Any) -> Options:
+    """The options that all checks share, and any others."""
+    return Options(
+        engine=engine,
+        timeout=seconds(timeout),
+        groups=truth(groups, "groups"),
+        strict=truth(strict, "strict"),
+        **more,
+    )
 
 
 def seconds(timeout: Any) -> float | None:

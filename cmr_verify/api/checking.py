@@ -5,14 +5,14 @@ from cmr_verify.api.arguments import (
     RulebookLike,
     TraceLike,
     files_of,
+    options_of,
     rulebook_of,
-    seconds,
     trace_of,
     truth,
     whole,
 )
 from cmr_verify.checking.results import Report
-from cmr_verify.checking.runner import Options, run_check
+from cmr_verify.checking.runner import run_check
 from cmr_verify.selector import real_selector
 
 
@@ -29,13 +29,27 @@ def check(
     counterexamples: int = 1,
     data: TraceLike | None = None,
 ) -> Report:
-    """Check property files, or the `text` of one, as `cmr-verify check` does."""
+    """Check property files, or the `text` of one, as `cmr-verify check` does.
+
+    Args:
+        rulebook: A `Rulebook`, or the path of its file.
+        properties: Paths of property files, or lists of them. Each is read apart.
+        text: The content of one more property file.
+        engine: "sat", "smt", "naive", or "all", with which the three must agree.
+        timeout: Seconds for each statement, after which its verdict is unknown.
+        groups: Whether inputs meet the rulebook's groups. False leaves the rules alone.
+        strict: Whether a vacuous property fails.
+        selector: "free" for any choice of rules, or "exact" for the stored selector's own.
+        explain: Whether to say what each property that holds rests on.
+        counterexamples: How many to give for each statement, each with another cause.
+        data: A trace, as a file or a DataFrame, on which to count what violations touch.
+    """
     loaded = rulebook_of(rulebook)
-    options = Options(
-        engine=engine,
-        timeout=seconds(timeout),
-        groups=truth(groups, "groups"),
-        strict=truth(strict, "strict"),
+    options = options_of(
+        engine,
+        timeout,
+        groups,
+        strict,
         network=real_selector(loaded, selector),
         explain=truth(explain, "explain"),
         counterexamples=whole(counterexamples),
@@ -57,14 +71,19 @@ def hazards(
     """Check with up to so many concepts or groups misperceived, as `cmr-verify hazards` does.
 
     Each violated result lists its minimal misperceptions as `hazards`.
+
+    Args:
+        rulebook: A `Rulebook`, or the path of its file.
+        properties: Paths of property files, or lists of them. Each is read apart.
+        text: The content of one more property file.
+        errors: How many free concepts or groups may be misperceived at once.
+        engine: "sat", "smt", "naive", or "all", with which the three must agree.
+        timeout: Seconds for each statement, after which its verdict is unknown.
+        groups: Whether inputs meet the rulebook's groups. False leaves the rules alone.
+        strict: Whether a vacuous property fails.
     """
     from cmr_verify.perception.runner import find_hazards
 
     loaded = rulebook_of(rulebook)
-    options = Options(
-        engine=engine,
-        timeout=seconds(timeout),
-        groups=truth(groups, "groups"),
-        strict=truth(strict, "strict"),
-    )
+    options = options_of(engine, timeout, groups, strict)
     return find_hazards(loaded, files_of(properties, text, loaded), whole(errors), options)

@@ -5,13 +5,13 @@ from cmr_verify.api.arguments import (
     RulebookLike,
     TraceLike,
     files_of,
+    options_of,
     path_of,
     rulebook_of,
-    seconds,
     trace_of,
     truth,
 )
-from cmr_verify.checking.runner import Options, run_check
+from cmr_verify.checking.runner import run_check
 from cmr_verify.errors import InputError
 from cmr_verify.evidence.results import Certificate, Conformance, Validation
 from cmr_verify.files import PathLike
@@ -27,18 +27,24 @@ def certify(
     groups: bool = True,
     strict: bool = False,
 ) -> Certificate:
-    """Check, and write proofs of what holds into a folder, as `check --certificate` does."""
+    """Check, and write proofs of what holds into a folder, as `check --certificate` does.
+
+    Args:
+        folder: Where to write. It is new, empty, or an earlier certificate.
+        rulebook: A `Rulebook`, or the path of its file.
+        properties: Paths of property files, or lists of them. Each is read apart.
+        text: The content of one more property file.
+        engine: "sat", "smt", "naive", or "all", with which the three must agree.
+        timeout: Seconds for each statement, after which its verdict is unknown.
+        groups: Whether inputs meet the rulebook's groups. False leaves the rules alone.
+        strict: Whether a vacuous property fails.
+    """
     from cmr_verify.evidence import certifying
 
     certifying.check_folder(path_of(folder, "the certificate's folder"))
     loaded = rulebook_of(rulebook)
     files = files_of(properties, text, loaded)
-    options = Options(
-        engine=engine,
-        timeout=seconds(timeout),
-        groups=truth(groups, "groups"),
-        strict=truth(strict, "strict"),
-    )
+    options = options_of(engine, timeout, groups, strict)
     return certifying.certify(folder, run_check(loaded, files, options), files, options.timeout)
 
 
@@ -50,7 +56,16 @@ def validate(
     groups: bool = True,
     strict: bool = False,
 ) -> Validation:
-    """Check a certificate without a solver, given the inputs and options that it was made for."""
+    """Check a certificate without a solver, given the inputs and options that it was made for.
+
+    Args:
+        folder: The certificate's folder.
+        rulebook: A `Rulebook`, or the path of its file.
+        properties: Paths of property files, or lists of them. Each is read apart.
+        text: The content of one more property file.
+        groups: The setting with which the certificate was made.
+        strict: Whether a vacuous property fails.
+    """
     from cmr_verify.evidence import validating
 
     folder, loaded = path_of(folder, "the certificate's folder"), rulebook_of(rulebook)
@@ -67,7 +82,15 @@ def conform(
     text: str | None = None,
     groups: bool = True,
 ) -> Conformance:
-    """Test recorded decisions against the theory, and any assumptions and properties."""
+    """Test recorded decisions against the theory, and any assumptions and properties.
+
+    Args:
+        rulebook: A `Rulebook`, or the path of its file.
+        trace: The recorded decisions, as a file or a DataFrame.
+        properties: Paths of property files, or lists of them. Each is read apart.
+        text: The content of one more property file.
+        groups: Whether inputs meet the rulebook's groups. False leaves the rules alone.
+    """
     from cmr_verify.evidence.conformance import conformance
 
     loaded = rulebook_of(rulebook)

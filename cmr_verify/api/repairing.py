@@ -24,8 +24,16 @@ def repair(
 ) -> Repair:
     """The fewest role edits that make property files hold, as `cmr-verify repair` finds them.
 
-    With `guards`, vetoes and priority rules are added, and no rule is edited. Raises
-    `NoRepairError` when nothing will do, and `UnknownError` when time runs out.
+    Raises `NoRepairError` when nothing will do, and `UnknownError` when time runs out.
+
+    Args:
+        rulebook: A `Rulebook`, or the path of its file.
+        properties: Paths of property files, or lists of them. Each is read apart.
+        text: The content of one more property file.
+        data: A trace. Among equally few edits, those that lose the fewest of its rows win.
+        allow_dropping: Whether a rule may become a `never` rule.
+        timeout: Seconds for the search.
+        guards: Whether to add vetoes and priority rules, and edit no rule.
     """
     from cmr_verify.repairing.guarded import repair_by_guards, require_no_edit_options
     from cmr_verify.repairing.search import find_repair

@@ -33,8 +33,10 @@ _KEPT_TEXTS = 256
 class Theory:
     """A rulebook's theory. It keeps its solvers, so many questions on one `Theory` are cheap.
 
-    With `groups=False` it is the theory of the rules alone. With `selector="exact"`, questions
-    are about the network whose weights lie beside the rulebook's file.
+    Args:
+        rulebook: A `Rulebook`, or the path of its file.
+        groups: Whether inputs meet the rulebook's groups. False leaves the rules alone.
+        selector: "free" for any choice of rules, or "exact" for the stored selector's own.
     """
 
     def __init__(
@@ -137,6 +139,13 @@ def entails(
 
     Raises `UnknownError` when there is no answer, and `ContradictionError` when no input meets
     the assumptions.
+
+    Args:
+        theory: The `Theory` to ask.
+        formula: A text in the property language, a `Formula`, or a sympy or pyeda expression.
+        assume: Formulas that the input meets, or a mapping from names to their values.
+        engine: "sat", "smt", "naive", or "all", with which the three must agree.
+        timeout: Seconds for the whole call.
     """
     claim = _checked(theory).formula(formula)
     with theory._lock:
@@ -154,7 +163,15 @@ def counterexample(
     engine: str = "sat",
     timeout: float | None = None,
 ) -> Witness | None:
-    """A witness that the formula can be false, or None where `entails` is true."""
+    """A witness that the formula can be false, or None where `entails` is true.
+
+    Args:
+        theory: The `Theory` to ask.
+        formula: A text in the property language, a `Formula`, or a sympy or pyeda expression.
+        assume: Formulas that the input meets, or a mapping from names to their values.
+        engine: "sat", "smt", "naive", or "all", with which the three must agree.
+        timeout: Seconds for the whole call.
+    """
     claim = _checked(theory).formula(formula)
     with theory._lock:
         deadline = Deadline(seconds(timeout))

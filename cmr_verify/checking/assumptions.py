@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from cmr_verify.checking.cores import shrink
 from cmr_verify.checking.witnesses import replay
 from cmr_verify.deadline import Deadline
 from cmr_verify.engines import make_engine
 from cmr_verify.engines.base import Engine, Unknown
+from cmr_verify.engines.cores import shrink
 from cmr_verify.errors import ContradictionError, some_of
 from cmr_verify.language.properties import Statement
 from cmr_verify.logic.formula import TRUE, Formula, parts

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from dataclasses import replace
 from itertools import chain
 
-from cmr_verify.checking.cores import shrink
 from cmr_verify.deadline import Deadline
 from cmr_verify.encoding.guards import same_decision
 from cmr_verify.engines.base import Engine, Unsat
+from cmr_verify.engines.cores import shrink
 from cmr_verify.logic.formula import (
     Formula,
     literal,

@@ -6,13 +6,13 @@ literal lets the rule fire without it. Leaving out a guard lets it fail to act.
 
 from collections.abc import Sequence
 
-from cmr_verify.checking.cores import shrink
 from cmr_verify.checking.results import Explanation, NeededGuard, NeededRule
 from cmr_verify.deadline import Deadline
 from cmr_verify.encoding.guards import guard_constraint
 from cmr_verify.encoding.theory import group_constraint, groups_of, rule_body, selection
 from cmr_verify.engines.base import Unsat
 from cmr_verify.engines.batching import batched_goals
+from cmr_verify.engines.cores import shrink
 from cmr_verify.engines.solver import Solver
 from cmr_verify.errors import InternalError
 from cmr_verify.language.properties import Statement
@@ -65,9 +65,8 @@ def _minimal_context(
         solver.require(part)
 
     def refute_all(kept: Sequence[Formula], deadline: Deadline) -> object:
-        core: set[Formula] = set()
+        core: set[object] = set()
         for goal in goals:
-            deadline.check()
             if not isinstance(answer := solver.solve([*kept, goal], deadline), Unsat):
                 return answer
             core.update(answer.core)
@@ -88,10 +87,7 @@ def _needs(
     for formula in context:
         solver.require(formula)
 
-    def refute(kept: Sequence[Formula], deadline: Deadline) -> object:
-        deadline.check()
-        return solver.solve(kept, deadline)
-
+    refute = solver.solve
     needed = []
     for goal in goals:
         if isinstance(refute([goal], deadline), Unsat):
@@ -116,8 +112,7 @@ def _open_theory(
     scope: Scope, rulebook: Rulebook, deadline: Deadline
 ) -> tuple[Solver, dict[Formula, _Need]]:
     """A solver that lacks the rules' literals and the guards' force, and the goal for each."""
-    solver = Solver()
-    solver.deadline = deadline
+    solver = Solver(deadline)
     optional: dict[Formula, _Need] = {}
     for unit in rulebook.units_of(scope.tasks):
         if unit[0].name in rulebook.guarded:

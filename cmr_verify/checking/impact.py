@@ -1,8 +1,6 @@
 """How much a violation matters on real rows."""
 
-from decimal import Decimal
 from functools import cache
-from math import isnan
 
 from cmr_verify.checking.questions import Question
 from cmr_verify.checking.results import Impact, Row
@@ -11,7 +9,7 @@ from cmr_verify.engines.base import Unsat
 from cmr_verify.engines.batching import batched_goals
 from cmr_verify.engines.sat import SlicedSolver
 from cmr_verify.logic.formula import Formula, conjunction, disjunction, literal
-from cmr_verify.logic.ranges import somewhere
+from cmr_verify.logic.ranges import reaching, somewhere
 from cmr_verify.logic.scope import Scope
 from cmr_verify.logic.tables import lowest_bit, pack, unpack
 from cmr_verify.traces import Trace
@@ -28,7 +26,7 @@ def impact(question: Question, trace: Trace, deadline: Deadline) -> Impact:
     concepts, valid = rulebook.in_order(scope.concepts - rulebook.added), inputs.valid()
     solver = SlicedSolver(rulebook, [*assumptions, broken], deadline)
     compared = {
-        name: (cut, trace.numbers[number.name])
+        name: reaching(cut, trace.numbers[number.name])
         for number in rulebook.numbers.values()
         for name, cut in number.cuts.items()
         if number.name in trace.numbers and name in rulebook.added & scope.concepts
@@ -36,16 +34,12 @@ def impact(question: Question, trace: Trace, deadline: Deadline) -> Impact:
 
     @cache
     def can_break(true: frozenset[str], placed: tuple[Formula, ...]) -> bool:
-        deadline.check()
         facts = [literal(concept, concept in true) for concept in concepts]
         return not isinstance(solver.solve([*facts, *placed], deadline), Unsat)
 
     def can_touch(at: int) -> bool:
-        placed = (
-            literal(name, cut.reached(Decimal(str(numbers[at]))))
-            for name, (cut, numbers) in compared.items()
-            if not isnan(numbers[at])
-        )
+        known = ((name, reached[at]) for name, reached in compared.items())
+        placed = (literal(name, value) for name, value in known if value is not None)
         return can_break(trace.rows[at].intersection(scope.concepts), tuple(placed))
 
     possible = pack(ok and can_touch(at) for at, ok in enumerate(unpack(valid, len(trace))))

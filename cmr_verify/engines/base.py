@@ -16,7 +16,7 @@ from cmr_verify.rulebook.model import Decision, Rulebook
 class Unsat(NamedTuple):
     """There is no model, and the goals in `core` are enough for that."""
 
-    core: Collection[Formula] = ()
+    core: Collection[object] = ()
 
 
 class Unknown(NamedTuple):

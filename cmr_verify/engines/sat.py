@@ -37,9 +37,8 @@ class SlicedSolver(Solver):
     def __init__(
         self, rulebook: Rulebook, assumptions: Sequence[Formula], deadline: Deadline
     ) -> None:
-        super().__init__()
+        super().__init__(deadline)
         self.rulebook = rulebook
-        self.deadline = deadline
         self.atoms: dict[object, int] = {}  # By label.
         self.tasks: set[str] = set()
         self._one_pick: set[str] = set()

@@ -7,11 +7,11 @@ from heapq import heappop, heappush
 from typing import NamedTuple
 
 from cmr_verify.deadline import Deadline
+from cmr_verify.engines.solver import FactSolver
 from cmr_verify.errors import RulebookError
-from cmr_verify.guarding.requirements import Requirement, names_in
+from cmr_verify.guarding.requirements import Requirement
 from cmr_verify.guarding.results import Guards
-from cmr_verify.guarding.solver import Sat
-from cmr_verify.logic.formula import atom, conjunction, node
+from cmr_verify.logic.formula import atom, conjunction, names_in, node
 from cmr_verify.rulebook.model import ClassSet, Rulebook, Unit
 
 
@@ -31,9 +31,9 @@ def choices(
         if len(each.tasks) > 1 and names_in(each.bare) == each.tasks:
             alike[each.tasks].append(each)
     for tasks, together in alike.items():
-        solver = Sat(rulebook, tasks, deadline)
+        solver = FactSolver(rulebook, tasks, deadline)
         one = node("exactly", tuple(map(atom, rulebook.in_order(tasks))), 1)
-        if not solver.possible([solver.literal(one ^ conjunction(each.bare for each in together))]):
+        if not solver.allows([solver.literal(one ^ conjunction(each.bare for each in together))]):
             yield together
 
 

@@ -6,10 +6,10 @@ from dataclasses import replace
 from cmr_verify.deadline import Deadline
 from cmr_verify.encoding.guards import guard_constraint
 from cmr_verify.encoding.theory import rule_body, task_definition
-from cmr_verify.guarding.requirements import Requirement, names_in
+from cmr_verify.engines.solver import Fact, FactSolver
+from cmr_verify.guarding.requirements import Requirement
 from cmr_verify.guarding.results import LAST_RESORT, MUST, VETO, Guard, Guards
-from cmr_verify.guarding.solver import Fact, Sat
-from cmr_verify.logic.formula import disjunction, selected
+from cmr_verify.logic.formula import disjunction, names_in, selected
 from cmr_verify.rulebook.model import ClassSet, Rulebook, Unit
 
 Slot = tuple[str, int]  # A task, and a kind of guard. A class set's last resorts are its first's.
@@ -47,7 +47,7 @@ class Template:
         self.rulebook = Guards(tuple(guards)).added_to(wider)
 
 
-class Behaviours(Sat):
+class Behaviours(FactSolver):
     """The theory of some units. A guard can be added at any time, and can have a switch."""
 
     def __init__(
@@ -86,7 +86,7 @@ class Behaviours(Sat):
 
     def can(self, assumed: Iterable[int]) -> bool:
         """Whether some decision under the present guards makes these literals true."""
-        return self.possible([*(-later for later in self._later.values()), *assumed])
+        return self.allows([*(-later for later in self._later.values()), *assumed])
 
     def resorting(self, name: str) -> int:
         """The literal of "this class is named for want of any other rule"."""

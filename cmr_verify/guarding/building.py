@@ -12,13 +12,13 @@ from dataclasses import replace
 from typing import Any
 
 from cmr_verify.deadline import Deadline
+from cmr_verify.engines.solver import Fact
 from cmr_verify.errors import InputError, some_of
 from cmr_verify.guarding.arranging import Part
 from cmr_verify.guarding.behaviours import Behaviours, Template, facts_of
 from cmr_verify.guarding.judging import Judge
 from cmr_verify.guarding.requirements import Requirement
 from cmr_verify.guarding.results import LAST_RESORT, MUST, VETO, Guard
-from cmr_verify.guarding.solver import Fact
 from cmr_verify.rulebook.model import Unit
 
 MOST_OF_A_TASK = 1_000
@@ -108,7 +108,7 @@ class Builder:
         first = len(steps)
         while True:
             known = [*facts, *(fact for step in steps[:first] for fact in step)]
-            if judge.possible([*self._all, *judge.of(known)]):
+            if judge.allows([*self._all, *judge.of(known)]):
                 break
             first = max((place.get(literal, -1) for literal in judge.core()), default=-1)
             if first < 0:
@@ -117,7 +117,7 @@ class Builder:
         for right in judge.true_names().intersection(names):
             without = judge.of([(right, False)])
             switches = self._but_choices if len(names) > 1 else self._all
-            if not judge.possible([*switches, *without, *judge.of(known)]):
+            if not judge.allows([*switches, *without, *judge.of(known)]):
                 return self._guard(right, MUST, switches, without, known)
         for wrong in true.intersection(names):
             return self._guard(wrong, VETO, self._all, judge.of([(wrong, True)]), known)

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from pysat.examples.hitman import Hitman
 
 from cmr_verify.deadline import Deadline
+from cmr_verify.engines.solver import Fact
 from cmr_verify.errors import some_of
 from cmr_verify.guarding.judging import Judge
-from cmr_verify.guarding.requirements import Specification, built_in, names_in
+from cmr_verify.guarding.requirements import Specification, built_in
 from cmr_verify.guarding.results import UnmeetableError
-from cmr_verify.guarding.solver import Fact
+from cmr_verify.logic.formula import names_in
 from cmr_verify.logic.printing import format_literal
 from cmr_verify.logic.scope import completed
 
@@ -47,7 +48,7 @@ def require_possible_covers(specification: Specification, deadline: Deadline) ->
     covered = names_in(*(goal for _, goal in specification.covers))
     judge = Judge(specification.theory, requirements, covered, deadline)
     for name, goal in specification.covers:
-        if not judge.possible([literal := judge.literal(goal), *judge.statement]):
+        if not judge.allows([literal := judge.literal(goal), *judge.statement]):
             names = [judge.statement[switch] for switch in _fewest(judge, [literal])]
             cause = f"is ruled out by {some_of(names, 100)}" if names else "is true on no input"
             raise UnmeetableError(
@@ -64,10 +65,10 @@ def _fewest(judge: Judge, fixed: list[int]) -> list[int]:
     """
     with Hitman(solver="m22", htype="sorted") as sets:
         chosen: list[int] = []
-        while judge.possible([*fixed, *chosen]):
+        while judge.allows([*fixed, *chosen]):
             left_out: list[int] = []
             for switch in [each for each in judge.statement if each not in chosen]:
-                (chosen if judge.possible([*fixed, *chosen, switch]) else left_out).append(switch)
+                (chosen if judge.allows([*fixed, *chosen, switch]) else left_out).append(switch)
             sets.hit(left_out)
             chosen = list(sets.get())
     return sorted(chosen)

@@ -4,13 +4,14 @@ from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 
 from cmr_verify.deadline import Deadline
+from cmr_verify.engines.solver import Fact, FactSolver
 from cmr_verify.errors import InternalError
-from cmr_verify.guarding.requirements import Requirement, names_in
-from cmr_verify.guarding.solver import Fact, Sat
+from cmr_verify.guarding.requirements import Requirement
+from cmr_verify.logic.formula import names_in
 from cmr_verify.rulebook.model import Group, Rulebook
 
 
-class Judge(Sat):
+class Judge(FactSolver):
     """Has a switch for each statement. Whatever is not assumed may take any value."""
 
     def __init__(
@@ -73,7 +74,7 @@ class Judge(Sat):
         rising = [(group.missing, False), *rising] if group.missing else rising
         chain = rising if fact in rising else [(name, not value) for name, value in rising[::-1]]
         weaker = chain[: chain.index(fact)]
-        enough = bisect_left(weaker, True, key=lambda f: not self.possible(wrong + self.of([f])))
+        enough = bisect_left(weaker, True, key=lambda f: not self.allows(wrong + self.of([f])))
         return chain[enough]
 
     def _excepted(self, wrong: list[int], fact: Fact, group: Group) -> list[Fact]:

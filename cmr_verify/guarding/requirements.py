@@ -13,14 +13,9 @@ from cmr_verify.errors import some_of
 from cmr_verify.guarding.rounding import rounded
 from cmr_verify.language.properties import PropertyFile, Statement
 from cmr_verify.logic.cnf import conjuncts
-from cmr_verify.logic.formula import TRUE, Formula, atom, conjunction, node, parts
+from cmr_verify.logic.formula import TRUE, Formula, atom, conjunction, names_in, node, parts
 from cmr_verify.logic.printing import format_name
 from cmr_verify.rulebook.model import Rulebook
-
-
-def names_in(*formulas: Formula) -> set[str]:
-    """The concepts and tasks that some formulas name."""
-    return {part.label for part in parts(formulas) if part.op == "name"}
 
 
 @dataclass(frozen=True, eq=False)

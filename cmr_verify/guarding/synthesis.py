@@ -7,16 +7,16 @@ from dataclasses import replace
 from cmr_verify.checking.runner import Options, require_checkable, run_check
 from cmr_verify.deadline import Deadline
 from cmr_verify.encoding.guards import allowed
+from cmr_verify.engines.solver import FactSolver
 from cmr_verify.errors import InternalError, UnknownError
 from cmr_verify.guarding.arranging import Part, choices, new_class_sets, parts_of
 from cmr_verify.guarding.behaviours import Template, facts_of, unused_mark
 from cmr_verify.guarding.building import MOST_OF_A_PART, Builder, StuckError, TooLargeError
 from cmr_verify.guarding.clashes import no_right_decision, require_possible_covers
-from cmr_verify.guarding.requirements import Requirement, Specification, built_in, names_in
+from cmr_verify.guarding.requirements import Requirement, Specification, built_in
 from cmr_verify.guarding.results import Guard, Guards
-from cmr_verify.guarding.solver import Sat
 from cmr_verify.language.properties import PropertyFile
-from cmr_verify.logic.formula import disjunction
+from cmr_verify.logic.formula import disjunction, names_in
 from cmr_verify.rulebook.model import ClassSet, Rule, Rulebook, Task
 
 # Sparing the inputs that break assumptions may multiply the guards by this much, and no more.
@@ -134,8 +134,8 @@ def _never_abstaining(rulebook: Rulebook, deadline: Deadline) -> Iterator[str]:
     """The first task of each class set that names a class on every input."""
     for unit in (unit for unit in rulebook.units if len(unit) > 1):
         answers = disjunction(allowed(unit).values())
-        solver = Sat(rulebook, names_in(answers), deadline)
-        if not solver.possible([-solver.literal(answers)]):
+        solver = FactSolver(rulebook, names_in(answers), deadline)
+        if not solver.allows([-solver.literal(answers)]):
             yield unit[0].name
 
 

@@ -5,7 +5,17 @@ from collections.abc import Iterable
 from decimal import Decimal
 
 from cmr_verify.errors import InputError, did_you_mean, some_of
-from cmr_verify.logic.formula import TRUE, Comparison, Formula, Op, atom, node, parts, substitute
+from cmr_verify.logic.formula import (
+    TRUE,
+    Comparison,
+    Formula,
+    Op,
+    atom,
+    names_in,
+    node,
+    parts,
+    substitute,
+)
 from cmr_verify.logic.printing import format_formula, format_name
 from cmr_verify.rulebook.model import Group, Rulebook, Task
 from cmr_verify.rulebook.numbers import (
@@ -120,7 +130,7 @@ class Names:
         """Those that `Rulebook.with_thresholds` must add for these formulas."""
         if not self._added:
             return frozenset()
-        return frozenset(p.label for p in parts(formulas) if p.op == "name") & self._added
+        return frozenset(names_in(*formulas) & self._added)
 
     def relation(self, op: Op, task: str, items: Iterable[Formula]) -> Formula:
         """A property of two inputs that differ only in these concepts."""

@@ -122,17 +122,31 @@ FALSE: Final = node("false")
 
 
 def atom(name: str) -> Formula:
-    """A concept or a task."""
+    """A concept or a task.
+
+    Args:
+        name: Its name in the rulebook.
+    """
     return node("name", (), normal(name))
 
 
 def selected(task: str, rule_id: int) -> Formula:
-    """The selector picks this rule for the task."""
+    """The selector picks this rule for the task.
+
+    Args:
+        task: The task's name.
+        rule_id: The rule's id within that task.
+    """
     return node("selected", (), (normal(task), _checked_id(rule_id)))
 
 
 def fires(task: str, rule_id: int) -> Formula:
-    """The body of this rule is true."""
+    """The body of this rule is true.
+
+    Args:
+        task: The task's name.
+        rule_id: The rule's id within that task.
+    """
     return node("fires", (), (normal(task), _checked_id(rule_id)))
 
 
@@ -195,6 +209,11 @@ def parts(roots: Iterable[Formula]) -> Iterator[Formula]:
             if arg not in seen:
                 seen.add(arg)
                 found.append(arg)
+
+
+def names_in(*formulas: Formula) -> set[str]:
+    """The concepts and tasks that some formulas name."""
+    return {part.label for part in parts(formulas) if part.op == "name"}
 
 
 def substitute(root: Formula, replacements: dict[Formula, Formula]) -> Formula:

@@ -9,7 +9,7 @@ from cmr_verify.errors import UnknownError
 from cmr_verify.logic.formula import Formula
 from cmr_verify.logic.scope import Scope
 from cmr_verify.logic.tables import Inputs, pack
-from cmr_verify.rulebook.numbers import Number
+from cmr_verify.rulebook.numbers import Cut, Number
 
 MOST_PLACINGS = 4096
 
@@ -46,6 +46,15 @@ def somewhere(
     return found
 
 
+def reaching(cut: Cut, numbers: Sequence[float]) -> list[bool | None]:
+    """Whether each number reaches a cut, and None where it is NaN.
+
+    A float stands for the shortest decimal that gives it, which is how it was written.
+    """
+    known = {value: cut.reached(Decimal(str(value))) for value in set(numbers) if not isnan(value)}
+    return [known.get(value) for value in numbers]
+
+
 def _placings(
     number: Number, open_: frozenset[str], inputs: Inputs, raw: Sequence[float]
 ) -> list[dict[str, int]]:
@@ -60,13 +69,7 @@ def _placings(
             edges.append(inputs.concepts[name])
     edges.append(0)
     unknown = inputs.ones ^ pack(not isnan(value) for value in raw)
-    # A float stands for the shortest decimal that gives it, which is how it was written.
-    exact = {value: Decimal(str(value)) for value in set(raw) if not isnan(value)}
-    reached = {
-        name: pack(value in exact and number.cuts[name].reached(exact[value]) for value in raw)
-        for band in bands
-        for name in band
-    }
+    reached = {name: pack(reaching(number.cuts[name], raw)) for band in bands for name in band}
     return [
         {
             name: edges[i + 1] | edges[i] & (reached[name] | (unknown if rank < k else 0))

@@ -2,8 +2,11 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from collections.abc import Set as AbstractSet
+from typing import TypeVar
 
-from cmr_verify.deadline import NEVER
+from cmr_verify.deadline import NEVER, Deadline
+from cmr_verify.engines.base import Unsat
+from cmr_verify.engines.cores import shrink
 from cmr_verify.engines.naive import Block, search_blocks
 from cmr_verify.engines.sat import SlicedSolver
 from cmr_verify.errors import InternalError
@@ -13,6 +16,8 @@ from cmr_verify.logic.scope import Scope
 from cmr_verify.logic.tables import pack
 from cmr_verify.reasons.results import Outcome
 from cmr_verify.rulebook.model import Decision, Rulebook, Unit
+
+K = TypeVar("K")
 
 
 class Space:
@@ -56,25 +61,30 @@ class Space:
 
         They depend on nothing but the answers, so an input gets the same ones in any company.
         """
-        allows = self._solver.allows
         values = {factor: self._values(factor.members, true) for factor in self.factors}
         fixed = [
             self._literal(goal),
             *(v for f in self.factors if f not in among for v in values[f]),
         ]
-        needed = list(among)
-        for factor in reversed(among):
-            if not allows([*fixed, *(v for f in needed if f is not factor for v in values[f])]):
-                needed.remove(factor)
+        needed = self._needed(fixed, {factor: values[factor] for factor in among})
         concepts = [c for factor in needed for c in self._narrowest_first(factor, true)]
-        facts = dict(zip(concepts, self._values(concepts, true), strict=True))
-        for concept in concepts:
-            if not allows([*fixed, *(v for c, v in facts.items() if c != concept)]):
-                del facts[concept]
+        facts = self._needed(fixed, {c: self._values([c], true) for c in reversed(concepts)})
         found = {concept: concept in true for concept in self.rulebook.in_order(facts)}
         rest = {c: c in true for f in self.factors if f not in among for c in f.members}
         self._replay(goal, true, found | rest)
         return found
+
+    def _needed(self, fixed: list[int], literals: Mapping[K, list[int]]) -> list[K]:
+        """The keys whose literals cannot be spared. The last are the first to be dropped.
+
+        The solver's cores depend on its history, so they are not used.
+        """
+
+        def refute(keys: Sequence[K], deadline: Deadline) -> Unsat | None:
+            assumed = [*fixed, *(each for key in keys for each in literals[key])]
+            return None if self._solver.allows(assumed) else Unsat(set(keys))
+
+        return shrink(refute, [], list(literals), NEVER)[0]
 
     def _narrowest_first(self, factor: Factor, true: frozenset[str]) -> list[str]:
         """So that a range is left as wide as it can be, and a category is named by its value."""

@@ -9,12 +9,11 @@ from itertools import count
 
 from pysat.examples.rc2 import RC2
 from pysat.formula import WCNF
-from pysat.solvers import Minisat22
 
 from cmr_verify.checking.questions import Question
 from cmr_verify.deadline import Deadline
 from cmr_verify.encoding.theory import group_constraint, selection
-from cmr_verify.engines.solver import search
+from cmr_verify.engines.solver import Solver
 from cmr_verify.engines.worker import result_of
 from cmr_verify.errors import UnknownError
 from cmr_verify.logic.cnf import Clauses
@@ -63,7 +62,7 @@ class Sketch:
         self._allowed = allowed
         self._deadline = deadline
         self._solver = RC2(WCNF(), solver="m22")
-        self._plain = Minisat22()  # Has what is required, and no costs.
+        self._plain = Solver(deadline)  # Has what is required, and no costs.
         self._clauses = Clauses(self._add)
         self._clauses.deadline = deadline
         self._roles: dict[tuple[str, int], dict[str, tuple[Formula, Formula]]] = {}
@@ -199,9 +198,9 @@ class Sketch:
                     assumed.append(variable if (concept, value) in cube else -variable)
                     if each is rule:
                         facts[variable] = concept, value
-        if search(self._plain, assumed, self._deadline):
+        if self._plain.allows(assumed):
             return None
-        core = self._plain.get_core() or ()
+        core = self._plain.core()
         present, absent = (
             frozenset(facts[sign * literal] for literal in core if sign * literal in facts)
             for sign in (1, -1)
@@ -227,7 +226,7 @@ class Sketch:
 
     def _add(self, clause: list[int]) -> None:
         self._solver.add_clause(clause)
-        self._plain.add_clause(clause)
+        self._plain.add(clause)
 
     def _firing(self, question: Question, name: str, rule: Rule, values: Values) -> Formula:
         """How a rule of a question fires. A copy has its original's roles."""

@@ -1,3 +1,5 @@
+import inspect
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -126,3 +128,10 @@ def test_assumptions_as_a_mapping():
 def test_a_task_built_in_python_is_normalised_as_a_file_is():
     task = Task("cafe\u0301", [Rule(1, ["a"], [])])
     assert task == Task("caf\u00e9", (Rule(1, ("a",), ()),))
+
+
+def test_every_public_function_documents_its_parameters():
+    public = [getattr(cmr_verify, name) for name in cmr_verify.__all__]
+    for function in [*filter(inspect.isfunction, public), cmr_verify.Theory]:
+        documented = re.findall(r"^    (\w+): ", inspect.getdoc(function), re.M)
+        assert documented == list(inspect.signature(function).parameters), function

@@ -7,8 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cmr_verify import ContradictionError, Theory, check, entails
-from cmr_verify.checking import cores
-from cmr_verify.engines import batching, naive, sat, smt
+from cmr_verify.engines import batching, cores, naive, sat, smt
 from cmr_verify.engines.base import Unsat
 from cmr_verify.engines.lookahead import look_ahead
 from cmr_verify.language.rules import parse_rulebook

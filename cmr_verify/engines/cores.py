@@ -1,33 +1,33 @@
 """Minimal sets of goals that have no model."""
 
 from collections.abc import Callable, Container, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from cmr_verify.deadline import Deadline
 from cmr_verify.engines.base import Unknown, Unsat
 from cmr_verify.errors import InternalError
-from cmr_verify.logic.formula import Formula
 
-Solve = Callable[[Sequence[Formula], Deadline], object]
+Goal = TypeVar("Goal")  # A formula, a literal, or whatever else `solve` takes.
+
 _FEW = 8  # So few candidates are quicker to try one by one.
 
 
 def shrink(
-    solve: Solve,
-    fixed: Sequence[Formula],
-    candidates: Sequence[Formula],
+    solve: Callable[[Sequence[Goal], Deadline], object],
+    fixed: Sequence[Goal],
+    candidates: Sequence[Goal],
     deadline: Deadline,
-    rotate: Callable[[Any, Formula], Container[Formula]] | None = None,
-) -> tuple[list[Formula], bool]:
+    rotate: Callable[[Any, Goal], Container[Goal]] | None = None,
+) -> tuple[list[Goal], bool]:
     """Candidates that have no model with the fixed goals, and whether none of them can be spared.
 
     All of them together must have none. The last candidates are the first to be dropped. The
     result falls short of minimal only where an answer was unknown. Given the model that shows one
     candidate to be needed, `rotate` names others that are, until it finds none.
     """
-    kept: list[Formula] = []
+    kept: list[Goal] = []
     rest = list(dict.fromkeys(candidates))
-    on_trial: list[Formula] = []
+    on_trial: list[Goal] = []
     while True:
         answer = solve([*fixed, *kept, *rest], deadline)
         if isinstance(answer, Unknown):
