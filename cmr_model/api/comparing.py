@@ -13,7 +13,7 @@ from cmr_model.api.kinds import rule_model
 from cmr_model.core.errors import note
 from cmr_model.core.evaluation import accuracy
 from cmr_model.core.groups import rates_by
-from cmr_model.data.beside import groups_beside
+from cmr_model.data.files import groups_beside
 from cmr_model.data.sources import can_be_read_again, is_source
 from cmr_model.data.table import Layout
 from cmr_model.model import sources

@@ -24,12 +24,12 @@ from sklearn.utils.validation import (
 from cmr_model.api.keywords import Keywords
 from cmr_model.core.errors import note
 from cmr_model.core.predictions import Predictions
+from cmr_model.data.cells import MISSING
 from cmr_model.data.choices import Choices
 from cmr_model.data.columns import Categorical, Valued
 from cmr_model.data.files import read_training
 from cmr_model.data.table import Layout
 from cmr_model.data.training import TrainingTable
-from cmr_model.data.values import MISSING
 from cmr_model.learn.search.tables import to_search, with_used_cuts
 from cmr_model.model.ranking import ranking
 from cmr_model.model.specification import Specification

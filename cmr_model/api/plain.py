@@ -9,8 +9,7 @@ from cmr_model.core.errors import note
 from cmr_model.core.problem import Problem
 from cmr_model.core.samples import Samples
 from cmr_model.core.splits import split
-from cmr_model.data.screening import screen
-from cmr_model.data.training import TrainingTable
+from cmr_model.data.training import TrainingTable, screen
 from cmr_model.learn.search.tables import encoded, to_search, with_used_cuts
 from cmr_model.rule_list import RuleListModel
 

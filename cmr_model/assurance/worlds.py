@@ -6,7 +6,6 @@ that agree with its labels, or those that a calibration finds plausible.
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from decimal import Decimal
 from functools import cache
 from typing import Self
 
@@ -141,8 +140,7 @@ class Worlds:
         if factor.name not in self.numbers:
             return values
         numbers, at = np.unique(self.numbers[factor.name], return_inverse=True)
-        # A float stands for the shortest decimal that gives it, which is how it was written.
-        exact = [Decimal(str(number)) for number in numbers[~np.isnan(numbers)].tolist()]
+        exact = numbers[~np.isnan(numbers)].tolist()
         fitting = np.ones((len(numbers), len(factor.values)), bool)
         for name in added:
             reached = np.array(list(map(theory.numbers[factor.name].cuts[name].reached, exact)))

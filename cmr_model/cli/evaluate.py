@@ -41,7 +41,7 @@ def evaluate(
 ) -> int:
     """Score the run in DIR on DATA: a labelled file, or its recipe's folder for the test set."""
     from cmr_model.core.groups import group_lines, rates_by
-    from cmr_model.data.beside import groups_beside
+    from cmr_model.data.files import groups_beside
     from cmr_model.data.table import Layout
     from cmr_model.model import sources
     from cmr_model.model.base import with_left_out

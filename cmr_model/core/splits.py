@@ -1,7 +1,7 @@
 """Seeded splits that keep the share of each class.
 
 A recipe's run finds its test rows again by the seed, so the draws may never change. They are those
-of scikit-learn's `train_test_split`, which takes longer to import than a rule list to train.
+of scikit-learn's `train_test_split`, whose import alone would add a second to every training.
 """
 
 import numpy as np

@@ -31,7 +31,7 @@ def _key(name: str) -> str:
 
 
 class Arrays:
-    """The arrays of one file. Nothing is unpickled."""
+    """The inputs and labels in the file at `path`, and the array `also`. Nothing is unpickled."""
 
     def __init__(self, path: Path, also: str = "inputs") -> None:
         self.path = path
@@ -75,7 +75,8 @@ class Arrays:
 
     def column(self, name: str) -> np.ndarray:
         """The array that was asked for as `also`, which has a value for each example."""
-        if (array := self._array(_key(name))).shape not in ((size := len(self.inputs),), (size, 1)):
+        array, size = self._array(_key(name)), len(self.inputs)
+        if array.shape not in ((size,), (size, 1)):
             raise self._fault(f'"{name}" must have {size} values, not {list(array.shape)}')
         return array.ravel()
 
@@ -83,7 +84,8 @@ class Arrays:
         inputs = self._numbers("inputs")
         if inputs.ndim < 2 or not inputs.size:
             raise self._fault(f"inputs must be [examples, features], not {list(inputs.shape)}")
-        for at in np.argwhere(~(np.abs(inputs) <= np.float64(1e18)))[:1].tolist():
+        if (bad := ~(np.abs(inputs) <= np.float64(1e18))).any():
+            at = np.argwhere(bad)[0].tolist()
             raise self._fault(f"inputs{at} is {inputs[tuple(at)]}, not a number within ±1e18")
         return inputs if inputs.dtype == np.uint8 else inputs.astype(np.float32)
 
@@ -121,8 +123,8 @@ class Arrays:
     def _one_hot(self, numbers: np.ndarray, classes: int) -> np.ndarray:
         count = classes or int(min(np.nanmax(numbers), len(numbers))) + 1
         labels = np.where(np.isnan(numbers), np.nan, numbers == np.arange(count))
-        for row in np.flatnonzero(labels.sum(axis=1) == 0)[:1]:
-            hint = "write NaN for a missing label"
+        if (bad := labels.sum(axis=1) == 0).any():
+            row, hint = bad.argmax(), "write NaN for a missing label"
             raise self._fault(f"tasks[{row}] is not a class from 0 to {count - 1}", hint)
         return labels
 

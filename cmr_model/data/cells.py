@@ -1,16 +1,118 @@
-"""A column's cells, stored so that millions fit: each different text once, and a code a row."""
+"""What a cell's text means (a number, a truth value or a category), and a column of such cells.
 
+A column is stored so that millions of cells fit: each different text once, and a code for each row.
+"""
+
+import math
+import re
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from functools import cached_property
-from itertools import compress
+from itertools import compress, pairwise
 from typing import Any, Self
+from unicodedata import category, normalize
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from cmr_model.data.values import identity, readings
+MISSING = ("", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "missing")
+
+_TRUTHS = {"1": True, "yes": True, "true": True, "0": False, "no": False, "false": False}
+_LETTERS = {"y": True, "t": True, "n": False, "f": False}
+_NUMBERS = {  # By decimal mark. The other mark, a space or an apostrophe may set off thousands.
+    mark: re.compile(
+        rf"[-+]?(?=[{mark}]?\d)"
+        rf"([1-9]\d{{0,2}}([{other} '\u2019]\d{{3}})+|\d*)"
+        rf"([{mark}]\d*)?([eE][-+]?\d+)?"
+    )
+    for mark, other in (".,", ",.")
+}
+_WHOLE = re.compile(r"(-?(?:0|[1-9]\d*))[.,](?!000$)0+")  # 2.0, but 2.000 may be two thousand.
+_PLUS = re.compile(r"\+(?:0|[1-9]\d*)([.,]\d+)?")
+CODE = re.compile(r"0\d+")  # Such as 007, which is not 7.
+
+
+def readings(cell: str) -> dict[str, float]:
+    """The finite number that a cell spells, under each decimal mark for which it is one."""
+    found = {mark: float(digits) for mark, digits in _digits(cell).items()}
+    return {mark: number for mark, number in found.items() if math.isfinite(number)}
+
+
+def missing_codes(markers: Iterable[str]) -> list[float]:
+    """The numbers among these spellings of a missing value, such as -1 or 999."""
+    return sorted({number for marker in markers for number in readings(marker).values()})
+
+
+def exactly(cell: str, near: float) -> Decimal:
+    """The reading of a cell that rounds to this float, with all its digits."""
+    digits = next(digits for digits in _digits(cell).values() if float(digits) == near)
+    try:
+        return Decimal(digits)
+    except ArithmeticError:  # An exponent that is beyond even a Decimal.
+        return Decimal(near)
+
+
+def _digits(cell: str) -> dict[str, str]:
+    text = _normal(cell).replace("−", "-")
+    return {
+        mark: re.sub(rf"[^-+\deE{mark}]", "", text).replace(mark, ".")
+        for mark, pattern in _NUMBERS.items()
+        if pattern.fullmatch(text)
+    }
+
+
+def _normal(cell: str) -> str:
+    """With plain forms of wide digits, odd spaces and the like. But 10⁴ is not 104."""
+    raised = not cell.isascii() and any(c.isdigit() and not c.isdecimal() for c in cell)
+    return cell if raised and not cell[0].isalpha() else normalize("NFKC", cell)
+
+
+def spelling(cell: str) -> str:
+    """A category as it stands in a concept's name: on one line, and `2` for `2.0`.
+
+    Programs add that `.0` unasked. Any other digit may be part of a code, as in `007` or `1.10`.
+    """
+    whole = _WHOLE.fullmatch(cell)
+    return whole[1] if whole else " ".join(cell.split())
+
+
+def identity(cell: str) -> str:
+    """Equal for two spellings of one category. Case counts in a single letter, and as in `mW`."""
+    text = _normal(spelling(cell[1:] if _PLUS.fullmatch(cell) else cell))
+    text = text.removesuffix(".")
+    if text.casefold() in _TRUTHS:
+        return str(int(_TRUTHS[text.casefold()]))
+    code = len(text) == 1 or any(a.islower() and b.isupper() for a, b in pairwise(text))
+    return text if code else text.casefold()
+
+
+def truth(cell: str) -> bool | None:
+    """The truth value that a cell spells, if any."""
+    return (_TRUTHS | _LETTERS).get(identity(cell).casefold())
+
+
+def spelt_out(cell: str, values: Iterable[str]) -> str | None:
+    """The `yes`, `no`, `true` or `false` among these values for which a letter stands, if any."""
+    if (letter := cell.casefold()) not in _LETTERS:
+        return None
+    return next((v for v in values if v.casefold() in _TRUTHS and v[0].casefold() == letter), None)
+
+
+def look(value: str) -> str:
+    """Equal for categories that a reader would take for one, such as `a-b` and `A b`."""
+    visible = "".join(character for character in value if category(character) != "Cf")
+    return identity(re.sub(r"(?<=[^\W\d_])[-_ ]+(?=[^\W\d_])", " ", visible.strip()))
+
+
+def label_value(cell: str) -> float | None:
+    """The number or the truth value that a class label stands for, if any."""
+    if (value := truth(cell)) is not None:
+        return float(value)
+    ways = readings(cell)
+    return ways.get(".", ways.get(","))
+
 
 Mask = NDArray[np.bool_]
 Floats = NDArray[np.float64]
@@ -23,7 +125,7 @@ _AS_PYTHON = {".": str.maketrans("", "", ", '"), ",": str.maketrans(",", ".", ".
 
 
 class Texts:
-    """Different texts. `decimal` is their mark if it is known, as where numbers were printed."""
+    """The different texts of a column. `decimal` is their decimal mark, where that is known."""
 
     def __init__(self, texts: list[str], decimal: str | None = None) -> None:
         self.decimal = decimal
@@ -34,13 +136,13 @@ class Texts:
         return self._size
 
     def at(self, positions: Iterable[int]) -> list[str]:
-        """Ask for all that you need at once: each call unpacks the texts up to the last one."""
+        """The texts at `positions`. Each call unpacks the texts, so ask for all at once."""
         wanted = list(positions)
         texts = self._packed.split(SEPARATOR, max(wanted) + 1) if wanted else []
         return [texts[position] for position in wanted]
 
     def shaped(self, test: Callable[[str], object]) -> Mask:
-        """The texts that pass a test which tells no digits apart but a leading zero."""
+        """Which texts pass `test`. It sees each digit as 1, apart from a leading zero."""
         codes, shapes = self._shapes
         return np.array([bool(test(shape)) for shape in shapes]).take(codes)
 
@@ -56,8 +158,8 @@ class Texts:
     def absent(self, markers: Collection[str]) -> Mask:
         """The texts that stand for no value. The marker -1 stands for -1.0 too."""
         found = self.among(["", *markers])
-        if codes := {identity(marker): readings(marker) for marker in markers if readings(marker)}:
-            values = [value for ways in codes.values() for value in ways.values()]
+        if values := missing_codes(markers):
+            codes = {identity(marker) for marker in markers if readings(marker)}
             equal = np.isin(self.numbers("."), values) | np.isin(self.numbers(","), values)
             found[equal] |= np.array(
                 [identity(text) in codes for text in self.at(np.flatnonzero(equal))], bool
@@ -68,11 +170,11 @@ class Texts:
     def marks(self) -> NDArray[np.uint8]:
         """The bits of `MARKS` and `TWO_READINGS`, for each text."""
         codes, shapes = self._shapes
-        bits = [
-            sum(MARKS[mark] for mark in ways) + TWO_READINGS * (len(set(ways.values())) > 1)
-            for ways in map(readings, shapes)
-        ]
-        return np.array(bits, np.uint8).take(codes)
+        bits = np.zeros(len(shapes), np.uint8)
+        for at, ways in enumerate(map(readings, shapes)):
+            ambiguous = TWO_READINGS if len(set(ways.values())) > 1 else 0
+            bits[at] = sum(MARKS[mark] for mark in ways) + ambiguous
+        return bits.take(codes)
 
     def numbers(self, mark: str) -> Floats:
         """What `readings` gives for each text under one decimal mark, or NaN."""
@@ -147,7 +249,7 @@ class Cells:
         return replace(self, codes=self.codes[rows])
 
     def without(self, texts: Mask) -> Self:
-        """With these texts taken for no value."""
+        """The same cells, with the `texts` under this mask counted as missing."""
         if not texts.any():
             return self
         return replace(self, codes=np.where(texts[self.codes], -1, self.codes))
@@ -178,7 +280,7 @@ class Cells:
         return float(self.spread(texts, False).sum() / max(self.present.sum(), 1))
 
     def spread(self, values: NDArray[Any], absent: object) -> NDArray[Any]:
-        """From a value for each text to one for each row."""
+        """For each row the entry of `values` for its text, or `absent` where it has no value."""
         return np.append(values, np.array(absent, values.dtype)).take(self.codes)
 
     def map(self, meaning: Callable[[str], int], absent: int) -> NDArray[np.int32]:

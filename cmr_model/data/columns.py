@@ -9,17 +9,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
-from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cmr_model.core.embedding import BadImage, Embedder, Medium, pretrained
-from cmr_model.data.cells import Mask
-from cmr_model.data.decimals import Quantities, read_numbers
-from cmr_model.data.table import Table
-from cmr_model.data.values import identity, label_value, plain, spelling, spelt_out, truth
+from cmr_model.data.cells import Mask, identity, label_value, spelling, spelt_out, truth
+from cmr_model.data.table import Quantities, Table, read_numbers
 from cmr_verify import Group, InputError
 from cmr_verify.toolkit import Cut, missing_name, read_threshold, value_name
 
@@ -67,13 +64,17 @@ class Valued(Column):
         return (missing_name(self.name),) if self.missing else ()
 
     @property
+    def concepts(self) -> tuple[str, ...]:
+        """All the concepts that the column gives."""
+        return self.names + self.missing_names
+
+    @property
     def group(self) -> Group | None:
         """What holds of these concepts whatever a file says."""
-        members = self.names + self.missing_names
-        return Group(self.name, "at_most_one", members) if len(members) > 1 else None
+        return Group(self.name, "at_most_one", self.concepts) if len(self.concepts) > 1 else None
 
     def read(self, table: Table) -> Mask:
-        """`[rows, names]`: which are true. None is where the value is absent."""
+        """Which `names` are true in each row of `table`. All are false where it has no value."""
         meaning = {None: UNSEEN, False: 0, True: 1}
         truths = table.values(self.name).map(lambda cell: meaning[truth(cell)], ABSENT)
         if (bad := truths == UNSEEN).any():
@@ -123,7 +124,7 @@ class Categorical(Valued):
     @property
     def group(self) -> Group | None:
         if self.closed:
-            return Group(self.name, "exactly_one", self.names + self.missing_names)
+            return Group(self.name, "exactly_one", self.concepts)
         return super().group
 
     def read(self, table: Table) -> Mask:
@@ -192,7 +193,7 @@ class Numeric(Valued):
     def names(self) -> tuple[str, ...]:
         if self.role == "input":
             return (self.name,)
-        return tuple(self.name + cut_text(cut) for cut in self.cuts)
+        return tuple(cut.name(self.name) for cut in self.cuts)
 
     @property
     def group(self) -> Group:
@@ -207,25 +208,18 @@ class Numeric(Valued):
 
 
 def as_cut(given: Cut | float | str) -> Cut | None:
-    """A number is reached at its value. A text is `>5000`, or `>=` and a number of any length."""
+    """The cut `>= given` for a number; for a text such as `>5000`, what it says, or else None."""
     if isinstance(given, Cut):
         return given
     if isinstance(given, str):
         read = read_threshold("x" + "".join(given.split()))
         return read[1] if read and read[0] == "x" else None
-    return Cut(Decimal(plain(float(given)) if math.isfinite(given) else "inf"))
+    return Cut(Decimal(str(float(given)) if math.isfinite(given) else "inf"))
 
 
 def as_cuts(given: Iterable[Any]) -> tuple[Cut, ...]:
-    """Rising, and each once."""
+    """The `given` numbers or texts as cuts, rising and without repeats."""
     return tuple(sorted({cut for cut in map(as_cut, given) if cut is not None}))
-
-
-def cut_text(cut: Cut) -> str:
-    """`>=25` or `>0.5`, never with an exponent."""
-    digits = format(cut.value, "f")
-    digits = digits.rstrip("0").rstrip(".") if "." in digits else digits
-    return f"{'>' if cut.strict else '>='}{digits if cut.value else 0}"
 
 
 @dataclass(frozen=True)
@@ -278,7 +272,7 @@ class Image(Embedded):
             hint = "name one, or pass --skip-row {} to omit the row"
             unnamed = np.array([not cell for cell in cells])
             raise table.fault(self.name, unnamed, "no image is named", lambda _, n: hint.format(n))
-        return [table.folder / Path(cell.replace("\\", "/")) for cell in cells]
+        return [table.folder / cell.replace("\\", "/") for cell in cells]
 
     def read(self, table: Table) -> NDArray[np.float32]:
         """A row of the embedding for each row."""

@@ -1,24 +1,215 @@
-"""A delimited text file, as people save it, to a table."""
+"""A delimited text file, as people save it, to a table: its lines, its header and its rows."""
 
+import codecs
 import csv
+import gzip
+import math
+import os
 import re
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
-from io import StringIO
-from itertools import chain, islice
+import zlib
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from io import IncrementalNewlineDecoder, StringIO
+from itertools import chain, islice, pairwise
 from pathlib import Path
+from typing import IO, Any
+from unicodedata import normalize
 
 import numpy as np
 
-from cmr_model.data.cells import SEPARATOR, Cells
-from cmr_model.data.header import Header, Row, find_header
-from cmr_model.data.table import Layout, Table
-from cmr_model.data.values import readings
+from cmr_model.data.cells import SEPARATOR, Cells, readings
+from cmr_model.data.table import Layout, Table, column_name
 from cmr_verify import InputError
+from cmr_verify.toolkit import PathLike, counted, some_of
 
+LIMIT_MB = 1024
+_BLOCK = 1 << 20
+_NOT_TEXT = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1", b"\x1f\x8b")
+_THROUGH_LAST_LINE = re.compile(".*\n", re.DOTALL)
+
+Row = tuple[int, list[str]]
+UNNAMED = "column 1"  # pandas and R leave their row labels without a name.
 _DELIMITERS = ",;\t|"
 _SAMPLE = 1000  # rows that the header is judged by
 _BATCH = 2000  # rows that are held as separate strings at once
+
+
+def read_blocks(
+    source: PathLike | IO[Any], name: str, encoding: str, whole: bool = True
+) -> Iterator[str]:
+    """Whole lines in NFC, each ended by a line feed, without byte-order marks.
+
+    The limit on size is on what is held: the `whole` file, or else one line.
+    """
+    try:
+        "".encode(encoding)
+        decoder = codecs.getincrementaldecoder(encoding)()
+    except LookupError:
+        raise InputError(f"there is no text encoding {encoding!r}") from None
+    line_ends, rest, lines = IncrementalNewlineDecoder(None, translate=True), "", 0
+    for data in chain(_chunks(source, name, LIMIT_MB << 20 if whole else math.inf), [b""]):
+        try:
+            text = data if isinstance(data, str) else decoder.decode(data, not data)
+        except UnicodeError as error:
+            lines += getattr(error, "object", b"").count(b"\n", 0, getattr(error, "start", 0))
+            raise InputError(
+                f"{name}, line {lines + 1}: not {encoding} text",
+                "save it as UTF-8, or pass --encoding: Excel writes cp1252 or utf-16",
+            ) from None
+        if "\0" in text:
+            raise InputError(f"{name} is not {encoding} text", "if it is UTF-16, pass --encoding")
+        text = line_ends.decode(text.replace("\ufeff", ""), not data)
+        lines += text.count("\n")
+        if ended := _THROUGH_LAST_LINE.match(text):
+            yield normalize("NFC", rest + ended[0])
+            rest, text = "", text[ended.end() :]
+        if len(rest := rest + text) > LIMIT_MB << 20:
+            raise InputError(f"{name}, line {lines + 1} is over the limit of {LIMIT_MB:,} MB")
+    if rest:
+        yield normalize("NFC", rest + "\n")
+
+
+def _chunks(source: PathLike | IO[Any], name: str, limit: float) -> Iterator[bytes | str]:
+    too_large = InputError(f"{name} is larger than the limit of {LIMIT_MB:,} MB", "split the file")
+    try:
+        with ExitStack() as stack:
+            file: Any = source
+            if isinstance(source, str | os.PathLike):
+                file = stack.enter_context(Path(source).open("rb"))
+                if os.fstat(file.fileno()).st_size > limit:
+                    raise too_large
+                if Path(source).suffix.lower() == ".gz":
+                    file = stack.enter_context(gzip.open(file))
+            size = 0
+            while data := file.read(_BLOCK):
+                if not size and isinstance(data, bytes) and data.startswith(_NOT_TEXT):
+                    cause = f"{name} is a workbook or an archive, not text"
+                    raise InputError(cause, "save the table as CSV")
+                if (size := size + len(data)) > limit:
+                    raise too_large
+                yield data
+    except (OSError, ValueError, EOFError, zlib.error) as error:
+        raise InputError(f"cannot read {name}: {getattr(error, 'strerror', '') or error}") from None
+
+
+@dataclass(frozen=True)
+class Header:
+    """A name for each column up to the last one in use; an unused column's is empty."""
+
+    file: str
+    row: int  # 0 if the file has none
+    names: list[str]
+    cells: dict[str, str]  # how a row that repeats it would read
+    lower: int | None  # a later row that could be the header
+
+    def fit(self, number: int, cells: list[str]) -> list[str] | None:
+        """A row cut to the header's width, or None for an empty line."""
+        width, used = len(self.names), _used(cells)
+        if not used:
+            return [""] * width if len(cells) >= min(width, 2) else None
+        if used <= width <= len(cells):
+            return cells[:width]
+        count = len(cells) if len(cells) < width else used
+        raise InputError(
+            f"{self.file}, row {number}, column {min(count, width) + 1}: the row has "
+            f"{counted(count, 'cell')} and the header has {width}",
+            "write a delimiter for every cell and put quotes around a value that holds one, "
+            f"or pass --skip-row {number} if the row is not data",
+        )
+
+    def unnamed(self, at: int) -> InputError:
+        """The error for values under no name."""
+        return self.fault(at, "the column has values and no name")
+
+    def fault(
+        self, at: int, cause: str, hint: str = "give each column a name of its own"
+    ) -> InputError:
+        """An error about one of the names."""
+        if not self.row:
+            return InputError(f"{self.file}, --columns: {cause}", hint)
+        if self.lower:
+            hint = f"if row {self.row} is a title, pass --header-row {self.lower}; otherwise {hint}"
+        return InputError(f"{self.file}, row {self.row}, column {at + 1}: {cause}", hint)
+
+
+def find_header(file: str, sample: Sequence[Row], layout: Layout) -> Header:
+    """The first row that is not empty, or `layout.column_names`, judged by the rows of `sample`."""
+    stripped = ((number, [cell.strip() for cell in cells]) for number, cells in sample)
+    rows = [(number, cells) for number, cells in stripped if any(cells)]
+    if not rows:
+        below = f" from row {layout.header_row} on" if layout.header_row else ""
+        raise InputError(f"{file} is empty{below}")
+    top, cells = 0, list(layout.column_names)
+    if layout.header_row or not layout.column_names:
+        top, cells = rows.pop(0)
+    if not rows:
+        raise InputError(f"{file} has a header and no rows of data")
+    given = [column_name(cell) for cell in layout.column_names or cells]
+    width = _used(given)
+    needed = Counter(_used(cells) for _, cells in rows).most_common(1)[0][0]
+    length = Counter(len(cells) for _, cells in rows).most_common(1)[0][0]
+    names = [given[0] or UNNAMED, *given[1:width]] if width else []
+    repeated = {name: cell for name, cell in zip(names, cells, strict=False) if name}
+    header = Header(file, top, names, repeated, _lower_header(rows, max(width, needed)))
+    if needed > width and len(given) >= needed:
+        raise header.unnamed(width)
+    if needed > width or (length < width and sum(len(c) == length for _, c in rows) > 1):
+        count = needed if needed > width else length
+        raise header.fault(
+            min(width, count),
+            f"the header has {counted(width, 'name')}, and most rows have {counted(count, 'cell')}",
+            "give each column a name, also any row labels at the left, in the file or with "
+            "--columns and --header-row; if the cells are split wrongly, pass --delimiter",
+        )
+    if top and not layout.header_row and _is_data(cells[:width], rows, layout):
+        raise InputError(
+            f"{file}, row {top}: the header looks like data ({some_of(cells[:width], 5)})",
+            f"name the columns with --columns a,b,c; if it is the header, pass --header-row {top}",
+        )
+    first: dict[str, int] = {}
+    for at, name in enumerate(names):
+        if name and first.setdefault(name, at) != at:
+            raise header.fault(at, f'the name "{name}" is that of column {first[name] + 1} too')
+    return header
+
+
+def _is_data(header: list[str], rows: Sequence[Row], layout: Layout) -> bool:
+    """Whether most of the names are like the cells below them, and none is clearly not."""
+    numbered = [number for cell in header if (number := readings(cell).get(".")) is not None]
+    steps = {round(high - low, 6) for low, high in pairwise(numbered)}
+    if len(steps) == 1 and (steps == {1} or (len(numbered) > 2 and min(steps) > 0)):
+        return False  # Positions, years or wavelengths.
+    absent, alike = layout.absence(), 0
+    others = [cells for _, cells in rows if cells[: len(header)] != header]
+    for at, name in enumerate(header):
+        below = Counter(cells[at] for cells in others if at < len(cells))
+        below = Counter({cell: count for cell, count in below.items() if cell not in absent})
+        if name in absent or not below:
+            continue
+        if 2 * sum(count for cell, count in below.items() if readings(cell)) > below.total():
+            if not readings(name) and name not in below:
+                return False
+            alike += 1
+        elif name in below:
+            alike += 1
+        elif min(below.values()) > 1:  # Each of its values recurs, and the name is none of them.
+            return False
+    return 2 * alike > len(header)
+
+
+def _lower_header(rows: Sequence[Row], width: int) -> int | None:
+    """The first row that has a different word for every column."""
+    for number, cells in rows[:30]:
+        if len({cell for cell in cells if cell and not readings(cell)}) >= width:
+            return number
+    return None
+
+
+def _used(cells: list[str]) -> int:
+    """The position of the last cell that is not empty, counted from 1."""
+    return next((at for at in range(len(cells), 0, -1) if cells[at - 1].strip()), 0)
 
 
 def read_delimited(
@@ -35,23 +226,24 @@ def read_delimited(
     filled = 0
     for row in rows:
         sample.append(row)
-        if (filled := filled + any(map(str.strip, row[1]))) > _SAMPLE:
+        filled += any(map(str.strip, row[1]))
+        if filled > _SAMPLE:
             break
     header = find_header(name, sample, layout)
     below: Iterator[Row] = (row for row in chain(sample, rows) if row[0] > header.row)
     if len(header.names) == 1:
         below = _with_empty_lines(below)
-    layout, size = replace(layout, delimiter=delimiter), cells and -(-cells // len(header.names))
-    empty, any_data = (
-        Table(name, folder, np.zeros(0, np.int64), {}, layout, layout.absence()),
-        False,
-    )
+    layout = replace(layout, delimiter=delimiter)
+    size = math.ceil(cells / len(header.names)) if cells else None
+    empty = Table(name, folder, np.zeros(0, np.int64), {}, layout, layout.absence())
+    any_data = False
     for row in below:
         numbers, columns = _collect(islice(chain([row], below), size), header)
         table = replace(empty, rows=np.array(numbers, np.int64), columns=columns)
         if not all(map(readings, header.cells.values())):
             table = table.take(~table.reading(header.cells))  # Where files were joined.
-        if not (any_data := any_data or not table.blank().all()):
+        any_data = any_data or not table.blank().all()
+        if not any_data:
             break
         if len(table):
             yield table
@@ -103,7 +295,7 @@ def _delimiter(text: str, layout: Layout) -> str:
 
 
 def _split(blocks: Iterable[str], name: str, delimiter: str, layout: Layout) -> Iterator[Row]:
-    """pandas pads a short row and forgives a stray quote, so its tokenizer cannot be used."""
+    """Numbered rows of cells. pandas would pad a short row and forgive a stray quote."""
     if delimiter != " ":
         padding = re.compile(f'" +(?=[{re.escape(delimiter)}\n])')
         blocks = (padding.sub('"', block) for block in blocks)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from cmr_model.core.precision import rounding_notes
 from cmr_model.core.samples import Raw, Samples
 from cmr_model.core.vocabulary import Vocabulary
-from cmr_model.data.cells import Floats, Mask
+from cmr_model.data.cells import Floats, Mask, readings, spelling
 from cmr_model.data.columns import (
     UNSEEN,
     Boolean,
@@ -23,8 +23,7 @@ from cmr_model.data.columns import (
     Valued,
 )
 from cmr_model.data.schema import Schema
-from cmr_model.data.table import BadCells, Table, rows_in_words
-from cmr_model.data.values import plain, readings, spelling
+from cmr_model.data.table import BadCells, Table, plain, rows_in_words
 from cmr_verify import InputError
 from cmr_verify.toolkit import some_of
 
@@ -70,7 +69,8 @@ def encode(
     labels = reader.labels(schema.labels("concept"), vocabulary.concepts) if given else {}
     parts = {}
     for column in given or schema.having("concept"):
-        read = observed if given or is_needed(column, needed) else _spare if spare else _unread
+        optional = _spare if spare else _unread
+        read = observed if given or is_needed(column, needed) else optional
         rows, block = reader.read(partial(read, column=column))
         parts[column.name] = rows, block if keep_numbers else block._replace(numbers=None)
     blocks = {name: reader.kept(part) for name, part in parts.items()}
@@ -78,7 +78,7 @@ def encode(
     truths = {
         column.name: reader.kept(labels[own])
         for column in schema.labels("concept")
-        if (own := column.names + column.missing_names) in labels
+        if (own := column.concepts) in labels
     }
     raw = Raw(
         {name: b.numbers for name, b in (blocks | truths).items() if b.numbers is not None},
@@ -87,7 +87,7 @@ def encode(
             name: unread
             for column in ([] if given else schema.labels("concept"))
             if (unread := blocks[column.name].unread) is not None
-            for name in column.names + column.missing_names
+            for name in column.concepts
         },
         None if given else tuple(vocabulary.concepts),
     )
@@ -98,7 +98,7 @@ def encode(
 
 def is_needed(column: Column, needed: Collection[str] | None) -> bool:
     """Whether a column gives one of these concepts. None stands for all."""
-    names = column.names + column.missing_names if isinstance(column, Valued) else ()
+    names = column.concepts if isinstance(column, Valued) else ()
     return needed is None or any(name in needed for name in names)
 
 
@@ -125,7 +125,7 @@ def refuse_ambiguous_headers(table: Table, schema: Schema) -> None:
 
 
 def observed(table: Table, column: Column) -> Block:
-    """A column that decisions rest on: complete, and true to its group."""
+    """Read a column that decisions rest on. A cell that would break its group is a fault."""
     if isinstance(column, Text | Image):
         return Block(column.read(table), [])
     assert isinstance(column, Valued)
@@ -145,15 +145,18 @@ def observed(table: Table, column: Column) -> Block:
                 'or set "missing": true for this column in the schema and retrain'
             ),
         )
-    return block._replace(values=np.column_stack([block.values, *[absent] * column.missing]))
+    if column.missing:
+        return block._replace(values=np.column_stack([block.values, absent]))
+    return block
 
 
 def labelled(table: Table, column: Valued) -> Block:
     """A column of labels: 0, 1, or NaN where there is none."""
     block, absent = _block(table, column), ~table.values(column.name).present
-    flagged = column.missing and column.role == "concept"
-    labels = np.column_stack([block.values, *[absent] * flagged]).astype(np.float32)
-    labels[absent & (not flagged)] = np.nan
+    if column.missing and column.role == "concept":
+        labels = np.column_stack([block.values, absent]).astype(np.float32)
+    else:
+        labels = np.where(absent[:, None], np.float32(np.nan), block.values)
     if block.unseen is not None and isinstance(column, Categorical):
         if column.role == "target":  # It may be a new class, or a known one that is spelt anew.
             raise table.fault(
@@ -172,7 +175,7 @@ def labelled(table: Table, column: Valued) -> Block:
 
 def stand_in(column: Valued) -> Mask:
     """Concepts that meet the column's group, with as few true as it allows."""
-    values = np.zeros(len(column.names + column.missing_names), bool)
+    values = np.zeros(len(column.concepts), bool)
     values[-1] = isinstance(column, Categorical) and column.closed
     return values
 
@@ -264,10 +267,10 @@ class _Reader:
                 return self.rows, block
 
     def labels(self, columns: list[Valued], names: Sequence[str]) -> dict[tuple[str, ...], _Part]:
-        described = {name for column in columns for name in column.names + column.missing_names}
+        described = {name for column in columns for name in column.concepts}
         columns = columns + [Boolean(name, "concept") for name in names if name not in described]
         return {
-            column.names + column.missing_names * (column.role == "concept"): self.read(
+            column.concepts if column.role == "concept" else column.names: self.read(
                 partial(labelled, column=column)
             )
             for column in columns

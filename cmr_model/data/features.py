@@ -53,7 +53,7 @@ def feature_names(preprocessing: Mapping[str, Any]) -> list[str] | None:
     if "schema" not in preprocessing:
         return None
     columns = Schema.from_json(preprocessing["schema"]).labels("input")
-    return [name for column in columns for name in column.names + column.missing_names]
+    return [name for column in columns for name in column.concepts]
 
 
 def _as_input(table: Table, column: Column) -> Column:

@@ -10,16 +10,20 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
 
+from cmr_model.core.arrays import Indices
 from cmr_model.core.problem import Problem, mlp_for
 from cmr_model.core.samples import Samples
 from cmr_model.core.vocabulary import Vocabulary
 from cmr_model.data.arrays import Arrays
+from cmr_model.data.cells import identity
 from cmr_model.data.choices import Choices
 from cmr_model.data.columns import Column, Image, Text
 from cmr_model.data.encoding import Reading, encode, is_needed, with_missing
 from cmr_model.data.schema import Schema
-from cmr_model.data.sources import Source, holds_arrays, read_table, source_name
+from cmr_model.data.sources import Source, can_be_read_again, holds_arrays, read_table, source_name
 from cmr_model.data.table import Layout, Table, rows_in_words
 from cmr_model.data.training import TrainingTable, with_targets
 from cmr_verify import InputError
@@ -150,11 +154,11 @@ def whole_columns(preprocessing: Mapping[str, Any], needed: Collection[str]) -> 
     if schema is None or schema.having("input"):
         return None
     columns = (column for column in schema.labels("concept") if is_needed(column, needed))
-    return {name for column in columns for name in column.names + column.missing_names}
+    return {name for column in columns for name in column.concepts}
 
 
 def input_columns(preprocessing: Mapping[str, Any]) -> list[Column]:
-    """Those of a table that an encoder reads, if any."""
+    """The columns that a model's encoder reads, if it reads tables."""
     known = "schema" in preprocessing
     return Schema.from_json(preprocessing["schema"]).having("input") if known else []
 
@@ -165,7 +169,7 @@ def schema_text(preprocessing: Mapping[str, Any]) -> str | None:
 
 
 def stored_schema(source: Any, preprocessing: Mapping[str, Any]) -> Schema:
-    """That of a model which is to read this table."""
+    """The schema in a model's `preprocessing`. Without one, it cannot read the table `source`."""
     if "schema" not in preprocessing:
         raise InputError(
             f"this model was not trained on a table, so it cannot read {source_name(source)}",
@@ -173,3 +177,47 @@ def stored_schema(source: Any, preprocessing: Mapping[str, Any]) -> Schema:
             "in Python, pass an array such as frame[columns].to_numpy(float)",
         )
     return Schema.from_json(preprocessing["schema"])
+
+
+def texts_beside(data: Any, name: str, layout: Layout, rows: Indices, option: str) -> list[str]:
+    """What these rows say in a column, or in an array of an `.npz` file."""
+    if holds_arrays(data):
+        return list(map(str, _array(data, name, rows)))
+    return _table(data, name, layout, rows, option).texts(name)
+
+
+def groups_beside(data: Any, name: str, layout: Layout, rows: Indices, option: str) -> list[Any]:
+    """As `texts_beside`, with one spelling for each value, and None for a missing one."""
+    if holds_arrays(data):
+        return [None if value != value else value for value in _array(data, name, rows).tolist()]
+    table = _table(data, name, layout, rows, option)
+    cells, first = table.values(name), dict[str, str]()
+    spelt = {text: first.setdefault(identity(text), text) for text in cells.tally()}
+    return [spelt.get(text) for text in table.texts(name)]
+
+
+def clusters_of(data: Any, cluster: Any, layout: Layout, rows: Indices) -> NDArray[Any]:
+    """A code for each row, equal for those that belong together, such as the frames of one drive.
+
+    `cluster` names a column or an array of the data, or has a value for each row.
+    """
+    if isinstance(cluster, str):
+        cluster = np.array(groups_beside(data, cluster, layout, rows, "--cluster"), object)
+    if (values := np.asarray(cluster)).shape != rows.shape:
+        raise InputError(f"{len(rows)} rows need a cluster each, not {list(values.shape)}")
+    codes: NDArray[np.intp] = pd.factorize(values)[0]
+    if (codes < 0).any():
+        raise InputError(f"the cluster of row {rows[codes.argmin()]} is missing")
+    return codes
+
+
+def _array(data: Any, name: str, rows: Indices) -> Any:
+    return Arrays(Path(data), also=name).column(name)[rows - 1]
+
+
+def _table(data: Any, name: str, layout: Layout, rows: Indices, option: str) -> Table:
+    if not can_be_read_again(data):
+        hint = "give a table or an .npz file that can be read twice"
+        raise InputError(f'{option}: this data has no column "{name}" to read', hint)
+    table = read_table(data, layout, blank=True)
+    return table.take(table.rows.searchsorted(rows))

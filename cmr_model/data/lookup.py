@@ -7,7 +7,6 @@ import math
 from bisect import bisect_right
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -15,11 +14,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from cmr_model.core.samples import Raw, Samples
+from cmr_model.data.cells import missing_codes, spelling, truth
 from cmr_model.data.columns import Categorical, Numeric, Valued
 from cmr_model.data.encoding import is_needed, stand_in
 from cmr_model.data.schema import Schema
 from cmr_model.data.table import column_name, folded
-from cmr_model.data.values import plain, readings, spelling, truth
 from cmr_verify.toolkit import Cut
 
 _TRUTHS = ("1", "0", "1.0", "0.0", "yes", "no", "true", "false", "y", "n", "t", "f")
@@ -66,14 +65,14 @@ def lookup(column: Valued, missing: Collection[str]) -> Lookup:
     outcomes = np.pad(present, ((0, 1), (0, int(column.missing)))).astype(bool)
     outcomes[-1, present.shape[1] :] = True
     spellings |= dict.fromkeys(("", *missing), len(present))
-    codes = sorted({number for marker in missing for number in readings(marker).values()})
+    codes = missing_codes(missing)
     return Lookup(column, outcomes, spellings, thresholds, codes)
 
 
 def _least_float(cut: Cut) -> float:
-    """That reaches the cut, if a float stands for the shortest decimal that gives it."""
-    near = float(cut.value)
-    return near if cut.reached(Decimal(plain(near))) else math.nextafter(near, math.inf)
+    """The least float that reaches the cut."""
+    threshold, strict = cut.as_float()
+    return math.nextafter(threshold, math.inf) if strict else threshold
 
 
 class RecordReader:
@@ -108,7 +107,7 @@ class RecordReader:
             name = each.column.name
             if name in self._spare and not any(name in record for record in records):
                 blocks.append(self._spare[name][None].repeat(len(records), 0))
-                names = each.column.names + each.column.missing_names
+                names = each.column.concepts
                 unread |= dict.fromkeys(names, np.ones(len(records), bool))
                 continue
             values = [record.get(name) for record in records]

@@ -7,6 +7,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, Self, get_args, get_origin
 
 from cmr_model.core.vocabulary import Vocabulary
+from cmr_model.data.cells import MISSING
 from cmr_model.data.columns import (
     KINDS,
     Categorical,
@@ -16,10 +17,8 @@ from cmr_model.data.columns import (
     Valued,
     as_cut,
     as_cuts,
-    cut_text,
 )
 from cmr_model.data.table import column_name
-from cmr_model.data.values import MISSING
 from cmr_verify import InputError
 from cmr_verify.toolkit import Cut, PathLike, did_you_mean, read_text
 
@@ -59,7 +58,7 @@ class Schema:
             raise InputError(f"no column has the role {'target' if concepts else 'concept'}")
         _refuse_clashes(concepts + targets)
         return Vocabulary(
-            concepts=[name for column in concepts for name in column.names + column.missing_names],
+            concepts=[name for column in concepts for name in column.concepts],
             tasks=self.tasks,
             groups=[column.group for column in concepts if column.group],
             exclusive=self.exclusive,
@@ -67,7 +66,7 @@ class Schema:
 
     @property
     def tasks(self) -> list[str]:
-        """What the targets give."""
+        """The names of the tasks that the target columns give."""
         return [name for column in self.labels("target") for name in column.names]
 
     @property
@@ -109,8 +108,9 @@ class Schema:
 
     def dumps(self) -> str:
         """The schema file, with a column to a line."""
-        *head, (_, columns) = self.to_json().items()
-        top = "".join(f'  "{key}": {_dump(value)},\n' for key, value in head)
+        document = self.to_json()
+        columns = document.pop("columns")
+        top = "".join(f'  "{key}": {_dump(value)},\n' for key, value in document.items())
         lines = ",\n".join(f"    {_dump(column)}" for column in columns)
         return f'{{\n{top}  "columns": [\n{lines}\n  ]\n}}\n'
 
@@ -162,7 +162,7 @@ def _cut_to_json(cut: Cut) -> float | str:
     """25 rather than 25.0, and text for what a JSON number cannot say."""
     number = float(cut.value)
     if as_cut(number) != cut:
-        return cut_text(cut)
+        return cut.name("")
     return int(number) if number % 1 == 0 and abs(number) < 2**53 else number
 
 
@@ -173,7 +173,7 @@ def _is_new(entry: Mapping[str, Any]) -> bool:
 def _refuse_clashes(columns: Iterable[Valued]) -> None:
     owners: dict[str, Valued] = {}
     for column in columns:
-        for name in column.names + column.missing_names:
+        for name in column.concepts:
             if name in owners:
                 raise InputError(
                     f'the columns "{owners[name].name}" and "{column.name}" '
@@ -232,9 +232,8 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _refuse_repeats(names: list[str], what: str) -> None:
-    for name, count in Counter(names).most_common(1):
-        if count > 1:
-            raise InputError(f'{what} "{name}" is repeated')
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(f'{what} "{repeated[0]}" is repeated')
 
 
 def _dump(value: object) -> str:

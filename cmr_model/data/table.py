@@ -1,12 +1,13 @@
-"""A table of clean cells, whatever it was read from.
+"""A table of clean cells, whatever it was read from, and its columns as numbers.
 
 A file's rows are numbered as a spreadsheet shows them, and others from 1. Whatever could be read
 in two ways is refused, with the place, the cause and the option that settles it.
 """
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from decimal import Decimal
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -15,10 +16,23 @@ from unicodedata import normalize
 import numpy as np
 from numpy.typing import NDArray
 
-from cmr_model.data.cells import Cells, Mask
-from cmr_model.data.values import MISSING
+from cmr_model.data.cells import (
+    MARKS,
+    MISSING,
+    TWO_READINGS,
+    Cells,
+    Floats,
+    Mask,
+    exactly,
+    missing_codes,
+    readings,
+)
 from cmr_verify import InputError
-from cmr_verify.toolkit import did_you_mean, some_of
+from cmr_verify.toolkit import Cut, did_you_mean, some_of
+
+_OTHER = {".": ",", ",": "."}
+_WORDS = {".": "point", ",": "comma"}
+_USUAL = {",": ".", ";": ","}  # The decimal mark that goes with a delimiter.
 
 
 @dataclass(frozen=True)
@@ -48,8 +62,8 @@ class Layout:
         if len(self.column_names) == 1:
             names = tuple(map(str.strip, self.column_names[0].split(",")))
             object.__setattr__(self, "column_names", names)
-        for marker in {"", *self.missing}.intersection(self.not_missing):
-            raise InputError(f'--not-missing cannot make a value of "{marker}"')
+        if both := {"", *self.missing}.intersection(self.not_missing):
+            raise InputError(f'--not-missing cannot make a value of "{min(both)}"')
 
     def absence(self, markers: tuple[str, ...] = MISSING) -> tuple[str, ...]:
         """These spellings of a missing value, as the options change them."""
@@ -75,7 +89,7 @@ class Table:
     columns: Mapping[str, Cells]
     layout: Layout
     missing: tuple[str, ...]
-    # For `decimals`: a column and cell that showed each mark, and one that was taken to have it.
+    # By decimal mark: a column and cell that showed it, and one that was assumed to have it.
     shown: dict[str, tuple[str, str]] = field(default_factory=dict)
     assumed: dict[str, tuple[str, str]] = field(default_factory=dict)
     _values: dict[str, Cells] = field(default_factory=dict, init=False)
@@ -169,9 +183,172 @@ def column_name(text: str) -> str:
 
 def rows_in_words(rows: list[int]) -> str:
     """`row 3`, or `rows 3, 8`."""
-    return f"row{'s' * (len(rows) > 1)} {some_of(rows, 5)}"
+    return f"{'rows' if len(rows) > 1 else 'row'} {some_of(rows, 5)}"
 
 
 def folded(name: str) -> str:
     """Equal for two spellings of a column's name."""
     return re.sub("[-_ ]+", " ", name.casefold())
+
+
+@dataclass(frozen=True, eq=False)
+class Quantities:
+    """The numbers of a column. `mark` is empty unless the column calls for just one."""
+
+    name: str
+    cells: Cells
+    of_texts: Floats
+    mark: str
+    assumed: str  # a cell with two readings, where nothing in the column shows the mark
+
+    @cached_property
+    def values(self) -> Floats:
+        """For each row the nearest float, or NaN."""
+        return self.cells.spread(self.of_texts, np.nan)
+
+    def compare(self, cuts: Sequence[Cut]) -> tuple[Mask, Floats, list[str]]:
+        """Which `cuts` each row reaches, `[rows, cuts]`; floats that agree with that; and notes.
+
+        Rounding keeps order, so only a cell that has the same float as a cut needs its digits read.
+        """
+        numbers, notes, printed = self.of_texts.copy(), [], []
+        tied = np.flatnonzero(np.isin(numbers, [float(cut.value) for cut in cuts]))
+        texts = dict(zip(tied.tolist(), self.cells.texts.at(tied), strict=True))
+        reached = np.empty((len(cuts), len(self.cells.codes)), bool)
+        for column, cut in enumerate(cuts):
+            limit = float(cut.value)
+            passes = self.of_texts > limit
+            for at in tied[self.of_texts[tied] == limit].tolist():
+                written = exactly(texts[at], limit)
+                if written == Decimal(str(limit)) or _is_printed(limit, written):
+                    passes[at] = cut.reached(limit)
+                else:  # It has more digits than a float, so it gets the next one on its side.
+                    passes[at] = cut.reached(written)
+                    numbers[at] = np.nextafter(limit, np.inf if passes[at] else -np.inf)
+                if passes[at] != cut.reached(written):
+                    printed.append(
+                        f'column "{self.name}": {texts[at]} is read as {plain(limit)}, '
+                        "which a program prints that way"
+                    )
+            notes += self._widened(cut, passes)
+            reached[column] = self.cells.spread(passes, False)
+        return reached.T, self.cells.spread(numbers, np.nan), printed[:1] + notes
+
+    def _widened(self, cut: Cut, passes: Mask) -> list[str]:
+        """A warning where a cell is the cut in float32, and so lands on its other side.
+
+        The cell is left as it is: a proof is about the number that was given.
+        """
+        with np.errstate(over="ignore"):
+            narrow = np.float32(float(cut.value))
+        if Decimal(str(narrow)) != cut.value or float(narrow) == float(cut.value):
+            return []
+        found = (self.of_texts == float(narrow)) & (passes != cut.reached(cut.value))
+        if not self.cells.spread(found, False).any():
+            return []
+        return [
+            f'column "{self.name}": {float(narrow)} looks like {narrow!s} in float32, but is '
+            f"compared as it is, so it falls on the other side of {cut.name(self.name)}; "
+            "keep the column float32, or round it"
+        ]
+
+
+def read_numbers(table: Table, name: str, remembered: str = "") -> Quantities:
+    """A column in which every value is a number. `remembered` is its mark in training."""
+    cells = table.values(name)
+    texts, assumed = cells.texts, ""
+    if known := texts.decimal or table.layout.decimal:
+        numbers = texts.numbers(known)
+        mark = known if (texts.marks != sum(MARKS.values()))[cells.counts > 0].any() else ""
+    else:
+        mark, assumed = _mark(table, name, remembered)
+        numbers = texts.numbers(mark or ".")
+        other = _OTHER[mark or "."]
+        if (others := texts.marks == MARKS[other]).any():
+            numbers = np.where(others, texts.numbers(other), numbers)
+    if (bad := cells.spread(np.isnan(numbers), False)).any():
+        marked = f" with --decimal {known}" if known and not texts.decimal else ""
+        raise table.fault(
+            name,
+            bad,
+            f'"{{}}" is not a finite number{marked}, and this column is one of numbers',
+            lambda cell, row: (
+                f'correct it, or pass --missing "{cell}" if it stands for no value, --skip-row '
+                f'{row} if the row is not data, or in training --categorical "{name}" or '
+                f'--ignore "{name}"'
+            ),
+        )
+    codes = missing_codes(table.missing)
+    if codes and (bad := cells.spread(np.isin(numbers, codes), False)).any():
+        cause = '"{}" equals a number that stands for no value'
+        raise table.fault(name, bad, cause, lambda cell, _: f'pass --missing "{cell}" too')
+    return Quantities(name, cells, numbers, mark, assumed)
+
+
+def _mark(table: Table, name: str, remembered: str) -> tuple[str, str]:
+    """The decimal mark of a column, and a cell that had to be taken to have it.
+
+    A cell with two readings takes the mark that the rest of its own column shows, or else the one
+    that it had in training. Between commas, a point is taken for the mark too. Whatever speaks
+    against that gets the cell refused, so another column never changes its value.
+    """
+    cells = table.values(name)
+    texts, used = cells.texts, cells.counts > 0
+    present = ~texts.absent(table.missing)
+    shown = {
+        mark: texts.at([int(only.argmax())])[0]
+        for mark, bit in MARKS.items()
+        if (only := (texts.marks == bit) & present).any()
+    }
+    for mark, cell in shown.items():
+        table.shown.setdefault(mark, (name, cell))
+    open_cells = {}  # Those with two readings, by the mark that they hold.
+    for mark in MARKS:
+        holding = texts.shaped(re.compile(re.escape(mark)).search)
+        if (some := used & (texts.marks >= TWO_READINGS) & holding).any():
+            open_cells[mark] = texts.at([int(some.argmax())])[0]
+    taken, assumed = next(iter(shown)) if len(shown) == 1 else "", ""
+    usual = _USUAL.get(table.layout.delimiter or ",")
+    for held, cell in open_cells.items():
+        if not shown:
+            taken = remembered or ("." if held == usual == "." else "")
+            assumed = cell
+        # The other reading is the usual one in such a file. A single column has no delimiter.
+        unusual = taken != held == usual and len(table.columns) > 1
+        if not taken or (unusual and (not shown or (held == "." and remembered != taken))):
+            own = {mark: (name, example) for mark, example in shown.items()}
+            raise _two_readings(table, name, cell, own or table.shown, remembered)
+    if assumed:
+        table.assumed.setdefault(taken, (name, assumed))
+    for mark, (column, cell) in table.assumed.items():
+        if _OTHER[mark] in table.shown:
+            against = {_OTHER[mark]: table.shown[_OTHER[mark]]}
+            raise _two_readings(table, column, cell, against, "")
+    return taken, assumed
+
+
+def _two_readings(
+    table: Table, name: str, cell: str, shown: dict[str, tuple[str, str]], remembered: str
+) -> InputError:
+    ways = readings(cell)
+    cause = f'"{cell}" may be {plain(ways["."])} or {plain(ways[","])}'
+    for mark, (column, example) in shown.items():
+        sign = f"a decimal {_WORDS[mark]}"
+        sign = sign if mark in example else f"{_WORDS[_OTHER[mark]]}s between thousands"
+        cause += f', and "{example}" in column "{column}" has {sign}'
+    if remembered:
+        cause += f"; in training, the column's decimal mark was the {_WORDS[remembered]}"
+    row = table.rows[table.reading({table.require(name): cell}).argmax()]
+    place = f'{table.name}, row {row}, column "{name}"'
+    return InputError(f"{place}: {cause}", "pass --decimal . or --decimal ,")
+
+
+def plain(number: float) -> str:
+    """A number for a message: `25` or `0.00005`, not `25.0` or `5e-05`."""
+    return np.format_float_positional(number + 0.0, trim="-")
+
+
+def _is_printed(number: float, written: Decimal) -> bool:
+    """Whether `written` is a float printed to many digits, as `%.17g` prints 0.3 with nines."""
+    last_place = Decimal(1).scaleb(int(written.as_tuple().exponent))
+    return 2 * abs(Decimal(number) - written) <= last_place

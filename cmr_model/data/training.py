@@ -1,6 +1,6 @@
-"""A table to train on, with its schema, before it becomes arrays."""
+"""A table to train on, with its schema; and warnings about it, such as a leaked target."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -11,8 +11,8 @@ from cmr_model.core.problem import Problem, mlp_for
 from cmr_model.core.samples import Samples
 from cmr_model.core.vocabulary import Vocabulary
 from cmr_model.data.cells import Floats, Mask
-from cmr_model.data.choices import Choices, Chosen
-from cmr_model.data.columns import Column, Embedded, Numeric
+from cmr_model.data.choices import Choices, Chosen, guess_schema, revise_schema
+from cmr_model.data.columns import Categorical, Column, Embedded, Numeric, Valued
 from cmr_model.data.encoding import (
     encode,
     labelled,
@@ -20,12 +20,17 @@ from cmr_model.data.encoding import (
     refuse_ambiguous_headers,
     with_missing,
 )
-from cmr_model.data.guess import guess_schema, revise_schema
 from cmr_model.data.schema import Schema
-from cmr_model.data.screening import screen
 from cmr_model.data.table import Table, rows_in_words
 from cmr_verify import InputError
 from cmr_verify.toolkit import Cut, PathLike, some_of
+
+# A column gives a target away if it ends this share of the errors of guessing the commonest class.
+GIVEAWAY = 0.9
+_MOST_ROWS = 50_000  # that are looked at for it
+_MOST_STEPS = 2_000_000  # for a column of numbers, beyond which neighbouring values are pooled
+
+Codes = NDArray[np.intp]
 
 
 @dataclass(frozen=True)
@@ -128,9 +133,8 @@ def _one_sided(table: Table, schema: Schema) -> list[str]:
     facts = []
     for column in schema.labels("target"):
         labels = labelled(table, column).values
-        for name, yes, no in zip(
-            column.names, *((labels == v).any(0) for v in (1, 0)), strict=True
-        ):
+        for name, task in zip(column.names, labels.T, strict=True):
+            yes, no = (task == 1).any(), (task == 0).any()
             if not (yes and no):
                 facts.append(f'{"every" if yes else "no"} row is positive for "{name}"')
     if facts and len(facts) == len(schema.tasks):
@@ -150,3 +154,92 @@ def _pinned(column: Column) -> Column:
     if isinstance(column, Embedded) and column.role == "input" and not column.probe:
         return replace(column, probe=column.load().probe)
     return column
+
+
+def screen(table: Table, schema: Schema) -> Iterator[str]:
+    """Warnings of leaks, typos and words taken for missing. They change nothing."""
+    yield from _words_taken_for_missing(table, schema)
+    for target in schema.labels("target"):
+        yield from _lone_classes(table, target)
+    if len(table) > _MOST_ROWS:
+        table = table.take(np.random.default_rng(0).choice(len(table), _MOST_ROWS, replace=False))
+    for target in schema.labels("target"):
+        yield from _giveaways(table.take(table.values(target.name).present), schema, target)
+
+
+def _giveaways(table: Table, schema: Schema, target: Valued) -> Iterator[str]:
+    tasks = target.read(table)
+    classes = _codes(
+        tasks.sum(1) if isinstance(target, Numeric) else tasks.argmax(1) + tasks.any(1)
+    )
+    baseline = len(classes) - np.bincount(classes).max(initial=0)
+    # Concept labels are meant to explain the target; what matters is what the model is given.
+    for column in schema.having("input") or schema.having("concept"):
+        if baseline < 10 or not isinstance(column, Valued):
+            continue
+        if (errors := _errors_alone(table, column, classes)) <= (1 - GIVEAWAY) * baseline:
+            yield (
+                f'column "{column.name}" may give the target away: alone it predicts '
+                f'"{target.name}" in {1 - errors / len(classes):.1%} of rows. If it is not '
+                f'known at the time of the decision, pass --ignore "{column.name}"'
+            )
+
+
+def _errors_alone(table: Table, column: Valued, classes: Codes) -> int:
+    """How many rows the best small rule on this one column gets wrong."""
+    kinds = classes.max() + 1
+    if isinstance(column, Numeric):
+        values = _codes(np.nan_to_num(column.numbers(table).values, nan=-np.inf))
+        most = max(_MOST_STEPS // kinds**2, kinds)
+        values = values * most // (values.max() + 1) if values.max() >= most else values
+    elif isinstance(column, Categorical):
+        values = _codes(column.match(table))
+    else:
+        values = column.read(table)[:, 0] + 2 * table.values(column.name).present
+    counts = np.bincount(values * kinds + classes, minlength=(values.max() + 1) * kinds)
+    counts = counts.reshape(-1, kinds)
+    if isinstance(column, Numeric):
+        return len(classes) - _right_in_ranges(counts, kinds + 1)
+    best = counts.max(1)
+    return len(classes) - int(best[best > 1].sum())  # A value seen once predicts nothing.
+
+
+def _right_in_ranges(counts: Codes, ranges: int) -> int:
+    """The most rows that so many ranges of rising values get right, each naming one class."""
+    below = np.vstack([np.zeros_like(counts[:1]), counts.cumsum(0)])
+    best = below.max(1, keepdims=True)
+    for _ in range(ranges - 1):
+        best = (below + np.maximum.accumulate(best - below)).max(1, keepdims=True)
+    return int(best[-1, 0])
+
+
+def _codes(values: NDArray[Any]) -> Codes:
+    return np.unique(values, return_inverse=True)[1]
+
+
+def _lone_classes(table: Table, target: Valued) -> Iterator[str]:
+    if isinstance(target, Categorical):
+        values, first, counts = np.unique(
+            target.match(table), return_index=True, return_counts=True
+        )
+        once = sorted(zip(first[counts == 1], values[counts == 1], strict=True))
+        if lone := [f'"{target.values[v]}" (row {table.rows[at]})' for at, v in once if v >= 0]:
+            yield f'the target "{target.name}" has classes that occur once: {some_of(lone, 5)}'
+
+
+def _words_taken_for_missing(table: Table, schema: Schema) -> Iterator[str]:
+    """Among categories `NA` may be one, and so may any word where absence is spelt two ways."""
+    markers = [marker for marker in table.missing if marker not in table.layout.missing]
+    columns: dict[str, list[str]] = {}
+    for column in schema.columns:
+        if isinstance(column, Categorical) and column.role != "ignore":
+            cells = table.columns[table.require(column.name)]
+            found = cells.tally(cells.texts.among(markers))
+            for word in filter(str.isalpha, found):
+                if word == "NA" or len(found) > 1:
+                    columns.setdefault(word, []).append(f'"{column.name}"')
+    for word, names in columns.items():
+        yield (
+            f'"{word}" is read as a missing value in column {some_of(names, 5)}; '
+            f"if it is a category, pass --not-missing {word}"
+        )

@@ -12,8 +12,7 @@ import numpy as np
 from cmr_model.assurance.calibration import numbered_digests
 from cmr_model.assurance.seen import Seen, digests_of
 from cmr_model.core.errors import note
-from cmr_model.data.beside import clusters_of
-from cmr_model.data.files import shown_cells
+from cmr_model.data.files import clusters_of, shown_cells
 from cmr_model.data.sources import can_be_read_again, holds_arrays, is_source
 from cmr_model.data.table import Layout, rows_in_words
 from cmr_model.model import sources

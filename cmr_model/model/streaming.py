@@ -9,7 +9,7 @@ import numpy as np
 from cmr_model.core.embedding import on_device
 from cmr_model.core.errors import note
 from cmr_model.data import files
-from cmr_model.data.beside import texts_beside
+from cmr_model.data.files import texts_beside
 from cmr_model.data.sources import holds_arrays, read_parts
 from cmr_model.data.table import BadCells, Layout
 from cmr_model.model import sources

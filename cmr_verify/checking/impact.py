@@ -1,6 +1,5 @@
 """How much a violation matters on real rows."""
 
-from decimal import Decimal
 from functools import cache
 from math import isnan
 
@@ -42,7 +41,7 @@ def impact(question: Question, trace: Trace, deadline: Deadline) -> Impact:
 
     def can_touch(at: int) -> bool:
         placed = (
-            literal(name, cut.reached(Decimal(str(numbers[at]))))
+            literal(name, cut.reached(numbers[at]))
             for name, (cut, numbers) in compared.items()
             if not isnan(numbers[at])
         )

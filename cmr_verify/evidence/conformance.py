@@ -1,7 +1,6 @@
 """Whether recorded decisions are ones that the theory, the assumptions and the properties allow."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from decimal import Decimal
 from functools import cache
 from math import isnan
 
@@ -122,7 +121,7 @@ def _misplaced(number: Number, trace: Trace) -> int:
 
     @cache
     def true_of(value: float) -> set[str]:
-        return {name for name, cut in number.cuts.items() if cut.reached(Decimal(str(value)))}
+        return {name for name, cut in number.cuts.items() if cut.reached(value)}
 
     names = {*number.cuts, number.missing}
     rows = zip(trace.numbers[number.name], trace.rows, strict=True)

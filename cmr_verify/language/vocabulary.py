@@ -110,7 +110,7 @@ class Names:
         for name, own in number.cuts.items():
             if own == cut:
                 return atom(name)
-        name = cut.name(number.name)
+        name = cut.name(number.name, short=True)
         while name in self.rulebook.position:  # Taken, by something that the group does not tie.
             name = re.sub(r"(>=?-?)(?=[^>]*$)", r"\g<1>0", name)
         self._added.add(name)

@@ -1,8 +1,7 @@
 """Formulas on rows whose concepts place a number between two cuts, but no more exactly."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from decimal import Decimal
-from itertools import product
+from itertools import chain, product
 from math import isnan, prod
 
 from cmr_verify.errors import UnknownError
@@ -60,13 +59,11 @@ def _placings(
             edges.append(inputs.concepts[name])
     edges.append(0)
     unknown = inputs.ones ^ pack(not isnan(value) for value in raw)
-    # A float stands for the shortest decimal that gives it, which is how it was written.
-    exact = {value: Decimal(str(value)) for value in set(raw) if not isnan(value)}
-    reached = {
-        name: pack(value in exact and number.cuts[name].reached(exact[value]) for value in raw)
-        for band in bands
-        for name in band
-    }
+    known = {value for value in raw if not isnan(value)}
+    reached = {}
+    for name in chain.from_iterable(bands):
+        reaching = set(filter(number.cuts[name].reached, known))
+        reached[name] = pack(value in reaching for value in raw)
     return [
         {
             name: edges[i + 1] | edges[i] & (reached[name] | (unknown if rank < k else 0))

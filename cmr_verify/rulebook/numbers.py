@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 DECIMAL = r"[0-9]+(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{1,4})?"
 _THRESHOLD = re.compile(rf"(.+?)(>=?)([-+]?{DECIMAL})")
 _PLAIN_DIGITS = 20  # Beyond this many places from the point, a constant gets an exponent.
+_NAME_DIGITS = 400  # In a name, every float is written out: stored models are spelt that way.
 
 
 class Cut(NamedTuple):
@@ -26,12 +27,26 @@ class Cut(NamedTuple):
     value: Decimal
     strict: bool = False
 
-    def reached(self, number: Decimal) -> bool:
-        return number > self.value if self.strict else number >= self.value
+    def reached(self, number: Decimal | float) -> bool:
+        """Whether `number` passes the cut, compared exactly.
 
-    def name(self, number: str) -> str:
-        """The name of this threshold of a number."""
-        return f"{number}{'>' if self.strict else '>='}{decimal_text(self.value)}"
+        A float stands for the shortest decimal that gives it, which is how it was written.
+        """
+        exact = number if isinstance(number, Decimal) else Decimal(str(number))
+        return exact > self.value if self.strict else exact >= self.value
+
+    def as_float(self) -> tuple[float, bool]:
+        """The same test in float64: a threshold, and whether a number must be above it."""
+        nearest = float(self.value)
+        return nearest, not self.reached(nearest)
+
+    def name(self, number: str, *, short: bool = False) -> str:
+        """The name of this threshold of the number called `number`, such as `age>=25`.
+
+        `short` allows `x>=1e+21`, for a threshold that a property adds and no model has.
+        """
+        digits = decimal_text(self.value, _PLAIN_DIGITS if short else _NAME_DIGITS)
+        return f"{number}{'>' if self.strict else '>='}{digits}"
 
 
 class Number(NamedTuple):
@@ -42,9 +57,9 @@ class Number(NamedTuple):
     missing: str | None
 
 
-def decimal_text(value: Decimal) -> str:
-    """The one spelling of a constant, with every digit that it has."""
-    plain = abs(value.adjusted()) < _PLAIN_DIGITS
+def decimal_text(value: Decimal, places: int = _PLAIN_DIGITS) -> str:
+    """`value` with every digit that it has, and an exponent only beyond so many `places`."""
+    plain = abs(value.adjusted()) < places
     digits, mark, exponent = format(value, "f" if plain else "e").partition("e")
     digits = digits.rstrip("0").rstrip(".") if "." in digits else digits
     return digits + mark + exponent if value else "0"

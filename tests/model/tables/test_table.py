@@ -7,10 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cmr_model.data.decimals import read_numbers
+from cmr_model.data.cells import identity, readings
 from cmr_model.data.sources import read_table
-from cmr_model.data.table import Layout
-from cmr_model.data.values import identity, plain, readings
+from cmr_model.data.table import Layout, plain, read_numbers
 from cmr_verify import InputError
 
 CLEAN = 'age,job,loan\n31,"a, b",yes\n45,café,no\n52,none,no\n'

@@ -5,14 +5,10 @@ from collections import Counter
 
 import numpy as np
 
-from cmr_model.data.cells import Cells
-from cmr_model.data.columns import Boolean, Categorical, Numeric, Role, Valued, as_cuts
-from cmr_model.data.decimals import read_numbers
-from cmr_model.data.header import UNNAMED
-from cmr_model.data.quantiles import FEW_VALUES, quantile_cuts
-from cmr_model.data.table import Table
-from cmr_model.data.values import (
+from cmr_model.data.cells import (
     CODE,
+    Cells,
+    Floats,
     identity,
     label_value,
     look,
@@ -21,9 +17,14 @@ from cmr_model.data.values import (
     spelt_out,
     truth,
 )
+from cmr_model.data.columns import Boolean, Categorical, Numeric, Role, Valued, as_cuts
+from cmr_model.data.delimited import UNNAMED
+from cmr_model.data.table import Table, read_numbers
 from cmr_verify import InputError
 from cmr_verify.toolkit import Cut, some_of
 
+FEW_VALUES = 12  # up to which a column is cut at every value
+BINS = 8
 MAX_CATEGORIES = 100
 MAX_CLASSES = 20  # for a target of numbers, beyond which it is taken for a quantity
 
@@ -58,7 +59,7 @@ class Guess:
         constant = distinct <= FEW_VALUES and len(set(map(identity, cells.tally()))) == 1
         if constant and self._size == len(self.table):
             spelt = f", spelt {some_of(cells.tally())}; --categorical keeps those apart"
-            return f"it has one value throughout{spelt * (distinct > 1)}"
+            return "it has one value throughout" + (spelt if distinct > 1 else "")
         if self._share(_DATE) >= 0.9:
             return "it holds dates; derive a number from them, such as an age in days"
         if self._size < 20 or distinct < 0.9 * self._size:
@@ -74,7 +75,7 @@ class Guess:
         return None
 
     def column(self, role: Role) -> Valued:
-        """As a concept or an input."""
+        """The column in the `role` of a concept or an input."""
         if self.cuts:
             return self._numeric_column(role)
         if not self.categorical:
@@ -86,7 +87,7 @@ class Guess:
         return Categorical(self.name, role, values=self._categories())
 
     def target(self, positive: str | None) -> Valued:
-        """As a target."""
+        """The column as a target: a task for each class, or for the `positive` one alone."""
         name = self.name
         if self.cuts:
             if positive is not None:
@@ -228,3 +229,26 @@ def _is_boolean(cells: Cells) -> bool:
     return letters <= words or any(
         s in ({"y", "n"}, {"t", "f"}) for s in (letters, letters | words)
     )
+
+
+def quantile_cuts(numbers: Floats) -> list[float]:
+    """Every value but the least, if there are few; or else quantiles, as round as they can be."""
+    numbers = np.sort(numbers[~np.isnan(numbers)])
+    values = numbers[np.append(True, numbers[1:] > numbers[:-1])]
+    if len(values) <= FEW_VALUES:
+        return list(values[1:] if len(values) > 1 else values)
+    quantiles = numbers[np.ceil(np.arange(1, BINS) / BINS * (len(numbers) - 1)).astype(int)]
+    # A value that fills whole bins, such as a count of 0, is set apart from the next.
+    filling = quantiles[1:][quantiles[1:] == quantiles[:-1]]
+    following = values[np.minimum(np.searchsorted(values, filling) + 1, len(values) - 1)]
+    return [_rounded(cut, numbers) for cut in (*np.maximum(quantiles, values[1]), *following)]
+
+
+def _rounded(cut: float, rising: Floats) -> float:
+    """The shortest number that puts at most 1% of the rows on the other side."""
+    below = np.searchsorted(rising, cut)
+    for digits in range(1, 17):
+        short = float(f"{cut:.{digits}g}")
+        if short > rising[0] and abs(np.searchsorted(rising, short) - below) <= 0.01 * len(rising):
+            return short
+    return cut
