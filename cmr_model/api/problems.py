@@ -17,10 +17,9 @@ from cmr_model.data import features, files
 from cmr_model.data.choices import Choices
 from cmr_model.data.files import read_training
 from cmr_model.data.schema import Schema
-from cmr_model.data.screening import screen
 from cmr_model.data.sources import holds_arrays
 from cmr_model.data.table import Layout
-from cmr_model.data.training import TrainingTable
+from cmr_model.data.training import TrainingTable, screen
 from cmr_model.learn.search.tables import encoded, to_search, with_used_cuts
 from cmr_model.model.reader import Data
 from cmr_model.model.specification import Specification

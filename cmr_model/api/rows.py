@@ -20,8 +20,7 @@ from cmr_model.core.problem import Problem
 from cmr_model.core.samples import Labelled
 from cmr_model.core.splits import split
 from cmr_model.data import files
-from cmr_model.data.beside import clusters_of, texts_beside
-from cmr_model.data.files import shown_cells
+from cmr_model.data.files import clusters_of, shown_cells, texts_beside
 from cmr_model.data.sources import can_be_read_again, holds_arrays, is_source, read_parts
 from cmr_model.data.table import BadCells, Layout, rows_in_words
 from cmr_model.model.base import Model

@@ -200,7 +200,7 @@ def evaluate(
     """Score the run in DIR on DATA: a labelled file, or its recipe's folder for the test set."""
     from cmr_model.api.rows import chosen_rows, is_training_data
     from cmr_model.core.predictions import group_lines, rates_by
-    from cmr_model.data.beside import groups_beside
+    from cmr_model.data.files import groups_beside
     from cmr_model.data.table import Layout
 
     model = load_model(run, deciding, encoder=options.build_own_encoder(encoder_from))

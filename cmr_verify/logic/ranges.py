@@ -1,7 +1,6 @@
 """Formulas on rows whose concepts place a number between two cuts, but no more exactly."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from decimal import Decimal
 from itertools import product
 from math import isnan, prod
 
@@ -47,11 +46,8 @@ def somewhere(
 
 
 def reaching(cut: Cut, numbers: Sequence[float]) -> list[bool | None]:
-    """Whether each number reaches a cut, and None where it is NaN.
-
-    A float stands for the shortest decimal that gives it, which is how it was written.
-    """
-    known = {value: cut.reached(Decimal(str(value))) for value in set(numbers) if not isnan(value)}
+    """Whether each number reaches a cut, and None where it is NaN."""
+    known = {value: cut.reached(value) for value in set(numbers) if not isnan(value)}
     return [known.get(value) for value in numbers]
 
 
