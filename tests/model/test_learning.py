@@ -10,9 +10,9 @@ from torch.utils.data import TensorDataset
 
 from cmr_model import CMR, Batch, Examples, Reasoner, Settings, Vocabulary
 from cmr_model.core.splits import split
-from cmr_model.learn.neural import covering
 from cmr_model.learn.neural.export import export
 from cmr_model.learn.neural.pruning import prune
+from cmr_model.learn.search import covering
 from cmr_verify import InputError
 from tests.model.toys import (
     FRUIT,

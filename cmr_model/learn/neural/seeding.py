@@ -11,12 +11,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from cmr_model.core.arrays import Bools
 from cmr_model.core.vocabulary import Vocabulary
 from cmr_model.learn.neural.cmr import CMR, Objective
-from cmr_model.learn.neural.covering import Conjunction, Tally, cover, shared_literals
 from cmr_model.learn.neural.export import export
 from cmr_model.learn.neural.slots import Role
+from cmr_model.learn.search.conjunctions import Conjunction
+from cmr_model.learn.search.covering import TaskRows, cover, shared_literals
 from cmr_model.learn.search.learning import Learning
+from cmr_model.learn.search.rows import merged
 from cmr_model.learn.search.search import MOST_RULES
 from cmr_model.model.costs import mistake_costs
 
@@ -27,29 +30,29 @@ Leads = dict[tuple[int, Conjunction], int]  # by how many places a task's rule i
 
 
 def seed(model: CMR, concepts: Tensor, labels: Tensor) -> None:
-    """Fill the memory beside any expert rules, and choose what the settings leave open."""
+    """Fill the `model`'s memory beside any expert rules, and choose what its settings leave open.
+
+    `concepts` are `[N, C]` zeros and ones. `labels` are `[N, T]`, with NaN where there is none.
+    """
     settings = model.settings
     weigh(model, concepts, labels)
     # A selector that sees more than the concepts can mend an impure rule, but not a missing one.
     lenient = settings.selector == "concepts" and settings.start == "cover"
     everything = not lenient if settings.label_noise is None else not settings.label_noise
-    distinct, row_of = concepts.unique(dim=0, return_inverse=True)
-    literals = torch.cat([distinct, 1 - distinct], 1)
-    rows = [
-        Tally(literals, *(row_of.bincount((label == y).float(), len(distinct)) for y in (1, 0)))
-        for label in labels.T
-    ]
+    tasks = labels.T.numpy()
+    distinct, counts = merged(concepts.bool().numpy(), np.concatenate([tasks == 1, tasks == 0]))
+    positives, negatives = np.split(counts.astype(float), 2)
+    rows = [TaskRows(distinct, *weights) for weights in zip(positives, negatives, strict=True)]
     roles, live = model.roles().cpu(), model.slots.live.cpu()
     given = [[_conjunction(rule) for rule in roles[task, live[task]]] for task in range(len(rows))]
 
-    def search(targets: list[Tally]) -> list[list[Conjunction]]:
-        untaken = (
-            r.where(~r.satisfying_any(rules)) for r, rules in zip(targets, given, strict=True)
-        )
+    def search(targets: list[TaskRows]) -> list[list[Conjunction]]:
+        untaken = (r.where(~r.satisfying(*rules)) for r, rules in zip(targets, given, strict=True))
         return [_cover(model, task, left, everything) for task, left in enumerate(untaken)]
 
     # The search for a list compares classes, which only a class set lets a selector do.
-    is_list = not everything and len(rows) <= MOST_RULES and _has_units(model)
+    comparable = not model.vocabulary.exclusive or bool(model.slots.guards.class_sets)
+    is_list = not everything and len(rows) <= MOST_RULES and comparable
     seeds = [] if is_list and not model.prototypes else search(rows)
     leads: Leads = {}
     if is_list and (not seeds or any(map(_mistakes, rows, given, seeds))):
@@ -71,7 +74,9 @@ def seed(model: CMR, concepts: Tensor, labels: Tensor) -> None:
 
 
 def reseed(model: CMR, concepts: Tensor, labels: Tensor, decided_by: Tensor) -> None:
-    """Prepare a trained model to go on. `decided_by`, `[N, T]`, is the slot behind each yes.
+    """Prepare a trained `model` to go on, with `concepts` and `labels` as in `seed`.
+
+    `decided_by`, `[N, T]`, is the slot behind each yes.
 
     Trained rules are too crisp to have a gradient, so they are softened. A prototype that has lost
     examples to an added rule becomes the prototype of those it keeps.
@@ -87,29 +92,30 @@ def reseed(model: CMR, concepts: Tensor, labels: Tensor, decided_by: Tensor) -> 
         model.write(task, slot, rule)
 
 
-def _has_units(model: CMR) -> bool:
-    return not model.vocabulary.exclusive or bool(model.slots.guards.class_sets)
+def _banned(model: CMR) -> Bools:
+    """`[T, 2C]`: the literals that each task's rules may not have."""
+    return model.slots.banned[..., : Role.IRRELEVANT].mT.flatten(1).cpu().numpy()
 
 
-def _mistakes(rows: Tally, *rules: list[Conjunction]) -> float:
-    fires = rows.satisfying_any([rule for some in rules for rule in some])
-    return float(torch.where(fires, rows.negatives, rows.positives).sum())
+def _mistakes(rows: TaskRows, *rules: list[Conjunction]) -> float:
+    fires = rows.satisfying(*(rule for some in rules for rule in some))
+    return float(np.where(fires, rows.negatives, rows.positives).sum())
 
 
 def _listed(
-    model: CMR, concepts: Tensor, labels: Tensor, rows: list[Tally]
+    model: CMR, concepts: Tensor, labels: Tensor, rows: list[TaskRows]
 ) -> tuple[list[list[Conjunction]], Leads]:
     """The rules of the list that `--selector rules` finds, and in a class set their order."""
     assert model.objective.class_weights is not None
     names, settings = model.vocabulary, model.settings
-    banned = model.slots.banned[..., : Role.IRRELEVANT].mT.flatten(1).cpu()
+    banned = _banned(model)
     learning = Learning(
         names,
         concepts.bool().numpy(),
         labels.numpy(),
         np.ones(len(labels)),
         model.objective.class_weights.numpy(),
-        banned.numpy(),
+        banned,
         sorted(names.hidden(settings.hide)),
         most=settings.rules,
         seed=settings.seed,
@@ -118,8 +124,9 @@ def _listed(
     seeds: list[list[Conjunction]] = [[] for _ in rows]
     leads: Leads = {}
     for place, (task, rule) in enumerate(found):
-        if model.prototypes and rows[task].positives[inside := rows[task].satisfying(rule)].any():
-            rule = shared_literals(rows[task].where(inside), ~banned[task])
+        covered = rows[task].where(rows[task].satisfying(rule))
+        if model.prototypes and covered.positives.any():
+            rule = shared_literals(covered, ~banned[task])
         if rule not in seeds[task] and len(seeds[task]) != settings.rules:
             seeds[task].append(rule)
             if any(task in classes for classes in model.slots.guards.class_sets):
@@ -127,13 +134,13 @@ def _listed(
     return seeds, leads
 
 
-def _cover(model: CMR, task: int, rows: Tally, everything: bool) -> list[Conjunction]:
+def _cover(model: CMR, task: int, rows: TaskRows, everything: bool) -> list[Conjunction]:
     assert model.objective.class_weights is not None
     weights = model.objective.class_weights[:, task]
     # Balance by lightening the common class, so that no evidence is counted twice.
-    negative, positive = weights / weights.max()
-    rows = Tally(rows.literals, rows.positives * positive, rows.negatives * negative)
-    usable = ~model.slots.banned[task, :, : Role.IRRELEVANT].T.flatten().cpu()
+    negative, positive = (weights / weights.max()).tolist()
+    rows = TaskRows(rows.concepts, rows.positives * positive, rows.negatives * negative)
+    usable = ~_banned(model)[task]
     most = _MOST_RULES if model.settings.rules is None else model.settings.rules
     rules = cover(rows, usable, _plain_literals(model.vocabulary), most, everything)
     if not model.prototypes:
@@ -141,25 +148,25 @@ def _cover(model: CMR, task: int, rows: Tally, everything: bool) -> list[Conjunc
     return [shared_literals(rows.where(rows.satisfying(rule)), usable) for rule in rules]
 
 
-def _agreed(rows: list[Tally], *rulebooks: list[list[Conjunction]]) -> list[Tally] | None:
+def _agreed(rows: list[TaskRows], *rulebooks: list[list[Conjunction]]) -> list[TaskRows] | None:
     """The rows with one class each, if classes covered apart overlap or leave gaps.
 
     Either would be an abstention. The commonest class becomes the default, and gives way to the
     most precise rule of another class that fires.
     """
-    claims = torch.zeros(len(rows), len(rows[0].literals))
+    claims = np.zeros((len(rows), len(rows[0].concepts)))
     for rulebook in rulebooks:
         for claim, of_task, rules in zip(claims, rows, rulebook, strict=True):
             for rule in rules:
-                claim.clamp_(min=of_task.satisfying(rule) * of_task.precision(rule))
+                np.maximum(claim, of_task.satisfying(rule) * of_task.precision(rule), out=claim)
     if ((claims > 0).sum(0) == 1).all():
         return None
-    counts = torch.stack([of_task.positives for of_task in rows])
+    counts = np.stack([of_task.positives for of_task in rows])
     claims[counts.sum(1).argmax()] = 1e-9
     classes = claims.argmax(0)
     sizes = counts.sum(0)
     return [
-        Tally(of_task.literals, sizes * (classes == task), sizes * (classes != task))
+        TaskRows(of_task.concepts, sizes * (classes == task), sizes * (classes != task))
         for task, of_task in enumerate(rows)
     ]
 
@@ -178,7 +185,7 @@ def _fill(model: CMR, seeds: list[list[Conjunction]], leads: Leads) -> None:
 
 
 def weigh(model: CMR, concepts: Tensor, labels: Tensor) -> None:
-    """Set the weights of the classes and of the concepts from how common they are."""
+    """Set the `model`'s weights from how common the `concepts` and the `labels` are."""
     inverse = None
     if model.settings.inverse_frequency:
         inverse = 1 / concepts.sum(0).clamp_min(1)
@@ -207,21 +214,22 @@ def _class_weights(model: CMR, labels: Tensor) -> Tensor:
     return weights / (weights * shares).sum(0)
 
 
-def _plain_literals(names: Vocabulary) -> Tensor:
+def _plain_literals(names: Vocabulary) -> Bools:
     """All but negated categories; with no categories declared, any concept may be one.
 
     "Not yellow" may fit the data as well as "red or green", but it also fires on an unseen blue.
     """
     categories = {c for group in names.groups if group.kind != "ordered" for c in group.concepts}
     negatable = [bool(names.groups) and concept not in categories for concept in names.concepts]
-    return torch.tensor([True] * len(negatable) + negatable)
+    return np.array([True] * len(negatable) + negatable)
 
 
-def _rarest_exception(rows: Tally, rule: Conjunction) -> float:
+def _rarest_exception(rows: TaskRows, rule: Conjunction) -> float:
     """Of a rule's positives, the smallest share that one more literal would shut out."""
     rows = rows.where(rows.satisfying(rule))
-    shut_out = rows.positives @ (1 - rows.literals) / rows.positives.sum().clamp_min(1)
-    return float(shut_out.masked_fill(shut_out == 0, 1).min())
+    failing = np.hstack([~rows.concepts, rows.concepts])
+    shut_out = rows.positives @ failing / max(rows.positives.sum(), 1)
+    return float(shut_out[shut_out > 0].min(initial=1))
 
 
 def _beta_that_respects(rarest: float) -> float:

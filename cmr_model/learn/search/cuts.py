@@ -9,14 +9,14 @@ import numpy as np
 from cmr_model.core.arrays import Floats
 
 FEW_VALUES = 16  # up to which a column is cut at every value
-_TELLING = 10  # cuts chosen with the target, at most
+_TREE_CUTS = 10  # cuts chosen with the target, at most
 _BINS = 12  # of equal weight, for what a column tells only together with others
 _EVIDENCE = 2.5  # nats that a cut must tell about the classes
 _SLACK = 0.5  # nats that a rounder cut may lose
 
 
 def choose_cuts(numbers: Floats, counts: Floats, given: Iterable[float] = ()) -> tuple[float, ...]:
-    """Rising cuts for `number >= cut`. `counts`, `[N, K]`, weighs each class on each row.
+    """Rising cuts for `numbers >= cut`. `counts`, `[N, K]`, weighs each class on each row.
 
     NaN is an absent number. No cut is chosen that parts the rows as one of the `given` does.
     """
@@ -30,7 +30,7 @@ def choose_cuts(numbers: Floats, counts: Floats, given: Iterable[float] = ()) ->
     for k, column in enumerate(counts[present].T):
         below[1:, k] = np.bincount(value_of, column, len(values)).cumsum()
 
-    cuts = _telling(values, below)
+    cuts = _tree_cuts(values, below)
     shares = below.sum(1) / below[-1].sum()
     for share in np.arange(1, _BINS) / _BINS:
         first, last = np.searchsorted(shares, [share - 0.3 / _BINS, share + 0.3 / _BINS])
@@ -61,11 +61,11 @@ def _between(values: Floats, at: int, whole: bool) -> float:
     return float(values[at]) if whole else roundest(values[at - 1], values[at])
 
 
-def _telling(values: Floats, below: Floats) -> dict[int, float]:
+def _tree_cuts(values: Floats, below: Floats) -> dict[int, float]:
     """The cuts of a small tree on this column, each under the index of its first value."""
     cuts: dict[int, float] = {}
     gains = {(0, len(values)): _gains(below)}
-    while gains and len(cuts) < _TELLING:
+    while gains and len(cuts) < _TREE_CUTS:
         start, end = max(gains, key=lambda span: gains[span].max())
         gain = gains.pop((start, end))
         best = int(gain.argmax())
@@ -84,12 +84,12 @@ def _telling(values: Floats, below: Floats) -> dict[int, float]:
 def _gains(below: Floats) -> Floats:
     """What a cut at each of these running totals tells about the classes, in nats."""
     left, right = below - below[0], below[-1] - below
-    gains = _surprise(left[-1:]) - _surprise(left) - _surprise(right)
+    gains = _entropy(left[-1:]) - _entropy(left) - _entropy(right)
     gains[[0, -1]] = -math.inf
     return gains
 
 
-def _surprise(counts: Floats) -> Floats:
+def _entropy(counts: Floats) -> Floats:
     shares = counts / np.maximum(counts.sum(1, keepdims=True), 1e-300)
     nats: Floats = -(counts * np.log(np.maximum(shares, 1e-300))).sum(1)
     return nats

@@ -1,8 +1,8 @@
 """A rule list for all classes, from rows of concepts and their labels.
 
-If a short list gets nearly every row right, the labels are taken at their word. Otherwise the list
-is fitted to a teacher's smoother ones. Either way a rule and a literal each have a price, and that
-sets the size.
+If a short list gets nearly every row right, it is fitted to the labels themselves. Otherwise it is
+fitted to a teacher model's smoother labels. Either way each rule and each literal has a price,
+which sets the size of the list.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -12,47 +12,43 @@ from typing import NamedTuple
 import numpy as np
 
 from cmr_model.core.arrays import Bools, Floats, Indices
-from cmr_model.learn.search.arrays import merged
 from cmr_model.learn.search.conjunctions import Conjunction, Conjunctions
-from cmr_model.learn.search.lists import ListSearch, Market, Rule, RuleList
-from cmr_model.learn.search.logistic import fit_logistic
-from cmr_model.learn.search.teacher import Column, Lesson, teach
+from cmr_model.learn.search.lists import ListSearch, Objective, Rule, RuleList
+from cmr_model.learn.search.rows import MOST_ROWS, TrainingRows, merged, sample
+from cmr_model.learn.search.teacher import Column, fit_logistic, teach
 from cmr_model.model.odds import Odds
 
 _CONCEPT_RIDGE = 0.5
 _RULE_RIDGE = 0.05
 MOST_RULES = 31  # and the default
-MOST_ROWS = 60_000
 _MOST_CONCEPTS = 400  # of those that the teacher found most telling
 _EXACT_PRICES = np.array([0.5, 1.25])  # of a literal and of a rule, in rows; less in a tiny table
 _PRICE = 0.004  # of a literal, times the teacher's expected errors to the power of 3/4
 _NEGATION = 1.25  # "Not yellow" may fit as well as "red", but also fires on an unseen blue.
-_DOUBT = 0.015  # the expected share of errors up to which a list needs no teacher
+_TOLERANCE = 0.015  # the expected share of errors up to which a list needs no teacher
 _WORK = (0.9e9, 6e9)  # for 1,000 rows or fewer, and for `MOST_ROWS`
 
 
 @dataclass(frozen=True)
 class Limits:
-    """What a list must respect.
+    """What a list must respect."""
 
-    `allowed` maps `[N, C]` concepts to the `[N, K]` classes that guards leave; a forced class is
-    the only one left. `rising` and `falling` pair a class with a number's thresholds: a greater
-    number never takes that class away, or never gives it.
-    """
-
-    most: int = MOST_RULES
+    most: int = MOST_RULES  # rules, not counting the fixed ones
     default: int | None = None  # a class that must be the default, and has no rules
-    hidden: Sequence[int] = ()
+    hidden: Sequence[int] = ()  # concepts that nothing may read
     banned: Bools | None = None  # [K, 2C]: literals that a rule for a class may not have
+    # Pairs of a class and a number's thresholds. A greater number never takes the class away
+    # (rising), or never gives it (falling).
     rising: Sequence[tuple[int, Sequence[int]]] = ()
     falling: Sequence[tuple[int, Sequence[int]]] = ()
+    # From [N, C] concepts to the [N, K] classes that guards leave. A forced class is the only one.
     allowed: Callable[[Bools], Bools] | None = None
     start: Sequence[Rule] = ()  # a list to go on from
-    fixed: frozenset[Rule] = frozenset()  # those of its rules that stay, beside `most` others
+    fixed: frozenset[Rule] = frozenset()  # those of its rules that stay as they are
     growing: bool = True  # whether it may get new rules
 
     def usable(self, classes: int, concepts: int) -> Bools:
-        """`[K, 2C]`: the literals that a rule for each class may have."""
+        """`[K, 2C]`: the literals that a rule may have, for K `classes` and C `concepts`."""
         usable = np.ones((classes, 2, concepts), bool)
         if self.banned is not None:
             usable &= ~self.banned.reshape(usable.shape)
@@ -68,13 +64,13 @@ class Found(NamedTuple):
     """A list, with the rows that it was fitted to."""
 
     rules: RuleList
-    lesson: Lesson
+    rows: TrainingRows
     columns: list[Column]
 
     def odds(self, rules: Sequence[Conjunction] | None = None) -> Odds:
-        """Probabilities from this list or these rules, and from the columns that they read."""
+        """Fit probabilities to `rules` (by default the list's) and the columns that they read."""
         rules = [rule.literals for rule in self.rules.rules] if rules is None else rules
-        concepts, counts, relevance = self.lesson
+        concepts, counts, relevance = self.rows
         used = {literal % len(relevance) for rule in rules for literal in rule}
         for column in self.columns:
             if used.intersection(column.concepts):
@@ -83,22 +79,6 @@ class Found(NamedTuple):
         odds = Odds(tuple(sorted(used)), tuple(rules), np.empty(0))
         ridge = np.repeat([_CONCEPT_RIDGE, _RULE_RIDGE], [len(used), len(rules)])
         return odds._replace(weights=fit_logistic(odds.features(concepts), counts, ridge))
-
-
-def sample(counts: Floats, seed: int) -> tuple[Indices, Floats]:
-    """At most about `MOST_ROWS` rows, and new `[N, K]` counts that keep the classes' shares.
-
-    Rare classes are thinned last.
-    """
-    rows = np.flatnonzero(counts.any(1))
-    if len(rows) <= MOST_ROWS:
-        return rows, counts[rows]
-    classes = counts[rows].argmax(1)
-    sizes = np.bincount(classes).clip(1)
-    chances = np.minimum(0.9 / len(rows) + 0.1 / (len(sizes) * sizes), 1 / MOST_ROWS) * MOST_ROWS
-    kept = np.random.default_rng(seed).random(len(rows)) < chances[classes]
-    weights = MOST_ROWS / len(rows) / chances[classes[kept], None]
-    return rows[kept], counts[rows[kept]] * weights
 
 
 def search(
@@ -111,10 +91,16 @@ def search(
     seed: int = 1,
     progress: Callable[[float], None] = lambda _: None,
 ) -> Found:
-    """Learn from `[N, C]` concepts. `counts`, `[N, K]`, says how often each row had each class.
+    """Learn a rule list. Neither the order of the rows nor merging equal rows changes it.
 
-    `costs` weighs a mistake on a row of each class. `progress` is told the share that is done.
-    The same rows in any order, and repeated rows or their counts, give the same list.
+    Args:
+        concepts: `[N, C]` rows.
+        counts: `[N, K]`, how often each row had each class.
+        columns: The concepts that belong together. Any other concept is a column of its own.
+        limits: What the list must respect.
+        costs: The weight of a mistake on a row of each class. By default all are equal.
+        seed: Of the random choices.
+        progress: Is called with the share of the work that is done.
     """
     limits, columns = limits or Limits(), list(columns)
     grouped = {concept for column in columns for concept in column.concepts}
@@ -126,24 +112,26 @@ def search(
     )
     limits = replace(limits, start=tuple(dict.fromkeys(start)))
     concepts, counts = merged(concepts, counts.T)
-    rows, counts = sample(counts.T, seed)
-    lesson = Lesson(concepts[rows], np.ascontiguousarray(counts.T), np.zeros(concepts.shape[1]))
-    weights = np.ones(len(lesson.counts)) if costs is None else np.array(costs, float)
-    weights *= float(lesson.counts.sum()) / max(float(weights @ lesson.counts.sum(1)), 1e-300)
+    sampled, counts = sample(counts.T, seed)
+    rows = TrainingRows(
+        concepts[sampled], np.ascontiguousarray(counts.T), np.zeros(concepts.shape[1])
+    )
+    weights = np.ones(len(rows.counts)) if costs is None else np.array(costs, float)
+    weights *= float(rows.counts.sum()) / max(float(weights @ rows.counts.sum(1)), 1e-300)
     searcher = _Searcher(
         _visible(columns, set(limits.hidden)),
         limits,
         weights.astype(np.float32)[:, None],
-        float(np.interp(len(rows) ** 0.5, [1000**0.5, MOST_ROWS**0.5], _WORK)),
+        float(np.interp(len(sampled) ** 0.5, [1000**0.5, MOST_ROWS**0.5], _WORK)),
         np.random.default_rng(seed),
         progress,
     )
-    found = searcher.exact(lesson)
+    found = searcher.exact(rows)
     if found is None:
-        lesson = teach(lesson.concepts, lesson.counts, searcher.columns, searcher.random)
-        found = searcher.taught(lesson)
+        rows = teach(rows.concepts, rows.counts, searcher.columns, searcher.random)
+        found = searcher.taught(rows)
     progress(1.0)
-    return Found(found, lesson, searcher.columns)
+    return Found(found, rows, searcher.columns)
 
 
 @dataclass
@@ -155,73 +143,81 @@ class _Searcher:
     random: np.random.Generator
     progress: Callable[[float], None]
 
-    def exact(self, lesson: Lesson) -> RuleList | None:
-        """A list that is so right and so short that new rows should seldom prove it wrong."""
-        kept = np.arange(lesson.concepts.shape[1])
-        rows = float(lesson.counts.sum())
-        lists = self._lists(lesson, kept, *_EXACT_PRICES * np.clip(rows / 300, 0.3, 1))
+    def exact(self, rows: TrainingRows) -> RuleList | None:
+        """A list for the labels themselves, if one is expected to make few errors on new rows."""
+        kept = np.arange(rows.concepts.shape[1])
+        total = float(rows.counts.sum())
+        price, rule_price = _EXACT_PRICES * np.clip(total / 300, 0.3, 1)
+        lists = self._lists(rows, kept, price, rule_price)
         start = lists.empty()._replace(rules=tuple(self.limits.start))
         if not self.columns:
             return start
-        # A literal stands for errors to come: most of all a threshold, which may be a little off.
+        # Each literal adds expected errors: a threshold most, since it may be a little off.
         risks = np.full(len(kept), 0.3)
         for column in self.columns:
             risks[list(column.concepts)] = 1 if column.cuts > 6 else 0.3
-        market = lists.market
-        attainable = float((market.worth * market.allowed).max(0).sum())
-        clashes = float((market.worth * market.allowed).sum()) - attainable
+        allowed_worth = lists.objective.worth * lists.objective.allowed
+        attainable = float(allowed_worth.max(0).sum())
+        clashes = float(allowed_worth.sum()) - attainable
 
         def doubt(found: RuleList) -> float:
+            """The expected errors on new rows, as a multiple of those that are tolerated."""
             risk = sum(risks[at % len(risks)] for rule in found.rules for at in rule.literals)
             errors = clashes + attainable - lists.earned(found)
-            return float(errors + risk) / max(_DOUBT * rows, 3)
+            return float(errors + risk) / max(_TOLERANCE * total, 3)
 
-        if clashes > max(_DOUBT * rows, 3):
+        if clashes > max(_TOLERANCE * total, 3):
             return None
         growing = self.limits.growing
-        starts = [start] * (bool(start.rules) or not growing) + (
-            [lists.cover(30)] if growing else []
-        )
+        starts = [start] if start.rules or not growing else []
+        if growing:
+            starts.append(lists.cover(30))
         if min(map(doubt, starts)) > 3:
             return None
-        for default in lists.commonest[:2] if growing and self.limits.default is None else ():
-            starts.append(lists.cover(30, [k for k in lists.classes if k != default]))
+        if growing and self.limits.default is None:
+            for default in lists.commonest[:2]:
+                starts.append(lists.cover(30, [k for k in lists.classes if k != default]))
         best = max(map(lists.polish, starts), key=lists.value)
-        return self._shaken(lists, best) if doubt(best) <= 1 else None
+        return self._iterated(lists, best) if doubt(best) <= 1 else None
 
-    def taught(self, lesson: Lesson) -> RuleList:
+    def taught(self, rows: TrainingRows) -> RuleList:
         """The best list for a teacher's labels."""
-        width = len(lesson.relevance)
+        width = len(rows.relevance)
         given = [literal % width for rule in self.limits.start for literal in rule.literals]
-        telling = np.argsort(-lesson.relevance, kind="stable")[:_MOST_CONCEPTS]
+        telling = np.argsort(-rows.relevance, kind="stable")[:_MOST_CONCEPTS]
         kept = np.union1d(telling, np.array(given, int))
-        worth = lesson.counts * self.costs
+        worth = rows.counts * self.costs
         errors = max(float(worth.sum() - worth.max(0).sum()), 1)
         price = _PRICE * (errors**0.75 + 8)
-        lists = self._lists(lesson, kept, price, 1.5 * price, 1.5 * price)
+        lists = self._lists(rows, kept, price, 1.5 * price, 1.5 * price)
         start = lists.empty()._replace(rules=_narrowed(self.limits.start, kept, width))
         polished = [lists.polish(start)]
         self._tick(lists)
         if self.limits.growing and lists.conjunctions.work < 0.6 * self.work:
             polished.append(lists.polish(lists.cover(6)))
-        best = self._shaken(lists, max(polished, key=lists.value))
+        best = self._iterated(lists, max(polished, key=lists.value))
         whole = np.concatenate([kept, kept + width])
         rules = (Rule(tuple(whole[list(literals)].tolist()), k) for literals, k in best.rules)
         return best._replace(rules=tuple(rules))
 
     def _lists(
-        self, lesson: Lesson, kept: Indices, price: float, rule_price: float, surcharge: float = 0
+        self,
+        rows: TrainingRows,
+        kept: Indices,
+        price: float,
+        rule_price: float,
+        surcharge: float = 0,
     ) -> ListSearch:
-        (classes, rows), width = lesson.counts.shape, lesson.concepts.shape[1]
+        (classes, size), width = rows.counts.shape, rows.concepts.shape[1]
         prices = np.full((2, width), price, np.float32)
         for column in self.columns:
             if len(column.concepts) > 1 and not column.cuts:
                 prices[1, list(column.concepts)] *= _NEGATION
         usable = self.limits.usable(classes, width).reshape(classes, 2, width)
         guards = self.limits.allowed
-        market = Market(
-            lesson.counts * self.costs,
-            guards(lesson.concepts).T.copy() if guards else np.ones((classes, rows), bool),
+        objective = Objective(
+            rows.counts * self.costs,
+            guards(rows.concepts).T.copy() if guards else np.ones((classes, size), bool),
             np.where(usable, prices, np.inf)[:, :, kept].reshape(classes, -1),
             rule_price,
             self.limits.most,
@@ -230,11 +226,13 @@ class _Searcher:
             self.limits.growing,
         )
         return ListSearch(
-            Conjunctions(lesson.concepts.take(kept, 1), self.random, surcharge), market
+            Conjunctions(rows.concepts.take(kept, 1), self.random, surcharge), objective
         )
 
-    def _shaken(self, lists: ListSearch, best: RuleList) -> RuleList:
-        return lists.shake(best, self.work * self.limits.growing, lambda: self._tick(lists))
+    def _iterated(self, lists: ListSearch, best: RuleList) -> RuleList:
+        if not self.limits.growing:
+            return best
+        return lists.iterate(best, self.work, lambda: self._tick(lists))
 
     def _tick(self, lists: ListSearch) -> None:
         self.progress(min(lists.conjunctions.work / self.work, 0.99))

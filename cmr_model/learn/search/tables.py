@@ -12,7 +12,7 @@ from cmr_model.data.columns import Numeric
 from cmr_model.data.encoding import encode
 from cmr_model.data.training import TrainingTable
 from cmr_model.learn.search.cuts import choose_cuts
-from cmr_model.learn.search.search import sample
+from cmr_model.learn.search.rows import sample
 from cmr_verify.toolkit import Cut
 
 

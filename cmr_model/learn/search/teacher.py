@@ -3,7 +3,7 @@
 A few noisy rows say little about which of two rules is better. Boosted trees and a linear
 model are fitted to the training rows, and their mean opinion labels those rows and mixtures of
 neighbouring ones. The models are then thrown away. They are written in NumPy because importing
-scikit-learn takes longer than the whole search on a small table.
+scikit-learn alone would add over half to the time of training on a small table.
 """
 
 from collections.abc import Sequence
@@ -12,8 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cmr_model.core.arrays import Bools, Floats, Indices, softmax
-from cmr_model.learn.search.arrays import merged
-from cmr_model.learn.search.logistic import fit_logistic, logistic
+from cmr_model.learn.search.rows import TrainingRows, merged
 
 _ROWS = 8000  # real and made together
 _COPIES = 80  # rows for each real one, at most
@@ -26,6 +25,7 @@ _TREES = 150
 _DEPTH = 4
 _RATE = 0.15
 _SAMPLE = 2500  # rows that a tree's splits are chosen on
+_STEPS = 100  # of logistic regression, at most
 
 
 class Column(NamedTuple):
@@ -35,20 +35,16 @@ class Column(NamedTuple):
     cuts: int = 0
 
 
-class Lesson(NamedTuple):
-    """Distinct rows to learn from."""
-
-    concepts: Bools  # [M, C]
-    counts: Floats  # [K, M]
-    relevance: Floats  # [C]: how much each concept tells
-
-
 def teach(
     concepts: Bools, counts: Floats, columns: Sequence[Column], random: np.random.Generator
-) -> Lesson:
-    """A lesson from `[N, C]` concepts and `[K, N]` weights of the classes.
+) -> TrainingRows:
+    """The rows and mixtures of them, labelled by the teacher.
 
-    The teacher reads only the concepts of `columns`.
+    Args:
+        concepts: `[N, C]` distinct rows.
+        counts: `[K, N]`, the weight of each class on each row.
+        columns: The concepts that the teacher may read.
+        random: The source of random choices.
     """
     real, sizes = len(concepts), counts.sum(0)
     origins = np.resize(np.arange(real), max(min(_ROWS // real, _COPIES), 1) * real)
@@ -63,7 +59,7 @@ def teach(
     taught = _TRUST / (_TRUST + sizes)
     smoothed = opinion * (sizes * taught * real / len(origins))[origins]
     smoothed[:, :real] += (1 - taught) * counts
-    return Lesson(*merged(concepts, smoothed), relevance)
+    return TrainingRows(*merged(concepts, smoothed), relevance)
 
 
 def _mixtures(
@@ -104,14 +100,16 @@ def _boosted(concepts: Bools, counts: Floats, random: np.random.Generator) -> tu
         rows = random.permutation(real)[: min(_SAMPLE, real * 2 // 3 + 1)]
         tried = random.permutation(width)[: max(width // 3, 24)]
         block = by_concept[tried].take(rows, 1).astype(np.float32)
-        k = random.choice(classes, p=(spread := curves.sum(1, dtype=float) + 1e-9) / spread.sum())
+        uncertainty = curves.sum(1, dtype=float) + 1e-9
+        k = random.choice(classes, p=uncertainty / uncertainty.sum())
         parts = np.stack([slopes[k, rows], curves[k, rows]])[:, None]
         leaves = np.zeros(len(concepts), np.uint8)
         for level in range(_DEPTH):
             nodes = parts * (leaves[rows] == np.arange(2**level)[:, None])
             right = (nodes.reshape(-1, len(rows)) @ block.T).reshape(2, 2**level, -1)
             whole = nodes.sum(2, keepdims=True)
-            gains = np.add(*(s**2 / (c + 1) for s, c in (right, whole - right))).sum(0)
+            left = whole - right
+            gains = (right[0] ** 2 / (right[1] + 1) + left[0] ** 2 / (left[1] + 1)).sum(0)
             best = int(gains.argmax())
             relevance[tried[best]] += max(gains[best] - (whole[0] ** 2 / (whole[1] + 1)).sum(), 0)
             leaves = 2 * leaves + by_concept[tried[best]]
@@ -130,4 +128,32 @@ def _linear(concepts: Bools, counts: Floats, columns: Sequence[Column]) -> Float
             features.append(levels / max(levels[:real].std(), 0.5))
         features.extend(concepts[:, column.concepts[column.cuts :]].T)
     design = np.array(features, np.float32).T
-    return logistic(fit_logistic(design[:real], counts, np.ones(len(features))), design)
+    weights = fit_logistic(design[:real], counts, np.ones(len(features)))
+    return softmax(weights[:, :-1] @ design.T + weights[:, -1:])
+
+
+def fit_logistic(features: Bools | Floats, counts: Floats, ridge: Floats) -> Floats:
+    """Multinomial logistic regression: `[K, F + 1]` weights, of which the last is a bias.
+
+    Accelerated descent under Böhning's bound on the curvature, which needs one inverse in all.
+
+    Args:
+        features: `[N, F]` rows.
+        counts: `[K, N]`, the weight of each class on each row.
+        ridge: `[F]`, the penalty on the square of each feature's weights.
+    """
+    design = np.column_stack([features, np.ones(len(features), bool)]).astype(np.float32)
+    counts = counts.astype(np.float32)
+    sizes, ridge = counts.sum(0), np.append(ridge, 1e-2)
+    scaled = design * np.sqrt(sizes)[:, None]
+    inverse = np.linalg.inv((scaled.T @ scaled).astype(float) / 2 + np.diag(ridge))
+    weights = ahead = np.zeros((len(counts), design.shape[1]))
+    for step in range(_STEPS):
+        errors = softmax(ahead.astype(np.float32) @ design.T) * sizes - counts
+        slope = errors @ design + ridge * ahead
+        move = slope @ inverse
+        before, weights = weights, ahead - move
+        ahead = weights + step / (step + 3) * (weights - before)
+        if (move * slope).sum() < 1e-7 * sizes.sum():
+            break
+    return weights

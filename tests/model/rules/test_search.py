@@ -5,11 +5,11 @@ from itertools import product
 import numpy as np
 import pytest
 
-from cmr_model.learn.search import search as searching
 from cmr_model.learn.search.conjunctions import Conjunctions, satisfying
 from cmr_model.learn.search.cuts import choose_cuts, roundest
-from cmr_model.learn.search.lists import Rule, RuleList
-from cmr_model.learn.search.search import Limits, sample, search
+from cmr_model.learn.search.lists import Rule
+from cmr_model.learn.search.rows import sample
+from cmr_model.learn.search.search import Limits, search
 from cmr_model.learn.search.teacher import Column
 
 LEVELS = 6
@@ -22,6 +22,15 @@ def chance(shape, seed=0):
 
 def one_hot(labels, classes=2):
     return np.eye(classes)[labels.astype(int)]
+
+
+def decided(found, concepts, allowed=None):
+    """The class of the first rule that fires and is not vetoed, or else of the first default."""
+    classes = np.full(len(concepts), -1)
+    for literals, k in reversed([*found.rules, *(Rule((), k) for k in found.defaults)]):
+        fires = satisfying(concepts, literals)
+        classes[fires if allowed is None else fires & allowed[:, k]] = k
+    return classes
 
 
 def with_odds(found):
@@ -50,18 +59,18 @@ def test_noise_adds_no_rule_and_the_probabilities_state_it():
     labels = (x[:, 0] & x[:, 1] | x[:, 2] & x[:, 3]) ^ (chance(3000, 1) < 0.1)
     found, odds = with_odds(search(x, one_hot(labels), limits=Limits(default=0)))
     assert set(found.rules) == {Rule((0, 1), 1), Rule((2, 3), 1)}
-    sure = odds.probabilities(x)[np.arange(3000), found.decide(x)[0]]
+    sure = odds.probabilities(x)[np.arange(3000), decided(found, x)]
     assert sure.mean() == pytest.approx(0.9, abs=0.03) and sure.min() > 0.8
 
 
 def test_costs_and_weights_move_the_decision():
     x = chance((2000, 2)) < 0.5
     counts = one_hot(chance(2000, 1) < np.where(x[:, 0], 0.3, 0.02))
-    assert not search(x, counts).rules.decide(x)[0].any()
+    assert not decided(search(x, counts).rules, x).any()
     found, odds = with_odds(search(x, counts, costs=[1, 5]))
-    assert (found.decide(x)[0] == x[:, 0]).all()
+    assert (decided(found, x) == x[:, 0]).all()
     assert odds.probabilities(x)[x[:, 0], 1].mean() == pytest.approx(0.3, abs=0.04)
-    assert (search(x, counts * [1, 5]).rules.decide(x)[0] == x[:, 0]).all()
+    assert (decided(search(x, counts * [1, 5]).rules, x) == x[:, 0]).all()
 
 
 def test_order_and_repeats_of_rows_do_not_matter():
@@ -97,7 +106,7 @@ def test_numbers_are_monotone_whatever_the_labels(classes, seed):
     limits = Limits(rising=[(1, NUMBERS[0].concepts)], falling=[(1, NUMBERS[1].concepts)])
     x = thresholds(a, b)
     found = search(x, one_hot(labels, classes), NUMBERS, limits).rules
-    given = (found.decide(x[::10])[0] == 1).reshape(LEVELS + 1, -1).astype(int)
+    given = (decided(found, x[::10]) == 1).reshape(LEVELS + 1, -1).astype(int)
     assert 0 < given.mean() < 1
     assert (np.diff(given, axis=0) >= 0).all() and (np.diff(given, axis=1) <= 0).all()
 
@@ -110,14 +119,7 @@ def test_rules_leave_to_the_guards_what_is_theirs():
     labels = (x[:, 0] | x[:, 2]) & ~x[:, 1]
     found = search(x, one_hot(labels), limits=Limits(default=0, allowed=allowed)).rules
     assert found.rules == (Rule((0,), 1),)
-    assert (found.decide(x, allowed(x))[0] == labels).all()
-
-
-def test_a_vetoed_class_is_passed_over():
-    found = RuleList((Rule((0,), 1), Rule((), 2)), (0,))
-    allowed = np.array([[1, 1, 1], [1, 0, 1], [1, 0, 0], [0, 0, 0]], bool)
-    classes, positions = found.decide(np.ones((4, 1), bool), allowed)
-    assert classes.tolist() == [1, 2, 0, -1] and positions.tolist() == [0, 1, 2, -1]
+    assert (decided(found, x, allowed(x)) == labels).all()
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -136,7 +138,7 @@ def test_a_refined_conjunction_gains_what_it_says_and_no_neighbour_more(seed):
 
 
 def test_a_sample_keeps_rare_rows_and_the_shares(monkeypatch):
-    monkeypatch.setattr(searching, "MOST_ROWS", 2000)
+    monkeypatch.setattr("cmr_model.learn.search.rows.MOST_ROWS", 2000)
     rows, counts = sample(one_hot(np.arange(100_000) < 50), seed=1)
     assert (rows < 50).sum() == 50 and len(rows) < 2100
     assert counts[:, 1].sum() / counts.sum() == pytest.approx(0.0005, rel=0.1)
