@@ -24,6 +24,7 @@ class Beam(NamedTuple):
     width: int = 6  # conjunctions that are refined at each step
     rows: int = 700  # of each sign, that a step looks at
     precision: type[np.floating] = np.float32  # of the sums over rows
+    varied: bool = True  # whether to favour cheap refinements, and keep one of those that tie
 
 
 def satisfying(concepts: Bools, conjunction: Conjunction) -> Bools:
@@ -109,14 +110,11 @@ class Conjunctions:
             narrows = lost < 0.999 * parts[1].sum(1, keepdims=True)
             hopeful = np.flatnonzero(narrows & (lost > 1e-4) & (won - cost > max(best_net, 0)))
             won, lost, cost = won.take(hopeful), lost.take(hopeful), cost.take(hopeful)
-            rank = (won - cost) * np.log(won / (won + lost) * (1 + losses / wins))
+            information = np.log(won / (won + lost) * (1 + losses / wins))
             children: dict[Conjunction, tuple[int, int]] = {}
-            effects = set()
-            for at in np.argsort(-rank)[: 5 * self.beam.width].tolist():
+            for at in self._ranked(won, lost, cost, information):
                 parent, literal = divmod(int(hopeful[at]), len(prices))
-                effect = won[at], lost[at]
-                if len(children) < self.beam.width and effect not in effects:
-                    effects.add(effect)
+                if len(children) < self.beam.width:
                     children[tuple(sorted((*beam[parent], literal)))] = parent, literal
             if not children:
                 break
@@ -156,6 +154,15 @@ class Conjunctions:
             if net[dropped, added] <= last[1] + 1e-3:
                 return last
             literals[dropped : dropped + 1] = [added - 1] if added else []
+
+    def _ranked(self, won: Floats, lost: Floats, cost: Floats, information: Floats) -> list[int]:
+        """The positions of the most promising refinements, the best first."""
+        if not self.beam.varied:
+            return list(np.argsort(-won * information, stable=True)[: 4 * self.beam.width])
+        first: dict[tuple[float, float], int] = {}
+        for at in np.argsort((cost - won) * information)[: 5 * self.beam.width].tolist():
+            first.setdefault((won[at], lost[at]), at)
+        return list(first.values())
 
     def _sums(self, parts: Floats, rows: Indices) -> Floats:
         """`[B, 2C]`: the sum of each of `[B, rows]` over the rows where each literal is true."""

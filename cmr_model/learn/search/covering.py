@@ -22,7 +22,7 @@ _PRICES = (1e9, 4.0, 1.0)  # of a false positive, in true positives; the first a
 _LOW_PRICES = (1 / 4, 1 / 16)  # rules that are wrong more often than right, for a selector to mend
 _SEARCHED_ROWS = 10_000  # of each class
 # In float32, the rounding of a sum of false positives would outweigh a rule at the first price.
-_BEAM = Beam(width=16, rows=2 * _SEARCHED_ROWS, precision=np.float64)
+_BEAM = Beam(width=16, rows=2 * _SEARCHED_ROWS, precision=np.float64, varied=False)
 
 
 class TaskRows(NamedTuple):
