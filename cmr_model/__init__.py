@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from cmr_model.research.audit.auditing import measure_stability
     from cmr_model.research.audit.report import Audit
     from cmr_model.research.senn.explainer import SelfExplainer
-    from cmr_model.research.senn.explanations import Explanations
+    from cmr_model.research.senn.model import Explanations
     from cmr_model.rule_list import RuleListModel
 
 __all__ = [
@@ -70,7 +70,7 @@ _HOMES = {
     "EpochReport": "core.progress",
     "Evaluation": "core.evaluation",
     "Examples": "learn.neural.examples",
-    "Explanations": "research.senn.explanations",
+    "Explanations": "research.senn.model",
     "Predictions": "core.predictions",
     "Reason": "model.reasons",
     "Reasoner": "reasoner",

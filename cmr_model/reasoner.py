@@ -16,12 +16,13 @@ from torch.utils.data import Dataset
 from cmr_model.assurance.robustness import Robustness
 from cmr_model.core.extra import require_onnx_extra
 from cmr_model.core.predictions import Predictions
-from cmr_model.core.problem import EncoderSpec, Problem, prepare_recipe
+from cmr_model.core.problem import EncoderSpec, Problem
 from cmr_model.core.progress import Epoch, EpochReport, Step
 from cmr_model.core.settings import Settings
 from cmr_model.core.vocabulary import Vocabulary
 from cmr_model.data.columns import Embedded
 from cmr_model.data.files import input_columns
+from cmr_model.encoders.builtin import build_encoder
 from cmr_model.learn.neural import applying, edits, fitting, monitoring
 from cmr_model.learn.neural.checks import require_inputs, require_labels
 from cmr_model.learn.neural.cmr import CMR, Objective
@@ -42,6 +43,7 @@ from cmr_model.model.proofs import Paths
 from cmr_model.model.rule_model import RuleModel
 from cmr_model.model.specification import Specification
 from cmr_model.model.trees import tree_rules
+from cmr_model.research.recipes.catalogue import prepare_recipe
 from cmr_model.robustness.proving import Prover
 from cmr_model.rule_list import RuleListModel
 from cmr_model.torch_state import pick_device, seeded, snapshot, strict_float32
@@ -79,7 +81,7 @@ class Reasoner(RuleModel, Learner):
         self._input_shape: list[int] | None = None
         self._seeded = False
         with seeded(chosen.seed):
-            built = encoder.build() if isinstance(encoder, EncoderSpec) else encoder
+            built = build_encoder(encoder) if isinstance(encoder, EncoderSpec) else encoder
             self.module = CMR(vocabulary, built, chosen)
 
     @classmethod

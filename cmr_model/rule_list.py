@@ -14,7 +14,7 @@ from cmr_model.core.arrays import Floats
 from cmr_model.core.errors import RequirementError, note
 from cmr_model.core.evaluation import accuracy
 from cmr_model.core.predictions import Predictions
-from cmr_model.core.problem import Problem, prepare_recipe
+from cmr_model.core.problem import Problem
 from cmr_model.core.progress import Epoch, EpochReport, Step
 from cmr_model.core.samples import Samples
 from cmr_model.core.settings import OF_NETWORKS, Settings
@@ -41,6 +41,7 @@ from cmr_model.model.rulebooks import changes, logic, require_same_terms
 from cmr_model.model.specification import Specification
 from cmr_model.model.state import ROLES, State
 from cmr_model.model.trees import tree_rules
+from cmr_model.research.recipes.catalogue import prepare_recipe
 from cmr_verify import InputError, Rule, Rulebook
 from cmr_verify.toolkit import PathLike, parse_rule, sha256, some_of
 

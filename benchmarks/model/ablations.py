@@ -13,8 +13,9 @@ from competitors import Bottleneck, accuracy, best_tree, fitted
 from matplotlib.axes import Axes
 
 from cmr_model import Reasoner
-from cmr_model.core.problem import EncoderSpec, Problem, prepare_recipe
-from cmr_model.research.recipes._subsets import keep
+from cmr_model.core.problem import EncoderSpec, Problem
+from cmr_model.research.recipes.catalogue import prepare_recipe
+from cmr_model.research.recipes.mnist import keep
 
 TASK = "negative"
 RULES = (1, 2, 3, 5, 10, 15, 25)

@@ -7,7 +7,8 @@ from typing import Any
 from common import ROOT, Figures, Results, bodies, parser
 
 from cmr_model import Reasoner
-from cmr_model.core.problem import Problem, prepare_recipe, recipes
+from cmr_model.core.problem import Problem
+from cmr_model.research.recipes.catalogue import RECIPE_NAMES, prepare_recipe
 from cmr_verify import check
 
 _DIGITS = frozenset("0123456789")
@@ -36,7 +37,7 @@ def measure(problem: Problem, properties: Path, **settings: Any) -> Figures:
 
 def main() -> None:
     options = parser(__doc__)
-    options.add_argument("recipe", choices=recipes())
+    options.add_argument("recipe", choices=RECIPE_NAMES)
     args = options.parse_args()
     properties = ROOT / "properties" / f"{args.recipe.replace('-', '_')}.prop"
     results = Results(args.recipe)

@@ -3,7 +3,7 @@
 from common import Results, parser
 from competitors import CEM, DCR, BlackBox, Bottleneck, accuracy, fitted, heads, network_accuracy
 
-from cmr_model.core.problem import prepare_recipe
+from cmr_model.research.recipes.catalogue import prepare_recipe
 
 
 def main() -> None:

@@ -8,8 +8,10 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from cmr_model import Batch, Examples
-from cmr_model.core.problem import Problem, prepare_recipe
+from cmr_model.core.problem import Problem
+from cmr_model.encoders.builtin import build_encoder
 from cmr_model.learn.neural.loop import train
+from cmr_model.research.recipes.catalogue import prepare_recipe
 from cmr_model.torch_state import seeded
 
 
@@ -17,7 +19,7 @@ class Classifier(nn.Module):
     def __init__(self, problem: Problem[Examples]) -> None:
         super().__init__()
         assert problem.encoder is not None
-        self.encoder = problem.encoder.build()
+        self.encoder = build_encoder(problem.encoder)
         size = self.encoder.eval()(problem.train[0].inputs[None])[1].shape[1]
         self.head = nn.Linear(size, len(problem.vocabulary.tasks))
 

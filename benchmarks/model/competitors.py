@@ -20,6 +20,7 @@ from torch_explain.nn.semantics import ProductTNorm
 from xgboost import XGBClassifier
 
 from cmr_model.core.problem import Problem
+from cmr_model.encoders.builtin import build_encoder
 from cmr_model.learn.neural.concepts import ConceptDecoder
 from cmr_model.learn.neural.examples import Batch, Examples
 from cmr_model.learn.neural.loop import train
@@ -37,7 +38,7 @@ class Network(nn.Module):
     def __init__(self, problem: Problem) -> None:
         super().__init__()
         assert problem.encoder is not None
-        self.encoder = problem.encoder.build()
+        self.encoder = build_encoder(problem.encoder)
         self.decoder = ConceptDecoder(problem.vocabulary)
         self.concepts, self.tasks = len(problem.vocabulary.concepts), len(problem.vocabulary.tasks)
         self.size = self.encoder.eval()(problem.train.inputs[:1])[1].shape[1]  # type: ignore[index]

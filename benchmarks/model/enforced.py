@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 from common import ROOT, Figures, Results, parser
 
 from cmr_model import load, train
-from cmr_model.core.problem import prepare_recipe
+from cmr_model.research.recipes.catalogue import prepare_recipe
 from cmr_verify import certify, validate
 
 SPECIFICATIONS = {

@@ -11,7 +11,8 @@ from itertools import product
 from common import Figures, Results, bodies, parser
 
 from cmr_model import Reasoner
-from cmr_model.core.problem import Problem, prepare_recipe
+from cmr_model.core.problem import Problem
+from cmr_model.research.recipes.catalogue import prepare_recipe
 from cmr_verify import Rule
 from cmr_verify.language.rules import format_rule
 

@@ -8,7 +8,7 @@ import matplotlib.pyplot as plt
 from common import ROOT, Results, parser
 
 from cmr_model import Assurance, assure, load, train
-from cmr_model.core.problem import prepare_recipe
+from cmr_model.research.recipes.catalogue import prepare_recipe
 
 EPSILON = 0.1
 CURVE = (0.002, 0.01, 0.03, 0.06, 0.1, 0.12, 0.15)

@@ -9,12 +9,10 @@ import numpy as np
 
 from cmr_model.api.keywords import layout_of
 from cmr_model.api.kinds import rule_model
-from cmr_model.assurance.binomial import require_chance
 from cmr_model.assurance.calibration import Calibration, used
-from cmr_model.assurance.rates import Rate, measure
-from cmr_model.assurance.requirements import Requirement, requirements_of
+from cmr_model.assurance.rates import Rate, measure, require_chance
+from cmr_model.assurance.requirements import Mask, Requirement, Worlds, requirements_of
 from cmr_model.assurance.results import Assurance, Flags
-from cmr_model.assurance.worlds import Mask, Worlds
 from cmr_model.core import evaluation
 from cmr_model.core.errors import note
 from cmr_model.model import runs, sources

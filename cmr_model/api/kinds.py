@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from cmr_model.core.extra import require_train_extra
-from cmr_model.core.problem import recipes
 from cmr_model.core.settings import Schedule, Settings
 from cmr_model.model.base import Model
 from cmr_model.model.proofs import Paths
 from cmr_model.model.rule_model import RuleModel
 from cmr_model.model.runs import read_manifest
+from cmr_model.research.recipes import catalogue
 from cmr_model.research.senn.settings import RECIPE_NAMES, SennSettings
 from cmr_verify import InputError
 from cmr_verify.toolkit import PathLike
@@ -40,7 +40,7 @@ class Kind:
 
 
 KINDS = {
-    "cmr": Kind("a CMR", "reasoner:Reasoner", Settings, True, recipes),
+    "cmr": Kind("a CMR", "reasoner:Reasoner", Settings, True, lambda: catalogue.RECIPE_NAMES),
     "rules": Kind("a rule list", "rule_list:RuleListModel", Settings, False),
     "senn": Kind(
         "a SENN", "research.senn.explainer:SelfExplainer", SennSettings, True, lambda: RECIPE_NAMES

@@ -7,7 +7,7 @@ from typing import Any
 
 from cmr_model.api.kinds import KINDS
 from cmr_model.api.plain import PlainTable
-from cmr_model.core.problem import Problem, recipes
+from cmr_model.core.problem import Problem
 from cmr_model.core.splits import split
 from cmr_model.data.choices import Choices
 from cmr_model.data.files import read_training
@@ -17,6 +17,7 @@ from cmr_model.data.table import Layout
 from cmr_model.model import sources
 from cmr_model.model.base import Data, Model
 from cmr_model.model.specification import Specification
+from cmr_model.research.recipes.catalogue import RECIPE_NAMES
 from cmr_verify import InputError
 from cmr_verify.toolkit import PathLike
 
@@ -90,7 +91,7 @@ class Source:
         if not isinstance(self.data, str | os.PathLike) or Path(self.data).is_file():
             return
         name = str(self.data)
-        if self.data_dir is None and Path(name).is_dir() and name not in recipes():
+        if self.data_dir is None and Path(name).is_dir() and name not in RECIPE_NAMES:
             raise InputError(f"{name} is a folder, and train reads a table", _LISTING)
         owners = [key for key, each in KINDS.items() if name in each.recipes()]
         if owners and {"rules": "cmr"}.get(kind.kind, kind.kind) not in owners:

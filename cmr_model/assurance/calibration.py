@@ -16,10 +16,16 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from cmr_model.assurance.binomial import require_chance
-from cmr_model.assurance.requirements import Requirement
-from cmr_model.assurance.seen import Digests, Seen, digests_of, packed, unpacked
-from cmr_model.assurance.worlds import Allowed, Mask, Worlds, factors_of, truth_table
+from cmr_model.assurance.fingerprints import Digests, Seen, digests_of, packed, unpacked
+from cmr_model.assurance.rates import require_chance
+from cmr_model.assurance.requirements import (
+    Allowed,
+    Mask,
+    Requirement,
+    Worlds,
+    factors_of,
+    truth_table,
+)
 from cmr_model.core.predictions import Predictions
 from cmr_model.core.samples import Labelled
 from cmr_verify import InputError, Rulebook
@@ -38,15 +44,25 @@ class Floor(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """It is about the model whose `state` it names, and stale for any other."""
+    """Which concept values are plausible, given the probabilities of one model.
+
+    Attributes:
+        level: The largest chance that the true value of one factor is not plausible.
+        state: The hash of the model that was calibrated. For any other model it is stale.
+        floors: By a factor's first concept, the least plausible probability of each value.
+        rows: How many rows it was made from.
+        incomplete: How many of those left some factor's value unknown, and did not count for it.
+        seen: The record of those rows' inputs.
+        numbered: The record of each input together with its number in the file.
+    """
 
     level: float
     state: str
-    floors: Mapping[str, tuple[Floor, ...]]  # by a factor's first concept
+    floors: Mapping[str, tuple[Floor, ...]]
     rows: int
-    incomplete: int  # rows that left some factor's value unknown, and did not count for that
+    incomplete: int
     seen: Seen
-    numbered: Digests  # of each input together with its number in the file
+    numbered: Digests
 
     @classmethod
     def of(
@@ -68,7 +84,7 @@ class Calibration:
         return cls(level, state, floors, *counts, Seen().adding(rows), numbered_digests(rows))
 
     def plausible(self, factors: Sequence[Factor], said: Predictions, book: Rulebook) -> Allowed:
-        """The set of each row, for these factors."""
+        """The values of each of these factors that are plausible on each row."""
         return {
             factor: _chances(factor, said, book)
             >= [floor.probability for floor in self.floors[factor.members[0]]]
@@ -99,7 +115,7 @@ class Calibration:
         ]
 
     def dumps(self) -> str:
-        """The file."""
+        """The text of calibration.json."""
         floors = {name: [each._asdict() for each in self.floors[name]] for name in self.floors}
         records = {"seen": self.seen.to_json(), "numbered": packed(self.numbered)}
         whole = {"format": FORMAT, "version": VERSION, **vars(self), "floors": floors, **records}
@@ -107,7 +123,7 @@ class Calibration:
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
-        """The way back."""
+        """Read the parsed content of calibration.json."""
         floors = {
             name: tuple(
                 Floor(tuple(each["value"]), int(each["rows"]), float(each["probability"]))

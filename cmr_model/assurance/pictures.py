@@ -16,16 +16,18 @@ _SMALLEST = 4
 
 
 class Exhibit(NamedTuple):
-    """One of the two is empty."""
+    """An image or some words. The other field is empty."""
 
     source: str = ""  # of an image, as a data URL
     words: str = ""
 
 
 def exhibit(shown: Any) -> Exhibit:
-    """Of a text, the path of an image, or an array."""
-    if shown is None or isinstance(shown, str):
-        return Exhibit(words=(shown or "")[:_LONGEST] + "…" * (len(shown or "") > _LONGEST))
+    """How to show a text, the path of an image, or an array."""
+    if shown is None:
+        return Exhibit()
+    if isinstance(shown, str):
+        return Exhibit(words=shown if len(shown) <= _LONGEST else f"{shown[:_LONGEST]}…")
     if isinstance(shown, Path):
         try:
             return Exhibit(_source(shown))

@@ -2,21 +2,22 @@
 
 A row that may fail counts as a failure, and one counts as a pass only if it surely is one. The
 bound rises with failures and falls with passes, so it is at least the one that complete labels
-would give, whatever made the labels go missing.
+would give, whatever made the labels go missing. The bounds are the exact, one-sided ones of
+Clopper and Pearson (1934).
 """
 
+from bisect import bisect_left
 from collections import Counter
 from dataclasses import dataclass, field, replace
+from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cmr_model.assurance.binomial import trials_needed, upper_bound
-from cmr_model.assurance.requirements import Requirement
-from cmr_model.assurance.worlds import Mask, Worlds, agreeing
+from cmr_model.assurance.requirements import Mask, Requirement, Worlds, agreeing
 from cmr_model.core.predictions import Predictions
-from cmr_verify import Rulebook
+from cmr_verify import InputError, Rulebook
 from cmr_verify.toolkit import Factor, Misperception, error_text
 
 EXAMPLES = 8
@@ -135,3 +136,34 @@ def _words(factor: Factor, true: Mask, seen: NDArray[np.bool_], rulebook: Rulebo
         return f"{factor.name} misread, by a label that is incomplete"
     sides = (tuple(rulebook.in_order(factor.values[side.argmax()])) for side in (true, seen))
     return error_text(Misperception(factor.name, factor.members, *sides), rulebook)
+
+
+def require_chance(name: str, value: float) -> float:
+    """A probability other than 0 and 1."""
+    if not (isinstance(value, Real) and 0 < value < 1):
+        raise InputError(f"{name} must be above 0 and below 1, not {value!r}")
+    return float(value)
+
+
+def upper_bound(events: int, trials: int, confidence: float) -> float:
+    """The rate at which so few events, or fewer, have the chance 1 - `confidence`."""
+    from scipy.special import betaincinv
+
+    return float(betaincinv(events + 1, trials - events, confidence)) if events < trials else 1.0
+
+
+def lower_bound(events: int, trials: int, confidence: float) -> float:
+    """The rate at which so many events, or more, have the chance 1 - `confidence`."""
+    return 1 - upper_bound(trials - events, trials, confidence)
+
+
+def trials_needed(events: int, rate: float, confidence: float) -> int:
+    """The fewest trials among which so many events give a bound of at most `rate`."""
+
+    def is_enough(trials: int) -> bool:
+        return upper_bound(events, trials, confidence) <= rate
+
+    most = events + 1
+    while not is_enough(most):
+        most *= 2
+    return bisect_left(range(most), True, key=is_enough)

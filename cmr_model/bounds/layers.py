@@ -8,7 +8,7 @@ float32 can stray from that, whatever the order of its sums.
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor
@@ -138,7 +138,7 @@ class Average(Affine):
     """Means of at most `products` numbers each. `onnx` is the operator, with its attributes."""
 
     function: Callable[[Tensor], Tensor]
-    onnx: tuple[str, dict[str, object]] | None
+    onnx: tuple[str, dict[str, Any]] | None
     products: int = 1
 
     def __call__(self, *inputs: Tensor) -> Tensor:
@@ -260,7 +260,7 @@ class MaxPool(Piecewise):
 
     function: Callable[[Tensor], Tensor]
     windows: Tensor
-    onnx: tuple[str, dict[str, object]]
+    onnx: tuple[str, dict[str, Any]]
 
     def __call__(self, *inputs: Tensor) -> Tensor:
         return torch.unflatten(self.function(inputs[0].flatten(0, 1)), 0, inputs[0].shape[:2])

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from cmr_model.bounds.layers import Box
-from cmr_model.encoders.pixels import PixelEncoder
+from cmr_model.encoders.builtin import PixelEncoder
 from cmr_verify import InputError
 
 _WHITE = 255

@@ -59,7 +59,7 @@ def assure(
     DATA is a labelled file that the model has not seen, or its recipe's folder for the test set.
     """
     from cmr_model import api
-    from cmr_model.assurance import text
+    from cmr_model.assurance.results import lines
 
     encoder = own_encoder.build(encoder_from)
     page = None if report is None else _vacated(report)
@@ -69,14 +69,14 @@ def assure(
     if output_format == "json":
         say(json.dumps(found.to_json(), indent=2))
     else:
-        say(*text.lines(found))
+        say(*lines(found))
     say(*(f"failed: {gate}" for gate in found.failed), err=True)
     return 0 if found.ok else 1
 
 
 def _vacated(report: str) -> Path:
     """The page's file. An earlier page goes at once, so that it cannot pass for this one."""
-    from cmr_model.assurance.page import START
+    from cmr_model.assurance.results import START
 
     kind, _, name = report.partition("=")
     if kind != "html" or not name:

@@ -1,20 +1,13 @@
-"""A learning problem, and the built-in encoders and recipes that state one."""
+"""A learning problem, as a recipe or a user's data states it."""
 
-import pkgutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from importlib import import_module
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
 from cmr_model.core.samples import Labelled
 from cmr_model.core.vocabulary import Vocabulary
-from cmr_verify import InputError
-
-if TYPE_CHECKING:
-    from torch import nn
 
 Part = TypeVar("Part", bound=Labelled)
 Other = TypeVar("Other", bound=Labelled)
@@ -22,7 +15,7 @@ Other = TypeVar("Other", bound=Labelled)
 
 @dataclass(frozen=True)
 class EncoderSpec:
-    """A built-in encoder: `cmr_model.encoders.<name>.build(**options)`. Options are JSON values.
+    """A built-in encoder: its name in `encoders/builtin.py`, and options that are JSON values.
 
     Any encoder maps a batch of inputs to concept logits `[batch, concepts]`, or to a pair of those
     and an embedding `[batch, size]`. It applies no sigmoid or softmax: the model decodes groups.
@@ -30,11 +23,6 @@ class EncoderSpec:
 
     name: str
     options: Mapping[str, Any] = field(default_factory=dict)
-
-    def build(self) -> "nn.Module":
-        """A new encoder, initialised from torch's current random state."""
-        encoder: nn.Module = _member("encoders", self.name, "build")(**self.options)
-        return encoder
 
 
 @dataclass(frozen=True)
@@ -73,30 +61,3 @@ def mlp_for(inputs: Any, concepts: int) -> EncoderSpec:
     scale = np.where(scale > 1e-6 * abs(center), scale, 1)  # A constant column stays small.
     center, scale = ([float(f"{value:.7g}") for value in part] for part in (center, scale))
     return EncoderSpec("mlp", {"center": center, "scale": scale, "concepts": concepts})
-
-
-def recipes() -> list[str]:
-    """The names of the built-in recipes."""
-    return [name.replace("_", "-") for name in _modules("research.recipes")]
-
-
-def prepare_recipe(name: str, data_dir: Path, seed: int) -> Problem[Any]:
-    """Call `cmr_model.research.recipes.<name>.prepare(data_dir, seed)`."""
-    problem: Problem[Any] = _member("research.recipes", name, "prepare")(data_dir, seed)
-    return problem
-
-
-def _modules(package: str) -> list[str]:
-    found = pkgutil.iter_modules(import_module(f"cmr_model.{package}").__path__)
-    return [module.name for module in found if not (module.ispkg or module.name.startswith("_"))]
-
-
-def _member(package: str, name: str, function: str) -> Any:
-    """Names come from files, so nothing outside the package may be imported."""
-    module = name.replace("-", "_")
-    if module in _modules(package):
-        found = getattr(import_module(f"cmr_model.{package}.{module}"), function, None)
-        if found is not None:
-            return found
-    hint = f"the recipes: {', '.join(recipes())}" if package != "encoders" else None
-    raise InputError(f'"{name}" is not among the built-in {package.split(".")[-1]}', hint)

@@ -3,9 +3,11 @@
 No code from a model's repository is ever run.
 """
 
+import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from textwrap import shorten
 from typing import Any
 
@@ -14,13 +16,18 @@ from PIL.Image import Image
 from torch import Tensor, nn
 
 from cmr_model.core.embedding import DEFAULTS, DEVICE, Medium
-from cmr_model.encoders.cache import cache_folder
 from cmr_model.torch_state import manually_seeded, pick_device
 from cmr_verify import InputError
 
 MAX_TOKENS = 512
 _CLASS_TOKEN = re.compile(r"cls_?token|class_(token|embedding)")
 _NO_CODE = {"trust_remote_code": False}
+
+
+def cache_folder() -> Path:
+    """`$CMR_CACHE`, or else `cmr-verify` in the user's cache folder."""
+    shared = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return Path(os.environ.get("CMR_CACHE") or shared / "cmr-verify")
 
 
 class Backbone(nn.Module):

@@ -12,8 +12,7 @@ from filelock import FileLock
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from cmr_model.encoders.backbones import TextBackbone, load_backbone
-from cmr_model.encoders.cache import cache_folder
+from cmr_model.encoders.backbones import TextBackbone, cache_folder, load_backbone
 from cmr_model.torch_state import manually_seeded
 from cmr_verify import InputError
 from cmr_verify.toolkit import sha256

@@ -1,22 +1,107 @@
-"""A frozen, pretrained encoder as preprocessing: texts or image files to cached embeddings."""
+"""A frozen, pretrained encoder as preprocessing: texts or image files to cached embeddings.
+
+Each embedding is filed under a hash of its encoder and its input's content. No path or date is part
+of a key, so an edited image or changed weights can never meet a stale vector. SQLite makes writes
+atomic and safe between processes, and the vectors are plain float32.
+"""
 
 import hashlib
 import logging
-from collections.abc import Sequence
+import re
+import sqlite3
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from functools import cached_property
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image
+from numpy.typing import NDArray
+from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
+from PIL.TiffImagePlugin import BITSPERSAMPLE, TiffImageFile
 
-from cmr_model.core.embedding import Medium
-from cmr_model.encoders.backbones import ImageBackbone, load_backbone
-from cmr_model.encoders.cache import Vectors, cached_vectors
-from cmr_model.encoders.images import image_bytes, open_image
+from cmr_model.core.embedding import BadImage, Medium
+from cmr_model.encoders.backbones import ImageBackbone, cache_folder, load_backbone
 from cmr_verify import InputError
-from cmr_verify.toolkit import sha256
+from cmr_verify.toolkit import read_bytes, sha256
+
+Vectors = NDArray[np.float32]
+
+_FILE = "cmr-embeddings-v1.sqlite"  # Each version of the format has a file of its own.
+_BATCH = 32
+
+
+def cached_vectors(keys: Sequence[str], compute: Callable[[list[str]], Vectors]) -> Vectors:
+    """A vector for each key. New ones are computed in batches, in order, and stored at once."""
+    path = cache_folder() / _FILE
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with closing(sqlite3.connect(path, timeout=60)) as store:
+            store.execute("CREATE TABLE IF NOT EXISTS vectors (key TEXT PRIMARY KEY, vector BLOB)")
+            found = {key: _find(store, key) for key in keys}
+            new = [key for key, vector in found.items() if vector is None]
+            for start in range(0, len(new), _BATCH):
+                batch = new[start : start + _BATCH]
+                blobs = [vector.astype("<f4").tobytes() for vector in compute(batch)]
+                items = list(zip(batch, blobs, strict=True))
+                with store:
+                    store.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?)", items)
+                found.update(items)
+    except (OSError, sqlite3.Error) as error:
+        raise InputError(
+            f"cannot use the embedding cache {path}: {error}",
+            "delete that file, or set CMR_CACHE to a writable folder",
+        ) from error
+    return np.stack([np.frombuffer(found[key] or b"", "<f4") for key in keys])
+
+
+def _find(store: sqlite3.Connection, key: str) -> bytes | None:
+    row = store.execute("SELECT vector FROM vectors WHERE key = ?", (key,)).fetchone()
+    return row[0] if row else None
+
+
+def image_bytes(path: Path) -> bytes:
+    """The content of a file whose header says that it is an image of 8 bits a channel at most."""
+    with _naming(path):
+        content = read_bytes(path)
+        deep = _is_deep(Image.open(BytesIO(content)))
+    if deep:
+        hint = "scale it to 8 bits a channel, with the range that suits your data"
+        raise BadImage(path, f"{path} has more than 8 bits a channel", hint)
+    return content
+
+
+def open_image(path: Path) -> Image.Image:
+    """The picture upright, and on white where it is transparent."""
+    with _naming(path):
+        colours = ImageOps.exif_transpose(Image.open(BytesIO(image_bytes(path)))).convert("RGBA")
+    return Image.alpha_composite(Image.new("RGBA", colours.size, "white"), colours).convert("RGB")
+
+
+def _is_deep(image: ImageFile.ImageFile) -> bool:
+    """Pillow has no mode for deep colour. It keeps the high bytes, and only its decoder knows."""
+    if isinstance(image, TiffImageFile):
+        return bool(max(image.tag_v2.get(BITSPERSAMPLE, (1,))) > 8)
+    for codec, _, _, arguments in image.tile:
+        if codec.startswith("ppm") and isinstance(arguments, tuple):
+            return bool(arguments[-1] > 255)  # the largest value
+        if re.search(r";16[BLN]", str(arguments)):
+            return True
+    return image.mode.startswith(("I", "F"))
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise BadImage(path, error.message, error.hint) from None
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        cause = "not an image" if isinstance(error, UnidentifiedImageError) else error
+        raise BadImage(path, f"cannot read {path}: {cause}") from None
+
 
 _log = logging.getLogger(__name__)
 

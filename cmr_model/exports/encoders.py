@@ -16,8 +16,8 @@ from torch import Tensor, nn
 
 from cmr_model.core.embedding import on_device
 from cmr_model.data.columns import Embedded
+from cmr_model.encoders.builtin import PixelEncoder
 from cmr_model.encoders.calling import run_encoder
-from cmr_model.encoders.pixels import PixelEncoder
 from cmr_model.exports.graph import OPSET
 from cmr_model.exports.networks import Backbone, Networks, Weights
 from cmr_model.learn.neural.cmr import CMR

@@ -62,12 +62,17 @@ class Graph:
         self.constants += graph.initializer
         return [each.name for each in graph.output]
 
-    def model(self, outputs: Sequence[onnx.ValueInfoProto]) -> onnx.ModelProto:
-        domains = {"": OPSET, **({ML: ML_OPSET} if any(n.domain == ML for n in self.nodes) else {})}
+    def model(
+        self,
+        outputs: Sequence[onnx.ValueInfoProto],
+        opset: int = OPSET,
+        ir_version: int = IR_VERSION,
+    ) -> onnx.ModelProto:
+        domains = {"": opset, **({ML: ML_OPSET} if any(n.domain == ML for n in self.nodes) else {})}
         return helper.make_model(
             helper.make_graph(self.nodes, "cmr", self.inputs, outputs, self.constants),
             opset_imports=[helper.make_opsetid(*each) for each in domains.items()],
-            ir_version=IR_VERSION,
+            ir_version=ir_version,
             producer_name="cmr-verify",
         )
 

@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Self, TypeVar
 
 from safetensors import SafetensorError
 
-from cmr_model.assurance.seen import Seen
+from cmr_model.assurance.fingerprints import Seen
 from cmr_model.core.embedding import on_device
 from cmr_model.core.errors import note
 from cmr_model.core.evaluation import Scores

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from cmr_model.assurance.calibration import numbered_digests
-from cmr_model.assurance.seen import Seen, digests_of
+from cmr_model.assurance.fingerprints import Seen, digests_of
 from cmr_model.core.errors import note
 from cmr_model.data.beside import clusters_of
 from cmr_model.data.files import shown_cells

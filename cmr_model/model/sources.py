@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cmr_model.assurance.seen import digests_of
+from cmr_model.assurance.fingerprints import digests_of
 from cmr_model.core.embedding import on_device
 from cmr_model.core.problem import Problem
 from cmr_model.core.samples import Labelled

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from cmr_model.assurance.requirements import Mask
 from cmr_model.bounds.neighbourhood import Neighbourhood
-from cmr_model.robustness.claims import Claim
-from cmr_model.robustness.judging import Judge, Mask, Picks
+from cmr_model.robustness.claims import Claim, Judge, Picks
 from cmr_verify import UnknownError
 
 _STEPS, _STARTS = 20, 2

@@ -5,7 +5,6 @@ Cheap bounds come first, then an attack on what they leave open, then dearer bou
 
 from collections.abc import Iterator, Sequence
 from itertools import compress
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -26,17 +25,15 @@ from cmr_model.bounds.neighbourhood import Neighbourhood
 from cmr_model.bounds.propagation import Bounds
 from cmr_model.bounds.tracing import Trace
 from cmr_model.core.errors import note
+from cmr_model.learn.neural.cmr import CMR
 from cmr_model.learn.neural.examples import Examples
 from cmr_model.learn.neural.hardening import require_encoder
 from cmr_model.robustness import claims
 from cmr_model.robustness.attacking import Attacker
-from cmr_model.robustness.judging import Judge
+from cmr_model.robustness.claims import Judge
 from cmr_model.torch_state import strict_float32
 from cmr_verify import InputError, Rulebook
 from cmr_verify.toolkit import TRUE, Perception, PropertyFile, conjunction
-
-if TYPE_CHECKING:
-    from cmr_model.learn.neural.cmr import CMR
 
 _AT_ONCE = 2**22  # numbers that the encoder computes for one batch
 Rows = NDArray[np.intp]
@@ -47,7 +44,7 @@ class Prover:
 
     def __init__(
         self,
-        model: "CMR",
+        model: CMR,
         rulebook: Rulebook,
         examples: Examples,
         files: Sequence[PropertyFile],
@@ -55,7 +52,7 @@ class Prover:
         timeout: float | None = None,
     ) -> None:
         self.model, self.examples = model.eval(), examples
-        self.encoder = require_encoder(model)
+        self.encoder = require_encoder(model.encoder)
         first = next(examples.batches([torch.arange(1)])).inputs
         self.near = Neighbourhood.of(self.encoder, first, epsilon)
         if not self.near.pixels and first.ndim > 2 and first.max() > 1 and not (first % 1).any():

@@ -4,24 +4,31 @@ The network gives a score to each outcome of each part, and the decoder takes th
 states a failure, so `unsat` is a proof. It rests on none of our bounds, and ignores rounding.
 """
 
+import math
 from collections.abc import Iterator
 from functools import cache
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import torch
+from numpy.typing import NDArray
+from onnx import TensorProto, helper
 from torch import Tensor
 
 from cmr_model.assurance.robustness import STATUSES, Robustness
-from cmr_model.robustness.claims import Claim
-from cmr_model.robustness.judging import Judge, Picks
-from cmr_model.robustness.onnx_graph import onnx_bytes
+from cmr_model.bounds import layers
+from cmr_model.bounds.propagation import Network
+from cmr_model.exports.graph import Graph
+from cmr_model.robustness.claims import Claim, Judge, Picks
 from cmr_model.robustness.proving import Prover
 from cmr_verify import InputError
 from cmr_verify.toolkit import write_atomically
 
 MOST_ROWS = 100  # of each status, for each question
 MOST_CASES = 4096
+_OPSET, _IR_VERSION = 13, 7  # what verifiers read most widely
 _SECONDS = 300  # that instances.csv allows for each query
 
 
@@ -99,3 +106,81 @@ def _query(judge: Judge, low: Tensor, high: Tensor, cases: list[Picks]) -> Itera
         yield "(assert (or"
         yield from (f"    (and {' '.join(each)})" for each in wins)
         yield "))"
+
+
+def onnx_bytes(network: Network, weight: Tensor, bias: Tensor) -> bytes:
+    """The network for one row, from `X` to `Y`, which is this linear function of the logits."""
+    graph, names, shapes = Graph(), ["X"], [list(node.shape) for node in network.nodes]
+    graph.inputs.append(helper.make_tensor_value_info("X", TensorProto.FLOAT, shapes[0]))
+    for at, (layer, inputs, _) in enumerate(network.nodes[1:], 1):
+        read = [names[each] for each in inputs]
+        names.append(_layer(graph, layer, read, shapes[inputs[0]], shapes[at]))
+    graph("Gemm", names[-1], _floats(weight), _floats(bias), transB=1, name="Y")
+    output = helper.make_tensor_value_info("Y", TensorProto.FLOAT, [1, len(weight)])
+    return bytes(graph.model([output], _OPSET, _IR_VERSION).SerializeToString())
+
+
+def _layer(
+    graph: Graph, layer: layers.Layer, names: list[str], before: list[int], after: list[int]
+) -> str:
+    """Add a layer that reads `names`. `before` and `after` are its input's and output's shapes."""
+    x = names[0]
+    match layer:
+        case layers.Convolution(weight, _, stride, padding, dilation, groups):
+            window: dict[str, Any] = {"strides": stride, "pads": 2 * padding, "dilations": dilation}
+            return graph(
+                "Conv",
+                x,
+                *_weights(layer),
+                kernel_shape=list(weight.shape[2:]),
+                group=groups,
+                **window,
+            )
+        case layers.Dense():
+            count = math.prod(before[:-1])
+            x = _reshape(graph, x, before, [count, before[-1]])
+            x = graph("Gemm", x, *_weights(layer), transB=1)
+            return _reshape(graph, x, [count, after[-1]], after)
+        case layers.Scale(factor, offset):
+            if before == after and len(after) > 1:
+                parts = [part.expand(after).transpose(0, 1).flatten(1) for part in (factor, offset)]
+                if all((part == part[:, :1]).all() for part in parts):
+                    # As batch norm, since Marabou multiplies by no tensor.
+                    scale, bias = (_floats(part[:, 0]) for part in parts)
+                    statistics = np.zeros_like(bias), np.full_like(bias, 0.5)
+                    return graph("BatchNormalization", x, scale, bias, *statistics, epsilon=0.5)
+            return graph("Add", graph("Mul", x, _floats(factor)), _floats(offset))
+        case layers.Reshape():
+            return _reshape(graph, x, before, after)
+        case layers.Gather(places):
+            x = _reshape(graph, x, before, [math.prod(before)])
+            padded = graph("Concat", np.zeros(1, np.float32), x, axis=0)
+            return graph("Gather", padded, places.cpu().numpy())
+        case layers.Concat(dim):
+            return graph("Concat", *names, axis=dim - 1)
+        case layers.Clamp(least, most):
+            return graph("Clip", x, np.float32(least), np.float32(most))
+        case layers.Spread(dims, divisor, keep):
+            axes = [dim - 1 for dim in dims]
+            centred = graph("Sub", x, graph("ReduceMean", x, axes=axes))
+            norm = graph("ReduceL2", centred, axes=axes, keepdims=int(keep))
+            return graph("Div", norm, np.float32(divisor**0.5))
+        case layers.MaxPool(onnx=known) | layers.Average(onnx=known):
+            if known is None:
+                raise InputError("ONNX has no adaptive pooling with windows of several sizes")
+            return graph(known[0], x, **known[1])
+    plain = {layers.Relu: "Relu", layers.Add: "Add", layers.Divide: "Div"}
+    return graph(plain[type(layer)], *names)
+
+
+def _reshape(graph: Graph, name: str, before: list[int], after: list[int]) -> str:
+    return name if before == after else graph("Reshape", name, after)
+
+
+def _weights(layer: layers.Dense) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    bias = torch.zeros(len(layer.weight)) if layer.bias is None else layer.bias
+    return _floats(layer.weight), _floats(bias)
+
+
+def _floats(values: Tensor) -> NDArray[np.float32]:
+    return values.detach().cpu().float().numpy()

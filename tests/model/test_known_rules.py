@@ -10,8 +10,8 @@ from torchvision.datasets import MNIST
 
 from cmr_model import load
 from cmr_model.cli import cli
-from cmr_model.core.problem import prepare_recipe
-from cmr_model.research.recipes.readers.mnist import digit_pairs, load_mnist
+from cmr_model.research.recipes.catalogue import prepare_recipe
+from cmr_model.research.recipes.mnist import digit_pairs, load_mnist
 from cmr_verify import InputError, Rulebook, check
 from cmr_verify.cli.running import status_of
 from tests.model.toys import obeys_its_theory

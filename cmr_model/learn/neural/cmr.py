@@ -202,7 +202,7 @@ class CMR(nn.Module):
 
     def loss(self, batch: Batch) -> Tensor:
         """The negative of eq. 10, averaged over the batch. Missing labels add nothing."""
-        with batch_statistics(self) as statistics:
+        with batch_statistics(self.encoder if self.settings.robust else None) as statistics:
             concept_logits, embedding = self.encode(batch.inputs)
         objective = self.objective
         with torch.autocast(self.device.type, enabled=False):  # mixed precision is for the encoder
@@ -231,8 +231,16 @@ class CMR(nn.Module):
             loss = self.weighted(losses, batch.tasks)
             if self.encoder is not None:
                 loss = loss + self.concepts.loss(concept_logits, batch.concepts)
-            if self.settings.robust:
-                worst = worst_logits(self, batch, concept_logits, statistics)
+            if radius := self.settings.robust:
+                worst = worst_logits(
+                    self.encoder,
+                    self.concepts,
+                    radius,
+                    self.progress,
+                    batch,
+                    concept_logits,
+                    statistics,
+                )
                 loss = loss + self.concepts.loss(worst, batch.concepts)
         return loss.mean()
 

@@ -16,7 +16,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from cmr_model.assurance.binomial import require_chance
+from cmr_model.assurance.rates import require_chance
 from cmr_model.core.vocabulary import Vocabulary
 from cmr_verify import Group, InputError
 

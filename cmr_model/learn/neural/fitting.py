@@ -68,7 +68,7 @@ def start(
         logits, embedding = model.encode(inputs)
         model.selector(model.concepts(logits), embedding)  # gives lazy layers their sizes
         if settings.robust:
-            hardening.prepare(model, inputs)
+            hardening.prepare(model.encoder, model.concepts, settings.robust, inputs)
 
     model.concepts.balance(examples.concepts, _LIFTS[settings.balance])
     unlabelled = settings.predicted_concepts or bool(examples.concepts.isnan().any())

@@ -5,22 +5,20 @@ score, so an outcome is impossible where another's score is higher throughout.
 """
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from cmr_model.bounds.layers import error
 from cmr_model.bounds.propagation import Bounds
-
-if TYPE_CHECKING:
-    from cmr_model.learn.neural.concepts import ConceptDecoder
+from cmr_model.learn.neural.concepts import ConceptDecoder
 
 
 class Outcomes:
-    """Those of all parts in one list: a mask `[rows, outcomes]` says which are possible."""
+    """The outcomes of all parts in one list: a mask `[rows, outcomes]` says which are possible."""
 
-    def __init__(self, decoder: "ConceptDecoder") -> None:
+    def __init__(self, decoder: ConceptDecoder) -> None:
         free, groups = decoder.free, list[Any](decoder.groups)
         either = torch.tensor([[0.0], [1.0]], device=free.device)
         self.parts: list[tuple[Tensor, Tensor]] = [  # the columns, and a row for each outcome

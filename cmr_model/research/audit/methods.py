@@ -1,15 +1,21 @@
-"""Ways to explain a decision, in the one form that the measures take."""
+"""Ways to explain a decision: the model's own, and Captum's as deterministic functions."""
 
+import warnings
 from collections.abc import Callable, Iterable, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from cmr_model.core.extra import require_audit_extra
 from cmr_model.research.audit.subjects import CmrSubject, SennSubject, Subject
+from cmr_model.torch_state import seeded
 from cmr_verify import InputError
+
+_SAMPLES = 100  # for LIME and SHAP, as in the paper
 
 
 @dataclass(frozen=True)
@@ -35,9 +41,10 @@ def methods_for(subject: Subject, names: Iterable[str], seed: int) -> list[Metho
             )
         return []
     suited = [*own, *subject.attributions]
-    for name in (name for name in names if name not in (*suited, "all")):
-        fact = f'the method "{name}" is not for {subject.title}'
-        raise InputError(fact, f"its methods are {', '.join(suited)}")
+    for name in names:
+        if name not in (*suited, "all"):
+            fact = f'the method "{name}" is not for {subject.title}'
+            raise InputError(fact, f"its methods are {', '.join(suited)}")
     chosen = suited if "all" in names else names or own
     return [_OWN[n](subject) if n in own else _attribution(subject, n, seed) for n in chosen]
 
@@ -80,9 +87,7 @@ def _concepts(subject: CmrSubject) -> Method:
 
 def _attribution(subject: Subject, name: str, seed: int) -> Method:
     require_audit_extra(f"the method {name}", "captum", "bayes_opt")
-    from cmr_model.research.audit.attributions import attributor
-
-    attribute, groups = attributor(subject, name, seed), subject.groups().flatten()
+    attribute, groups = _attributor(subject, name, seed), subject.groups().flatten()
 
     def explain(scaled: Tensor, task: int) -> tuple[Tensor, Tensor]:
         return torch.cat([attribute(one[None], task) for one in scaled]), scaled
@@ -105,3 +110,50 @@ _OWN: dict[str, Callable[..., Method]] = {
     "contributions": partial(_senn, "contributions"),
     "concepts": _concepts,
 }
+
+
+def _attributor(subject: Subject, name: str, seed: int) -> Callable[[Tensor, int], Tensor]:
+    """From a batch of one input, and a task, to attributions of that shape. The baseline is 0."""
+    from captum import attr
+
+    groups = subject.groups()[None]
+    sizes = groups.flatten().bincount()
+    perturbing = {"perturbations_per_eval": _SAMPLES}
+    # Kernel SHAP solves for one number a feature, so it needs more samples than features.
+    sampling = {"feature_mask": groups, "n_samples": max(_SAMPLES, 2 * len(sizes)), **perturbing}
+    options: dict[str, Any]
+    algorithm, options = {
+        "lime": (attr.Lime, sampling),
+        "shap": (attr.KernelShap, sampling),
+        "saliency": (attr.Saliency, {}),
+        "input-x-gradient": (attr.InputXGradient, {}),
+        "integrated-gradients": (attr.IntegratedGradients, {}),
+        # Occlusion with windows that do not overlap, so that they are the others' features.
+        "occlusion": (attr.FeatureAblation, {"feature_mask": groups, **perturbing}),
+        "lrp": (attr.LRP, {}),
+    }[name]
+    if name == "lrp":
+        subject = deepcopy(subject, {id(subject.inputs): subject.inputs})  # LRP alters the layers
+    # Captum gives each pixel its whole patch's attribution.
+    shares = sizes[groups] if "feature_mask" in options else 1
+
+    def attribute(scaled: Tensor, task: int) -> Tensor:
+        if name == "lrp":
+            _give_rules(subject)
+        # With fresh samples at every call, the ratio would measure only their noise.
+        with seeded(seed), torch.enable_grad(), warnings.catch_warnings(action="ignore"):
+            found: Tensor = algorithm(subject).attribute(
+                scaled.detach().clone(), target=task, **options
+            )
+        return found.detach().to(scaled) / shares
+
+    return attribute
+
+
+def _give_rules(model: nn.Module) -> None:
+    """The ε-rule for every layer but the activations. Captum removes rules after each use."""
+    from captum.attr._utils.lrp_rules import EpsilonRule
+
+    for layer in model.modules():
+        if not (list(layer.children()) or isinstance(layer, nn.ReLU | nn.Tanh)):
+            layer.rule = EpsilonRule()

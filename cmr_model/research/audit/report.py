@@ -44,23 +44,35 @@ class Stability:
 
     @property
     def worst(self) -> Pair | None:
-        """Of all pairs at most ε apart."""
+        """The pair of the largest ratio, among those at most ε apart."""
         return max(self.within, key=lambda pair: pair.ratio, default=None)
 
 
 @dataclass(frozen=True)
 class Audit:
-    """Lower bounds on instability, around the inputs of `rows`."""
+    """Lower bounds on instability, around some inputs.
+
+    Attributes:
+        model: The kind of model that was audited.
+        settings: What was measured, and how hard it was searched for.
+        rows: The numbers of the rows whose inputs were searched around.
+        features: A name for each number of an input.
+        unit: The unit of every distance.
+        epsilon: The radius of the continuous search.
+        discrete_epsilon: The radius of the search among the data's other rows.
+        methods: The least stable pairs that were found, for each method of explanation.
+        flips: For a CMR, the nearest inputs that change a "concept", a "rule" or a "decision".
+    """
 
     model: str
     settings: AuditSettings
     rows: tuple[int, ...]
     features: Sequence[str]
-    unit: str  # of every distance
+    unit: str
     epsilon: float
     discrete_epsilon: float
     methods: tuple[Stability, ...]
-    flips: Mapping[str, tuple[Flip, ...]]  # for a CMR: of a "concept", a "rule", a "decision"
+    flips: Mapping[str, tuple[Flip, ...]]
 
     def violations(self, max_lipschitz: float) -> dict[str, Pair]:
         """For each method that has one, a pair within ε whose ratio is above the limit."""

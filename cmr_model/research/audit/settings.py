@@ -37,15 +37,17 @@ class AuditSettings:
     def __post_init__(self) -> None:
         names = [self.methods] if isinstance(self.methods, str) else self.methods
         object.__setattr__(self, "methods", tuple(dict.fromkeys(names)))
-        for name in (name for name in names if name not in (*METHODS, "all")):
-            hint = did_you_mean(name, METHODS) or f"they are {', '.join(METHODS)}"
-            raise InputError(f'there is no method "{name}"', hint)
+        for name in names:
+            if name not in (*METHODS, "all"):
+                hint = did_you_mean(name, METHODS) or f"they are {', '.join(METHODS)}"
+                raise InputError(f'there is no method "{name}"', hint)
         for name, (kind, low, high) in _BOUNDS.items():
             value = getattr(self, name)
             if value is None and getattr(AuditSettings, name) is None:
                 continue
             if not (isinstance(value, kind) and low <= float(value) <= high):  # type: ignore[arg-type]
-                number = f"a {'whole ' * (kind is Integral)}number from {low:,.10g} to {high:,.10g}"
+                noun = "whole number" if kind is Integral else "number"
+                number = f"a {noun} from {low:,.10g} to {high:,.10g}"
                 raise InputError(f"{name} must be {number}, not {value!r}")
 
     def calls_of(self, method: str) -> int:

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from cmr_model.core.vocabulary import Vocabulary
 from cmr_model.data.features import feature_names
-from cmr_model.encoders.mlp import MLP
+from cmr_model.encoders.builtin import MLP
 from cmr_model.learn.neural.checks import require_inputs
 from cmr_model.learn.neural.cmr import Outputs
 from cmr_model.learn.neural.examples import Examples

@@ -1,1 +1,1 @@
-"""The paper's experiments: each module has `prepare(data_dir, seed) -> Problem[Examples]`."""
+"""The experiments of the CMR paper. A module reads one data set, and states its problems."""

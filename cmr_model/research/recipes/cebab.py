@@ -1,17 +1,60 @@
-"""CEBaB: whether a restaurant review is positive, from what it says of four aspects."""
+"""CEBaB (Abraham et al., 2022): whether a restaurant review is positive, from four aspects."""
 
+import json
+import math
 from pathlib import Path
+from typing import Any
 
 import torch
+from torch.nn.functional import one_hot
 
 from cmr_model.core.problem import Problem
 from cmr_model.core.vocabulary import Vocabulary
 from cmr_model.data.columns import Text
 from cmr_model.encoders.finetuning import Tuning, fine_tune
 from cmr_model.learn.neural.examples import Examples
-from cmr_model.research.recipes._embedded import Part, embedded_problem, hold_out_a_fifth
-from cmr_model.research.recipes.readers.cebab import ASPECTS, OPINIONS, load_cebab
-from cmr_verify import Group
+from cmr_model.research.recipes.embedded import Part, embedded_problem, hold_out_a_fifth
+from cmr_verify import Group, InputError
+from cmr_verify.toolkit import read_text
+
+ASPECTS = ("food", "ambiance", "service", "noise")
+OPINIONS = {"unknown": "unknown", "Negative": "bad", "Positive": "good"}
+
+
+def load_cebab(data_dir: Path, split: str) -> Part:
+    """The reviews in `data_dir/cebab/<split>.json`. The tasks are negative and positive."""
+    path = data_dir / "cebab" / f"{split}.json"
+    hint = f"unpack the JSON files of CEBaB v1.1 into {path.parent}"
+    if not path.is_file():
+        raise InputError(f"there is no {path}", hint)
+    try:
+        records = json.loads(read_text(path))
+        if not records:
+            raise ValueError("no reviews")
+        return Part(
+            [record["description"] for record in records],
+            torch.tensor([_concepts(record) for record in records]),
+            one_hot(torch.tensor([int(_stars(record) > 2) for record in records]), 2).float(),
+        )
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is not a CEBaB file: {error!r}", hint) from error
+
+
+def _concepts(record: dict[str, Any]) -> list[float]:
+    """An aspect that nobody annotated, or with no majority, is a missing label."""
+    majorities = (record[f"{aspect}_aspect_majority"] for aspect in ASPECTS)
+    return [
+        float(majority == opinion) if majority in OPINIONS else math.nan
+        for majority in majorities
+        for opinion in OPINIONS
+    ]
+
+
+def _stars(record: dict[str, Any]) -> int:
+    """The most voted rating; of equals, the first listed."""
+    votes = record["review_label_distribution"]
+    return int(max(votes, key=votes.get))
+
 
 TUNING = Tuning("google-bert/bert-base-uncased")
 
@@ -41,13 +84,8 @@ def prepare(data_dir: Path, seed: int) -> Problem[Examples]:
 
     BERT is fine-tuned once, on the other four fifths, and serves every seed.
     """
-    reviews, test = (_part(data_dir, split) for split in ("train_exclusive", "test"))
+    reviews, test = (load_cebab(data_dir, split) for split in ("train_exclusive", "test"))
     train, validation = hold_out_a_fifth(reviews, TUNING.seed)
     encoder = fine_tune(train.items, torch.cat([train.concepts, train.tasks[:, 1:]], 1), TUNING)
     column = Text("text", "input", encoder)
     return embedded_problem(_VOCABULARY, column, [train, validation, test], _SETTINGS)
-
-
-def _part(data_dir: Path, split: str) -> Part:
-    texts, concepts, positive = load_cebab(data_dir, split)
-    return Part(texts, concepts, torch.stack([1 - positive, positive], 1))

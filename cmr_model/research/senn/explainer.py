@@ -24,8 +24,7 @@ from cmr_model.learn.neural.learner import Learner
 from cmr_model.model import runs
 from cmr_model.model.base import Data, with_left_out
 from cmr_model.research.senn import recipes
-from cmr_model.research.senn.explanations import PROTOTYPES, Explanations, Prototypes
-from cmr_model.research.senn.model import SENN, Outputs
+from cmr_model.research.senn.model import PROTOTYPES, SENN, Explanations, Outputs, Prototypes
 from cmr_model.research.senn.settings import SennSettings
 from cmr_model.torch_state import pick_device, seeded, snapshot
 from cmr_verify import InputError

@@ -1,14 +1,18 @@
 """The paper's data sets, prepared as its appendix A.1 says. UCI sets are ordinary tables."""
 
+import tarfile
+import zipfile
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
+from torchvision.datasets import CIFAR10
 
 from cmr_model.core.problem import Problem
 from cmr_model.core.splits import split
@@ -16,12 +20,53 @@ from cmr_model.core.vocabulary import Targets
 from cmr_model.data.choices import Choices
 from cmr_model.data.features import load_problem
 from cmr_model.learn.neural.examples import Examples, as_tensor
-from cmr_model.research.recipes.readers.cifar10 import Photos, load_cifar10, load_cifar10_subset
-from cmr_model.research.recipes.readers.mnist import load_mnist
+from cmr_model.research.recipes.mnist import load_mnist
 from cmr_verify import InputError
 
 TEST, VALIDATION = 0.1, 1 / 9  # of all rows, and of the rest: 80%, 10% and 10%
 _MAJORITY = 0.8
+
+
+class Photos(NamedTuple):
+    """Images as `uint8 [n, 32, 32, 3]`, their classes as `int64 [n]`, and the classes' names."""
+
+    images: Tensor
+    labels: Tensor
+    classes: list[str]
+
+
+def load_cifar10(folder: Path) -> list[Photos]:
+    """The training and test sets, downloaded if they are absent.
+
+    The published files are pickles. torchvision opens them only if they have the published hashes.
+    """
+    try:
+        parts = [CIFAR10(folder, train=train, download=True) for train in (True, False)]
+    except (OSError, EOFError, RuntimeError, tarfile.TarError) as error:
+        hint = f"put cifar-10-python.tar.gz in {folder}, or name a folder to download it to"
+        raise InputError(f"cannot read or download CIFAR-10 in {folder}: {error}", hint) from error
+    return [Photos(torch.from_numpy(p.data), torch.tensor(p.targets), p.classes) for p in parts]
+
+
+def load_cifar10_subset(path: Path) -> list[Photos]:
+    """The same from the arrays `x_train`, `y_train`, `x_test`, `y_test` and `class_names`."""
+    try:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
+            classes = arrays["class_names"].astype(str).tolist()
+            parts = [
+                Photos(
+                    torch.tensor(arrays[f"x_{p}"]), torch.tensor(arrays[f"y_{p}"]).long(), classes
+                )
+                for p in ("train", "test")
+            ]
+        for images, labels, _ in parts:
+            known = torch.isin(labels, torch.arange(len(classes))).all()
+            if labels.ndim != 1 or images.shape != (len(labels), 32, 32, 3) or not known:
+                raise ValueError("each image must be [32, 32, 3], and have a class number")
+    except (OSError, EOFError, KeyError, TypeError, ValueError, zipfile.BadZipFile) as error:
+        hint = "it must hold the arrays x_train, y_train, x_test, y_test and class_names"
+        raise InputError(f"cannot read {path}: {error}", hint) from None
+    return parts
 
 
 def prepare(name: str, data_dir: Path, seed: int) -> Problem[Examples]:

@@ -7,12 +7,10 @@ import numpy as np
 import pytest
 
 from cmr_model import Predictions, Vocabulary
-from cmr_model.assurance.binomial import trials_needed, upper_bound
 from cmr_model.assurance.calibration import Calibration, used
-from cmr_model.assurance.rates import measure
-from cmr_model.assurance.requirements import requirements_of
-from cmr_model.assurance.text import ceiling
-from cmr_model.assurance.worlds import Worlds, agreeing, factors_of
+from cmr_model.assurance.rates import measure, trials_needed, upper_bound
+from cmr_model.assurance.requirements import Worlds, agreeing, factors_of, requirements_of
+from cmr_model.assurance.results import ceiling
 from cmr_model.core.samples import Raw, Samples
 from cmr_verify import Group, Rule, Rulebook, Task
 from cmr_verify.checking.verdicts import premise

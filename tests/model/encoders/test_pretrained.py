@@ -14,8 +14,7 @@ from cmr_model.data import files
 from cmr_model.data.choices import Choices
 from cmr_model.encoders import backbones
 from cmr_model.encoders.finetuning import Tuning, fine_tune
-from cmr_model.encoders.images import open_image
-from cmr_model.encoders.pretrained import Pretrained
+from cmr_model.encoders.pretrained import Pretrained, open_image
 from cmr_verify import InputError
 from tests.model.toys import tensors
 

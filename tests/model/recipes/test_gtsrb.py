@@ -3,7 +3,7 @@ import pytest
 import torch
 from PIL import Image
 
-from cmr_model.core.problem import prepare_recipe
+from cmr_model.research.recipes.catalogue import prepare_recipe
 from cmr_verify import InputError
 
 

@@ -7,11 +7,11 @@ import torch
 from PIL import Image
 
 from cmr_model import Reasoner
-from cmr_model.core.problem import prepare_recipe
 from cmr_model.encoders.finetuning import Tuning
 from cmr_model.research.recipes import cebab
-from cmr_model.research.recipes.readers.cebab import load_cebab
-from cmr_model.research.recipes.readers.cub import ATTRIBUTES
+from cmr_model.research.recipes.catalogue import prepare_recipe
+from cmr_model.research.recipes.cebab import load_cebab
+from cmr_model.research.recipes.cub import ATTRIBUTES
 from cmr_verify import InputError, check
 
 PROPERTIES = Path(__file__).resolve().parents[3] / "properties"
@@ -160,7 +160,7 @@ def test_cebab_from_its_official_layout(tiny_bert, tmp_path, monkeypatch):
 
 def test_the_real_cebab_and_cub_labels(shared):
     reviews = load_cebab(shared / "data", "test")
-    assert (len(reviews.texts), reviews.concepts.shape) == (1689, (1689, 12))
+    assert (len(reviews.items), reviews.concepts.shape) == (1689, (1689, 12))
     listed = (shared / "data/cub/koh_112_concepts.csv").read_text().splitlines()[1:]
     assert tuple(int(line.split(",")[1]) for line in listed) == ATTRIBUTES
     problem = prepare_recipe("cub", shared / "data", 1)

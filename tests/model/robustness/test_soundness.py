@@ -16,8 +16,7 @@ from cmr_model import Examples, assure
 from cmr_model.bounds.neighbourhood import Neighbourhood
 from cmr_model.bounds.propagation import Bounds
 from cmr_model.bounds.tracing import Trace
-from cmr_model.encoders.digits import DigitEncoder, ShallowEncoder
-from cmr_model.encoders.signs import SignEncoder
+from cmr_model.encoders.builtin import DigitEncoder, ShallowEncoder, SignEncoder
 from cmr_verify import InputError
 from tests.model.toys import Encoder, photos, seeing
 

@@ -5,8 +5,7 @@ import pytest
 import torch
 
 from cmr_model import Batch, SelfExplainer, load
-from cmr_model.research.senn.inputs import Scaler, augmented
-from cmr_model.research.senn.model import SENN
+from cmr_model.research.senn.model import SENN, Scaler, augmented
 from cmr_model.research.senn.settings import SennSettings
 from cmr_model.torch_state import seeded
 from cmr_verify import InputError

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from cmr_model import Examples, SelfExplainer, measure_stability
-from cmr_model.research.recipes.readers import cifar10
+from cmr_model.research.senn import recipes
 from cmr_model.research.senn.recipes import consistent, prepare
 from cmr_verify import InputError
 
@@ -24,7 +24,7 @@ def test_cifar10_goes_through_torchvision_and_the_appendixs_network(tmp_path, mo
         labels = [at % 2 for at in range(len(images))]
         return SimpleNamespace(data=images.astype(np.uint8), targets=labels, classes=["cat", "dog"])
 
-    monkeypatch.setattr(cifar10, "CIFAR10", published)
+    monkeypatch.setattr(recipes, "CIFAR10", published)
     problem = prepare("cifar10", tmp_path, 1)
     assert [len(part) for part in (problem.train, problem.validation, problem.test)] == [18, 2, 4]
     model = SelfExplainer.for_problem(problem, epochs=1).fit(problem.train.take(range(4)))
@@ -38,7 +38,7 @@ def test_absent_data_and_unknown_recipes_are_bad_input(name, tmp_path, monkeypat
     def offline(*arguments, **keywords):
         raise OSError("no network")
 
-    monkeypatch.setattr(cifar10, "CIFAR10", offline)
+    monkeypatch.setattr(recipes, "CIFAR10", offline)
     with pytest.raises(InputError, match=r"cannot read|there is no|not a recipe for a SENN"):
         prepare(name, tmp_path, 1)
 

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from cmr_model.assurance.binomial import lower_bound, upper_bound
+from cmr_model.assurance.rates import lower_bound, upper_bound
 from cmr_model.core.samples import Labelled
 from cmr_verify import InputError
 

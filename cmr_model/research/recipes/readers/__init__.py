@@ -1,1 +1,0 @@
-"""The data sets of the recipes, read from their published files."""
