@@ -14,13 +14,11 @@ from cmr_model.api.rows import (
     hashes_of,
     originals,
 )
-from cmr_model.assurance.binomial import require_chance
 from cmr_model.assurance.calibration import Calibration, used
-from cmr_model.assurance.rates import Rate, measure
-from cmr_model.assurance.requirements import Requirement, requirements_of
+from cmr_model.assurance.rates import Rate, measure, require_chance
+from cmr_model.assurance.requirements import Mask, Requirement, Worlds, requirements_of
 from cmr_model.assurance.results import Assurance, Flags
 from cmr_model.assurance.robustness import NO_ENCODER, Robustness
-from cmr_model.assurance.worlds import Mask, Worlds
 from cmr_model.core import evaluation
 from cmr_model.core.errors import note, require_onnx_extra
 from cmr_model.data.columns import Embedded

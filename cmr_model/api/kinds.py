@@ -10,12 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from cmr_model.core.errors import require_train_extra
-from cmr_model.core.problem import Problem, prepare_recipe, recipes
+from cmr_model.core.problem import Problem
 from cmr_model.core.settings import Schedule, Settings
 from cmr_model.model.base import Model
 from cmr_model.model.rule_model import RuleModel
 from cmr_model.model.runs import read_manifest
 from cmr_model.model.specification import Paths
+from cmr_model.research.recipes import catalogue
 from cmr_model.research.senn.settings import RECIPE_NAMES, SennSettings
 from cmr_model.rule_list import RuleListModel
 from cmr_verify import InputError
@@ -54,8 +55,14 @@ def _senn_recipe(name: str, data_dir: Path, seed: int) -> Problem[Any]:
 
 
 KINDS = {
-    "cmr": Kind("a CMR", _reasoner, Settings, recipes(), prepare_recipe),
-    "rules": Kind("a rule list", lambda: RuleListModel, Settings, recipes(), prepare_recipe),
+    "cmr": Kind("a CMR", _reasoner, Settings, catalogue.RECIPE_NAMES, catalogue.prepare_recipe),
+    "rules": Kind(
+        "a rule list",
+        lambda: RuleListModel,
+        Settings,
+        catalogue.RECIPE_NAMES,
+        catalogue.prepare_recipe,
+    ),
     "senn": Kind("a SENN", _self_explainer, SennSettings, RECIPE_NAMES, _senn_recipe),
 }
 

@@ -13,7 +13,7 @@ import pandas as pd
 
 from cmr_model.api.kinds import KINDS
 from cmr_model.assurance.calibration import numbered_digests
-from cmr_model.assurance.seen import Seen, digests_of
+from cmr_model.assurance.fingerprints import Seen, digests_of
 from cmr_model.core.embedding import on_device
 from cmr_model.core.errors import note
 from cmr_model.core.problem import Problem

@@ -13,8 +13,8 @@ from torch import Tensor, nn
 
 from cmr_model.core.embedding import on_device
 from cmr_model.data.columns import Embedded
+from cmr_model.encoders.builtin import PixelEncoder
 from cmr_model.encoders.calling import run_encoder
-from cmr_model.encoders.pixels import PixelEncoder
 from cmr_model.exports.graph import OPSET
 from cmr_model.learn.neural.learner import EncoderPerceiver
 from cmr_model.model.perceivers import Perceiver

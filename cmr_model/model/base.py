@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
-from cmr_model.assurance.seen import Seen
+from cmr_model.assurance.fingerprints import Seen
 from cmr_model.core.evaluation import Scores
 from cmr_model.core.problem import Problem
 from cmr_model.core.progress import Epoch

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from cmr_model import CMR, Settings, Vocabulary
-from cmr_model.learn.neural.export import export
+from cmr_model.learn.neural.compiling import decode
 from cmr_model.learn.neural.seeding import seed
 from cmr_model.learn.search.covering import TaskRows, cover
 
@@ -21,7 +21,7 @@ def test_the_labels_of_digit_sums_seed_the_100_true_rules(prototypes):
     seed(model, torch.eye(10)[pairs].flatten(1), torch.eye(19)[pairs.sum(1)])
     found = [
         (task.name, set(rule.positive), set(rule.negative))
-        for task in export(model).tasks
+        for task in decode(model).rulebook.tasks
         for rule in task.rules
         if not rule.never
     ]

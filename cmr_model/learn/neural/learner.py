@@ -20,6 +20,7 @@ from cmr_model.core.progress import Epoch, Watch
 from cmr_model.core.samples import Labelled, is_labelled
 from cmr_model.core.settings import Settings
 from cmr_model.core.vocabulary import Vocabulary
+from cmr_model.encoders.builtin import build_encoder
 from cmr_model.learn.neural import fitting
 from cmr_model.learn.neural.checkpoint import checkpoint_in
 from cmr_model.learn.neural.cmr import CMR, Objective
@@ -105,7 +106,7 @@ class NetworkLearner(Learner):
         settings.mistake_costs(vocabulary)
         with seeded(settings.seed):
             if isinstance(encoder, EncoderSpec):
-                return cls(CMR(vocabulary, encoder.build(), settings), encoder)
+                return cls(CMR(vocabulary, build_encoder(encoder), settings), encoder)
             return cls(CMR(vocabulary, encoder, settings))
 
     def __getstate__(self) -> dict[str, Any]:

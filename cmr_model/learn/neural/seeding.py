@@ -15,8 +15,6 @@ from cmr_model.core.arrays import Bools
 from cmr_model.core.vocabulary import Vocabulary
 from cmr_model.learn.neural.cmr import CMR, Objective
 from cmr_model.learn.neural.compiling import decode
-from cmr_model.learn.neural.covering import Tally
-from cmr_model.learn.neural.export import export
 from cmr_model.learn.neural.slots import Role
 from cmr_model.learn.search.conjunctions import Conjunction
 from cmr_model.learn.search.covering import TaskRows, cover, shared_literals

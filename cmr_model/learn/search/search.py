@@ -13,9 +13,9 @@ import numpy as np
 
 from cmr_model.core.arrays import Bools, Floats, Indices
 from cmr_model.learn.search.conjunctions import Conjunction, Conjunctions
-from cmr_model.learn.search.lists import ListSearch, Market, Objective, Rule, RuleList
+from cmr_model.learn.search.lists import ListSearch, Objective, Rule, RuleList
 from cmr_model.learn.search.rows import MOST_ROWS, TrainingRows, merged, sample
-from cmr_model.learn.search.teacher import Column, Lesson, fit_logistic, teach
+from cmr_model.learn.search.teacher import Column, fit_logistic, teach
 from cmr_model.model.selectors import Odds
 
 _CONCEPT_RIDGE = 0.5
