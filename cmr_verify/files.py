@@ -2,6 +2,8 @@
 
 import hashlib
 import os
+import stat
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -55,7 +57,10 @@ def read_text(path: PathLike, megabytes: int = 256) -> str:
 
 
 def write_atomically(path: PathLike, content: str | bytes) -> None:
-    """Write a file, and its folder if need be. A reader sees the old content or the new."""
+    """Write a file, and its folder if need be. A reader sees the old content or the new.
+
+    A file that is replaced keeps its mode. Through a link, it is the link's target that is written.
+    """
     data = content.encode(errors="backslashreplace") if isinstance(content, str) else content
     try:
         if Path(path).exists() and not Path(path).is_file():  # A device or a pipe.
@@ -66,6 +71,8 @@ def write_atomically(path: PathLike, content: str | bytes) -> None:
         draft = target.with_name(f".{target.name}.{os.getpid()}.tmp")
         try:
             with draft.open("wb") as file:
+                if target.exists():
+                    _give_access_of(target, draft)  # First, so that no one else can read the draft.
                 file.write(data)
                 file.flush()
                 os.fsync(file.fileno())
@@ -74,3 +81,14 @@ def write_atomically(path: PathLike, content: str | bytes) -> None:
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
+
+
+def _give_access_of(old: Path, new: Path) -> None:
+    """The same mode, and where this user may set them, the same group and owner."""
+    was = old.stat()
+    if hasattr(os, "chown"):
+        with suppress(OSError):
+            os.chown(new, -1, was.st_gid)
+            os.chown(new, was.st_uid, -1)
+    if stat.S_IMODE(new.stat().st_mode) != stat.S_IMODE(was.st_mode):
+        new.chmod(stat.S_IMODE(was.st_mode))

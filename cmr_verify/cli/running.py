@@ -25,7 +25,10 @@ def run(command: click.Command) -> NoReturn:
     """Run a command on the program's arguments, and exit with its status."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+            # Windows would write a file or a pipe in the code page of the user's language.
+            keeps_its_own = stream.isatty() or os.environ.get("PYTHONIOENCODING")
+            encoding = stream.encoding if keeps_its_own else "utf-8"
+            stream.reconfigure(encoding=encoding, errors="backslashreplace")
     status = status_of(command)
     for stream in filter(None, (sys.stdout, sys.stderr)):
         try:

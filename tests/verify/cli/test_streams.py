@@ -1,4 +1,4 @@
-"""Output that cannot be written ends every command with status 2."""
+"""The standard streams. Output that cannot be written ends every command with status 2."""
 
 import os
 import subprocess
@@ -48,3 +48,14 @@ def test_standard_output(unwritable, arguments):
 
 def test_both_streams(unwritable):
     assert run(["lint", FRUIT_JSON], stdout=unwritable, stderr=unwritable).returncode == 2
+
+
+def test_redirected_output_is_utf_8_whatever_the_system_prefers(write):
+    script = (
+        "import sys; sys.stdout.reconfigure(encoding='cp1252')\n"  # As Windows opens a pipe.
+        "from cmr_verify.cli import main; main()"
+    )
+    file = write("p.prop", 'property "Ωμέγα": apple -> round')
+    plain = {key: value for key, value in os.environ.items() if key != "PYTHONIOENCODING"}
+    command = [sys.executable, "-c", script, "check", FRUIT_JSON, file]
+    assert "Ωμέγα".encode() in subprocess.check_output(command, env=plain)
