@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
+from typing import NamedTuple
 
 from cmr_verify.errors import InputError, PropertyError
 from cmr_verify.files import Origin, PathLike, decode, read_bytes, sha256
@@ -75,17 +77,77 @@ class PropertyFile:
     warnings: list[str] = field(default_factory=list)
 
 
+class Capture(NamedTuple):
+    """A property file and all that it includes, as plain data that JSON can hold.
+
+    A name is the path by which an include reaches a file from the first file's folder.
+    """
+
+    main: str  # The name of the first file.
+    texts: Mapping[str, str]  # By name. In UTF-8, each is the very bytes of its file.
+    repeats: Sequence[str] = ()  # The names that lead to a file which was already read.
+
+
+def capture_properties(path: PathLike) -> Capture:
+    """Read a property file and its includes, so that `load_captured` needs no disk.
+
+    An include by an absolute path is refused, since that path would be part of the text.
+
+    Args:
+        path: The property file. Only its includes are parsed, so no rulebook is needed.
+    """
+    disk, home = _Disk(), Path(path).parent
+    texts: dict[str, str] = {}
+    repeats: set[str] = set()
+
+    def keep(name: Path, source: Source, data: bytes, depth: int) -> None:
+        texts[name.as_posix()] = data.decode()
+        for tokens in split_statements(source):
+            if tokens[0].kind != "include":
+                continue
+            word = Parser(source, tokens, {}).declaration().body
+            assert isinstance(word, Word)
+            if PureWindowsPath(str(word.plain)).anchor:  # This sees the roots of all systems.
+                message = "a file that is stored cannot include by an absolute path"
+                raise source.error(word.at, message, "write the path relative to this file")
+            included = name.parent / str(word.plain)
+            if disk.has_read(home / included):
+                repeats.add(included.as_posix())
+            else:
+                content = _included(disk, home / included, source, word.at, depth)
+                keep(included, *content, depth + 1)
+
+    main = Path(Path(path).name)
+    keep(main, *disk.open(Path(path)), 0)
+    return Capture(main.name, texts, sorted(repeats.difference(texts)))
+
+
+def load_captured(capture: Capture, rulebook: Rulebook, needs_checks: bool = True) -> PropertyFile:
+    """What `load_properties` gave in the first file's folder, when the capture was made.
+
+    Args:
+        capture: From `capture_properties`.
+        rulebook: The rulebook whose names the file speaks of.
+        needs_checks: Whether to refuse a file that has no property and no cover.
+    """
+    return _load(Path(capture.main), _Captured(capture), rulebook, needs_checks)
+
+
 def load_properties(path: PathLike, rulebook: Rulebook, needs_checks: bool = True) -> PropertyFile:
     """Read a property file about a rulebook."""
-    reader = _Reader(rulebook)
-    source = reader.read(*reader.open(Path(path)), Path(path).parent)
+    return _load(Path(path), _Disk(), rulebook, needs_checks)
+
+
+def _load(path: Path, files: _Files, rulebook: Rulebook, needs_checks: bool) -> PropertyFile:
+    reader = _Reader(rulebook, files)
+    source = reader.read(*files.open(path), path.parent)
     return reader.finish(source) if needs_checks else reader.file
 
 
 def parse_properties(text: str, rulebook: Rulebook, name: str = "<text>") -> PropertyFile:
     """Read the text of a property file. It includes relative to the current folder."""
-    reader = _Reader(rulebook)
-    return reader.finish(reader.read(Source(name, text), sha256(text), Path()))
+    reader = _Reader(rulebook, _Disk())
+    return reader.finish(reader.read(Source(name, text), text, Path()))
 
 
 def parse_formula(text: str, vocabulary: Names) -> Formula:
@@ -114,21 +176,67 @@ def check_version(source: Source, number: Number) -> None:
         raise source.error(number.at, f"unknown version {number.value}", hint)
 
 
+class _Disk:
+    """Property files on disk. Two paths may lead to one file."""
+
+    def __init__(self) -> None:
+        self._read: set[str] = set()
+
+    def has_read(self, path: Path) -> bool:
+        return "\0" not in str(path) and os.path.realpath(path) in self._read
+
+    def open(self, path: Path) -> tuple[Source, bytes]:
+        data = read_bytes(path, LARGEST_FILE_MB)
+        self._read.add(os.path.realpath(path))
+        return Source(str(path), decode(data, path)), data
+
+
+class _Captured:
+    """The files of a capture."""
+
+    def __init__(self, capture: Capture) -> None:
+        self._texts = capture.texts
+        self._read = set(capture.repeats)
+
+    def has_read(self, path: Path) -> bool:
+        return path.as_posix() in self._read
+
+    def open(self, path: Path) -> tuple[Source, bytes]:
+        name = path.as_posix()
+        if name not in self._texts:
+            raise InputError(f"{name} is not among the stored files", "the stored copy is damaged")
+        self._read.add(name)
+        data = self._texts[name].encode(errors="surrogatepass")
+        return Source(name, decode(data, name)), data
+
+
+_Files = _Disk | _Captured
+
+
+def _included(
+    files: _Files, path: Path, source: Source, at: int, depth: int
+) -> tuple[Source, bytes]:
+    """Open a file for the include at this place, which is itself `depth` includes deep."""
+    if depth == DEEPEST:
+        hint = "include the files side by side"
+        raise source.error(at, f"includes nested deeper than the limit of {DEEPEST}", hint)
+    try:
+        return files.open(path)
+    except InputError as error:
+        hint = error.hint or "the path is relative to this file; separate folders with /"
+        raise source.error(at, error.message, hint) from None
+
+
 class _Reader:
-    def __init__(self, rulebook: Rulebook) -> None:
+    def __init__(self, rulebook: Rulebook, files: _Files) -> None:
         self.vocabulary = Names(rulebook)
+        self.files = files
         self.file = PropertyFile()
-        self.opened: set[str] = set()
         self.named: dict[str, Statement] = {}
         self.depth = 0
 
-    def open(self, path: Path) -> tuple[Source, str]:
-        data = read_bytes(path, LARGEST_FILE_MB)
-        self.opened.add(os.path.realpath(path))
-        return Source(str(path), decode(data, path)), sha256(data)
-
-    def read(self, source: Source, digest: str, folder: Path) -> Source:
-        self.file.origins.append(Origin(source.name, digest))
+    def read(self, source: Source, content: bytes | str, folder: Path) -> Source:
+        self.file.origins.append(Origin(source.name, sha256(content)))
         end = 0
         for tokens in split_statements(source):
             declaration = Parser(source, tokens, self.vocabulary.rulebook.position).declaration()
@@ -153,16 +261,9 @@ class _Reader:
         return self.file
 
     def _include(self, source: Source, at: int, path: Path) -> None:
-        if "\0" not in str(path) and os.path.realpath(path) in self.opened:
+        if self.files.has_read(path):
             return
-        if self.depth == DEEPEST:
-            hint = "include the files side by side"
-            raise source.error(at, f"includes nested deeper than the limit of {DEEPEST}", hint)
-        try:
-            included = self.open(path)
-        except InputError as error:
-            hint = error.hint or "the path is relative to this file; separate folders with /"
-            raise source.error(at, error.message, hint) from None
+        included = _included(self.files, path, source, at, self.depth)
         self.depth += 1
         self.read(*included, path.parent)
         self.depth -= 1
