@@ -104,7 +104,7 @@ def test_the_pre_commit_hook(repository, tmp_path):
     run("git", "init")
     run("git", "add", ".")
     hook, home = [sys.executable, "-m", "pre_commit", "run"], {"PRE_COMMIT_HOME": tmp_path / "home"}
-    assert "which --strict fails" in run(*hook, status=1, **home).stdout
+    assert "which fails without --no-strict" in run(*hook, status=1, **home).stdout
     Path("model.prop").write_text("apple -> round")
     run("git", "add", "model.prop")
     assert "Passed" in run(*hook, **home).stdout

@@ -23,7 +23,7 @@ def check(
     engine: str = "sat",
     timeout: float | None = None,
     groups: bool = True,
-    strict: bool = False,
+    strict: bool = True,
     selector: str = "free",
     explain: bool = False,
     counterexamples: int = 1,
@@ -66,7 +66,7 @@ def hazards(
     engine: str = "sat",
     timeout: float | None = None,
     groups: bool = True,
-    strict: bool = False,
+    strict: bool = True,
 ) -> Report:
     """Check with up to so many concepts or groups misperceived, as `cmr-verify hazards` does.
 

@@ -25,7 +25,7 @@ def certify(
     engine: str = "sat",
     timeout: float | None = None,
     groups: bool = True,
-    strict: bool = False,
+    strict: bool = True,
 ) -> Certificate:
     """Check, and write proofs of what holds into a folder, as `check --certificate` does.
 
@@ -54,9 +54,9 @@ def validate(
     *properties: Properties,
     text: str | None = None,
     groups: bool = True,
-    strict: bool = False,
+    strict: bool = True,
 ) -> Validation:
-    """Check a certificate without a solver, given the inputs and options that it was made for.
+    """Check a certificate without a solver, given the inputs that it was made for.
 
     Args:
         folder: The certificate's folder.

@@ -90,8 +90,8 @@ def command(
 
     Without RULEBOOK, run the checks that [tool.cmr-verify] names in pyproject.toml.
 
-    Exit status: 0 everything holds, 1 something is violated, 2 bad input, 3 something is
-    unknown, 4 an internal fault.
+    Exit status: 0 everything holds, 1 something is violated or vacuous, 2 bad input, 3
+    something is unknown, 4 an internal fault.
     """
     wanted = _outputs(form, output, extra)
     rulebooks = [request["rulebook"]] if request["rulebook"] else []

@@ -36,7 +36,12 @@ timeout_option = click.option(
     "--timeout", metavar="SECONDS", type=click.FloatRange(min=0), help="For each statement."
 )
 overall_timeout_option = click.option("--timeout", metavar="SECONDS", type=click.FloatRange(min=0))
-strict_option = click.option("--strict", is_flag=True, help="Fail on a vacuous property too.")
+strict_option = click.option(
+    "--strict/--no-strict",
+    default=True,
+    show_default=True,
+    help="Whether a vacuous property fails.",
+)
 
 
 def load_rulebook(path: str) -> Rulebook:

@@ -78,6 +78,7 @@ class Check:
         if "data" in settings:
             settings["data"] = read_trace(settings["data"], rulebook)
         network = real_selector(rulebook, settings.pop("selector", "free"))
+        settings.setdefault("strict", True)
         return Loaded(rulebook, files, Options(network=network, **settings))
 
 

@@ -24,6 +24,6 @@ def command(context: click.Context, options: tuple[str, ...]) -> int:
     if folder.is_relative_to(Path.cwd()):
         folder = folder.relative_to(Path.cwd())
     click.echo(_INTRODUCTION, err=True)
-    arguments = [*(str(folder / file) for file in _FILES), "--strict", *options]
+    arguments = [*(str(folder / file) for file in _FILES), *options]
     with check.command.make_context("check", arguments, context.parent) as inner:
         return int(check.command.invoke(inner))

@@ -16,8 +16,7 @@ To make a bare cmr-verify check the gate, add this to pyproject.toml:
 
 [tool.cmr-verify]
 rulebook = {0}
-properties = [{1}]
-strict = true"""
+properties = [{1}]"""
 
 
 @click.command("init")

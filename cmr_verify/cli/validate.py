@@ -25,8 +25,8 @@ def command(
 ) -> int:
     """Check a certificate, without a solver.
 
-    Give the files and options of the check that wrote it. Exit status: 0 every statement is
-    certified, 1 not so, 2 bad input.
+    Give the files of the check that wrote it, and --no-groups if that had it. Exit status: 0
+    every statement is certified, 1 not so, 2 bad input.
     """
     rulebook = common.load_rulebook(rulebook_path)
     files = common.read_properties(rulebook, properties, formulas, required=True)

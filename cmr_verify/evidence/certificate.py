@@ -11,6 +11,7 @@ from cmr_verify.rulebook.model import Decision, Rulebook
 MANIFEST = "certificate.json"
 FORMAT = "cmr-certificate"
 VERSIONS = (1, 2)  # Version 2 may prove a question in parts. Version 1 is written where none is.
+ENCODINGS = (plain.VERSION, plain_guards.VERSION)
 
 Members = Sequence[int] | None  # Some instances of a question, or all of them.
 

@@ -17,6 +17,7 @@ from cmr_verify.checking.verdicts import premise
 from cmr_verify.encoding.plain import PlainCnf
 from cmr_verify.errors import InputError
 from cmr_verify.evidence.certificate import (
+    ENCODINGS,
     FORMAT,
     MANIFEST,
     VERSIONS,
@@ -34,7 +35,6 @@ from cmr_verify.logic.formula import TRUE, Formula
 from cmr_verify.rulebook.model import Rulebook
 
 LARGEST_PROOF_MB = 1024
-_FLAGS = {"groups": "--no-groups", "strict": "--strict"}
 
 
 class _Invalid(Exception):
@@ -46,7 +46,7 @@ def validate(
 ) -> Validation:
     """Check that the certificate shows every statement of these files to hold."""
     expected = subject(rulebook, files, groups, strict)
-    manifest = _manifest(Path(folder, MANIFEST), expected)
+    manifest = _manifest(Path(folder, MANIFEST))
     if changes := list(_changes(manifest, expected, rulebook, files)):
         return Validation(tuple(changes))
     theory = rulebook if groups else rulebook.without_groups()
@@ -87,14 +87,14 @@ def _place(statement: Statement) -> Place:
     return Place(statement.name, statement.source.name, statement.line)
 
 
-def _manifest(path: Path, expected: dict[str, Any]) -> dict[str, Any]:
+def _manifest(path: Path) -> dict[str, Any]:
     try:
         manifest = json.loads(read_text(path))
     except (ValueError, RecursionError):
         manifest = None
     if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
         raise InputError(f"{path} is not a certificate's manifest")
-    for key, known in (("version", VERSIONS), ("encoding", [expected["encoding"]])):
+    for key, known in (("version", VERSIONS), ("encoding", ENCODINGS)):
         if manifest.get(key) not in known:
             message = f"{path}: this release cannot read {key} {manifest.get(key)!r}"
             raise InputError(message, "upgrade cmr-verify")
@@ -114,6 +114,8 @@ def _changes(
 ) -> Iterator[str]:
     if manifest.get("rulebook") != expected["rulebook"]:
         yield f"{rulebook.origin.path} is not the rulebook that was certified"
+    elif manifest["encoding"] != expected["encoding"]:
+        yield "its encoding is that of another kind of rulebook"
     if len(manifest["files"]) != len(files):
         yield f"it was made for {len(manifest['files'])} property files, not {len(files)}"
     for file, then, now in zip(files, manifest["files"], expected["files"], strict=False):
@@ -121,9 +123,9 @@ def _changes(
             new = [o for o in file.origins if not isinstance(then, list) or o.sha256 not in then]
             for origin in new or file.origins[:1]:
                 yield f"{origin.path} is not the property file that was certified"
-    for option, flag in _FLAGS.items():
-        if manifest["options"].get(option) is not expected["options"][option]:
-            yield f"it was made with another setting of {flag}"
+    # Not so for --strict: the witnesses show what is vacuous, however the check was run.
+    if manifest["options"].get("groups") is not expected["options"]["groups"]:
+        yield "it was made with another setting of --no-groups"
 
 
 def _check_cover(question: Question, witnesses: Any) -> None:
@@ -137,7 +139,7 @@ def _is_vacuous(question: Question, witness: Any, strict: bool) -> bool:
     """Replay the witness of the assumptions. Vacuous, unless it meets an instance's premise too."""
     member = witness["instance"]
     if member is None and strict:
-        raise _Invalid("it is vacuous")
+        raise _Invalid("it is vacuous, which fails without --no-strict")
     _replay(question, TRUE if member is None else premise(question.claims[member]), witness)
     return member is None
 

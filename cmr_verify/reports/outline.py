@@ -73,7 +73,7 @@ def totals(reports: Sequence[Report]) -> str:
     if tolerated := sum(result.vacuous and not report.strict for result, report in results):
         said += f" ({tolerated} vacuous)"
     if count["vacuous"]:
-        said += f", {count['vacuous']} vacuous, which --strict fails"
+        said += f", {count['vacuous']} vacuous, which fails without --no-strict"
     return said + "".join(f", {count[v]} {v}" for v in ("violated", "unknown") if count[v])
 
 

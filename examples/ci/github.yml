@@ -1,5 +1,5 @@
 # Save as .github/workflows/cmr-verify.yml, and put in the repository where you keep cmr-verify.
-# The action runs the checks of [tool.cmr-verify] in pyproject.toml, with --strict.
+# The action runs the checks of [tool.cmr-verify] in pyproject.toml. A vacuous property fails.
 name: cmr-verify
 on: [push, pull_request]
 permissions:

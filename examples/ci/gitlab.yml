@@ -4,7 +4,7 @@ cmr-verify:
   image: python:3.12
   script:
     - pip install --quiet "${CMR_VERIFY_SOURCE:?set it to git+URL@COMMIT}"
-    - cmr-verify check --strict --report junit=cmr-reports/junit.xml --report html=cmr-reports/report.html
+    - cmr-verify check --report junit=cmr-reports/junit.xml --report html=cmr-reports/report.html
   artifacts:
     when: always
     paths: [cmr-reports/]

@@ -15,7 +15,10 @@ CHECK = "\n[[tool.cmr-verify.checks]]\n"
     [
         ('properties = "good.prop"', [], 0),
         ('properties = ["good.prop", "b*.prop"]', [], 1),
-        ('properties = ["vacuous.prop"]\nversion = 1', [], 0),
+        ('properties = ["vacuous.prop"]\nversion = 1', [], 1),
+        ('properties = ["vacuous.prop"]\nstrict = false', [], 0),
+        ('properties = ["vacuous.prop"]\nstrict = false', ["--strict"], 1),
+        ('properties = ["vacuous.prop"]\nstrict = true', ["--no-strict"], 0),
         ('properties = ["vacuous.prop"]', ["--strict"], 1),
         ('properties = ["vacuous.prop"]\nstrict = true', [], 1),
         ('properties = ["vacuous.prop"]\ngroups = false', [], 1),

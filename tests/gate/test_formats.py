@@ -23,7 +23,7 @@ every_format = pytest.mark.parametrize("form", FORMATS)
     [
         (["good.prop"], 0),
         (["vacuous.prop", "good.prop"], 0),
-        (["vacuous.prop", "good.prop", "--strict"], 1),
+        (["vacuous.prop", "good.prop"], 1),
         (["good.prop", "bad.prop"], 1),
         (["good.prop", "-e", "cover apple & yellow"], 1),
         (["good.prop", "--timeout", "0"], 3),

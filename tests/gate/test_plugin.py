@@ -42,10 +42,10 @@ def test_each_statement_is_a_test_even_outside_testpaths(run, write):
     assert "vacuous.prop:1: PropertyWarning: empty: vacuous" in out
 
 
-def test_vacuous_under_strict_and_unknown_fail_for_each_rulebook(run, write, project):
+def test_vacuous_and_unknown_fail_for_each_rulebook(run, write, project):
     write("new.json", (project / "fruit.json").read_text())
     checks = """properties = "vacuous.prop"
-        checks = [{rulebook = "fruit.json", strict = true}, {rulebook = "new.json", timeout = 0}]"""
+        checks = [{rulebook = "fruit.json"}, {rulebook = "new.json", timeout = 0}]"""
     status, outcomes, out = run(TABLE + checks, "-m", "cmr_verify")
     assert (status, outcomes) == (
         1,

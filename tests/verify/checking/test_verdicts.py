@@ -22,7 +22,8 @@ from tests.verify.helpers import ENGINES, FRUIT, MNIST, PLAIN, result
 )
 def test_vacuity(text, vacuous):
     assert (result(text).verdict, result(text).vacuous) == ("holds", vacuous)
-    assert check(PLAIN, text=text).ok
+    assert check(PLAIN, text=text).ok is not vacuous
+    assert check(PLAIN, text=text, strict=False).ok
     assert check(PLAIN, text=text, strict=True).exit_status == vacuous
 
 

@@ -16,7 +16,8 @@ from tests.verify.helpers import CASES, FRUIT_JSON, FRUIT_PROP
     [
         (["-e", "apple -> round"], 0),
         (["-e", "apple -> red"], 1),
-        (["-e", "red & green -> apple"], 0),
+        (["-e", "red & green -> apple"], 1),
+        (["-e", "red & green -> apple", "--no-strict"], 0),
         (["-e", "red & green -> apple", "--strict"], 1),
         (["-e", "red -> !green", "--no-groups"], 1),
         (["-e", "assume red\nred", "-e", "red"], 1),

@@ -2,6 +2,7 @@ import json
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -74,7 +75,7 @@ def test_a_changed_input(certified, name):
     assert ran.status == 1 and f"{name} is not the" in ran.out
 
 
-@pytest.mark.parametrize("flags", [["--no-groups"], ["--strict"], ["-e", "red"]])
+@pytest.mark.parametrize("flags", [["--no-groups"], ["-e", "red"]])
 def test_a_changed_option(certified, flags):
     ran = certified.validate(*flags)
     assert ran.status == 1 and "CHANGED" in ran.out
@@ -143,7 +144,7 @@ def test_damaged_witnesses(certified, damage):
     assert certified.validate().status == 1
 
 
-@pytest.mark.parametrize("changes", [{"version": 2}, {"encoding": 2}, {"format": 0}, {"files": 0}])
+@pytest.mark.parametrize("changes", [{"version": 2}, {"encoding": 3}, {"format": 0}, {"files": 0}])
 def test_a_manifest_that_cannot_be_read(certified, changes):
     certified.edit(lambda manifest: manifest.update(changes))
     assert certified.validate().status == 2
@@ -163,16 +164,38 @@ def test_what_does_not_hold_is_listed_and_no_old_proof_stays(certified, cli):
     ]
 
 
-def test_strict_needs_a_premise_that_can_be_met(certified, cli):
+@pytest.mark.parametrize("made", ["--strict", "--no-strict"])
+def test_the_verdicts_settle_validity_however_strict_the_check_was(certified, cli, made):
+    cli("check", *certified.inputs, "--certificate", certified.folder, made)
+    assert certified.validate().status == certified.validate("--no-strict").status == 0
     certified.inputs[1].write_text("red & green -> apple")
-    cli("check", *certified.inputs, "--certificate", certified.folder, "--strict")
-    assert "it is vacuous" in certified.validate("--strict").out
+    cli("check", *certified.inputs, "--certificate", certified.folder, made)
+    refused = certified.validate()
+    assert refused.status == 1 and "it is vacuous" in refused.out
+    assert certified.validate("--no-strict").status == 0
+
+
+@pytest.mark.parametrize("guards_certified", [True, False])
+def test_a_rulebook_of_the_other_format_is_a_changed_one(cli, tmp_path, guards_certified):
+    plain = Task("t", [Rule(1, ["b"]), Rule(2, never=True)])
+    for name, task in (("plain", plain), ("guarded", replace(plain, vetoes=[Rule(1, ["a"])]))):
+        Rulebook(["a", "b"], [task]).save(tmp_path / name)
+    made, given = ("guarded", "plain") if guards_certified else ("plain", "guarded")
+    assert certify(tmp_path / "proof", tmp_path / made, text="t -> b")
+    ran = cli("validate", tmp_path / "proof", tmp_path / given, "-e", "t -> b")
+    assert ran.status == 1 and f"{given} is not the rulebook that was certified" in ran.out
+
+
+def test_an_encoding_that_is_not_the_rulebooks(certified):
+    certified.edit(lambda manifest: manifest.update(encoding=2))
+    ran = certified.validate()
+    assert ran.status == 1 and "its encoding" in ran.out
 
 
 def test_what_a_proof_rests_on_is_shown(certified, cli):
     certified.inputs[1].write_text("assume trust: apple -> red\napple & green -> round")
     cli("check", *certified.inputs, "--certificate", certified.folder)
-    shown = certified.validate().out
+    shown = certified.validate("--no-strict").out
     assert "(vacuous" in shown and "Assuming trust" in shown and "model's behaviour" in shown
 
 

@@ -44,7 +44,7 @@ def test_a_counterexample_has_all_that_is_needed_to_act():
         ("red ^ red", "^ is false for that many"),
         ("cover apple", "the rules allow it"),
         ("cover apple & yellow", "no input and no choice of rules"),
-        ("red & green -> apple", "PASSED: 1 holds (1 vacuous)"),
+        ("red & green -> apple", "1 vacuous, which fails without --no-strict"),
         ("assume fresh: !bruised\n!bruised", "Assuming fresh (<text>:1)"),
     ],
 )
