@@ -1,4 +1,4 @@
-"""Fifteen tables with default settings, beside a tuned decision tree; Adult; and whole processes.
+"""Two suites of tables with default settings, beside a tree and boosting; Adult; whole processes.
 
 python -m benchmarks.tables accuracy|adult|speed --data-dir DIR
 """
@@ -14,6 +14,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
+from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.model_selection import GridSearchCV, StratifiedKFold
 from sklearn.pipeline import make_pipeline
@@ -25,19 +26,27 @@ from cmr_verify import InputError, certify, validate
 ROOT = Path(__file__).resolve().parents[1]
 UCI = "heart-cleveland pima-diabetes breast-cancer-wisconsin ionosphere wine glass yeast"
 OTHERS = "adult bank-marketing car german-credit kr-vs-kp penguins spambase telco-churn"
-FILES = [f"uci/{n}.csv" for n in UCI.split()] + [f"tables/{n}.csv.gz" for n in OTHERS.split()]
+SECOND = (
+    "australian-credit banknote dermatology early-diabetes hypothyroid magic nursery "
+    "taiwan-credit votes wine-quality"
+)
+SUITES = {
+    "first": [f"uci/{n}.csv" for n in UCI.split()] + [f"tables/{n}.csv.gz" for n in OTHERS.split()],
+    "second": [f"tables-2/{n}.csv.gz" for n in SECOND.split()],  # not used to develop the search
+}
 ADULT = {"target": "income", "positive": ">50K", "ignore": ["fnlwgt", "education"]}
 
 
 def read(path: Path) -> pd.DataFrame:
-    """With the target as `y`, the last column."""
+    """With the target as `y`, the last column, and no class of under five rows."""
     frame = pd.read_csv(path, na_values=["?", " "])
     frame = frame.drop(columns=["sequence_name", "fnlwgt"], errors="ignore")
     labels = frame.pop(frame.columns[-1])
-    return frame.assign(y=(labels > 0 if "heart" in path.name else labels).astype(str))
+    frame = frame.assign(y=(labels > 0 if "heart" in path.name else labels).astype(str))
+    return frame[frame.y.map(frame.y.value_counts()) >= 5]
 
 
-def ours(rows: pd.DataFrame, test: pd.DataFrame, selector: str) -> tuple[float, int, int]:
+def ours(rows: pd.DataFrame, test: pd.DataFrame, selector: str) -> dict[str, float]:
     """Accuracy, rules with the default, and rows with no class. One that is refused is wrong."""
     model = train(rows, "y", test_fraction=0, selector=selector, device="cpu")
     test_rows = test
@@ -48,40 +57,55 @@ def ours(rows: pd.DataFrame, test: pd.DataFrame, selector: str) -> tuple[float, 
         said = model.predict(test_rows).classes()
     right = sum(name == f"y={label}" for name, label in zip(said, test_rows.y, strict=True))
     rules = sum(not rule.never for task in model.rulebook.tasks for rule in task.rules)
-    return 100 * right / len(test), rules, said.count(None) + len(test) - len(said)
+    return {
+        f"{selector} %": 100 * right / len(test),
+        f"{selector} size": rules,
+        f"{selector} undecided": said.count(None) + len(test) - len(said),
+    }
 
 
-def tree(frame: pd.DataFrame, rows: np.ndarray, test: np.ndarray) -> tuple[float, int]:
-    """With 3 to 32 leaves, chosen by three-fold cross-validation."""
+def peers(frame: pd.DataFrame, rows: np.ndarray, test: np.ndarray) -> dict[str, float]:
+    """A tree of 3 to 32 leaves, chosen by three-fold cross-validation; boosting at its defaults."""
     inputs = pd.get_dummies(frame.drop(columns="y")).astype(float)
     sizes = {"max_leaf_nodes": [3, 4, 6, 8, 12, 16, 24, 32]}
     folds = StratifiedKFold(3, shuffle=True, random_state=0)
-    tuned = GridSearchCV(DecisionTreeClassifier(random_state=0), sizes, cv=folds)
-    model = make_pipeline(SimpleImputer(strategy="median"), tuned)
-    model.fit(inputs.iloc[rows], frame.y.iloc[rows])
-    score = model.score(inputs.iloc[test], frame.y.iloc[test])
-    return 100 * score, tuned.best_estimator_.get_n_leaves()
+    tree = GridSearchCV(DecisionTreeClassifier(random_state=0), sizes, cv=folds)
+    boosting = HistGradientBoostingClassifier(random_state=0)
+    figures = {}
+    for name, peer in (("boosting", boosting), ("tree", tree)):
+        model = make_pipeline(SimpleImputer(strategy="median"), peer)
+        model.fit(inputs.iloc[rows], frame.y.iloc[rows])
+        figures[f"{name} %"] = 100 * model.score(inputs.iloc[test], frame.y.iloc[test])
+    return figures | {"tree leaves": tree.best_estimator_.get_n_leaves()}
 
 
-def accuracy(data: Path, selectors: list[str]) -> None:
-    """Five folds, or the first alone of a table with over 3,000 rows."""
-    names = ["tree", "leaves", *(f"{s} {k}" for s in selectors for k in ("%", "size", "undecided"))]
-    table = pd.DataFrame(columns=names, dtype=float)
-    for name in FILES:
-        frame = read(data / name)
-        folds = list(StratifiedKFold(5, shuffle=True, random_state=0).split(frame, frame.y))
-        figures = [
-            tree(frame, rows, test)
-            + sum((ours(frame.iloc[rows], frame.iloc[test], each) for each in selectors), ())
-            for rows, test in folds[: 1 if len(frame) > 3000 else 5]
-        ]
-        table.loc[Path(name).name.split(".")[0]] = np.mean(figures, 0)
-        print(name, table.iloc[-1].round(1).tolist(), file=sys.stderr, flush=True)
-    table.loc["mean"] = table.mean()
-    print(table.round(2).to_string())
+def cross_validated(frame: pd.DataFrame, selectors: list[str], with_peers: bool) -> pd.Series:
+    """The means over five folds, or the first fold alone of a table with over 3,000 rows."""
+    folds = list(StratifiedKFold(5, shuffle=True, random_state=0).split(frame, frame.y))
+    results = []
+    for rows, test in folds[: 1 if len(frame) > 3000 else 5]:
+        figures = peers(frame, rows, test) if with_peers else {}
+        for selector in selectors:
+            figures |= ours(frame.iloc[rows], frame.iloc[test], selector)
+        results.append(figures)
+    return pd.DataFrame(results).mean()
 
 
-def adult(data: Path, _: list[str]) -> None:
+def accuracy(data: Path, suites: list[str], selectors: list[str], with_peers: bool) -> None:
+    """For each suite, the figures of its tables and their means."""
+    for suite in suites:
+        start, results = time.process_time(), {}
+        for file in SUITES[suite]:
+            name = Path(file).name.split(".")[0]
+            results[name] = cross_validated(read(data / file), selectors, with_peers)
+            print(name, results[name].round(1).tolist(), file=sys.stderr, flush=True)
+        table = pd.DataFrame(results).T
+        table.loc["mean"] = table.mean()
+        print(f"The {suite} suite, in {time.process_time() - start:.0f} CPU seconds")
+        print(table.round(2).to_string(), flush=True)
+
+
+def adult(data: Path) -> None:
     """On the fifth of the rows that `train` holds out."""
     path, policy = data / "tables/adult.csv.gz", ROOT / "properties/adult.prop"
     for seed in (1, 2, 3):
@@ -124,7 +148,7 @@ def timed(*arguments: object) -> str:
     return f"{time.perf_counter() - start:.1f} s, {usage.ru_maxrss / 1024:,.0f} MB"
 
 
-def speed(data: Path, _: list[str]) -> None:
+def speed(data: Path) -> None:
     """Training, and deciding a million rows."""
     with TemporaryDirectory() as folder:
         run, large, tenth = (Path(folder, name) for name in ("run", "large.csv", "tenth.csv"))
@@ -144,11 +168,19 @@ def speed(data: Path, _: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    parts = {each.__name__: each for each in (accuracy, adult, speed)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=parts)
-    parser.add_argument("--data-dir", type=Path, required=True, help="with uci/ and tables/")
+    parser.add_argument("part", choices=["accuracy", "adult", "speed"])
+    parser.add_argument(
+        "--data-dir", type=Path, required=True, help="with uci/, tables/, tables-2/"
+    )
     parser.add_argument("--selectors", nargs="+", default=["rules", "concepts"])
+    parser.add_argument("--suites", nargs="+", choices=SUITES, default=list(SUITES))
+    parser.add_argument("--no-peers", action="store_true", help="skip the tree and boosting")
     given = parser.parse_args()
     warnings.simplefilter("ignore")
-    parts[given.part](given.data_dir, given.selectors)
+    if given.part == "accuracy":
+        accuracy(given.data_dir, given.suites, given.selectors, not given.no_peers)
+    elif given.part == "adult":
+        adult(given.data_dir)
+    else:
+        speed(given.data_dir)
