@@ -25,6 +25,7 @@ _TREES = 150
 _DEPTH = 4
 _RATE = 0.15
 _SAMPLE = 2500  # rows that a tree's splits are chosen on
+_MOST_FEATURES = 1000  # numbers and categories that the models read
 _STEPS = 100  # of logistic regression, at most
 
 
@@ -50,6 +51,7 @@ def teach(
     origins = np.resize(np.arange(real), max(min(_ROWS // real, _COPIES), 1) * real)
     if len(origins) > real:
         concepts = np.concatenate([concepts, _mixtures(concepts, origins[real:], columns, random)])
+    columns = _screened(concepts[:real], counts, columns)
     read = [concept for column in columns for concept in column.concepts]
     relevance = np.zeros(concepts.shape[1])
     opinion, relevance[read] = _boosted(concepts[:, read], counts, random)
@@ -60,6 +62,24 @@ def teach(
     smoothed = opinion * (sizes * taught * real / len(origins))[origins]
     smoothed[:, :real] += (1 - taught) * counts
     return TrainingRows(*merged(concepts, smoothed), relevance)
+
+
+def _screened(concepts: Bools, counts: Floats, columns: Sequence[Column]) -> Sequence[Column]:
+    """Of too many numbers and categories, those with the greatest chi-square against the classes.
+
+    Logistic regression takes memory with the square of their number, and time with its cube.
+    """
+    features = [Column(each.concepts[: each.cuts], each.cuts) for each in columns if each.cuts]
+    features += [Column((concept,)) for each in columns for concept in each.concepts[each.cuts :]]
+    if len(features) <= _MOST_FEATURES:
+        return columns
+    totals = counts.sum(1, keepdims=True, dtype=float)
+    observed = np.array([counts[:, true].sum(1) for true in concepts.T], float).T
+    shares = observed.sum(0) / totals.sum()
+    variances = (totals * shares * (1 - shares)).clip(1e-6)
+    scores = ((observed - totals * shares) ** 2 / variances).sum(0)
+    features.sort(key=lambda feature: -scores[list(feature.concepts)].max())
+    return features[:_MOST_FEATURES]
 
 
 def _mixtures(

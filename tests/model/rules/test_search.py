@@ -63,6 +63,16 @@ def test_noise_adds_no_rule_and_the_probabilities_state_it():
     assert sure.mean() == pytest.approx(0.9, abs=0.03) and sure.min() > 0.8
 
 
+def test_of_too_many_columns_the_teacher_reads_the_informative_ones(monkeypatch):
+    monkeypatch.setattr("cmr_model.learn.search.teacher._MOST_FEATURES", 4)
+    a, b = (chance((2, 1500)) * (LEVELS + 1)).astype(int)
+    x = np.hstack([thresholds(a, b), chance((1500, 40), 1) < 0.5])
+    labels = ((b > 2) & x[:, 50]) ^ (chance(1500, 2) < 0.1)
+    found = search(x, one_hot(labels), NUMBERS, Limits(default=0))
+    assert found.rules.rules == (Rule((LEVELS + 2, 50), 1),)
+    assert np.count_nonzero(found.rows.relevance) <= 2 * LEVELS + 2
+
+
 def test_costs_and_weights_move_the_decision():
     x = chance((2000, 2)) < 0.5
     counts = one_hot(chance(2000, 1) < np.where(x[:, 0], 0.3, 0.02))
