@@ -4,38 +4,104 @@ A recipe's run finds its test rows again by the seed, so the draws may never cha
 of scikit-learn's `train_test_split`, whose import alone would add a second to every training.
 """
 
+from itertools import product
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from cmr_model.core.arrays import Bools, Indices
 from cmr_model.core.problem import Part
 from cmr_verify import InputError
 
 
-def split(examples: Part, fraction: float, seed: int) -> tuple[Part, Part | None]:
-    """The rest, and a held-out `fraction` of the examples, or None if that comes to nothing.
+def split(
+    examples: Part, fraction: float, seed: int, clusters: Indices | None = None
+) -> tuple[Part, Part | None]:
+    """The rest of the `examples`, and those that `held_out` draws, or None if it draws none."""
+    held = held_out(examples.tasks, fraction, seed, clusters)
+    if not held.any():
+        return examples, None
+    return examples.take(np.flatnonzero(~held)), examples.take(np.flatnonzero(held))
 
-    Each combination of task labels is a class. One with a single example stays in the rest.
+
+def held_out(tasks: Any, fraction: float, seed: int, clusters: Indices | None = None) -> Bools:
+    """Which rows to hold out.
+
+    Args:
+        tasks: The labels, `[rows, tasks]`. Each combination is a class, whose share is kept. A
+            class with a single example is not held out.
+        fraction: The share of the rows to hold out.
+        seed: Fixes the draw.
+        clusters: A code for each row. Rows with the same code stay on one side, and the fraction
+            and the shares are then kept as well as that allows.
     """
     if not 0 <= fraction < 1:
         raise InputError(f"a held-out fraction must be from 0 up to, but not, 1, not {fraction}")
-    size = round(fraction * len(examples))
+    rows = len(tasks)
+    size = round(fraction * rows)
     if not size:
-        return examples, None
-    if size == len(examples):
+        return np.zeros(rows, bool)
+    if size == rows:
         raise InputError(f"holding out {fraction:g} of {size} examples leaves none to train on")
-    labels = pd.DataFrame(np.nan_to_num(np.asarray(examples.tasks), nan=-1))
+    labels = pd.DataFrame(np.nan_to_num(np.asarray(tasks), nan=-1))
     classes = labels.groupby(list(labels)).ngroup().to_numpy(np.intp)
+    random = np.random.RandomState(seed)
+    if clusters is not None:
+        return _whole_clusters(classes, clusters, size, random)
     counts = np.bincount(classes)
     pool = np.flatnonzero(counts[classes] > 1)
-    stratify = int((counts > 1).sum()) <= min(size, len(pool) - size)
-    random = np.random.RandomState(seed)
-    if stratify:
-        held_out = pool[_stratified(classes[pool], size, random)]
+    if (counts > 1).sum() <= min(size, len(pool) - size):
+        drawn = pool[_stratified(classes[pool], size, random)]
     else:
-        held_out = random.permutation(len(examples))[:size]
-    held = np.isin(np.arange(len(examples)), held_out)
-    return examples.take(np.flatnonzero(~held)), examples.take(np.flatnonzero(held))
+        drawn = random.permutation(rows)[:size]
+    return np.isin(np.arange(rows), drawn)
+
+
+def _whole_clusters(
+    classes: Indices, clusters: Indices, size: int, random: np.random.RandomState
+) -> Bools:
+    """About `size` rows, in at least one cluster and never in all."""
+    if np.shape(clusters) != classes.shape:
+        raise InputError(f"{len(classes)} rows need a cluster each, not {list(np.shape(clusters))}")
+    codes, different = pd.factorize(np.asarray(clusters), use_na_sentinel=False)
+    if len(different) < 2:
+        hint = "name another column with --cluster, or pass --cluster none"
+        raise InputError("all rows are in one cluster, so none can be held out", hint)
+    shuffled = random.permutation(len(different))[codes]
+    held = _filling(classes, shuffled, size)
+    if held.sum() < 0.75 * size:  # The classes are too small to be shared out.
+        held = _filling(np.zeros_like(classes), shuffled, size)
+    if not held.any():
+        held = shuffled == np.bincount(shuffled).argmin()
+    return held
+
+
+def _filling(classes: Indices, clusters: Indices, size: int) -> Bools:
+    """Take each cluster in turn if it brings the classes nearer their quotas and empties none.
+
+    In a first round each of its classes must gain, and in a second all of them together. The
+    distance is chi-squared, so that a rare class counts as much as a common one.
+    """
+    counts = np.bincount(classes)
+    quotas, left = (counts * size / len(classes)).tolist(), counts.tolist()
+    wanted = quotas.copy()
+    pairs, numbers = np.unique(clusters * len(counts) + classes, return_counts=True)
+    owners, kinds = np.divmod(pairs, len(counts))
+    contents = list(zip(kinds.tolist(), numbers.tolist(), strict=True))
+    starts = np.searchsorted(owners, np.arange(owners[-1] + 2)).tolist()
+    taken = np.zeros(len(starts) - 1, bool)
+    for combine, cluster in product((min, sum), range(len(taken))):
+        members = contents[starts[cluster] : starts[cluster + 1]]
+        gains = [count * (2 * wanted[kind] - count) / quotas[kind] for kind, count in members]
+        helps = not taken[cluster] and combine(gains) > 0
+        if helps and all(count < left[kind] for kind, count in members):
+            taken[cluster] = True
+            for kind, count in members:
+                wanted[kind] -= count
+                left[kind] -= count
+    return taken[clusters]
 
 
 def _stratified(

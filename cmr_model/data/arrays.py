@@ -8,9 +8,11 @@ from unicodedata import normalize
 
 import numpy as np
 
+from cmr_model.core.arrays import Indices
 from cmr_model.core.precision import rounding_notes
 from cmr_model.core.samples import Samples
 from cmr_model.core.vocabulary import Targets, Vocabulary
+from cmr_model.data.clusters import copies, joined, sources
 from cmr_verify import InputError
 from cmr_verify.toolkit import some_of
 
@@ -33,8 +35,8 @@ def _key(name: str) -> str:
 class Arrays:
     """The inputs and labels in the file at `path`, and the array `also`. Nothing is unpickled."""
 
-    def __init__(self, path: Path, also: str = "inputs") -> None:
-        self.path = path
+    def __init__(self, path: Path, also: str | None = None) -> None:
+        self.path, self._also = path, also
         try:
             with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
                 keys: dict[str, str] = {}
@@ -42,7 +44,8 @@ class Arrays:
                     name = _key(key)
                     if keys.setdefault(name, key) != key:
                         raise self._fault(f'both "{keys[name]}" and "{key}" could be the {name}')
-                known = {"inputs", "concepts", "tasks", "concept_names", "task_names", _key(also)}
+                known = {"inputs", "concepts", "tasks", "concept_names", "task_names"}
+                known.add(_key(also or "inputs"))
                 self._arrays = {name: np.asarray(archive[keys[name]]) for name in known & set(keys)}
         except (OSError, EOFError, ValueError, zipfile.BadZipFile, zlib.error) as error:
             hint = f"{_HINT}, with arrays of numbers or of str, never of objects"
@@ -79,6 +82,10 @@ class Arrays:
         if array.shape not in ((size,), (size, 1)):
             raise self._fault(f'"{name}" must have {size} values, not {list(array.shape)}')
         return array.ravel()
+
+    def clusters(self) -> Indices | None:
+        """A code for each example that joins copies, and those that are equal in `also`."""
+        return joined(sources(self.column(self._also)) if self._also else None, copies(self.inputs))
 
     def _inputs(self) -> np.ndarray:
         inputs = self._numbers("inputs")

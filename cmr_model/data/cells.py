@@ -234,15 +234,26 @@ class Cells:
     codes: NDArray[Any]
     texts: Texts
     categorical: bool = False  # by the declared type of the column
+    # If any text had to be cleaned: the texts as they came, and the position of each once clean.
+    unclean: tuple[Texts, NDArray[Any]] | None = None
 
     @classmethod
     def of(cls, cells: list[str], decimal: str | None = None) -> Self:
-        """Cells without the spaces around them."""
+        """The `cells` in NFC, without the spaces around them. `decimal` is their mark, if known."""
         codes, texts = _factorized(cells)
-        if (stripped := list(map(str.strip, texts))) != texts:
-            merged, texts = _factorized(stripped)
-            codes = merged[codes]
-        return cls(codes, Texts(texts, decimal))
+        clean = normalize("NFC", SEPARATOR.join(texts)).split(SEPARATOR)[: len(texts)]
+        clean = list(map(str.strip, clean))
+        if clean == texts:
+            return cls(codes, Texts(texts, decimal))
+        merged, clean = _factorized(clean)
+        return cls(merged[codes], Texts(clean, decimal), unclean=(Texts(texts), merged))
+
+    def as_written(self) -> list[str]:
+        """The different texts of the rows, as they were before they were cleaned."""
+        if self.unclean is None:
+            return list(self.tally())
+        texts, positions = self.unclean
+        return texts.at(np.flatnonzero(self.counts[positions]))
 
     def take(self, rows: NDArray[Any]) -> Self:
         """The rows at these positions, or under this mask."""

@@ -19,12 +19,29 @@ from cmr_model.data.table import Table
 from cmr_verify import InputError
 from cmr_verify.toolkit import Cut, some_of
 
+NO_CLUSTER = "none"
 _CUT = re.compile(r"(.+?)(?:=|(?=>))((?:>=?)?[^=>]*(?:,\s*>=?[^=>]*)*)")
 
 
 @dataclass(frozen=True)
 class Choices:
-    """The options. A name may be a list, `a,b`, or a pattern, `attr_*`."""
+    """The options about columns. A name may be a list, `a,b`, or a pattern, `attr_*`.
+
+    Attributes:
+        targets: The columns to predict.
+        positive: The one class of the target to predict.
+        ignore: Columns to leave out.
+        categorical: Columns to read as categories.
+        cuts: Thresholds, such as `age=25,>64`.
+        concepts: Columns of concept labels, which are predicted from the others.
+        text: Columns of texts.
+        image: Columns of paths of images.
+        encoder: The pretrained encoder of the texts or images.
+        open: Columns that take unseen categories even where a requirement names them.
+        cluster: The column or array that says which rows come from one source. By default it is
+            an id column that repeats, and "none" says that there is none.
+        keep_ids: Whether to learn from columns that look like ids, rather than leave them out.
+    """
 
     targets: tuple[str, ...] = ()
     positive: str | None = None
@@ -35,6 +52,9 @@ class Choices:
     text: tuple[str, ...] = ()
     image: tuple[str, ...] = ()
     encoder: str | None = None
+    open: tuple[str, ...] = ()
+    cluster: str | None = None
+    keep_ids: bool = False
 
     def __post_init__(self) -> None:
         if self.positive is not None:  # From Python it may be the label itself, 1 or True.
@@ -60,12 +80,27 @@ class Chosen:
             "--categorical": expand_names(table, choices.categorical),
             "--cut": list(self.cuts),
         }
+        self.open, self.keep_ids = expand_names(table, choices.open), choices.keep_ids
+        self.cluster = choices.cluster  # Empty for none, and None to guess.
+        if self.cluster == NO_CLUSTER and not table.find(NO_CLUSTER):
+            self.cluster = ""
+        if self.cluster:
+            self.cluster = table.require(self.cluster)
+            for option in self.options(self.cluster):
+                if option != "--ignore":
+                    both = f"both --cluster and {option}"
+                    raise InputError(f'column "{self.cluster}" is named by {both}')
+            self.named["--ignore"].append(self.cluster)
         if choices.encoder and not (choices.text or choices.image):
             raise InputError("--encoder needs a column to embed", "pass --text or --image")
 
+    def options(self, name: str) -> list[str]:
+        """The options in `named` that name this column."""
+        return [option for option, names in self.named.items() if name in names]
+
     def role(self, name: str) -> Role:
         """The role that the options give a column."""
-        options = [option for option, names in self.named.items() if name in names]
+        options = self.options(name)
         mixable = len(options) == 2 and options[0] in ("--target", "--concepts")
         if len(options) > 1 and not (mixable and options[1] in ("--categorical", "--cut")):
             if options[:2] == ["--ignore", "--concepts"]:  # An exception to a pattern.
@@ -121,7 +156,13 @@ def guess_schema(table: Table, chosen: Chosen) -> tuple[Schema, list[str]]:
         raise InputError("no target column was named", hint)
     notes: list[str] = []
     columns = tuple(_guessed(table, name, chosen, notes) for name in table.columns)
-    schema = Schema(columns, table.missing)
+    schema = _opened(Schema(columns, table.missing, chosen.cluster or ""), table, chosen)
+    if chosen.cluster is None and (cluster := _guessed_cluster(table, schema)):
+        schema = replace(schema, cluster=cluster)
+        notes.append(
+            f'column "{cluster}" is an id that repeats, so rows that share one are held out '
+            f"together; --cluster names another column, and --cluster {NO_CLUSTER} turns this off"
+        )
     if not schema.having("concept"):
         raise InputError(f"{table.name} has no column left to learn from", "; ".join(notes))
     if chosen.named["--concepts"] and not schema.having("input"):
@@ -131,7 +172,10 @@ def guess_schema(table: Table, chosen: Chosen) -> tuple[Schema, list[str]]:
 
 
 def revise_schema(schema: Schema, table: Table, chosen: Chosen) -> tuple[Schema, list[str]]:
-    """A saved schema with `--cut` and `--ignore` applied. Other choices must agree with it."""
+    """A saved schema with `--cut`, `--ignore`, `--open` and `--cluster` applied.
+
+    Other choices must agree with it.
+    """
     saved = {table.find(column.name): column for column in schema.columns}
     named = {name for names in chosen.named.values() for name in names}
     revised = {saved[n].name: _revised(n, saved[n], chosen) for n in named & saved.keys()}
@@ -141,7 +185,34 @@ def revise_schema(schema: Schema, table: Table, chosen: Chosen) -> tuple[Schema,
         raise InputError(f'the schema has no column "{min(unknown)}"', "add it to the schema file")
     notes = [f"left out, since the schema does not list them: {some_of(extra)}"] if extra else []
     columns = tuple(revised.get(column.name, column) for column in schema.columns)
-    return Schema(columns, table.layout.absence(schema.missing_values)), notes
+    cluster = schema.cluster if chosen.cluster is None else chosen.cluster
+    if chosen.cluster and cluster in saved:
+        cluster = saved[cluster].name
+    elif chosen.cluster:
+        columns += (Column(cluster, "ignore"),)
+    if cluster and not table.find(cluster):
+        hint = f"the schema holds rows out by it; pass --cluster {NO_CLUSTER} to do without"
+        raise InputError(f'{table.name} has no column "{cluster}"', hint)
+    schema = Schema(columns, table.layout.absence(schema.missing_values), cluster)
+    return _opened(schema, table, chosen), notes
+
+
+def _guessed_cluster(table: Table, schema: Schema) -> str | None:
+    """Of the repeating ids that are left out, the coarsest: patients rather than their visits."""
+    left_out = (column.name for column in schema.having("ignore"))
+    ids = [name for name in left_out if Guess(table, name, (), False).is_repeating_id()]
+    return min(ids, key=lambda name: table.values(name).distinct, default=None)
+
+
+def _opened(schema: Schema, table: Table, chosen: Chosen) -> Schema:
+    columns = {table.find(column.name) or column.name: column for column in schema.columns}
+    for name in chosen.open:
+        column = columns.get(name)
+        if not isinstance(column, Categorical) or column.role in ("target", "ignore"):
+            hint = f'if it holds categories to learn from, pass --categorical "{name}" too'
+            raise InputError(f'--open is for categories, and column "{name}" gives none', hint)
+        columns[name] = replace(column, open=True, closed=False)
+    return replace(schema, columns=tuple(columns.values()))
 
 
 def _guessed(table: Table, name: str, chosen: Chosen, notes: list[str]) -> Column:
@@ -152,7 +223,11 @@ def _guessed(table: Table, name: str, chosen: Chosen, notes: list[str]) -> Colum
         if name in chosen.named[f"--{kind.kind}"]:
             return kind(name, role, chosen.encoder or DEFAULTS[kind.kind])
     guess = Guess(table, name, chosen.cuts.get(name, ()), name in chosen.named["--categorical"])
-    if role != "target" and (reason := guess.useless()):
+    reason = None if role == "target" else guess.useless(chosen.keep_ids)
+    wanted = chosen.keep_ids or chosen.options(name) or name in chosen.open
+    if not reason and not wanted and guess.is_repeating_id():
+        reason = "it looks like an id; --categorical or --cut keeps it"
+    if reason:
         notes.append(f'column "{name}" is left out: {reason}')
         return Column(name, "ignore")
     column = guess.target(chosen.positive) if role == "target" else guess.column(role)

@@ -5,7 +5,7 @@ also has `input` columns; a `target` column gives tasks.
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
@@ -93,6 +93,8 @@ class Valued(Column):
 class Boolean(Valued):
     """One concept, of the column's own name."""
 
+    spellings: tuple[str, ...] = ()  # the other texts that training met and could read
+
     kind = "boolean"
 
 
@@ -100,13 +102,16 @@ class Boolean(Valued):
 class Categorical(Valued):
     """A concept `name=value` for each value.
 
-    Another value makes none of them true; a `closed` column refuses it, so exactly one is. A
-    target with a `positive` value has that one task.
+    Another value makes none of them true. A `closed` column refuses it, so exactly one is true,
+    and an `open` one takes it even where a requirement names the column. A target with a
+    `positive` value has that one task.
     """
 
     values: tuple[str, ...] = ()
     closed: bool = False
     positive: str = ""
+    open: bool = False
+    spellings: tuple[str, ...] = ()  # the other texts that training met and could read
 
     kind = "categorical"
 
@@ -116,6 +121,12 @@ class Categorical(Valued):
             raise self.refusal('"values" must list at least one value, and none twice')
         if self.positive and (self.role != "target" or self.positive not in self.values):
             raise self.refusal('"positive" is for a target, and must be one of its "values"')
+        if self.open and self.closed:
+            raise self.refusal('it cannot be both "open" and "closed"', "remove one of the two")
+
+    def refuses_unseen(self, known_only: Collection[str]) -> bool:
+        """Whether another value is a fault. `known_only` names the columns where it should be."""
+        return self.closed or (self.name in known_only and not self.open)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -133,9 +144,11 @@ class Categorical(Valued):
 
     def match(self, table: Table) -> NDArray[np.int32]:
         """The position in `values` of each row's cell, or `ABSENT`, or `UNSEEN`."""
-        return table.values(self.name).map(
-            lambda cell: self._positions.get(self.value_of(cell), UNSEEN), ABSENT
-        )
+        return table.values(self.name).map(self.position, ABSENT)
+
+    def position(self, cell: str) -> int:
+        """The position in `values` of what `cell` spells, or `UNSEEN`."""
+        return self._positions.get(self.value_of(cell), UNSEEN)
 
     def value_of(self, cell: str) -> str | None:
         """The value that is spelt as this cell is, or else the only one that is spelt like it.

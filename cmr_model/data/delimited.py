@@ -20,7 +20,7 @@ from unicodedata import normalize
 import numpy as np
 
 from cmr_model.data.cells import SEPARATOR, Cells, readings
-from cmr_model.data.table import Layout, Table, column_name
+from cmr_model.data.table import RAGGED_HINT, Layout, Table, column_name
 from cmr_verify import InputError
 from cmr_verify.toolkit import PathLike, counted, some_of
 
@@ -104,20 +104,23 @@ class Header:
     cells: dict[str, str]  # how a row that repeats it would read
     lower: int | None  # a later row that could be the header
 
-    def fit(self, number: int, cells: list[str]) -> list[str] | None:
-        """A row cut to the header's width, or None for an empty line."""
+    def fit(self, number: int, cells: list[str], ragged: dict[int, str] | None) -> list[str] | None:
+        """The `cells` of row `number`, cut to the header's width, or None for an empty line.
+
+        A row that does not fit is refused, or else emptied, with its fault put in `ragged`.
+        """
         width, used = len(self.names), _used(cells)
         if not used:
             return [""] * width if len(cells) >= min(width, 2) else None
         if used <= width <= len(cells):
             return cells[:width]
         count = len(cells) if len(cells) < width else used
-        raise InputError(
-            f"{self.file}, row {number}, column {min(count, width) + 1}: the row has "
-            f"{counted(count, 'cell')} and the header has {width}",
-            "write a delimiter for every cell and put quotes around a value that holds one, "
-            f"or pass --skip-row {number} if the row is not data",
-        )
+        cause = f"the row has {counted(count, 'cell')} and the header has {width}"
+        if ragged is None:
+            place = f"{self.file}, row {number}, column {min(count, width) + 1}"
+            raise InputError(f"{place}: {cause}", RAGGED_HINT.format(number))
+        ragged[number] = cause
+        return [""] * width
 
     def unnamed(self, at: int) -> InputError:
         """The error for values under no name."""
@@ -148,8 +151,8 @@ def find_header(file: str, sample: Sequence[Row], layout: Layout) -> Header:
         raise InputError(f"{file} has a header and no rows of data")
     given = [column_name(cell) for cell in layout.column_names or cells]
     width = _used(given)
-    needed = Counter(_used(cells) for _, cells in rows).most_common(1)[0][0]
-    length = Counter(len(cells) for _, cells in rows).most_common(1)[0][0]
+    needed = _commonest((_used(cells) for _, cells in rows), width)
+    length = _commonest((len(cells) for _, cells in rows), width)
     names = [given[0] or UNNAMED, *given[1:width]] if width else []
     repeated = {name: cell for name, cell in zip(names, cells, strict=False) if name}
     header = Header(file, top, names, repeated, _lower_header(rows, max(width, needed)))
@@ -173,6 +176,11 @@ def find_header(file: str, sample: Sequence[Row], layout: Layout) -> Header:
         if name and first.setdefault(name, at) != at:
             raise header.fault(at, f'the name "{name}" is that of column {first[name] + 1} too')
     return header
+
+
+def _commonest(sizes: Iterable[int], preferred: int) -> int:
+    counts = Counter(sizes)
+    return max(counts, key=lambda size: (counts[size], size == preferred))
 
 
 def _is_data(header: list[str], rows: Sequence[Row], layout: Layout) -> bool:
@@ -213,11 +221,12 @@ def _used(cells: list[str]) -> int:
 
 
 def read_delimited(
-    blocks: Iterator[str], name: str, folder: Path, layout: Layout, cells: int | None = None
+    blocks: Iterator[str], name: str, folder: Path, layout: Layout, cells: int | None, lenient: bool
 ) -> Iterator[Table]:
     """The whole table, or parts of about so many `cells`, which share what they show of numbers.
 
-    A row of empty cells is kept. An empty line is no row, unless there is only one column.
+    A row of empty cells is kept. An empty line is no row, unless there is only one column. If
+    `lenient`, a row with too few or too many cells is listed in `Table.ragged`, and not refused.
     """
     first = next(blocks, "")
     delimiter = layout.delimiter or _delimiter(first, layout)
@@ -238,8 +247,10 @@ def read_delimited(
     empty = Table(name, folder, np.zeros(0, np.int64), {}, layout, layout.absence())
     any_data = False
     for row in below:
-        numbers, columns = _collect(islice(chain([row], below), size), header)
-        table = replace(empty, rows=np.array(numbers, np.int64), columns=columns)
+        ragged: dict[int, str] = {}
+        part = islice(chain([row], below), size)
+        numbers, columns = _collect(part, header, ragged if lenient else None)
+        table = replace(empty, rows=np.array(numbers, np.int64), columns=columns, ragged=ragged)
         if not all(map(readings, header.cells.values())):
             table = table.take(~table.reading(header.cells))  # Where files were joined.
         any_data = any_data or not table.blank().all()
@@ -251,12 +262,15 @@ def read_delimited(
         raise InputError(f"{name} has a header and no rows of data")
 
 
-def _collect(rows: Iterator[Row], header: Header) -> tuple[list[int], dict[str, Cells]]:
+def _collect(
+    rows: Iterator[Row], header: Header, ragged: dict[int, str] | None
+) -> tuple[list[int], dict[str, Cells]]:
     width, numbers = len(header.names), []
     parts = [bytearray() for _ in range(width)]  # Large blocks go back to the system once freed.
     while batch := list(islice(rows, _BATCH)):
         if any(len(cells) != width for _, cells in batch):
-            batch = [(row, fitted) for row, cells in batch if (fitted := header.fit(row, cells))]
+            fitted = ((row, header.fit(row, cells, ragged)) for row, cells in batch)
+            batch = [(row, cells) for row, cells in fitted if cells]
         numbers += [row for row, _ in batch]
         for part, cells in zip(parts, zip(*(c for _, c in batch), strict=True), strict=False):
             part += SEPARATOR.join((*cells, "")).encode(errors="backslashreplace")

@@ -55,23 +55,38 @@ def encode(
     lenient: bool = False,
     keep_numbers: bool = True,
     spare: bool = True,
+    known_only: Collection[str] = (),
+    allow_empty: bool = False,
 ) -> Reading:
-    """Labels that the table lacks are NaN.
+    """The rows of a table as examples. Labels that the table lacks are NaN.
 
-    A column must be there if the model's input comes from it; of a plain table, only if it gives
-    one of the `needed` concepts. If `lenient`, a row with a cell that cannot be read is left out.
-    A concept or task that the schema does not describe is labelled by a column of its own name.
+    Args:
+        table: The cells.
+        schema: What its columns mean.
+        vocabulary: The order of the concepts and tasks. One that the schema does not describe is
+            labelled by a column of its own name.
+        needed: The concepts that decisions rest on, by default all. A plain table may lack the
+            columns that give none of them.
+        lenient: Whether a row that cannot be read is left out as undecided, rather than raised.
+        keep_numbers: Whether to keep the numbers behind the concepts.
+        spare: Whether to read the columns that are not needed, as far as they can be read.
+        known_only: The names of columns that must be there, and in which an unseen category is a
+            fault of its row, unless the column is `open`.
+        allow_empty: Whether a lenient reading may have no rows. Otherwise one fault in every row
+            is raised, as a fault of the table.
     """
     refuse_ambiguous_headers(table, schema)
-    reader = _Reader(with_missing(table, schema), lenient)
+    reader = _Reader(with_missing(table, schema), lenient, allow_empty)
+    reader.read(_complete_rows)
     tasks = reader.labels(schema.labels("target"), vocabulary.tasks)
     given = schema.having("input")
     labels = reader.labels(schema.labels("concept"), vocabulary.concepts) if given else {}
     parts = {}
     for column in given or schema.having("concept"):
-        optional = _spare if spare else _unread
-        read = observed if given or is_needed(column, needed) else optional
-        rows, block = reader.read(partial(read, column=column))
+        if given or is_needed(column, needed, known_only):
+            rows, block = reader.read(partial(observed, column=column, known_only=known_only))
+        else:
+            rows, block = reader.read(partial(_spare if spare else _unread, column=column))
         parts[column.name] = rows, block if keep_numbers else block._replace(numbers=None)
     blocks = {name: reader.kept(part) for name, part in parts.items()}
     inputs = np.concatenate([block.values for block in blocks.values()], 1, dtype=np.float32)
@@ -96,10 +111,13 @@ def encode(
     return Reading(samples, reader.notes, dict(sorted(reader.undecided.items())))
 
 
-def is_needed(column: Column, needed: Collection[str] | None) -> bool:
-    """Whether a column gives one of these concepts. None stands for all."""
-    names = column.concepts if isinstance(column, Valued) else ()
-    return needed is None or any(name in needed for name in names)
+def is_needed(
+    column: Column, needed: Collection[str] | None, known_only: Collection[str] = ()
+) -> bool:
+    """Whether `column` must be read, for these arguments of `encode`."""
+    if needed is None or column.name in known_only:
+        return True
+    return isinstance(column, Valued) and any(name in needed for name in column.concepts)
 
 
 def with_missing(table: Table, schema: Schema) -> Table:
@@ -124,16 +142,24 @@ def refuse_ambiguous_headers(table: Table, schema: Schema) -> None:
             )
 
 
-def observed(table: Table, column: Column) -> Block:
+def observed(table: Table, column: Column, known_only: Collection[str] = ()) -> Block:
     """Read a column that decisions rest on. A cell that would break its group is a fault."""
     if isinstance(column, Text | Image):
-        return Block(column.read(table), [])
+        return Block(column.read(table) if len(table) else np.empty((0, 0)), [])
     assert isinstance(column, Valued)
     block, absent = _block(table, column), ~table.values(column.name).present
     if block.unseen is not None and isinstance(column, Categorical):
         if column.closed:
             cause = '"{}" is not a value of this closed column'
             raise table.fault(column.name, block.unseen, cause, f"it has {some_of(column.values)}")
+        if column.refuses_unseen(known_only):
+            raise table.fault(
+                column.name,
+                block.unseen,
+                '"{}" was not seen in training, and a requirement names this column',
+                f"it has {some_of(column.values)}; if any other value is to count as none of "
+                f'those, train with --open "{column.name}"',
+            )
         block.notes.append(_unseen(table, column, block.unseen, "none of its concepts is true"))
     if absent.any() and not column.missing:
         raise table.fault(
@@ -178,6 +204,11 @@ def stand_in(column: Valued) -> Mask:
     values = np.zeros(len(column.concepts), bool)
     values[-1] = isinstance(column, Categorical) and column.closed
     return values
+
+
+def _complete_rows(table: Table) -> Block:
+    table.refuse_ragged()
+    return Block(np.empty((len(table), 0)), [])
 
 
 def _unread(table: Table, column: Column) -> Block:
@@ -242,8 +273,8 @@ _Part = tuple[NDArray[np.int64], Block]  # with the rows that were left when it 
 class _Reader:
     """Reads column after column. If lenient, its table loses each row that has a bad cell."""
 
-    def __init__(self, table: Table, lenient: bool) -> None:
-        self.table, self.lenient = table, lenient
+    def __init__(self, table: Table, lenient: bool, allow_empty: bool = False) -> None:
+        self.table, self.lenient, self.allow_empty = table, lenient, allow_empty
         self.notes: list[str] = []
         self.undecided: dict[int, str] = {}
 
@@ -256,9 +287,8 @@ class _Reader:
             try:
                 block = column(self.table)
             except BadCells as error:
-                if not self.lenient or (
-                    len(error.causes) == len(self.table) and not self.undecided
-                ):
+                every_row = len(error.causes) == len(self.table) and not self.undecided
+                if not self.lenient or (every_row and not self.allow_empty):
                     raise
                 self.undecided |= error.causes
                 self.table = self.table.take(~np.isin(self.rows, list(error.causes)))

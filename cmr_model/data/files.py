@@ -1,7 +1,12 @@
 """Users' data, a table or an `.npz` file, as a problem to train on or as examples for a model.
 
-Where a function takes `needed`, a plain table may lack the columns that give none of those
-concepts.
+The functions here share their parameters:
+
+- `source`: the data, as a path, an open file, a frame or records.
+- `choices`, `layout`: what the user said about its columns, and about how the file was saved.
+- `schema`: the path of a schema file, to use in place of a guessed one.
+- `preprocessing`, `vocabulary`: those of the model that is to read the data.
+- `needed`, `known_only`, `lenient`, `spare`, `allow_empty`: as for `encode`.
 """
 
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -18,8 +23,7 @@ from cmr_model.core.problem import Problem, mlp_for
 from cmr_model.core.samples import Samples
 from cmr_model.core.vocabulary import Vocabulary
 from cmr_model.data.arrays import Arrays
-from cmr_model.data.cells import identity
-from cmr_model.data.choices import Choices
+from cmr_model.data.choices import NO_CLUSTER, Choices
 from cmr_model.data.columns import Column, Image, Text
 from cmr_model.data.encoding import Reading, encode, is_needed, with_missing
 from cmr_model.data.schema import Schema
@@ -51,24 +55,38 @@ def load_problem(
 
     `more_cuts` is given a table's vocabulary, and names further cuts for its numbers.
     """
+    return load_with_clusters(source, choices, layout, schema, more_cuts)[0]
+
+
+def load_with_clusters(
+    source: Source,
+    choices: Choices | None = None,
+    layout: Layout | None = None,
+    schema: PathLike | None = None,
+    more_cuts: Callable[[Vocabulary], Mapping[str, Iterable[Cut]]] | None = None,
+) -> tuple[Problem[Samples], Indices | None]:
+    """As `load_problem`, with the cluster codes that `split` takes for its rows."""
     if not holds_arrays(source):
         data = read_training(source, choices, layout, schema)
-        return (data.keeping(more_cuts(data.schema.vocabulary())) if more_cuts else data).problem()
+        if more_cuts:
+            data = data.keeping(more_cuts(data.schema.vocabulary()))
+        return data.problem(), data.clusters()
     arrays = read_arrays(source, choices, schema)
     vocabulary = arrays.vocabulary()
     encoder = mlp_for(arrays.inputs, len(vocabulary.concepts))
-    return Problem(vocabulary, arrays.examples(vocabulary), encoder=encoder, notes=arrays.notes)
+    problem = Problem(vocabulary, arrays.examples(vocabulary), encoder=encoder, notes=arrays.notes)
+    return problem, arrays.clusters()
 
 
 def read_arrays(
     source: Source, choices: Choices | None = None, schema: PathLike | None = None
 ) -> Arrays:
-    """An `.npz` file, which takes no options for columns."""
-    path = Path(source_name(source))
-    if schema is not None or choices not in (None, Choices()):
+    """An `.npz` file, which takes no option for columns but `cluster`."""
+    path, choices = Path(source_name(source)), choices or Choices()
+    if schema is not None or choices != Choices(cluster=choices.cluster):
         hint = "an .npz file names its own inputs and labels"
         raise InputError(f"{path} has no columns for the table options to apply to", hint)
-    return Arrays(path)
+    return Arrays(path, None if choices.cluster == NO_CLUSTER else choices.cluster)
 
 
 def load_examples(
@@ -77,6 +95,7 @@ def load_examples(
     vocabulary: Vocabulary,
     layout: Layout | None = None,
     needed: Collection[str] | None = None,
+    known_only: Collection[str] = (),
 ) -> tuple[Samples, tuple[str, ...]]:
     """Data read as a model's training data was, and notes. Absent labels are NaN.
 
@@ -91,7 +110,8 @@ def load_examples(
     if has_targets and table.layout.delimiter and (blank := table.blank()).any():
         notes = [f"left out for being empty: {rows_in_words(table.rows[blank].tolist())}"]
         table = table.take(~blank)
-    samples, more, _ = encode(table, schema, vocabulary, None if has_targets else needed)
+    needed = None if has_targets else needed
+    samples, more, _ = encode(table, schema, vocabulary, needed, known_only=known_only)
     return samples, (*notes, *more)
 
 
@@ -104,16 +124,25 @@ def load_decidable(
     *,
     lenient: bool = True,
     spare: bool = True,
+    known_only: Collection[str] = (),
+    allow_empty: bool = False,
 ) -> Reading:
-    """Each row of a table, whatever its targets hold: as an example, or with its fault.
-
-    Without `spare`, columns that are not needed are not looked at.
-    """
+    """Each row of a table, whatever its targets hold: as an example, or with its fault."""
     schema = stored_schema(source, preprocessing)
     columns = (Column(c.name, "ignore") if c.role == "target" else c for c in schema.columns)
-    table = source if isinstance(source, Table) else read_table(source, layout, blank=True)
+    if not isinstance(source, Table):
+        source = read_table(source, layout, blank=True, lenient=lenient)
     schema = replace(schema, columns=tuple(columns))
-    return encode(table, schema, vocabulary, needed, lenient=lenient, spare=spare)
+    return encode(
+        source,
+        schema,
+        vocabulary,
+        needed,
+        lenient=lenient,
+        spare=spare,
+        known_only=known_only,
+        allow_empty=allow_empty,
+    )
 
 
 def load_to_score(
@@ -122,13 +151,14 @@ def load_to_score(
     vocabulary: Vocabulary,
     layout: Layout | None = None,
     needed: Collection[str] | None = None,
+    known_only: Collection[str] = (),
 ) -> tuple[Samples, list[str], int]:
     """The rows of a table that training would take, notes, and the number of other rows."""
     schema = stored_schema(source, preprocessing)
     table = with_missing(read_table(source, layout), schema)
     targets = [column.name for column in schema.having("target") if table.find(column.name)]
     kept, dropped = with_targets(table, targets)
-    samples, notes, _ = encode(kept, schema, vocabulary, needed)
+    samples, notes, _ = encode(kept, schema, vocabulary, needed, known_only=known_only)
     return samples, dropped + notes, len(table) - len(kept)
 
 
@@ -139,7 +169,7 @@ def shown_cells(
     schema = stored_schema(source, preprocessing)
     for column in schema.having("input"):
         if isinstance(column, Text | Image):
-            table = read_table(source, layout, blank=True)
+            table = read_table(source, layout, blank=True, lenient=True)
             table = table.take(np.isin(table.rows, list(rows)))
             return {
                 row: table.folder / cell.replace("\\", "/") if isinstance(column, Image) else cell
@@ -190,10 +220,7 @@ def groups_beside(data: Any, name: str, layout: Layout, rows: Indices, option: s
     """As `texts_beside`, with one spelling for each value, and None for a missing one."""
     if holds_arrays(data):
         return [None if value != value else value for value in _array(data, name, rows).tolist()]
-    table = _table(data, name, layout, rows, option)
-    cells, first = table.values(name), dict[str, str]()
-    spelt = {text: first.setdefault(identity(text), text) for text in cells.tally()}
-    return [spelt.get(text) for text in table.texts(name)]
+    return _table(data, name, layout, rows, option).groups(name)
 
 
 def clusters_of(data: Any, cluster: Any, layout: Layout, rows: Indices) -> NDArray[Any]:
@@ -219,5 +246,5 @@ def _table(data: Any, name: str, layout: Layout, rows: Indices, option: str) -> 
     if not can_be_read_again(data):
         hint = "give a table or an .npz file that can be read twice"
         raise InputError(f'{option}: this data has no column "{name}" to read', hint)
-    table = read_table(data, layout, blank=True)
+    table = read_table(data, layout, blank=True, lenient=True)
     return table.take(table.rows.searchsorted(rows))

@@ -31,6 +31,12 @@ MAX_CLASSES = 20  # for a target of numbers, beyond which it is taken for a quan
 _ROW_LABELS = re.compile(rf"{UNNAMED}|Unnamed: 0(\.\d+)?")
 _CONTROL = re.compile(r"(?!\s)[\x00-\x1f\x7f-\x9f]")
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|index|key|row))$|[a-z]I[dD]$")
+_SOURCE_NAME = re.compile(
+    r"(?i:(^|[\W_])(u?u|gu)?id$"
+    r"|^(patient|participant|customer|client|user|speaker|account)([\W_]?(id|no|nr|number))?$)"
+    r"|[a-z]I[dD]$"
+)
+_SOURCE_VALUE = re.compile(r"[^@\s]+@[^@\s]+\.\w+|(?i:[\da-f]{8}(-?[\da-f]{4}){3}-?[\da-f]{12})")
 _DATE = re.compile(r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/. ](\d\d?|[^\W\d]{3,9})[-/. ]\d{4})([T ].*)?")
 _WITH_UNIT = re.compile(r"-?[$€£¥] ?-?[\d.,]+|-?[\d.,]+( ?[%$€£¥]| [^\W\d]{1,6})")
 
@@ -47,14 +53,27 @@ class Guess:
         self._numeric = self.cells.texts.marks > 0
         self._mostly_numbers = self.cells.share(self._numeric) > 0.5
 
-    def useless(self) -> str | None:
-        """Why nothing should be learned from the column, if so."""
+    def is_repeating_id(self) -> bool:
+        """Whether it names the source of each row, such as a patient, and some have several rows.
+
+        It must be named like an id, or hold e-mail addresses or UUIDs. With few values, such a
+        column is more likely a code for a kind of thing.
+        """
+        if not FEW_VALUES < self._distinct < self._size:
+            return False
+        if self._share(_SOURCE_VALUE) >= 0.9:
+            return True
+        return bool(_SOURCE_NAME.search(self.name)) and not self._has_fractions()
+
+    def useless(self, keep_ids: bool) -> str | None:
+        """Why nothing should be learned from the column, if so. With `keep_ids`, no id is why."""
         cells, distinct = self.cells, self._distinct
         if not distinct:
             return "it has no values"
         if self.cuts or self.categorical:
             return None
-        if _ROW_LABELS.fullmatch(self.name) and not self.table.find("column 2"):
+        unnamed = _ROW_LABELS.fullmatch(self.name) and not self.table.find("column 2")
+        if unnamed and not keep_ids:
             return "it has no name, like the row labels of pandas and R; name it to keep it"
         constant = distinct <= FEW_VALUES and len(set(map(identity, cells.tally()))) == 1
         if constant and self._size == len(self.table):
@@ -62,6 +81,8 @@ class Guess:
             return "it has one value throughout" + (spelt if distinct > 1 else "")
         if self._share(_DATE) >= 0.9:
             return "it holds dates; derive a number from them, such as an age in days"
+        if keep_ids:
+            return None
         if self._size < 20 or distinct < 0.9 * self._size:
             return None
         if not self._mostly_numbers:
@@ -211,6 +232,9 @@ class Guess:
             looks.setdefault(truth(value) if truths else look(value), []).append(repr(value))
         if alike := [" and ".join(same) for same in looks.values() if len(same) > 1]:
             self._note(f"keeps apart {some_of(alike, 3)}; if they mean the same, spell them alike")
+
+    def _has_fractions(self) -> bool:
+        return self.cells.share(self.cells.texts.numbers(".") % 1 > 0) > 0.5
 
     def _share(self, pattern: re.Pattern[str]) -> float:
         return self.cells.share(self.cells.texts.shaped(pattern.fullmatch))

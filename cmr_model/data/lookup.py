@@ -1,94 +1,184 @@
-"""A schema's columns as tables to look clean values up in: for a few records, and for a graph.
+"""How a column is read, as a table to look values up in: for a graph, and for a few records.
 
 `encode` reads whatever people write, and is the plain twin.
 """
 
 import math
 from bisect import bisect_right
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from cmr_model.core.arrays import Indices
 from cmr_model.core.samples import Raw, Samples
-from cmr_model.data.cells import missing_codes, spelling, truth
-from cmr_model.data.columns import Categorical, Numeric, Valued
+from cmr_model.data.cells import SEPARATOR, Cells, Mask, missing_codes, readings, spelling, truth
+from cmr_model.data.columns import UNSEEN, Boolean, Categorical, Column, Numeric, Valued
 from cmr_model.data.encoding import is_needed, stand_in
 from cmr_model.data.schema import Schema
-from cmr_model.data.table import column_name, folded
-from cmr_verify.toolkit import Cut
+from cmr_model.data.table import Table, column_name, folded
 
-_TRUTHS = ("1", "0", "1.0", "0.0", "yes", "no", "true", "false", "y", "n", "t", "f")
+_CASES = (str.lower, str.upper, str.title, str.capitalize)
+_WORDS = ("1", "0", "1.0", "0.0", "yes", "no", "true", "false", "y", "n", "t", "f")
+_TRUTHS = tuple(dict.fromkeys(case(word) for word in _WORDS for case in _CASES))
+# What a runtime makes of a missing value in a column of text. None is no guess at a category.
+_PRINTED_NULLS = ("None", "nan", "<NA>", "NaT")
 _FEW = 16  # records
 _EXACT = 2**53
 
 
 @dataclass(frozen=True, eq=False)
 class Lookup:
-    """`outcomes` has a row of the column's concepts for each kind of value, and last for none.
+    """How a `column` is read, where `missing` holds the spellings of a missing value.
 
-    A number has the row of how many `thresholds` it reaches, and a text that of its spelling. For
-    categories, the last row but one is that of an unseen one.
+    A value has an outcome, which is a small number, and the outcome gives the concepts.
+
+    - A number's outcome is how many of the `cuts` it reaches. It is missing if it is NaN or one
+      of the `codes`, and refused if it is infinite or one of the `refused`.
+    - A text's outcome is in `spellings`: 0 for no and 1 for yes, or a category's position. A text
+      that is not listed may be another spelling or an unseen category: only `encode` can tell.
+    - A missing value has the outcome `absent`, and is refused unless `column.missing`.
     """
 
     column: Valued
-    outcomes: NDArray[np.bool_]
-    spellings: Mapping[str, int]  # with those of a missing value
-    thresholds: list[float]
-    codes: list[float]  # numbers that stand for no value
+    missing: tuple[str, ...]
 
     @property
     def absent(self) -> int:
-        """The row of a missing value. Only a column with `missing` may have one."""
-        return len(self.outcomes) - 1
+        """The outcome of a missing value, which is the last."""
+        return len(self.column.names) + 1
+
+    @property
+    def unseen(self) -> int | None:
+        """The outcome of an unseen category, if the column has categories."""
+        return self.absent - 1 if isinstance(self.column, Categorical) else None
+
+    @cached_property
+    def cuts(self) -> list[tuple[float, bool]]:
+        """Each cut, rising, as a threshold in float64 and whether a number must be above it."""
+        cuts = self.column.cuts if isinstance(self.column, Numeric) else ()
+        return [cut.as_float() for cut in cuts]
+
+    @cached_property
+    def thresholds(self) -> list[float]:
+        """The least float64 that reaches each cut. A runtime that narrows floats needs `cuts`."""
+        return [math.nextafter(at, math.inf) if strict else at for at, strict in self.cuts]
+
+    @property
+    def codes(self) -> list[float]:
+        """The numbers that stand for no value."""
+        return sorted({ways["."] for ways in map(readings, self.missing) if "." in ways})
+
+    @property
+    def refused(self) -> list[float]:
+        """The numbers that would stand for no value only under a decimal comma."""
+        return sorted(set(missing_codes(self.missing)).difference(self.codes))
+
+    @cached_property
+    def spellings(self) -> dict[str, int]:
+        """The outcome of each text that training met, and of the usual variants of each value."""
+        known = [*_plain_texts(self.column), "", *self.missing]
+        variants: list[str] = []
+        if isinstance(self.column, Boolean | Categorical):
+            known += self.column.spellings
+        for text in known:
+            variants += [f" {text}", f"{text} ", normalize("NFD", text)]
+        if isinstance(self.column, Categorical):
+            for value in self.column.values:
+                variants += [case(way) for way in (value, f"{value}.") for case in _CASES]
+            variants += _TRUTHS
+        return self.read([*known, *(text for text in variants if text not in _PRINTED_NULLS)])
+
+    @cached_property
+    def ranges(self) -> tuple[Indices, Indices]:
+        """For each of the column's concepts, the least and greatest outcome that make it true."""
+        count = len(self.column.names)
+        if isinstance(self.column, Categorical):
+            least = greatest = np.arange(count)
+        else:
+            least, greatest = np.arange(1, count + 1), np.full(count, count)
+        if self.column.missing:
+            return np.append(least, self.absent), np.append(greatest, self.absent)
+        return least, greatest
+
+    @property
+    def outcomes(self) -> Mask:
+        """The concepts of every outcome. Its size is quadratic, where that of `ranges` is not."""
+        return self.concepts(range(self.absent + 1))
+
+    def concepts(self, outcomes: Iterable[int]) -> Mask:
+        """`[outcomes, concepts]`: which of the column's concepts each of these makes true."""
+        least, greatest = self.ranges
+        given = np.fromiter(outcomes, np.intp)[:, None]
+        return (least <= given) & (given <= greatest)
+
+    def read(self, texts: Iterable[str]) -> dict[str, int]:
+        """The outcome of those `texts` that the reader takes for a known or a missing value."""
+        listed = [text for text in dict.fromkeys(("", *texts)) if SEPARATOR not in text]
+        cells = Cells.of(listed)
+        outcomes = cells.without(cells.texts.absent(self.missing)).map(self._outcome, self.absent)
+        pairs = zip(listed, outcomes.tolist(), strict=True)
+        return {text: outcome for text, outcome in pairs if outcome != UNSEEN}
+
+    def _outcome(self, cell: str) -> int:
+        if isinstance(self.column, Categorical):
+            return self.column.position(cell)
+        value = truth(cell) if isinstance(self.column, Boolean) else None
+        return UNSEEN if value is None else int(value)
 
 
 def lookup(column: Valued, missing: Collection[str]) -> Lookup:
-    """`missing` holds the spellings of a missing value."""
-    spellings: dict[str, int] = {}
-    thresholds: list[float] = []
-    if isinstance(column, Numeric):
-        thresholds = list(map(_least_float, column.cuts))
-        present = np.tri(len(thresholds) + 1, len(thresholds), -1)
-    elif isinstance(column, Categorical):
-        present = np.eye(len(column.values) + 1, len(column.values))
-        for at, value in enumerate(column.values):
-            ways = (value, f"{value}.0")
-            spellings |= {w: at for w in ways if spelling(w) == value == column.value_of(w)}
-    else:
-        present = np.eye(2, 1, -1)
-        cases = (case(word) for word in _TRUTHS for case in (str.lower, str.title, str.upper))
-        spellings = {word: int(bool(truth(word))) for word in cases}
-    outcomes = np.pad(present, ((0, 1), (0, int(column.missing)))).astype(bool)
-    outcomes[-1, present.shape[1] :] = True
-    spellings |= dict.fromkeys(("", *missing), len(present))
-    codes = missing_codes(missing)
-    return Lookup(column, outcomes, spellings, thresholds, codes)
+    """How a concept or input `column` is read. `missing` holds the spellings of no value."""
+    return Lookup(column, tuple(missing))
 
 
-def _least_float(cut: Cut) -> float:
-    """The least float that reaches the cut."""
-    threshold, strict = cut.as_float()
-    return math.nextafter(threshold, math.inf) if strict else threshold
+def with_spellings(table: Table, column: Column) -> Column:
+    """The `column`, remembering how else `table` spells its values and its missing ones."""
+    if not isinstance(column, Boolean | Categorical) or column.role in ("target", "ignore"):
+        return column
+    met = lookup(column, table.missing).read(table.columns[table.require(column.name)].as_written())
+    own = column.values if isinstance(column, Categorical) else _TRUTHS
+    others = {*met, *column.spellings}.difference(own, table.missing, [""])
+    return replace(column, spellings=tuple(sorted(others)))
+
+
+def _plain_texts(column: Valued) -> Iterator[str]:
+    """The spellings of a column's values that the reader has nothing to say about."""
+    if isinstance(column, Boolean):
+        yield from _TRUTHS
+    if isinstance(column, Categorical):
+        yield from column.values
+        yield from (f"{value}.0" for value in column.values if spelling(f"{value}.0") == value)
 
 
 class RecordReader:
-    """Reads a few records of a plain table, if there is nothing to say of any value in them."""
+    """Quickly reads a few records of a plain table, where no value calls for a note or an error.
 
-    def __init__(self, schema: Schema, needed: Collection[str] | None) -> None:
+    `schema`, `needed` and `known_only` are as for `encode`.
+    """
+
+    def __init__(
+        self, schema: Schema, needed: Collection[str] | None, known_only: Collection[str] = ()
+    ) -> None:
         self._lookups = [lookup(c, schema.missing_values) for c in schema.labels("concept")]
+        self._texts = {
+            each.column.name: each.read([*_plain_texts(each.column), *each.missing])
+            for each in self._lookups
+        }
         self._spare = {
             each.column.name: stand_in(each.column)
             for each in self._lookups
-            if not is_needed(each.column, needed)
+            if not is_needed(each.column, needed, known_only)
         }
         with np.errstate(over="ignore"):  # A cut that has passed through float32 gets a warning.
             self._doubtful = {
                 each.column.name: {
-                    *each.codes,
+                    *missing_codes(each.missing),
                     *(n for t in each.thresholds if (n := float(np.float32(t))) != t and n % 1),
                 }
                 for each in self._lookups
@@ -98,7 +188,7 @@ class RecordReader:
         self._tasks = len(schema.tasks)
 
     def read(self, data: Any) -> Samples | None:
-        """None where it takes `encode`."""
+        """The records in `data`, or None if they must go through `encode`."""
         records = _records(data)
         if not records or any(map(self._is_odd, records)):
             return None
@@ -111,11 +201,11 @@ class RecordReader:
                 unread |= dict.fromkeys(names, np.ones(len(records), bool))
                 continue
             values = [record.get(name) for record in records]
-            rows = [self._row(each, value) for value in values]
+            rows = [self._outcome(each, value) for value in values]
             refused = each.absent in rows and not each.column.missing
             if refused or -1 in rows or name not in records[0]:
                 return None
-            blocks.append(each.outcomes.take(rows, 0))
+            blocks.append(each.concepts(rows))
             if each.thresholds:
                 numbers[name] = np.array(values, float)
         concepts = np.concatenate(blocks, 1, dtype=np.float32)
@@ -129,12 +219,12 @@ class RecordReader:
             not isinstance(key, str) or folded(column_name(key)) in self._folded for key in others
         ) or not all(type(value) in _PLAIN for value in record.values())
 
-    def _row(self, each: Lookup, value: Any) -> int:
-        """-1 for a value that is not clean."""
+    def _outcome(self, each: Lookup, value: Any) -> int:
+        """The outcome of a value, or -1 if it is not clean."""
         if value is None or value != value:
             return each.absent
         if not each.thresholds:
-            return each.spellings.get(str(value), -1)
+            return self._texts[each.column.name].get(str(value), -1)
         if type(value) not in _NUMBERS or not abs(value) < _EXACT:
             return -1
         doubtful = value in self._doubtful[each.column.name]
@@ -146,7 +236,7 @@ _PLAIN = {*_NUMBERS, str, bool, np.bool_, np.str_, type(None)}
 
 
 def _records(data: Any) -> list[Mapping[Any, Any]]:
-    """Empty unless it is a few records."""
+    """The data as dicts if it is a few records, and otherwise nothing."""
     if isinstance(data, pd.DataFrame):
         if not (0 < len(data) <= _FEW and data.columns.is_unique):
             return []

@@ -23,25 +23,36 @@ from cmr_verify import InputError
 from cmr_verify.toolkit import Cut, PathLike, did_you_mean, read_text
 
 FORMAT = "cmr-schema"
-VERSION = 2  # It adds `decimal`, and cuts as text. A schema that needs neither is written as 1.
+VERSION = 3
+_ADDED = {  # A schema is written in the oldest version that can say it.
+    2: '"decimal" and a cut such as ">5000"',
+    3: '"cluster", "open" and "spellings"',
+}
 
 _TOP_LEVEL = {
     "format": str,
     "version": int,
     "missing_values": tuple[str, ...],
+    "cluster": str,
     "columns": tuple[dict[str, Any], ...],
 }
 
 
 @dataclass(frozen=True)
 class Schema:
-    """The columns in the order of the concepts and tasks they give, and how absence is spelt."""
+    """The columns in the order of the concepts and tasks they give, and how absence is spelt.
+
+    `cluster` names the ignored column, if any, that says which rows come from one source.
+    """
 
     columns: tuple[Column, ...]
     missing_values: tuple[str, ...] = MISSING
+    cluster: str = ""
 
     def __post_init__(self) -> None:
         _refuse_repeats([column.name for column in self.columns], "the column")
+        if self.cluster and self.cluster not in [c.name for c in self.having("ignore")]:
+            raise InputError(f'the cluster "{self.cluster}" must be a column of the role "ignore"')
 
     def having(self, role: Role) -> list[Column]:
         """The columns of one role."""
@@ -98,13 +109,11 @@ class Schema:
 
     def to_json(self) -> dict[str, Any]:
         """The schema as JSON values."""
-        columns = [_column_to_json(column) for column in self.columns]
-        return {
-            "format": FORMAT,
-            "version": VERSION if any(map(_is_new, columns)) else 1,
-            "missing_values": list(self.missing_values),
-            "columns": columns,
-        }
+        document = {"format": FORMAT, "version": 1, "missing_values": list(self.missing_values)}
+        if self.cluster:
+            document["cluster"] = self.cluster
+        document["columns"] = [_column_to_json(column) for column in self.columns]
+        return document | {"version": _oldest_version(document)}
 
     def dumps(self) -> str:
         """The schema file, with a column to a line."""
@@ -123,13 +132,14 @@ class Schema:
         if type(version) is int and version > VERSION:
             newer = f"schema version {version} is newer than this release reads ({VERSION})"
             raise InputError(newer, "upgrade cmr-verify")
-        if version not in (1, VERSION):
-            raise InputError(f'"version" must be 1 or {VERSION}')
+        if version not in range(1, VERSION + 1):
+            raise InputError(f'"version" must be from 1 to {VERSION}')
         top = _typed(document, _TOP_LEVEL, "the top level")
         columns = tuple(_column(entry, at) for at, entry in enumerate(top.get("columns", ())))
-        if version == 1 and any(map(_is_new, top.get("columns", ()))):
-            raise InputError(f'"decimal" and a cut such as ">5000" need "version": {VERSION}')
-        return cls(columns, top.get("missing_values", MISSING))
+        if (needed := _oldest_version(top)) > top["version"]:
+            raise InputError(f'{_ADDED[needed]} need "version": {needed}')
+        cluster = column_name(top.get("cluster", ""))
+        return cls(columns, top.get("missing_values", MISSING), cluster)
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
@@ -166,8 +176,13 @@ def _cut_to_json(cut: Cut) -> float | str:
     return int(number) if number % 1 == 0 and abs(number) < 2**53 else number
 
 
-def _is_new(entry: Mapping[str, Any]) -> bool:
-    return "decimal" in entry or any(isinstance(cut, str) for cut in entry.get("cuts", ()))
+def _oldest_version(document: Mapping[str, Any]) -> int:
+    columns = document.get("columns", ())
+    keys = {key for column in columns for key in column}
+    if "cluster" in document or keys & {"open", "spellings"}:
+        return 3
+    cuts = (cut for column in columns for cut in column.get("cuts", ()))
+    return 2 if "decimal" in keys or any(isinstance(cut, str) for cut in cuts) else 1
 
 
 def _refuse_clashes(columns: Iterable[Valued]) -> None:

@@ -24,12 +24,17 @@ from cmr_model.data.cells import (
     Floats,
     Mask,
     exactly,
+    identity,
     missing_codes,
     readings,
 )
 from cmr_verify import InputError
 from cmr_verify.toolkit import Cut, did_you_mean, some_of
 
+RAGGED_HINT = (
+    "write a delimiter for every cell and put quotes around a value that holds one, "
+    "or pass --skip-row {} if the row is not data"
+)
 _OTHER = {".": ",", ",": "."}
 _WORDS = {".": "point", ",": "comma"}
 _USUAL = {",": ".", ";": ","}  # The decimal mark that goes with a delimiter.
@@ -89,6 +94,8 @@ class Table:
     columns: Mapping[str, Cells]
     layout: Layout
     missing: tuple[str, ...]
+    # By its number, the fault of each row with too few or too many cells. Its cells are empty.
+    ragged: Mapping[int, str] = field(default_factory=dict)
     # By decimal mark: a column and cell that showed it, and one that was assumed to have it.
     shown: dict[str, tuple[str, str]] = field(default_factory=dict)
     assumed: dict[str, tuple[str, str]] = field(default_factory=dict)
@@ -114,8 +121,15 @@ class Table:
         return found
 
     def blank(self) -> Mask:
-        """The rows whose cells are all empty."""
-        return self.reading(dict.fromkeys(self.columns, ""))
+        """The rows whose cells are all empty, and not for being ragged."""
+        return self.reading(dict.fromkeys(self.columns, "")) & ~np.isin(self.rows, [*self.ragged])
+
+    def refuse_ragged(self) -> None:
+        """Raise the fault of the rows that have too few or too many cells, if there are any."""
+        if rows := self.rows[np.isin(self.rows, [*self.ragged])].tolist():
+            causes = {row: self.ragged[row] for row in rows}
+            message = f"{self.name}, row {rows[0]}: {causes[rows[0]]}"
+            raise BadCells(message, RAGGED_HINT.format(rows[0]), causes)
 
     def find(self, name: str) -> str | None:
         """The header's spelling of a column's name, but for letter case, spaces, `_` and `-`."""
@@ -152,6 +166,12 @@ class Table:
         """What each row says in a column."""
         cells = self.columns[self.require(name)]
         return cells.texts.at(cells.codes[rows].tolist())
+
+    def groups(self, name: str) -> list[str | None]:
+        """As `texts`, with one spelling for each value, and None for a missing one."""
+        cells, first = self.values(name), dict[str, str]()
+        spelt = {text: first.setdefault(identity(text), text) for text in cells.tally()}
+        return [spelt.get(text) for text in self.texts(name)]
 
     def fault(
         self, name: str, rows: Mask, cause: str, hint: str | Callable[[str, int], str] | None

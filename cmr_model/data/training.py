@@ -7,11 +7,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from cmr_model.core.arrays import Indices
 from cmr_model.core.problem import Problem, mlp_for
 from cmr_model.core.samples import Samples
 from cmr_model.core.vocabulary import Vocabulary
 from cmr_model.data.cells import Floats, Mask
 from cmr_model.data.choices import Choices, Chosen, guess_schema, revise_schema
+from cmr_model.data.clusters import joined, sources, table_copies
 from cmr_model.data.columns import Categorical, Column, Embedded, Numeric, Valued
 from cmr_model.data.encoding import (
     encode,
@@ -20,6 +22,7 @@ from cmr_model.data.encoding import (
     refuse_ambiguous_headers,
     with_missing,
 )
+from cmr_model.data.lookup import with_spellings
 from cmr_model.data.schema import Schema
 from cmr_model.data.table import Table, rows_in_words
 from cmr_verify import InputError
@@ -61,6 +64,9 @@ class TrainingTable:
             schema = replace(schema, columns=tuple(_with_mark(table, c) for c in schema.columns))
         for column in schema.having("concept"):
             table.require(column.name)
+        read = schema.having("input") or schema.having("concept")
+        spelt = {column.name: with_spellings(table, column) for column in read}
+        schema = replace(schema, columns=tuple(spelt.get(c.name, c) for c in schema.columns))
         numeric = [c.name for c in schema.having("concept") if isinstance(c, Numeric)]
         free = () if path else tuple(name for name in numeric if name not in chosen.cuts)
         return cls(table, schema, free, {}, (*dropped, *guessed, *_one_sided(table, schema)))
@@ -98,6 +104,12 @@ class TrainingTable:
     def tasks(self) -> NDArray[np.float32]:
         """`[rows, tasks]`: 0, 1, or NaN where the label is missing."""
         return np.hstack([labelled(self.table, c).values for c in self.schema.labels("target")])
+
+    def clusters(self) -> Indices | None:
+        """A code for each row that joins copies and rows of one source, or None if none are."""
+        read = self.schema.having("input") or self.schema.having("concept")
+        named = sources(self.table.groups(self.schema.cluster)) if self.schema.cluster else None
+        return joined(named, table_copies(self.table, read))
 
     def problem(self, vocabulary: Vocabulary | None = None) -> Problem[Samples]:
         """All the rows as `train`. The vocabulary is by default the schema's."""

@@ -40,8 +40,8 @@ def test_cuts_may_be_typed_in_any_order_and_a_column_turned_off_by_its_role(writ
     ("old", "new", "message"),
     [
         ("cmr-schema", "cmr-rulebook", "not a schema"),
-        ('"version": 1', '"version": 3', "newer than this release"),
-        ('"version": 1', '"version": "1"', '"version" must be 1'),
+        ('"version": 1', '"version": 4', "newer than this release"),
+        ('"version": 1', '"version": "1"', '"version" must be from 1'),
         ("45.5]", "45.5,]", "not valid JSON.*line 7"),
         ('"cuts"', '"cut"', 'column "âge": unknown key "cut"\nhint: did you mean "cuts"'),
         ('"cuts"', '"cuts": [], "cuts"', 'the key "cuts" is repeated'),
