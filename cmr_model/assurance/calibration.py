@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from cmr_model.assurance.fingerprints import Digests, Seen, digests_of, packed, unpacked
+from cmr_model.assurance.fingerprints import Digests, Seen, digests_of, unpacked
 from cmr_model.assurance.rates import require_chance
 from cmr_model.assurance.requirements import (
     Allowed,
@@ -31,7 +31,7 @@ from cmr_model.core.samples import Labelled
 from cmr_verify import InputError, Rulebook
 from cmr_verify.toolkit import Factor
 
-FORMAT, VERSION = "cmr-calibration", 1
+FORMAT, VERSION = "cmr-calibration", 2
 
 
 class Floor(NamedTuple):
@@ -62,7 +62,7 @@ class Calibration:
     rows: int
     incomplete: int
     seen: Seen
-    numbered: Digests
+    numbered: Seen
 
     @classmethod
     def of(
@@ -81,7 +81,15 @@ class Calibration:
         if not any(floor.rows for each in floors.values() for floor in each):
             raise InputError("there are no concept labels to calibrate on")
         counts = len(said), int((~complete).sum())
-        return cls(level, state, floors, *counts, Seen().adding(rows), numbered_digests(rows))
+        numbered = Seen(np.unique(_numbered_digests(rows)))
+        return cls(level, state, floors, *counts, Seen().adding(rows), numbered)
+
+    def own_rows(self, rows: Labelled) -> Mask | None:
+        """Which of these rows it was made from, if they hold all of those under their numbers."""
+        digests = _numbered_digests(rows)
+        found = self.numbered.matches(digests)
+        has_all = len(np.unique(digests[found])) == len(self.numbered.digests)
+        return found if found.any() and has_all else None
 
     def plausible(self, factors: Sequence[Factor], said: Predictions, book: Rulebook) -> Allowed:
         """The values of each of these factors that are plausible on each row."""
@@ -117,7 +125,7 @@ class Calibration:
     def dumps(self) -> str:
         """The text of calibration.json."""
         floors = {name: [each._asdict() for each in self.floors[name]] for name in self.floors}
-        records = {"seen": self.seen.to_json(), "numbered": packed(self.numbered)}
+        records = {"seen": self.seen.to_json(), "numbered": self.numbered.to_json()}
         whole = {"format": FORMAT, "version": VERSION, **vars(self), "floors": floors, **records}
         return json.dumps(whole, indent=2, ensure_ascii=False) + "\n"
 
@@ -132,7 +140,11 @@ class Calibration:
             for name, listed in stored["floors"].items()
         }
         counts = int(stored["rows"]), int(stored["incomplete"])
-        records = Seen.from_json(stored["seen"]), unpacked(stored["numbered"])
+        if stored["version"] == 1:
+            numbered = Seen(np.unique(unpacked(stored["numbered"])))
+        else:
+            numbered = Seen.from_json(stored["numbered"])
+        records = Seen.from_json(stored["seen"]), numbered
         return cls(
             require_chance("level", stored["level"]), stored["state"], floors, *counts, *records
         )
@@ -150,7 +162,7 @@ def used(required: Sequence[Requirement], rulebook: Rulebook) -> list[Factor]:
     return factors_of((factor.members[0] for each in required for factor in each.factors), rulebook)
 
 
-def numbered_digests(rows: Labelled) -> Digests:
+def _numbered_digests(rows: Labelled) -> Digests:
     """They tell the rows of one file apart, also where inputs repeat."""
     digests = digests_of(rows)
     return np.empty(0, np.uint64) if digests is None else digests ^ np.asarray(rows.rows, np.uint64)

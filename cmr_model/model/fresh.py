@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from cmr_model.assurance.calibration import numbered_digests
 from cmr_model.assurance.fingerprints import Seen, digests_of
 from cmr_model.core.errors import note
 from cmr_model.data.beside import clusters_of
@@ -78,9 +77,10 @@ def fresh_rows(
             numbers = np.asarray(model.read(data, **layout).rows)
             _require_whole(clusters(numbers), np.isin(numbers, np.asarray(rows.rows)))
     if calibrated and (calibration := model.calibration):
-        numbered = numbered_digests(rows)
-        if len(calibration.numbered) and np.isin(calibration.numbered, numbered).all():
-            kept &= ~np.isin(numbered, calibration.numbered)
+        if not calibration.seen.complete:
+            warnings.append("it cannot tell whether these rows served to calibrate the model")
+        if (served := calibration.own_rows(rows)) is not None:
+            kept &= ~served
             if not kept.any():
                 hint = "use other rows, or calibrate on a part of them with --share"
                 raise InputError("these rows served to calibrate the model", hint)
