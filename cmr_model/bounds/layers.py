@@ -135,11 +135,15 @@ class Add(Affine):
 
 @dataclass
 class Average(Affine):
-    """Means of at most `products` numbers each. `onnx` is the operator, with its attributes."""
+    """Means of at most `products` numbers each. `onnx` is the operator, with its attributes.
+
+    Unless `onnx_is_exact`, that operator has the same geometry but computes something else.
+    """
 
     function: Callable[[Tensor], Tensor]
-    onnx: tuple[str, dict[str, Any]] | None
+    onnx: tuple[str, dict[str, Any]]
     products: int = 1
+    onnx_is_exact: bool = True
 
     def __call__(self, *inputs: Tensor) -> Tensor:
         return torch.unflatten(self.function(inputs[0].flatten(0, 1)), 0, inputs[0].shape[:2])

@@ -5,6 +5,7 @@ import math
 import operator
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stderr
+from copy import deepcopy
 from functools import partial
 from io import StringIO
 from typing import Any
@@ -21,6 +22,8 @@ _ROWS = 3  # in the traced batch: enough to show an operation that mixes rows
 _HINT = "bounds pass through linear, convolution, batch norm, ReLU, pooling and flatten layers"
 _HINT += " (adaptive pooling only if it averages)"
 _COPIES = {"clone", "contiguous", "detach", "alias", "to", "_to_copy", "type_as"}
+_RESHAPES = {"view", "reshape", "unflatten", "expand"}
+_SYMBOLS = torch.SymInt, torch.SymFloat, torch.SymBool
 _DROPOUTS = {"dropout", "feature_dropout", "alpha_dropout"}
 _MOVES = {
     *("view", "reshape", "flatten", "unflatten", "squeeze", "unsqueeze", "expand", "pad"),
@@ -29,15 +32,44 @@ _MOVES = {
 }
 
 
+_DEPENDS_ON_BATCH = (
+    "cannot bound an encoder whose steps depend on the size of the batch",
+    "it must treat a row alike in every batch; to reshape, write x.shape[0] in place of len(x)",
+)
+
+
+def trace_encoder(encoder: nn.Module, example: Tensor) -> "Trace":
+    """The trace of an encoder that takes the same steps for a row in a batch of any size.
+
+    `example` is a batch of its inputs. A trace with a symbolic size covers batches of two or more.
+    torch takes such a size to be above 1 and records no test of that, so one row is traced apart.
+    """
+    trace = Trace(encoder, example)
+    with torch.no_grad():
+        nodes = trace.network(encoder, torch.float32).nodes
+        _require_any_batch(encoder, example)
+        try:
+            alone = Trace(encoder, example, rows=1).network(encoder, torch.float32).nodes
+        except InputError as error:
+            raise InputError(*_DEPENDS_ON_BATCH) from error
+    if len(alone) != len(nodes) or not all(map(_is_same, alone, nodes)):
+        raise InputError(*_DEPENDS_ON_BATCH)
+    return trace
+
+
 class _Refused(Exception):
     """The text goes on from the name of the layer."""
 
 
 class Trace:
-    """The steps from an encoder's input to its concept logits, as it takes them in use."""
+    """The steps from an encoder's input to its concept logits, as it takes them in use.
 
-    def __init__(self, encoder: nn.Module, example: Tensor) -> None:
-        self.program = _exported(encoder, example[:1].repeat_interleave(_ROWS, 0))
+    They are those of a batch of so many `rows`. Only `trace_encoder` shows that they serve others.
+    """
+
+    def __init__(self, encoder: nn.Module, example: Tensor, rows: int = _ROWS) -> None:
+        self.rows = rows
+        self.program = _exported(encoder, example[:1].repeat_interleave(rows, 0))
         signature = self.program.graph_signature
         self.names = {spec.arg.name: spec.target for spec in signature.input_specs}
         self.places: dict[fx.Node, Tensor] = {}
@@ -106,7 +138,7 @@ class _Builder:
     def __init__(self, trace: Trace, dtype: torch.dtype) -> None:
         self.trace, self.dtype = trace, dtype
         self.device = trace.input.meta["val"].device
-        self.nodes = [Node(layers.Layer(), (), _shape(trace.input))]
+        self.nodes = [Node(layers.Layer(), (), _shape(trace.input, trace.rows))]
         self.values: dict[fx.Node, Any] = {trace.input: _Value(0)}
 
     def take(self, step: fx.Node) -> None:
@@ -123,7 +155,7 @@ class _Builder:
             raise _Refused("")
 
     def _varying(self, step: fx.Node) -> _Value:
-        self.step, self.item, self.shape = step, None, _shape(step)
+        self.step, self.item, self.shape = step, None, _shape(step, self.trace.rows)
         if step.target is operator.getitem:
             self.step, self.item = step.args  # type: ignore[assignment]
         name, dtype = _name(self.step), step.meta["val"].dtype
@@ -175,12 +207,12 @@ class _Builder:
     def _move(self, value: _Value, rest: list[Any]) -> _Value:
         """Whatever the step does with numbers, it does with their places."""
         before = self._shape(value)
-        size = before.numel()
+        size, rows = before.numel(), self.trace.rows
         if _name(self.step) == "pad" and rest[2]:
             raise _Refused("pads with something other than zeros")
-        numbered = torch.arange(1, _ROWS * size + 1, dtype=torch.float64, device=self.device)
-        places = self._same_step(numbered.view(-1, *before[1:]), rest).reshape(_ROWS, -1).long()
-        starts = size * torch.arange(_ROWS, device=self.device)[:, None]
+        numbered = torch.arange(1, rows * size + 1, dtype=torch.float64, device=self.device)
+        places = self._same_step(numbered.view(-1, *before[1:]), rest).reshape(rows, -1).long()
+        starts = size * torch.arange(rows, device=self.device)[:, None]
         if places[0].max() > size or (places != (places[0] + starts) * (places[0] > 0)).any():
             raise _Refused("mixes the rows of a batch")
         if torch.equal(places[0], numbered[:size].long()):
@@ -249,7 +281,8 @@ class _Builder:
 
     def on_max_pool(self, value: _Value, *rest: Any) -> _Value:
         dims, before = self._batched(value), self._shape(value)
-        kernel, stride, padding, dilation = (_each(each or rest[0], dims) for each in rest[:4])
+        kernel, stride, padding = _geometry(rest, dims)
+        dilation = _each(rest[3], dims)
         if self.step not in self.trace.places:
             places = torch.arange(1, before.numel() + 1, device=self.device).view(before)
             for dim, k, s, p, d in zip(
@@ -259,7 +292,9 @@ class _Builder:
                 windows = wide.unfold(dim, d * (k - 1) + 1, s)[..., ::d]
                 places = windows.narrow(dim, 0, self.shape[dim])
             self.trace.places[self.step] = places.flatten(2 + dims)
-        onnx = {**_window(kernel, stride, padding, rest[4]), "dilations": dilation}
+        spans = [d * (k - 1) + 1 for d, k in zip(dilation, kernel, strict=True)]
+        pads = self._pads(value, spans, stride, padding)
+        onnx = {"kernel_shape": kernel, "strides": stride, "pads": pads, "dilations": dilation}
         layer = layers.MaxPool(self._call(rest), self.trace.places[self.step], ("MaxPool", onnx))
         return self._node(layer, value)
 
@@ -267,16 +302,32 @@ class _Builder:
         dims = self._batched(value)
         if any(rest[5:]):
             raise _Refused("has a divisor of its own")
-        kernel, stride, padding = (_each(each or rest[0], dims) for each in rest[:3])
-        onnx = {**_window(kernel, stride, padding, rest[3]), "count_include_pad": int(rest[4])}
-        layer = layers.Average(self._call(rest), ("AveragePool", onnx), math.prod(kernel))
+        kernel, stride, padding = _geometry(rest, dims)
+        pads = self._pads(value, kernel, stride, padding)
+        counts_padding = rest[4] and any(padding)
+        window = {"kernel_shape": kernel, "strides": stride, "pads": pads}
+        onnx = "AveragePool", {**window, "count_include_pad": int(counts_padding)}
+        # torch never counts what a window reaches beyond the padding. ONNX counts both or neither.
+        is_exact = not counts_padding or pads == 2 * padding
+        layer = layers.Average(self._call(rest), onnx, math.prod(kernel), is_exact)
         return self._node(layer, value)
 
+    def _pads(
+        self, value: _Value, spans: list[int], stride: list[int], padding: list[int]
+    ) -> list[int]:
+        """ONNX's pads, widened at the end in place of `ceil_mode`, on which runtimes differ."""
+        sizes = zip(self._shape(value)[2:], self.shape[2:], spans, stride, padding, strict=True)
+        ends = [max(p, (after - 1) * s + span - before - p) for before, after, span, s, p in sizes]
+        return [*padding, *ends]
+
     def on_adaptive_avg_pool(self, value: _Value, size: list[int]) -> _Value:
-        dims, before = self._batched(value), self._shape(value)[2:]
+        self._batched(value)
+        before = self._shape(value)[2:]
         kernel, spare = zip(*map(divmod, before, self.shape[2:]), strict=True)
-        onnx = None if any(spare) else ("AveragePool", _window(kernel, kernel, [0] * dims, False))
-        return self._node(layers.Average(self._call([size]), onnx, before.numel()), value)
+        window = {"kernel_shape": list(kernel), "strides": list(kernel)}
+        onnx = "AveragePool", window
+        layer = layers.Average(self._call([size]), onnx, before.numel(), not any(spare))
+        return self._node(layer, value)
 
     def on_mean(self, value: _Value, dims: Any = None, keep: bool = False, *_: Any) -> _Value:
         dims = self._dims(value, dims)
@@ -340,13 +391,20 @@ class _Builder:
         return lambda inputs: operation(inputs, *rest)
 
 
-def _exported(encoder: nn.Module, example: Tensor) -> torch.export.ExportedProgram:
+def _exported(
+    encoder: nn.Module, example: Tensor, any_batch: bool = False
+) -> torch.export.ExportedProgram:
+    shapes = torch.export.ShapesCollection()
+    if any_batch:
+        shapes[example] = {0: torch.export.Dim.AUTO}
     modes = [(module, module.training) for module in encoder.modules()]
     level = logging.root.manager.disable
     try:
         logging.disable(logging.ERROR)  # On failure, torch prints its half-built graph.
         with redirect_stderr(StringIO()), torch.autocast(example.device.type, enabled=False):
-            return torch.export.export(encoder.eval(), (example,), strict=False)
+            return torch.export.export(
+                encoder.eval(), (example,), dynamic_shapes=shapes, strict=False
+            )
     except InputError:
         raise
     except Exception as error:
@@ -359,6 +417,47 @@ def _exported(encoder: nn.Module, example: Tensor) -> torch.export.ExportedProgr
         logging.disable(level)
         for module, training in modes:
             module.training = training
+
+
+def _require_any_batch(encoder: nn.Module, example: Tensor) -> None:
+    """The batch's size may decide no branch, and may reach the logits only as a first dimension."""
+    if example.device.type != "cpu":  # There, torch itself picks kernels by the size.
+        encoder = deepcopy(encoder).cpu()
+    program = _exported(encoder, example[:1].cpu().repeat_interleave(_ROWS, 0), any_batch=True)
+    *steps, output = program.graph.nodes
+    start = next(step for step in steps if step.name == program.graph_signature.user_inputs[0])
+    size = start.meta["val"].shape[0]
+    if isinstance(size, int) or size.node.shape_env.guards:
+        raise InputError(*_DEPENDS_ON_BATCH)
+    varying = _reached(start, lambda step: [] if _name(step) == "sym_size" else step.users)
+    for step in _reached(output.args[0][0], lambda step: step.all_input_nodes):
+        value = step.meta.get("val")
+        if not isinstance(value, Tensor):
+            continue
+        read = [each.meta.get("val") for each in step.all_input_nodes]
+        if _name(step) not in _RESHAPES and any(isinstance(each, _SYMBOLS) for each in read):
+            raise InputError(*_DEPENDS_ON_BATCH)
+        fixed: list[Any] = list(value.shape)
+        if step in varying:
+            rows = fixed.pop(0) if fixed else 1
+            if isinstance(rows, int) or not (rows.node.expr / size.node.expr).is_Integer:
+                raise InputError(*_DEPENDS_ON_BATCH)
+        if not all(isinstance(length, int) for length in fixed):
+            raise InputError(*_DEPENDS_ON_BATCH)
+
+
+def _is_same(first: Node, second: Node) -> bool:
+    """Whether two nodes compute the same. A pooling's function is told by its other fields."""
+    if (type(first.layer), *first[1:]) != (type(second.layer), *second[1:]):
+        return False
+    for name, mine in vars(first.layer).items():
+        other = getattr(second.layer, name)
+        if isinstance(mine, Tensor) and isinstance(other, Tensor):
+            if mine.shape != other.shape or not torch.allclose(mine, other, 0, 0, equal_nan=True):
+                return False
+        elif not callable(mine) and mine != other:
+            return False
+    return True
 
 
 @contextmanager
@@ -385,11 +484,11 @@ def _arguments(step: fx.Node) -> list[Any]:
     return [*step.args, *(step.kwargs.get(each.name, each.default_value) for each in declared)]
 
 
-def _shape(step: fx.Node) -> torch.Size:
+def _shape(step: fx.Node, rows: int) -> torch.Size:
     shape = step.meta["val"].shape
-    if not shape or not all(isinstance(size, int) for size in shape) or shape[0] % _ROWS:
+    if not shape or not all(isinstance(size, int) for size in shape) or shape[0] % rows:
         raise _Refused("mixes the rows of a batch")
-    return torch.Size([shape[0] // _ROWS, *shape[1:]])
+    return torch.Size([shape[0] // rows, *shape[1:]])
 
 
 def _shares(step: fx.Node) -> fx.Node | None:
@@ -419,6 +518,7 @@ def _each(sizes: Any, dims: int) -> list[int]:
     return list(sizes * dims if len(sizes) == 1 else sizes)
 
 
-def _window(kernel: Any, stride: Any, padding: list[int], ceil: bool) -> dict[str, object]:
-    sizes = {"kernel_shape": list(kernel), "strides": list(stride), "pads": 2 * padding}
-    return {**sizes, "ceil_mode": int(ceil)}
+def _geometry(given: tuple[Any, ...], dims: int) -> tuple[list[int], list[int], list[int]]:
+    """A pooling's kernel, stride and padding. No stride means that of the kernel."""
+    kernel, stride, padding = given[:3]
+    return _each(kernel, dims), _each(stride or kernel, dims), _each(padding, dims)

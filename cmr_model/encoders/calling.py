@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.utils._pytree import tree_map_only
 
 from cmr_verify import InputError
 
@@ -11,7 +12,10 @@ _COUNTS = (torch.bool, torch.int8, torch.int16, torch.int32, torch.int64)
 
 
 def run_encoder(encoder: nn.Module, inputs: Any) -> tuple[Tensor, Tensor | None]:
-    """Concept logits and any embedding. Inputs that do not suit the encoder are bad input."""
+    """Concept logits and any embedding. Inputs that do not suit the encoder are bad input.
+
+    The encoder gets a copy, because it may change its input in place.
+    """
     try:
         encoded = _call(encoder, inputs)
     except (torch.OutOfMemoryError, NotImplementedError):
@@ -41,11 +45,11 @@ def _call(encoder: nn.Module, inputs: Any) -> Any:
     Bytes are never converted: they are pixels, whose scale would be a guess.
     """
     try:
-        return encoder(inputs)
+        return encoder(tree_map_only(Tensor, torch.clone, inputs))
     except RuntimeError:
         wanted = next((w.dtype for w in encoder.parameters() if w.is_floating_point()), None)
         if not isinstance(inputs, Tensor) or wanted in (None, inputs.dtype):
             raise
         if not (inputs.is_floating_point() or inputs.dtype in _COUNTS):
             raise
-    return encoder(inputs.to(wanted))
+    return encoder(inputs.to(wanted, copy=True))

@@ -23,7 +23,7 @@ from cmr_model.assurance.robustness import (
 )
 from cmr_model.bounds.neighbourhood import Neighbourhood
 from cmr_model.bounds.propagation import Bounds
-from cmr_model.bounds.tracing import Trace
+from cmr_model.bounds.tracing import trace_encoder
 from cmr_model.core.errors import note
 from cmr_model.learn.neural.cmr import CMR
 from cmr_model.learn.neural.examples import Examples
@@ -58,7 +58,7 @@ class Prover:
         if not self.near.pixels and first.ndim > 2 and first.max() > 1 and not (first % 1).any():
             note("epsilon is in the inputs' own units: only uint8 pixels count from 0 to 1")
         with torch.no_grad():
-            trace = Trace(self.encoder, self.near.taken(first).to(model.device))
+            trace = trace_encoder(self.encoder, self.near.taken(first).to(model.device))
             self.network = trace.network(self.encoder, torch.float64)
             self._in_float32 = trace.network(self.encoder, torch.float32)
         required = [
@@ -147,5 +147,5 @@ class Prover:
     def _encode(self, inputs: Tensor) -> tuple[Tensor, Tensor | None]:
         if self.judge.exact:
             return self._in_float32(inputs), None
-        logits, embedding = getattr(self.encoder, "relaxed", self.encoder)(inputs)
+        logits, embedding = getattr(self.encoder, "relaxed", self.encoder)(inputs.clone())
         return logits, embedding.flatten(1)

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnxruntime
 import torch
 from numpy.typing import NDArray
 from onnx import TensorProto, helper
@@ -23,12 +24,15 @@ from cmr_model.bounds.propagation import Network
 from cmr_model.exports.graph import Graph
 from cmr_model.robustness.claims import Claim, Judge, Picks
 from cmr_model.robustness.proving import Prover
+from cmr_model.torch_state import strict_float32
 from cmr_verify import InputError
 from cmr_verify.toolkit import write_atomically
 
 MOST_ROWS = 100  # of each status, for each question
 MOST_CASES = 4096
 _OPSET, _IR_VERSION = 13, 7  # what verifiers read most widely
+_PROBED_ROWS = 8
+_TOLERANCE = 1e-3  # of a row's largest score: float32 sums may be taken in any order
 _SECONDS = 300  # that instances.csv allows for each query
 
 
@@ -43,6 +47,7 @@ def export(prover: Prover, found: Robustness, folder: Path) -> None:
     require_empty(folder)
     judge, outcomes = prover.judge, prover.judge.outcomes
     network = onnx_bytes(prover.network, outcomes.table, -outcomes.table @ outcomes.shift)
+    _require_same_function(prover, network)
     failing = cache(lambda claim: _failing(judge, claim))
     chosen = [
         (question, verdicts.status[row], row)
@@ -69,6 +74,35 @@ def export(prover: Prover, found: Robustness, folder: Path) -> None:
         write_atomically(folder / name, "\n".join(lines) + "\n")
         listed.append(f"encoder.onnx,{name},{_SECONDS}\n")
     write_atomically(folder / "instances.csv", "".join(listed))
+
+
+@torch.no_grad()
+def _require_same_function(prover: Prover, network: bytes) -> None:
+    """Run the graph and the encoder on some rows, on inputs near them, and on noise."""
+    _, inputs = next(prover.batches(np.arange(min(len(prover.examples), _PROBED_ROWS))))
+    low, high = prover.near.inside(inputs)
+    shares = torch.rand(inputs.shape, generator=torch.Generator().manual_seed(0)).to(low)
+    noise = low.min() + shares * (high.max() - low.min())
+    probes = torch.cat(
+        [inputs, *(each.to(inputs.dtype) for each in (low.lerp(high, shares), noise))]
+    )
+    outcomes = prover.judge.outcomes
+    with strict_float32(prover.model.device):
+        expected = _floats((prover.model.encode(probes)[0] - outcomes.shift) @ outcomes.table.T)
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.log_severity_level = 4
+    fact, hint = "cannot write the encoder as ONNX", "leave out --queries; the verdicts stand"
+    try:
+        session = onnxruntime.InferenceSession(network, options, ["CPUExecutionProvider"])
+        shape = prover.network.nodes[0].shape
+        found = [session.run(None, {"X": probe.reshape(shape)})[0] for probe in _floats(probes)]
+    except Exception as error:  # The runtime's errors share no base class.
+        raise InputError(f"{fact}: {error}", hint) from error
+    for written, real in zip(found, expected, strict=True):
+        margin = _TOLERANCE * np.abs(real).max() + 1e-6
+        if written.shape != (1, len(real)) or not np.allclose(written, real, 0, margin):
+            raise InputError(f"{fact}: the graph gives other scores than the encoder", hint)
 
 
 def _failing(judge: Judge, claim: Claim) -> tuple[list[Picks], str]:
@@ -165,9 +199,13 @@ def _layer(
             centred = graph("Sub", x, graph("ReduceMean", x, axes=axes))
             norm = graph("ReduceL2", centred, axes=axes, keepdims=int(keep))
             return graph("Div", norm, np.float32(divisor**0.5))
+        case layers.Average(onnx_is_exact=False):
+            raise InputError(
+                "ONNX cannot state the encoder's average pooling exactly",
+                "adaptive windows must be of one size, and ceil_mode with padding needs "
+                "count_include_pad=False",
+            )
         case layers.MaxPool(onnx=known) | layers.Average(onnx=known):
-            if known is None:
-                raise InputError("ONNX has no adaptive pooling with windows of several sizes")
             return graph(known[0], x, **known[1])
     plain = {layers.Relu: "Relu", layers.Add: "Add", layers.Divide: "Div"}
     return graph(plain[type(layer)], *names)

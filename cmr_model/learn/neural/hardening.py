@@ -14,7 +14,7 @@ from cmr_model.assurance.robustness import NO_ENCODER
 from cmr_model.bounds.layers import Box
 from cmr_model.bounds.neighbourhood import Neighbourhood
 from cmr_model.bounds.propagation import Bounds
-from cmr_model.bounds.tracing import Trace
+from cmr_model.bounds.tracing import Trace, trace_encoder
 from cmr_model.learn.neural.concepts import ConceptDecoder
 from cmr_model.learn.neural.examples import Batch
 from cmr_model.learn.neural.outcomes import Outcomes
@@ -41,8 +41,7 @@ def prepare(
     near = Neighbourhood.of(encoder, inputs, radius)
     key = id(encoder), inputs.shape[1:], inputs.dtype, inputs.device
     if decoder not in _prepared or _prepared[decoder][0] != key:
-        trace = Trace(encoder, near.taken(inputs))
-        trace.network(encoder, torch.float32)
+        trace = trace_encoder(encoder, near.taken(inputs))
         _prepared[decoder] = key, trace, Outcomes(decoder)
     return near, *_prepared[decoder][1:]
 

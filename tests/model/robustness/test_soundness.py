@@ -15,7 +15,7 @@ from torch import nn
 from cmr_model import Examples, assure
 from cmr_model.bounds.neighbourhood import Neighbourhood
 from cmr_model.bounds.propagation import Bounds
-from cmr_model.bounds.tracing import Trace
+from cmr_model.bounds.tracing import trace_encoder
 from cmr_model.encoders.builtin import DigitEncoder, ShallowEncoder, SignEncoder
 from cmr_verify import InputError
 from tests.model.toys import Encoder, photos, seeing
@@ -54,7 +54,7 @@ NETWORKS = {
 
 def lower_bounds(encoder, near, inputs, weights):
     """Of each weighted sum of each row's logits, by each of the three efforts."""
-    network = Trace(encoder, inputs).network(encoder, torch.float64)
+    network = trace_encoder(encoder, inputs).network(encoder, torch.float64)
     bounds = Bounds(network, near.box(inputs))
     asked = weights.double().repeat(len(inputs), 1)
     rows = torch.arange(len(inputs)).repeat_interleave(len(weights))
