@@ -25,7 +25,7 @@ import pandas as pd
 from cmr_model import export, load
 from cmr_model.api.rows import chosen_rows
 from cmr_verify import conform
-from cmr_verify.toolkit import write_trace
+from cmr_verify.traces import write_trace
 
 RUNNER = """
 import sys, numpy, onnxruntime
@@ -73,11 +73,11 @@ def main(run: Path, data: Path, device: str, python: str, scratch: Path) -> None
 
     np.savez(arrays := scratch / "arrays.npz", **feeds)
     subprocess.run([python, "-c", RUNNER, file, arrays], check=True)
-    theirs = replace(
-        said, **dict(zip(["concepts", "selected", "tasks"], np.load(arrays).values(), strict=True))
-    )
-    read = [name in (model.needed_concepts() or [name]) for name in model.vocabulary.concepts]
-    differ = (theirs.concepts != said.concepts) & read, theirs.selected != said.selected
+    concepts, selected, tasks = np.load(arrays).values()
+    read = [name in (model.needs().concepts or [name]) for name in model.vocabulary.concepts]
+    theirs = replace(said, concepts=said.concepts.copy(), selected=selected, tasks=tasks)
+    theirs.concepts[:, read] = concepts
+    differ = theirs.concepts != said.concepts, theirs.selected != said.selected
     different = np.hstack([*differ, theirs.tasks != said.tasks]).any(1).sum()
     write_trace(trace := scratch / "trace.csv", model.rulebook, theirs.decisions())
     print(f"ONNX differs on {different}; conforms: {conform(run / 'rulebook.json', trace).ok}")

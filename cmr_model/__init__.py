@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from cmr_model.api.comparing import Comparison
     from cmr_model.api.estimator import CMRClassifier
     from cmr_model.assurance.results import Assurance
-    from cmr_model.core.errors import RequirementError
+    from cmr_model.core.errors import NoDecisionError, RequirementError
     from cmr_model.core.evaluation import Evaluation, Scores
     from cmr_model.core.predictions import Predictions
     from cmr_model.core.progress import EpochReport
@@ -39,6 +39,7 @@ __all__ = [
     "Evaluation",
     "Examples",
     "Explanations",
+    "NoDecisionError",
     "Predictions",
     "Reason",
     "Reasoner",
@@ -72,6 +73,7 @@ _HOMES = {
     "Evaluation": "core.evaluation",
     "Examples": "learn.neural.examples",
     "Explanations": "research.senn.model",
+    "NoDecisionError": "core.errors",
     "Predictions": "core.predictions",
     "Reason": "model.reasons",
     "Reasoner": "reasoner",

@@ -81,6 +81,7 @@ class Reasoner(RuleModel):
             model.learner.restore(manifest, weights)
             model._restore(manifest)
         model._check_run(folder, manifest)
+        model.learner.require_probe(manifest)
         model.module.to(pick_device(device)).eval()
         return model
 
@@ -110,7 +111,8 @@ class Reasoner(RuleModel):
         are those of `fit`.
         """
         rows, held_out = self._training_sets(train, validation)
-        with self._undone_on_failure():
+        with self.changing():
+            self._count_labels(rows)
             self.history += [self.learner.prune(rows, held_out)]
         self._note_contradictions(rows)
         return self

@@ -56,10 +56,11 @@ def read_text(path: PathLike, megabytes: int = 256) -> str:
     return decode(read_bytes(path, megabytes), path)
 
 
-def write_atomically(path: PathLike, content: str | bytes) -> None:
+def write_atomically(path: PathLike, content: str | bytes, meant: PathLike | None = None) -> None:
     """Write a file, and its folder if need be. A reader sees the old content or the new.
 
     A file that is replaced keeps its mode. Through a link, it is the link's target that is written.
+    `meant` is the file that this one is to replace later: it gives the mode, and a message's name.
     """
     data = content.encode(errors="backslashreplace") if isinstance(content, str) else content
     try:
@@ -71,8 +72,8 @@ def write_atomically(path: PathLike, content: str | bytes) -> None:
         draft = target.with_name(f".{target.name}.{os.getpid()}.tmp")
         try:
             with draft.open("wb") as file:
-                if target.exists():
-                    _give_access_of(target, draft)  # First, so that no one else can read the draft.
+                if (old := Path(meant or target)).exists():
+                    _give_access_of(old, draft)  # First, so that no one else can read the draft.
                 file.write(data)
                 file.flush()
                 os.fsync(file.fileno())
@@ -80,7 +81,7 @@ def write_atomically(path: PathLike, content: str | bytes) -> None:
         finally:
             draft.unlink(missing_ok=True)
     except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from None
+        raise InputError(f"cannot write {meant or path}: {error.strerror}") from None
 
 
 def _give_access_of(old: Path, new: Path) -> None:

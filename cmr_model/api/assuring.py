@@ -4,33 +4,31 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from warnings import catch_warnings
 
 import numpy as np
 
+from cmr_model.api.fresh import fresh_rows
 from cmr_model.api.keywords import layout_of
 from cmr_model.api.kinds import rule_model
-from cmr_model.api.rows import (
-    fresh_rows,
-    hashes_of,
-    originals,
-)
+from cmr_model.api.rows import hashes_of, originals
 from cmr_model.assurance.calibration import Calibration, used
-from cmr_model.assurance.rates import Rate, measure, require_chance
-from cmr_model.assurance.requirements import Mask, Requirement, Worlds, requirements_of
+from cmr_model.assurance.rates import Rate, measure, require_chance, truth_of
 from cmr_model.assurance.results import Assurance, Flags
 from cmr_model.assurance.robustness import NO_ENCODER, Robustness
 from cmr_model.core import evaluation
-from cmr_model.core.errors import note, require_onnx_extra
+from cmr_model.core.arrays import Bools
+from cmr_model.core.errors import Note, note, require_onnx_extra
 from cmr_model.data.columns import Embedded
 from cmr_model.model import runs
 from cmr_model.model.reader import Data
 from cmr_model.model.rule_model import STALE, RuleModel
-from cmr_model.model.specification import Paths, listed
-from cmr_verify import InputError, Rulebook, check, hazards
+from cmr_verify import InputError, Rulebook
 from cmr_verify.toolkit import (
     PathLike,
-    PropertyFile,
-    load_properties,
+    Paths,
+    Requirement,
+    Specification,
     sha256,
     some_of,
     write_atomically,
@@ -58,13 +56,15 @@ def assure(
 
     Args:
         run: A model with rules, or its folder.
-        data: Labelled rows that the model has not seen, or the folder of its recipe's data.
-        *properties: Property files.
+        data: Labelled rows, or the folder of its recipe's data. Rows that served in training are
+            left out.
+        *properties: Property files, beside those that the model was trained to enforce.
         confidence: That of each upper bound on a failure rate.
         max_failure_rate: The result is not `ok` if a bound is above this.
         epsilon: Also prove or break each property for every input within this of a row.
         queries: With `epsilon`, a folder to write the questions to, as ONNX and VNN-LIB.
-        cluster: A column, or a value for each row. One row is taken for each value.
+        cluster: A column, or a value for each row. One row is taken for each value. By default
+            it is the column that training split by; "none" takes every row.
         held_out: Take only the training file's test rows.
         timeout: Seconds for the proof of each statement.
         encoder, device: As for `load`.
@@ -76,31 +76,33 @@ def assure(
     if queries is not None and epsilon is None:
         raise InputError("--queries goes with --epsilon, which says how far an input may change")
     model, layout = rule_model(run, encoder, device), layout_of(layout)
-    paths, rulebook = listed([path for each in properties for path in listed(each)]), model.rulebook
-    files = [load_properties(path, rulebook) for path in paths]
-    if not (required := requirements_of(files, rulebook)):
+    specification, rulebook = _to_assure(model, properties), model.rulebook
+    proof, premises = specification.check(rulebook, timeout)
+    if not (required := premises.requirements):
         hint = "one row cannot break a cover, or a property of two inputs"
         raise InputError("there is no property of one input", hint)
     is_calibrated = model.is_calibrated()
     fresh = fresh_rows(model, data, layout, held_out, cluster, is_calibrated)
     rows = fresh.rows
-    rows.raw.require_read(model.needed_concepts())
-    said = model.parts.decide(rows)
-    truth = Worlds.labelled(rulebook, said, rows)
+    with catch_warnings(action="ignore", category=Note):  # A stale calibration is named below.
+        attempt = model.attempt(rows)
+    said, decided = replace(attempt.said, safe=None), attempt.decided
+    truth = truth_of(rulebook, said, rows)
     if any(each.factors for each in required) and np.isnan(np.asarray(rows.concepts)).all():
         raise InputError("there are no concept labels to read the properties on")
-    results = tuple(measure(each, truth, said, confidence, limit) for each in required)
-    proof, flags, scores = check(rulebook, *paths, timeout=timeout), None, None
+    results = tuple(measure(each, truth, said, confidence, limit, decided) for each in required)
+    flags, scores = None, None
     if model.calibration and is_calibrated:
-        safe = model.calibration.safe(required, said, rulebook)
+        safe = model.calibration.safe(required, said, rulebook) & decided
         flags = _flags(model.calibration, required, results, safe, rulebook)
         said = replace(said, safe=safe)
     if not np.isnan(np.asarray(rows.tasks)).all():
-        scores = evaluation.evaluate(said, rows, rulebook, not model.parts.perceiver.predicts)
+        given = not model.parts.perceiver.predicts
+        scores = evaluation.evaluate(said, rows, rulebook, given, decided)
     near = None
     if epsilon is not None:
-        near = _within(model, epsilon, rows, files, timeout, queries)
-    found = hazards(rulebook, *paths, timeout=timeout)
+        near = _within(model, epsilon, rows, required, timeout, queries)
+    found = specification.hazards(rulebook, timeout)
     warnings = [STALE] if model.calibration and not is_calibrated else []
     warnings += scores.warnings() if scores else ()
     if idle := [each.name for each in results if not each.rows + each.open]:
@@ -118,7 +120,7 @@ def assure(
         confidence=confidence,
         max_failure_rate=limit,
         nominal=fresh.nominal,
-        cluster=cluster if isinstance(cluster, str | None) else "cluster",
+        cluster=fresh.cluster,
         flags=flags,
         robustness=near,
         thresholds=model.thresholds,
@@ -127,7 +129,7 @@ def assure(
             "weights": rulebook.metadata["weights_sha256"],
             "rulebook": rulebook.origin.sha256,
             **({"calibration": sha256(model.calibration.dumps())} if model.calibration else {}),
-            **{str(origin.path): origin.sha256 for file in files for origin in file.origins},
+            **{str(file.path): file.sha256 for file in proof.files},
             **hashes_of(data, rows),
         },
         proof=proof,
@@ -138,6 +140,17 @@ def assure(
         if shown.any()
         else {},
     )
+
+
+def _to_assure(model: RuleModel, properties: Sequence[Paths]) -> Specification:
+    """What the model enforces, and then the files that were named."""
+    found = model.specification
+    for each in properties:
+        found = Specification.read(each).after(found)
+    if found is None:
+        hint = "name a property file, or train with --enforce"
+        raise InputError("the run has no specification, so there is nothing to assure", hint)
+    return found
 
 
 def calibrate(
@@ -191,7 +204,7 @@ def _within(
     model: RuleModel,
     epsilon: float,
     rows: Any,
-    files: Sequence[PropertyFile],
+    required: Sequence[Requirement],
     timeout: float | None,
     queries: PathLike | None,
 ) -> Robustness:
@@ -206,7 +219,7 @@ def _within(
     from cmr_model.robustness.proving import Prover
 
     assert isinstance(model, Reasoner)
-    prover = Prover(model.module, model.state.rulebook, rows, files, epsilon, timeout)
+    prover = Prover(model.module, model.state.rulebook, rows, required, epsilon, timeout)
     if queries is None:
         return prover.run()
     require_onnx_extra()
@@ -222,7 +235,7 @@ def _flags(
     calibration: Calibration,
     required: Sequence[Requirement],
     results: Sequence[Rate],
-    safe: Mask,
+    safe: Bools,
     rulebook: Rulebook,
 ) -> Flags:
     groups = tuple(factor.name for factor in used(required, rulebook))

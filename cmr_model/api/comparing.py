@@ -95,10 +95,7 @@ class Side(NamedTuple):
     said: Predictions
 
     def at(self, rows: Any) -> Iterator[Decision]:
-        arrays = {
-            name: getattr(self.said, name)[rows] for name in ("concepts", "selected", "tasks")
-        }
-        return replace(self.said, **arrays).decisions()
+        return self.said.take(rows).decisions()
 
     def cause(self, decision: Decision, task: str | None) -> str:
         tasks = [task] if task else to_explain(self.rulebook, decision, True)
@@ -177,8 +174,21 @@ def compare(
     parts = [
         part.take(np.intersect1d(part.rows, numbers, return_indices=True)[1]) for part in parts
     ]
-    sides = [Side(m.state.rulebook, m.predict(part)) for m, part in zip(models, parts, strict=True)]
+    old_try, new_try = (model.attempt(part) for model, part in zip(models, parts, strict=True))
+    if not (both := old_try.decided & new_try.decided).any():
+        raise InputError("no row gets a decision from both models")
+    parts, numbers = [part.take(np.flatnonzero(both)) for part in parts], numbers[both]
+    sides = [
+        Side(model.state.rulebook, attempt.said.take(both))
+        for model, attempt in zip(models, (old_try, new_try), strict=True)
+    ]
     found = compared(*sides)
+    if not both.all():
+        warning = (
+            f"left out: {counted(int((~both).sum()), 'row')} outside a proof. The old model gives "
+            f"no decision on {len(old_try.refused):,}, and the new on {len(new_try.refused):,}"
+        )
+        found = replace(found, warnings=(*found.warnings, warning))
     if not any(np.isnan(np.asarray(part.tasks)).all() for part in parts):
         first, second = (
             accuracy(side.said.tasks, part, side.said.vocabulary.exclusive)

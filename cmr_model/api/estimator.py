@@ -22,30 +22,35 @@ from sklearn.utils.validation import (
 )
 
 from cmr_model.api.keywords import Keywords
-from cmr_model.core.errors import note
+from cmr_model.core.errors import NoDecisionError, note
 from cmr_model.core.predictions import Predictions
 from cmr_model.data.cells import MISSING
 from cmr_model.data.choices import Choices
 from cmr_model.data.columns import Categorical, Valued
 from cmr_model.data.files import read_training
+from cmr_model.data.sources import as_pandas, is_frame
 from cmr_model.data.table import Layout
-from cmr_model.data.training import TrainingTable
+from cmr_model.data.training import TrainingTable, screen
 from cmr_model.learn.search.tables import to_search, with_used_cuts
 from cmr_model.model.rulebooks import ranking
-from cmr_model.model.specification import Specification
 from cmr_model.rule_list import RuleListModel
 from cmr_verify import InputError, Rulebook
-from cmr_verify.toolkit import PathLike, format_rule, format_veto, some_of
+from cmr_verify.toolkit import PathLike, Specification, format_rule, format_veto, some_of
 
 
 class _BadInput(InputError, ValueError):
     """Scikit-learn's users expect a `ValueError`."""
 
 
+class _NoDecision(NoDecisionError, ValueError):
+    """The same for some rows."""
+
+
 class CMRClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """An ordered list of rules, of which the first that fires decides.
 
-    It takes arrays, and DataFrames with numbers, categories and missing values.
+    It takes arrays, and frames of pandas, Polars or Arrow with numbers, categories and missing
+    values. A frame is read by its column names.
 
     Parameters
     ----------
@@ -53,7 +58,7 @@ class CMRClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     class_weight : `{class: cost of a mistake on one of its rows}`, or "balanced".
     enforce : one or more property files. `fit` ends with rules that pass them, or raises.
     positive : of two classes, the one to learn rules for, as `--positive` does.
-    hide, cut, categorical : as the options of `cmr-model train`.
+    hide, cut, categorical, open : as the options of `cmr-model train`.
     random_state : fixes the search.
 
     Attributes
@@ -72,6 +77,7 @@ class CMRClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         hide: Any = None,
         cut: Any = None,
         categorical: Any = None,
+        open: Any = None,
         random_state: Any = 1,
     ) -> None:
         self.rules = rules
@@ -81,6 +87,7 @@ class CMRClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.hide = hide
         self.cut = cut
         self.categorical = categorical
+        self.open = open
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -120,24 +127,32 @@ class CMRClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """The class that the rules give each row."""
-        said = self._by_class(self._predictions(X).tasks)
-        if not said.any(1).all():
-            row = said.any(1).argmin()
-            raise ValueError(f"the guards rule out every class for the row at position {row}")
-        labels: NDArray[Any] = self.classes_[said.argmax(1)]
+        """The class that the rules give each row.
+
+        A row that can get no decision raises `ValueError`. `model_.decide` marks it instead.
+        """
+        labels: NDArray[Any] = self.classes_[self._by_class(self._predictions(X).tasks).argmax(1)]
         return labels
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
-        """Calibrated probabilities, which no proof covers.
+        """The probability of each class, which is 0 where the guards rule the class out.
 
-        Unless costs or guards decide, the predicted class is lifted to be the likeliest.
+        Unless costs decide, the predicted class is lifted to be the likeliest.
         """
         predictions = self._predictions(X)
-        chances, said = self._by_class(predictions.scores), self._by_class(predictions.tasks)
-        if self.class_weight is None and self.enforce is None:
+        chances, said = self._by_class(predictions.probabilities), self._by_class(predictions.tasks)
+        if self.class_weight is None:
             gap = (chances - said).max(1) - (chances * said).sum(1) + 1e-6
             chances += said * gap.clip(0)[:, None]
+        shares: NDArray[np.float64] = chances / chances.sum(1, keepdims=True)
+        return shares
+
+    def estimate_label(self, X: Any) -> NDArray[np.float64]:
+        """The calibrated probability that a row's label is each class, whatever the guards say.
+
+        It is no decision, and no proof covers it.
+        """
+        chances = self._by_class(self._predictions(X).scores)
         shares: NDArray[np.float64] = chances / chances.sum(1, keepdims=True)
         return shares
 
@@ -153,19 +168,39 @@ class CMRClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.model_.save(folder, overwrite=overwrite)
 
     def _frame(self, X: Any, reset: bool) -> pd.DataFrame:
-        if not isinstance(X, pd.DataFrame):
+        if is_frame(X):
+            with _as_value_errors():
+                X = as_pandas(X)
+            if not reset:
+                X = self._in_order(X)
+        else:
             X = np.array(X, object) if isinstance(X, list | tuple) else X
             X = check_array(X, dtype=None, ensure_all_finite=False, estimator=self)
         validate_data(self, X, reset=reset, skip_check_array=True)
         if reset:
             unnamed = (f"x{at}" for at in range(self.n_features_in_))
             self._columns = list(getattr(self, "feature_names_in_", unnamed))
+            self._labels = list(pd.DataFrame(X).columns)
         return pd.DataFrame(X).set_axis(self._columns, axis=1).reset_index(drop=True)
+
+    def _in_order(self, X: pd.DataFrame) -> pd.DataFrame:
+        """The columns as `fit` had them. Named ones are never taken by their position."""
+        if hasattr(self, "feature_names_in_"):
+            if X.columns.is_unique and set(X.columns) == set(self._columns):
+                return X[self._columns]
+        elif any(isinstance(name, str) for name in X.columns):
+            if set(X.columns) != set(self._columns):
+                raise ValueError("X has column names, and fit was given none: pass an array")
+            return X[self._columns].set_axis(range(len(self._columns)), axis=1)
+        elif list(X.columns) != self._labels and set(X.columns) == set(self._labels):
+            return X[self._labels]
+        return X
 
     def _table(self, frame: pd.DataFrame, y: "pd.Series[Any]") -> TrainingTable:
         """A complete column may be missing later, unless a blank could slip past a requirement."""
         given = {"positive": self.positive, "cut": self.cut, "categorical": self.categorical}
-        choices = Choices(**Keywords({"target": y.name, **given}).take(Choices))
+        keywords = Keywords({"target": y.name, "open": self.open, **given})
+        choices = Choices(**keywords.take(Choices), _keep_ids=True)
         choices = replace(choices, categorical=(*choices.categorical, str(y.name)))
         layout = Layout(not_missing=tuple(set(MISSING).intersection(map(str, y.unique())) - {""}))
         data = read_training(pd.concat([frame, y.map(str)], axis=1), choices, layout)
@@ -189,38 +224,35 @@ class CMRClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _learned(self, data: TrainingTable, weights: Any, costs: dict[str, float]) -> RuleListModel:
         seed = self.random_state
         seed = seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31)
-        if self.enforce is not None:
-            data = data.keeping(Specification(self.enforce).cuts(data.schema.vocabulary()))
+        specification = None if self.enforce is None else Specification.read(self.enforce)
+        if specification is not None:
+            data = data.keeping(specification.cuts(data.schema.vocabulary().outline()))
         wide, problem = to_search(data, int(seed), weights)
-        note(*data.notes, *problem.notes)
+        note(*data.notes, *problem.notes, *screen(data.table, data.schema))
         hide = () if self.hide is None else self.hide
         model = RuleListModel.for_problem(
             problem, rules=self.rules, seed=seed, hide=hide, cost=costs
         )
         model.add_label_classes(problem.train)
-        if self.enforce is None:
+        if specification is None:
             model.fit(problem.train)
         else:
-            model.enforcement = model.enforce(self.enforce, problem.train)
+            model.enforcement = model.enforce(specification, problem.train)
             note(*model.enforcement.warnings)
         model.narrow(with_used_cuts(data, wide, model.parts.concepts_read).schema)
-        if model.enforcement and model.enforcement.report.strict:
-            model.require(self.enforce)
         return model
 
     def _predictions(self, X: Any) -> Predictions:
         check_is_fitted(self)
         with _as_value_errors():
             said = self.model_.predict(self._frame(X, reset=False))
-        failed = said.failed_assumptions or ()
-        if outside := [at for at, assumptions in enumerate(failed) if assumptions]:
-            names = some_of(dict.fromkeys(each.name for at in outside for each in failed[at]), 3)
-            note(f"no proof covers the rows at {some_of(outside, 5)}: it assumes {names}")
+        if not (has_class := self._by_class(said.tasks).any(1)).all():
+            raise ValueError(f"the guards rule out every class for row {has_class.argmin() + 1}")
         return said
 
     def _by_class(self, by_task: NDArray[Any]) -> NDArray[np.float64]:
         values = by_task.astype(float)
-        columns = np.column_stack([values, 1 - values.sum(1), np.zeros(len(values))])
+        columns = np.column_stack([values, (1 - values.sum(1)).clip(0), np.zeros(len(values))])
         return columns[:, self._places]
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -266,5 +298,7 @@ def _weights(given: Any, rows: int) -> NDArray[np.float64]:
 def _as_value_errors() -> Iterator[None]:
     try:
         yield
+    except NoDecisionError as error:
+        raise _NoDecision(error.message, error.hint, error.causes) from None
     except InputError as error:
         raise _BadInput(error.message, error.hint) from None

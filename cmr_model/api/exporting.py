@@ -1,26 +1,32 @@
 """`cmr_model.export` and `cmr_model.check_export`."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from cmr_model.api.keywords import layout_of
 from cmr_model.api.kinds import require_proof, rule_model
 from cmr_model.api.rows import Options, chosen_rows
 from cmr_model.core.errors import require_onnx_extra
+from cmr_model.core.outputs import require_replaceable
+from cmr_model.data.sources import holds_arrays, is_source
 from cmr_model.data.table import Layout, rows_in_words
 from cmr_model.exports.shipment import Shipment
 from cmr_model.model.reader import Data
 from cmr_model.model.rule_model import RuleModel
-from cmr_model.model.runs import require_replaceable
-from cmr_model.model.specification import Paths
 from cmr_verify import InputError
-from cmr_verify.toolkit import PathLike, sha256, some_of, write_atomically
+from cmr_verify.toolkit import PathLike, Paths, sha256, some_of, write_atomically
+
+_OTHER_FORMATS = (
+    ".csv .db .gz .h5 .html .joblib .json .keras .md .mlmodel .npz .ort .parquet .pb .pickle .pkl "
+    ".pmml .prop .pt .pt2 .pth .py .safetensors .sql .tflite .txt .xlsx .xml .yaml .yml .zip"
+)
 
 
 def export(
     run: RuleModel | PathLike,
     output: PathLike,
     *,
+    mark_undecided: bool = False,
     require: Paths | None = None,
     selector: str = "free",
     timeout: float | None = None,
@@ -34,6 +40,8 @@ def export(
     Args:
         run: A model with rules, or its folder.
         output: The file to write.
+        mark_undecided: Give the outputs `decided` and `reason`, so that a row which gets no
+            decision does not stop its batch. `tasks` is then called `tasks_if_decided`.
         require, selector, timeout, encoder: As for `load`.
         data: Rows on which to compare the file with the model. Your own encoder needs some.
         held_out: Take only the training file's test rows.
@@ -43,11 +51,14 @@ def export(
     from cmr_model.exports import writing
 
     path, layout = Path(output), layout_of(layout)
+    if path.suffix.lower() in _OTHER_FORMATS.split():
+        fact = f"export writes ONNX, and {path.name} is named like a {path.suffix} file"
+        raise InputError(fact, f"name it {path.with_suffix('.onnx').name}")
     require_replaceable(path, "cmr-verify", "--output", "export", within=4)
     model = _proved(run, encoder, require, selector, timeout)
-    rows = None if data is None else chosen_rows(model, data, layout, held_out)[0]
-    found = writing.whole(model, rows)
-    shipment = _compared(path, found, model, data, layout, held_out)
+    rows = _rows(model, data, layout, held_out)
+    found = writing.whole(model, rows and rows.readable, mark_undecided)
+    shipment = _compared(path, found, model, rows)
     if shipment.ok:
         write_atomically(path, found.SerializeToString())
     return shipment
@@ -71,7 +82,9 @@ def check_export(
 
     model, found = _proved(run, encoder, require, selector, timeout), checking.read(file)
     digest = sha256(Path(file).read_bytes())
-    return _compared(Path(file), found, model, data, layout_of(layout), held_out, digest)
+    return _compared(
+        Path(file), found, model, _rows(model, data, layout_of(layout), held_out), digest
+    )
 
 
 def _proved(
@@ -84,43 +97,61 @@ def _proved(
     return model
 
 
+class _Rows(NamedTuple):
+    """The arguments of `replay` that say what to compare on."""
+
+    readable: Any
+    unreadable: list[int]
+    data: Data
+    layout: Layout
+
+
+def _rows(model: RuleModel, data: Data, options: Options, held_out: bool) -> _Rows | None:
+    if data is None:
+        if held_out or options:
+            raise InputError("--held-out and the options for a table go with --data")
+        return None
+    layout = Layout(**options)
+    if held_out or model.reader.schema is None or holds_arrays(data) or not is_source(data):
+        return _Rows(chosen_rows(model, data, options, held_out)[0], [], data, layout)
+    samples, _, unreadable = model.reader.decidable(data, layout, model.needs(), model.device)
+    return _Rows(samples, list(unreadable), data, layout)
+
+
 def _compared(
-    path: Path,
-    found: Any,
-    model: RuleModel,
-    data: Data,
-    layout: Options,
-    held_out: bool,
-    digest: str = "",
+    path: Path, found: Any, model: RuleModel, rows: _Rows | None, digest: str = ""
 ) -> Shipment:
-    from cmr_model.exports import checking, writing
+    from cmr_model.exports import checking, replaying, writing
     from cmr_model.exports.graph import in_words
 
-    if data is None and (held_out or layout):
-        raise InputError("--held-out and the options for a table go with --data")
-    faults, rows = list(checking.faults(found, model)), None
-    if data is not None and not faults:
-        rows = checking.replay(
-            found, model, chosen_rows(model, data, layout, held_out)[0], data, Layout(**layout)
-        )
-        if rows.refusal:
-            faults.append(f"it refuses rows that the model decides: {rows.refusal}")
-        if rows.different:
-            faults.append(f"it differs from the model in {rows_in_words(list(rows.different))}")
-        if faults and rows.unlisted:
-            faults.append(f"it does not know {some_of(rows.unlisted, 3)}: spell them alike")
-    label, proof = checking.label_of(found), model.proof
-    outside, claim = label.get("outside", "[]"), label.get("proof")
+    faults, done = list(checking.faults(found, model)), None
+    if rows is not None and not faults:
+        done = replaying.replay(found, model, *rows)
+        if done.refused:
+            which, cause = rows_in_words(list(done.refused)), next(iter(done.refused.values()))
+            faults.append(f"it gives no decision on {which}, which the model decides: {cause}")
+        if done.forbidden:
+            which = rows_in_words(list(done.forbidden))
+            faults.append(f"it decides {which}, on which the model gives no decision")
+        if done.different:
+            faults.append(f"it differs from the model in {rows_in_words(list(done.different))}")
+        if done.unknown and not done.rows:
+            faults.append(
+                f"it decides no row, for values such as {some_of(done.unknown.values(), 3)}"
+            )
+    label, proof = checking.label_of(found), model.current_proof()
     return Shipment(
         path=path,
         sha256=digest or sha256(found.SerializeToString()),
         inputs={each.name: in_words(each) for each in found.graph.input},
-        outside=() if faults else tuple(checking.listed(outside)),
+        outside=() if faults else tuple(checking.listed(label.get("outside"))),
         faults=tuple(faults),
-        proof=proof,
-        unconfirmed=claim not in (None, proof and writing.proof_label(proof)),
+        proofs=tuple(proof.reports) if proof else (),
+        unconfirmed=label.get("proof") not in (None, proof and writing.proof_label(proof)),
         has_encoder=model.parts.perceiver.predicts,
         has_selector=not model.state.is_list,
-        rows=rows and rows.rows,
-        near_ties=rows.near_ties if rows else (),
+        marks_undecided=checking.marks_rows(found),
+        rows=done.rows if done else None,
+        near_ties=done.near_ties if done else (),
+        unknown=done.unknown if done else {},
     )

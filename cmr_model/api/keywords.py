@@ -34,7 +34,7 @@ class Keywords:
         return {
             field.name: _typed(self.left.pop(field.name), field.type, field.default)
             for field in fields(owner)
-            if field.name in self.left
+            if field.name in self.left and not field.name.startswith("_")
         }
 
 

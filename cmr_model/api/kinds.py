@@ -15,12 +15,11 @@ from cmr_model.core.settings import Schedule, Settings
 from cmr_model.model.base import Model
 from cmr_model.model.rule_model import RuleModel
 from cmr_model.model.runs import read_manifest
-from cmr_model.model.specification import Paths
 from cmr_model.research.recipes import catalogue
 from cmr_model.research.senn.settings import RECIPE_NAMES, SennSettings
 from cmr_model.rule_list import RuleListModel
 from cmr_verify import InputError
-from cmr_verify.toolkit import PathLike
+from cmr_verify.toolkit import PathLike, Paths
 
 
 @dataclass(frozen=True)
@@ -89,7 +88,8 @@ def load(
         folder: The run.
         encoder: A new instance of your own encoder, if the run has one. No code is stored.
         device: Where any networks compute: "cpu", "cuda" or "auto".
-        require: Property files. Only a model that passes them loads.
+        require: Further property files. Only a model that passes them, and whatever it was
+            trained to enforce, loads.
         selector: "free" proves those of any selector, and "exact" of the model's own.
         timeout: Seconds for each of their statements.
     """

@@ -9,10 +9,12 @@ import numpy as np
 
 from cmr_model.api.kinds import KINDS, Kind
 from cmr_model.api.rows import describe_data
+from cmr_model.core.arrays import Indices
 from cmr_model.core.errors import note
 from cmr_model.core.problem import Problem
 from cmr_model.core.samples import Samples
-from cmr_model.core.splits import split
+from cmr_model.core.splits import split_twice
+from cmr_model.core.vocabulary import Vocabulary
 from cmr_model.data import features, files
 from cmr_model.data.choices import Choices
 from cmr_model.data.files import read_training
@@ -22,10 +24,9 @@ from cmr_model.data.table import Layout
 from cmr_model.data.training import TrainingTable, screen
 from cmr_model.learn.search.tables import encoded, to_search, with_used_cuts
 from cmr_model.model.reader import Data
-from cmr_model.model.specification import Specification
 from cmr_model.rule_list import RuleListModel
 from cmr_verify import InputError
-from cmr_verify.toolkit import PathLike
+from cmr_verify.toolkit import Cut, PathLike, Specification
 
 _LISTING = (
     "for images, list them in a CSV file in that folder, a row each, such as `file,round,red,kind` "
@@ -40,12 +41,12 @@ class PlainTable:
     `problem` has the many cuts that a search chooses among, and `settled` the few that stay.
     """
 
-    def __init__(self, data: TrainingTable, shares: tuple[float, float], seed: int) -> None:
+    def __init__(
+        self, data: TrainingTable, shares: tuple[float, float], seed: int, clusters: Indices | None
+    ) -> None:
         nothing = np.empty((len(data), 0), np.float32)
-        rest, test = split(
-            Samples(nothing, nothing, data.tasks(), np.arange(len(data))), shares[0], seed
-        )
-        rest, validation = split(rest, shares[1], seed)
+        positions = Samples(nothing, nothing, data.tasks(), np.arange(len(data)))
+        rest, validation, test = split_twice(positions, shares, seed, clusters)
         parts = {"train": rest, "validation": validation, "test": test}
         self._data, self._rows = data, {name: p.rows for name, p in parts.items() if p}
         self._wide, self._searched = to_search(data.take(rest.rows), seed)
@@ -112,13 +113,13 @@ class Source:
         if kind is KINDS["senn"]:
             problem = features.load_problem(*reading)
         else:
-            problem = files.load_problem(
-                *reading, self.specification.cuts if self.specification else None
-            )
-        test_share, validation_share = self.shares(kind)
-        rest, test = split(problem.train, test_share, seed)
-        rest, validation = split(rest, validation_share, seed)
-        return replace(problem, train=rest, validation=validation, test=test)
+            problem = files.load_problem(*reading, self._cuts if self.specification else None)
+        clusters = problem.clusters if self.choices.joins_rows else None
+        rest, validation, test = split_twice(problem.train, self.shares(kind), seed, clusters)
+        return replace(problem, train=rest, validation=validation, test=test, clusters=None)
+
+    def _cuts(self, names: Vocabulary) -> dict[str, set[Cut]]:
+        return self.specification.cuts(names.outline()) if self.specification else {}
 
     @property
     def is_plain(self) -> bool:
@@ -133,8 +134,10 @@ class Source:
         self._require_no_stray_recipe(kind)
         data = read_training(self.data, self.choices, self.layout, self.schema)
         if self.specification:
-            data = data.keeping(self.specification.cuts(data.schema.vocabulary()))
-        return PlainTable(data, self.shares(kind), seed)
+            data = data.keeping(self._cuts(data.schema.vocabulary()))
+        shares = self.shares(kind)
+        clusters = data.clusters() if self.choices.joins_rows and any(shares) else None
+        return PlainTable(data, shares, seed, clusters)
 
     def shares(self, kind: Kind) -> tuple[float, float]:
         """Of all rows, that for testing; of the rest, that for validation."""
@@ -148,7 +151,8 @@ class Source:
         """What a manifest keeps, to find the held-out rows again."""
         if self.data_dir is not None:
             return {"recipe": str(self.data), "seed": seed}
-        return describe_data(self.data, problem.test)
+        named = {"cluster": self.choices.cluster} if self.choices.cluster else {}
+        return {**describe_data(self.data, problem.test), **named}
 
     def _require_no_stray_recipe(self, kind: Kind) -> None:
         if not isinstance(self.data, str | os.PathLike) or Path(self.data).is_file():

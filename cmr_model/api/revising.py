@@ -169,6 +169,7 @@ def edit(
     data: Data = None,
     *,
     encoder: Any = None,
+    drop_specification: bool = False,
     on_step: Callable[[Step], None] | None = None,
     **options: Any,
 ) -> Any:
@@ -176,16 +177,20 @@ def edit(
     keywords = Keywords(options)
     destination, layout = Destination(**keywords.take(Destination)), keywords.take(Layout)
     given, settings = keywords.take(Edits), keywords.left
-    if data is None and (settings or layout or not given):
+    if data is None and (settings or layout or not (given or drop_specification)):
         fact = "options for training need --data" if given else "there is nothing to do"
         raise InputError(fact, "name an edit, or pass --data to go on training")
     with destination.claimed() as destination:
         model = rule_model(run, encoder, settings.get("device", "cpu"))
         parts = read_splits(model, data, layout)
-        Edits(**given).make(model, parts[0])
-        if data is not None:
-            _train_on(model, model.fit, parts, destination, {**settings, "on_step": on_step})
-        elif given.keys() & {"add", "add_from"} and model.settings.selector == "embedding":
+        with model.changing():
+            if drop_specification:
+                _drop(model)
+            Edits(**given).make(model, parts[0])
+            if data is not None:
+                _train_on(model, model.fit, parts, destination, {**settings, "on_step": on_step})
+        adds = given.keys() & {"add", "add_from"}
+        if data is None and adds and model.settings.selector == "embedding":
             note(
                 "this selector reads no concepts: it picks an added rule only after training "
                 "(--data)"
@@ -200,6 +205,7 @@ def apply(
     data: Data = None,
     *,
     encoder: Any = None,
+    drop_specification: bool = False,
     on_step: Callable[[Step], None] | None = None,
     **options: Any,
 ) -> Applied:
@@ -214,6 +220,8 @@ def apply(
         model = rule_model(run, encoder, settings.get("device", "cpu"))
         parts = _, _, test = read_splits(model, data, layout)
         before = model.evaluate(test).accuracy if test else None
+        if drop_specification:
+            _drop(model)
         changed = model.apply(edited)
         if data is not None:
             tuning = {**settings, "on_step": on_step}
@@ -222,6 +230,12 @@ def apply(
             note("the selector is not fine-tuned to the new rules: pass --data")
         destination.finish(model, test)
     return Applied(model, changed, before)
+
+
+def _drop(model: RuleModel) -> None:
+    if model.specification is None:
+        raise InputError("--drop-specification: this run has no specification")
+    model.drop_specification()
 
 
 def _train_on(

@@ -3,8 +3,6 @@
 import hashlib
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,16 +10,26 @@ import numpy as np
 import pandas as pd
 
 from cmr_model.api.kinds import KINDS
-from cmr_model.assurance.fingerprints import Seen, digests_of
+from cmr_model.assurance.fingerprints import digests_of
+from cmr_model.core.arrays import Indices
 from cmr_model.core.embedding import on_device
 from cmr_model.core.errors import note
 from cmr_model.core.problem import Problem
-from cmr_model.core.samples import Labelled
+from cmr_model.core.samples import Labelled, as_array
 from cmr_model.core.splits import split
 from cmr_model.data import files
-from cmr_model.data.files import clusters_of, shown_cells, texts_beside
-from cmr_model.data.sources import can_be_read_again, holds_arrays, is_source, read_parts
-from cmr_model.data.table import BadCells, Layout, rows_in_words
+from cmr_model.data.choices import NO_CLUSTER
+from cmr_model.data.clusters import copies, joined
+from cmr_model.data.files import shown_cells, texts_beside
+from cmr_model.data.sources import (
+    as_pandas,
+    can_be_read_again,
+    holds_arrays,
+    is_frame,
+    is_source,
+    read_parts,
+)
+from cmr_model.data.table import Layout
 from cmr_model.model.base import Model
 from cmr_model.model.reader import Data
 from cmr_model.model.rule_model import RuleModel
@@ -69,7 +77,23 @@ def read_splits(model: Model, data: Data, layout: Options) -> tuple[Any, Any, An
     if problem := _recipe(model, data):
         return problem.train, problem.validation, problem.test
     examples, test = read_held_out(model, data, layout)
-    return *split(examples, model.held_out_shares[1], model.settings.seed), test
+    share, clusters = model.held_out_shares[1], None
+    if share:
+        named = model.source.get("cluster") if test is not None else None
+        clusters = clusters_of(model, data, layout, examples, named)
+    return *split(examples, share, model.settings.seed, clusters), test
+
+
+def clusters_of(
+    model: Model, data: Data, layout: Options, rows: Any, cluster: Any
+) -> Indices | None:
+    """A code for each row, equal for copies and for rows of one source."""
+    schema, numbers = model.reader.schema, np.asarray(rows.rows)
+    found = files.row_clusters(data, schema, Layout(**layout), numbers, cluster)
+    is_off = isinstance(cluster, str) and cluster == NO_CLUSTER
+    if is_off or (schema is not None and is_source(data)) or not hasattr(rows.inputs, "shape"):
+        return found
+    return joined(found, copies(as_array("inputs", rows.inputs)))
 
 
 def chosen_rows(
@@ -103,89 +127,14 @@ def _recipe(model: Model, data: Data) -> Problem[Any] | None:
 
 def _sha256(data: Data) -> str | None:
     """None of a pipe or an open file, which can be read only once."""
-    if isinstance(data, pd.DataFrame | list | tuple):
-        frame = pd.DataFrame(data)
+    if isinstance(data, list | tuple) or (is_frame(data) and can_be_read_again(data)):
+        frame = as_pandas(data) if is_frame(data) else pd.DataFrame(data)
         cells = pd.util.hash_pandas_object(frame, index=False, categorize=False).to_numpy()
         return hashlib.sha256(repr(list(frame.columns)).encode() + cells.tobytes()).hexdigest()
     if not isinstance(data, str | os.PathLike) or not Path(data).is_file():
         return None
     with Path(data).open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-_DEPENDENT = {
-    "gtsrb": "GTSRB's rows are frames of the same signs",
-    "cebab": "CEBaB's rows are edits of the same reviews",
-    "celeba": "CelebA's rows are photographs of the same people",
-}
-_UNKNOWN = "it cannot tell whether these rows served to train or select the model"
-
-
-@dataclass(frozen=True)
-class Fresh:
-    """Native rows, what to warn of, and why they are not independent where that is known."""
-
-    rows: Any
-    warnings: tuple[str, ...]
-    nominal: str | None
-
-
-def fresh_rows(
-    model: RuleModel,
-    data: Data,
-    layout: Options,
-    held_out: bool,
-    cluster: Any,
-    calibrated: bool = False,
-) -> Fresh:
-    """A recipe's test set, or the data's rows with or without a target.
-
-    If `calibrated`, the rows of the model's calibration are used up too.
-    """
-    model.require_trained()
-    is_folder = isinstance(data, str | os.PathLike) and Path(data).is_dir()
-    if held_out or is_folder:
-        rows, _ = chosen_rows(model, data, layout, held_out, labelled=True)
-    elif is_source(data):
-        if is_training_data(model, data):
-            hint = "use other rows, or pass --held-out for those that training left out"
-            raise InputError("the model was trained on rows of this data", hint)
-        rows = model.read(data, **layout)
-    else:
-        rows = data
-    rows, is_split = model.labelled(rows), held_out or is_folder
-    warnings = list(_require_unused(model.seen, rows, "train or select", is_split))
-    if not is_split and not model.parts.perceiver.predicts:
-        warnings.append(f"{_UNKNOWN}: it is not the training file, but concepts repeat by chance")
-    elif not is_split and not (model.seen.complete and hasattr(rows.inputs, "shape")):
-        why = "they are a Dataset" if model.seen.complete else "the run has no full record of those"
-        warnings.append(f"{_UNKNOWN}: {why}")
-    kept = np.ones(len(rows), bool)
-    if cluster is not None:
-        clusters = partial(clusters_of, data, cluster, Layout(**layout))
-        kept = _one_of_each(clusters(np.asarray(rows.rows)))
-        if held_out and not is_folder and isinstance(cluster, str):
-            numbers = np.asarray(model.read(data, **layout).rows)
-            _require_whole(clusters(numbers), np.isin(numbers, np.asarray(rows.rows)))
-    if calibrated and (calibration := model.calibration):
-        if not calibration.seen.complete:
-            warnings.append("it cannot tell whether these rows served to calibrate the model")
-        if (served := calibration.own_rows(rows)) is not None:
-            kept &= ~served
-            if not kept.any():
-                hint = "use other rows, or calibrate on a part of them with --share"
-                raise InputError("these rows served to calibrate the model", hint)
-            warnings.append(f"left out: the {calibration.rows:,} rows of the calibration")
-        else:
-            warnings += _require_unused(calibration.seen, rows, "calibrate", False)
-    rows = rows if kept.all() else rows.take(np.flatnonzero(kept))
-    nominal = _DEPENDENT.get(model.source.get("recipe", "")) if cluster is None else None
-    own = Seen().adding(rows if model.parts.perceiver.predicts else None)
-    if not own.identifies and model.seen.is_beyond_chance(own.repeated, own.rows):
-        nominal = f"{own.repeated:,} of {own.rows:,} rows have the very input of another"
-        warnings.append(f"{nominal}, so they are not independent: keep one of each")
-    note(*warnings)
-    return Fresh(rows, tuple(warnings), nominal)
 
 
 def originals(model: RuleModel, data: Data, layout: Options, rows: Any) -> dict[int, Any]:
@@ -196,34 +145,6 @@ def originals(model: RuleModel, data: Data, layout: Options, rows: Any) -> dict[
         return cells
     inputs = (rows.inputs[at] for at in range(len(rows)))
     return {n: each for n, each in zip(numbers, inputs, strict=True) if hasattr(each, "shape")}
-
-
-def _require_unused(seen: Seen, rows: Any, use: str, is_split: bool) -> Iterator[str]:
-    """In a split that training made, a few equal inputs are the data's own repeats."""
-    digests = digests_of(rows) if len(seen.digests) else None
-    if digests is None or not (matches := seen.matches(digests)).any():
-        return
-    count, which = int(matches.sum()), rows_in_words(np.asarray(rows.rows)[matches].tolist())
-    fact = f"{count:,} of {len(rows):,} rows have an input that served to {use} the model"
-    if (seen.identifies and not is_split) or seen.is_beyond_chance(count, len(rows)):
-        raise InputError(f"{fact}: {which}", "take them out: a figure that rests on them is biased")
-    yield f"{fact}. Inputs repeat in this data, so it cannot tell whether they are the same rows"
-
-
-def _require_whole(clusters: Any, held_out: Any) -> None:
-    """Training splits by row, and so may have seen a held-out row's cluster."""
-    if shared := len(np.intersect1d(clusters[held_out], clusters[~held_out])):
-        raise InputError(
-            f"{shared:,} of the clusters of the held-out rows also have rows that served to train",
-            "set whole clusters aside in a file of their own, and train on the rest",
-        )
-
-
-def _one_of_each(clusters: Any) -> Any:
-    """Drawn with no regard to the rows, and the same each time."""
-    order = np.random.default_rng(0).permutation(len(clusters))
-    first = np.unique(clusters[order], return_index=True)[1]
-    return np.isin(np.arange(len(clusters)), order[first])
 
 
 CELLS = 600_000  # in a chunk
@@ -259,19 +180,18 @@ def chunks(
         yield Chunk(rows, {}, dict(zip(numbers.tolist(), ids, strict=False)))
         return
     files.stored_schema(data, model.preprocessing)
-    noted: set[str] = set()
-    for at, table in enumerate(read_parts(data, layout, CELLS)):
+    needs, noted = model.needs(), set[str]()
+    for at, table in enumerate(read_parts(data, layout, CELLS, lenient=True)):
         texts = table.texts(id_column) if id_column else []
         known = dict(zip(table.rows.tolist(), texts, strict=False))
-        reading = table, model.preprocessing, model.vocabulary, layout, model.needed_concepts()
-        try:
-            with on_device(model.device):
-                samples, notes, undecided = files.load_decidable(*reading, spare=every_column)
-        except BadCells as error:  # Of every row, which at the start is a fault of the file.
-            if not (at or every_row):
-                raise
-            yield Chunk(None, error.causes, known)
-            continue
+        reading = table, model.preprocessing, model.vocabulary, layout, needs.concepts
+        with on_device(model.device):
+            samples, notes, undecided = files.load_decidable(
+                *reading,
+                spare=every_column,
+                known_only=needs.known_only,
+                allow_empty=bool(at) or every_row,  # At the start, that is a fault of the file.
+            )
         note(*(each for each in notes if each not in noted))
         noted.update(notes)
         yield Chunk(samples if len(samples) else None, undecided, known)

@@ -18,13 +18,12 @@ from cmr_model.core.vocabulary import names_of
 from cmr_model.data.choices import Choices
 from cmr_model.data.table import Layout
 from cmr_model.model.enforcing import require_share
-from cmr_model.model.old import version_1
+from cmr_model.model.old import version_1, version_2
 from cmr_model.model.reader import Data
 from cmr_model.model.rule_model import RuleModel
 from cmr_model.model.runs import checkpoints
-from cmr_model.model.specification import Specification
 from cmr_verify import InputError, UnknownError
-from cmr_verify.toolkit import PathLike
+from cmr_verify.toolkit import PathLike, Specification
 
 _OF_ENCODERS = ("predicted_concepts", "mixed_precision")
 
@@ -71,6 +70,7 @@ def train(
         ignore: Columns to leave out.
         categorical: Columns whose numbers are categories.
         cut: The thresholds of numbers, such as `{"age": [18, ">64"]}`. By default they are chosen.
+        open: Columns that take unseen categories even where a requirement names them.
         concepts: Columns of concept labels. The others are then the input to an encoder.
         text, image: Columns of texts, or of the paths of images.
         encoder: The name of the pretrained encoder for those, or a module of your own.
@@ -84,6 +84,8 @@ def train(
 
     The split:
         data_dir: Where a recipe's data is, or goes. A recipe has its own split.
+        cluster: The column or array that says which rows come from one source, which then stay
+            together. By default it is an id that repeats; "none" says that there is none.
         test_fraction: Of all rows, held out for the scores; 0.2 by default.
         validation_fraction: Of the rest, to pick the best epoch by; 0.1 by default for a network.
 
@@ -97,6 +99,7 @@ def train(
 
     A specification:
         enforce: Property files that the model must pass, or else `RequirementError` is raised.
+            The run keeps them, and is held to them from then on.
         max_accuracy_loss: Fail if they cost more; 0.01 is one point. By default there is no limit.
         allow_dropping: Whether a repair may drop rules; False by default.
         timeout: Seconds for the guards, for each statement and for a repair; 300 by default.
@@ -113,6 +116,8 @@ def train(
     keywords, kind = Keywords({"target": target, **options}), kind_named(model)
     destination = Destination(**keywords.take(Destination))
     choices, layout = Choices(**keywords.take(Choices)), Layout(**keywords.take(Layout))
+    if destination.resume and destination.out is not None:
+        choices = version_2.choices_to_resume(choices, Path(destination.out))
     source = Source(data, choices=choices, layout=layout, **keywords.take(Source))
     edited, required = keywords.take(Edits), keywords.take(Requirements)
     settings = keywords.left
@@ -129,7 +134,7 @@ def train(
     if required and not required.get("enforce"):
         raise InputError("--max-accuracy-loss, --allow-dropping and --timeout go with --enforce")
     if required:
-        source = replace(source, specification=Specification(required["enforce"]))
+        source = replace(source, specification=Specification.read(required["enforce"]))
     if model == "rules":
         settings.setdefault("selector", "rules")
     seed, requirements = kind.settings.of(settings).seed, Requirements(**required)
@@ -206,7 +211,7 @@ class _Job:
             fact = f"{flag(idle[0])} is for an encoder, and this table's columns are the concepts"
             raise InputError(fact, "leave it out, or name the concept labels with --concepts")
         note(*problem.notes)
-        if specification and (hidden := specification.hidden(problem.vocabulary)):
+        if specification and (hidden := specification.hidden(problem.vocabulary.outline())):
             settings["hide"] = tuple(dict.fromkeys((*names_of(settings.get("hide", ())), *hidden)))
         return kind.model().for_problem(problem, **settings)
 
@@ -229,9 +234,14 @@ class _Job:
 
     def _enforce(self, model: RuleModel, problem: Problem[Any], watching: dict[str, Any]) -> None:
         limits = {**asdict(self.requirements), **watching}
-        paths, parts = limits.pop("enforce"), (problem.train, problem.validation, problem.test)
+        del limits["enforce"]
+        specification, parts = (
+            self.source.specification,
+            (problem.train, problem.validation, problem.test),
+        )
+        assert specification is not None
         try:
-            model.enforcement = model.enforce(paths, *parts, **limits)
+            model.enforcement = model.enforce(specification, *parts, **limits)
         except (RequirementError, UnknownError):
             if self.destination.out is not None and checkpoints(Path(self.destination.out)):
                 note(

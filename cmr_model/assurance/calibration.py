@@ -17,19 +17,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cmr_model.assurance.fingerprints import Digests, Seen, digests_of, unpacked
-from cmr_model.assurance.rates import require_chance
-from cmr_model.assurance.requirements import (
-    Allowed,
-    Mask,
-    Requirement,
-    Worlds,
-    factors_of,
-    truth_table,
-)
+from cmr_model.assurance.rates import require_chance, truth_of
+from cmr_model.core.arrays import Bools
 from cmr_model.core.predictions import Predictions
 from cmr_model.core.samples import Labelled
 from cmr_verify import InputError, Rulebook
-from cmr_verify.toolkit import Factor
+from cmr_verify.toolkit import Factor, Requirement, Worlds, factors_of, truth_table
 
 FORMAT, VERSION = "cmr-calibration", 2
 
@@ -71,7 +64,7 @@ class Calibration:
         """Calibrate on rows that have served for nothing else."""
         level = require_chance("the level", level)
         floors, complete = {}, np.ones(len(said), bool)
-        for factor, allowed in Worlds.labelled(rulebook, said, rows).allowed.items():
+        for factor, allowed in truth_of(rulebook, said, rows).allowed.items():
             known, chances = allowed.sum(1) == 1, _chances(factor, said, rulebook)
             complete &= known
             floors[factor.members[0]] = tuple(
@@ -84,14 +77,16 @@ class Calibration:
         numbered = Seen(np.unique(_numbered_digests(rows)))
         return cls(level, state, floors, *counts, Seen().adding(rows), numbered)
 
-    def own_rows(self, rows: Labelled) -> Mask | None:
+    def own_rows(self, rows: Labelled) -> Bools | None:
         """Which of these rows it was made from, if they hold all of those under their numbers."""
         digests = _numbered_digests(rows)
         found = self.numbered.matches(digests)
         has_all = len(np.unique(digests[found])) == len(self.numbered.digests)
         return found if found.any() and has_all else None
 
-    def plausible(self, factors: Sequence[Factor], said: Predictions, book: Rulebook) -> Allowed:
+    def plausible(
+        self, factors: Sequence[Factor], said: Predictions, book: Rulebook
+    ) -> dict[Factor, Bools]:
         """The values of each of these factors that are plausible on each row."""
         return {
             factor: _chances(factor, said, book)
@@ -99,7 +94,7 @@ class Calibration:
             for factor in factors
         }
 
-    def safe(self, required: Sequence[Requirement], said: Predictions, book: Rulebook) -> Mask:
+    def safe(self, required: Sequence[Requirement], said: Predictions, book: Rulebook) -> Bools:
         """Where no plausible value breaks a requirement, and some meet its assumptions."""
         plausible = self.plausible(used(required, book), said, book)
         worlds, safe = Worlds(book, said.tasks, said.selected, plausible), np.ones(len(said), bool)

@@ -8,20 +8,19 @@ Clopper and Pearson (1934).
 
 from bisect import bisect_left
 from collections import Counter
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from cmr_model.assurance.requirements import Mask, Requirement, Worlds, agreeing
+from cmr_model.core.arrays import Bools
 from cmr_model.core.predictions import Predictions
+from cmr_model.core.samples import Labelled
 from cmr_verify import InputError, Rulebook
-from cmr_verify.toolkit import Factor, Misperception, error_text
+from cmr_verify.toolkit import Requirement, Worlds, column_of
 
 EXAMPLES = 8
-_NO_ERROR = "none: it fails on the perceived concepts too"
 
 
 class Blame(NamedTuple):
@@ -51,19 +50,31 @@ class Rate:
     rows: int  # on which the assumptions and a premise are true, and the outcome is known
     failures: int
     open: int  # further rows, which fail or not by what their labels leave unsaid
-    outside: int  # rows that break an assumption
+    outside: int  # rows that break an assumption, or get no decision
     upper_bound: float
     rows_needed: int | None  # for the gate to pass with as many failures and open rows
     blame: tuple[Blame, ...]
     examples: tuple[Failure, ...]
     open_examples: tuple[int, ...]
-    failing: Mask = field(repr=False, compare=False)  # by position
-    may_fail: Mask = field(repr=False, compare=False)
+    failing: Bools = field(repr=False, compare=False)  # by position
+    may_fail: Bools = field(repr=False, compare=False)
 
     @property
     def rate(self) -> float | None:
         """As observed, without the open rows."""
         return self.failures / self.rows if self.rows else None
+
+
+def truth_of(rulebook: Rulebook, said: Predictions, rows: Labelled) -> Worlds:
+    """What the labels say, less those of a cell that was not read or holds an unknown category."""
+    labels, raw = np.array(np.asarray(rows.concepts), np.float32), rows.raw
+    for at, name in enumerate(rulebook.concepts):
+        group = rulebook.group_of.get(name)
+        unseen = raw.unseen.get(group.name if group else column_of(name) or name)
+        for unknown in (unseen, raw.unread.get(name)):
+            if unknown is not None:
+                labels[unknown, at] = np.nan
+    return Worlds.labelled(rulebook, said, labels, raw.numbers)
 
 
 def measure(
@@ -72,14 +83,18 @@ def measure(
     said: Predictions,
     confidence: float,
     limit: float | None = None,
+    decided: Bools | bool = True,
 ) -> Rate:
-    """Count the rows, and bound the chance that one on which the property applies fails."""
+    """Count the rows, and bound the chance that one on which the property applies fails.
+
+    A row that is not `decided` neither passes nor fails.
+    """
     statement, theory = requirement.statement, requirement.theory
-    may_fail = truth.can(requirement.fails, theory)
+    may_fail = truth.can(requirement.fails, theory) & decided
     failing = may_fail & ~truth.can(~requirement.fails, theory)
-    passes = int((~truth.can(~requirement.passes, theory)).sum())
+    passes = int((~truth.can(~requirement.passes, theory) & decided).sum())
     failures, counted, at = int(failing.sum()), int(may_fail.sum()), np.flatnonzero(failing)
-    errors = _errors(requirement, truth.take(at), said.concepts[at])
+    errors = requirement.errors(truth.take(at), said.concepts[at])
     tally = Counter(error for each in errors for error in each)
     tasks = np.array(said.vocabulary.tasks)
     return Rate(
@@ -91,7 +106,7 @@ def measure(
         rows=passes + failures,
         failures=failures,
         open=counted - failures,
-        outside=int((~truth.can(requirement.assumed, theory)).sum()),
+        outside=int((~(truth.can(requirement.assumed, theory) & decided)).sum()),
         upper_bound=upper_bound(counted, passes + counted, confidence),
         rows_needed=None if limit is None else trials_needed(counted, limit, confidence),
         blame=tuple(map(Blame._make, tally.most_common())),
@@ -103,39 +118,6 @@ def measure(
         failing=failing,
         may_fail=may_fail,
     )
-
-
-def _errors(requirement: Requirement, truth: Worlds, perceived: Mask) -> list[tuple[str, ...]]:
-    """For each failing row: its errors, less each one without which it would fail all the same."""
-    factors, size = requirement.factors, len(perceived)
-    if not (factors and size):
-        return [(_NO_ERROR,)] * size
-    seen = agreeing(factors, truth.rulebook, perceived)
-    wrong = np.column_stack([~(truth.allowed[each] & seen[each]).any(1) for each in factors])
-    turns = wrong.cumsum(1) * wrong
-    for turn in range(1, int(turns.max()) + 1):
-        kept = wrong & (turns != turn)
-        trial = {
-            factor: np.where(differs[:, None], seen[factor], truth.allowed[factor])
-            for factor, differs in zip(factors, ((turns > 0) & ~kept).T, strict=True)
-        }
-        mended = replace(truth, allowed=trial).can(~requirement.fails, requirement.theory)
-        wrong = np.where(mended[:, None], wrong, kept)
-    return [
-        tuple(
-            _words(each, truth.allowed[each][row], seen[each][row], truth.rulebook)
-            for each in (factors[column] for column in np.flatnonzero(wrong[row]))
-        )
-        or (_NO_ERROR,)
-        for row in range(size)
-    ]
-
-
-def _words(factor: Factor, true: Mask, seen: NDArray[np.bool_], rulebook: Rulebook) -> str:
-    if true.sum() > 1:
-        return f"{factor.name} misread, by a label that is incomplete"
-    sides = (tuple(rulebook.in_order(factor.values[side.argmax()])) for side in (true, seen))
-    return error_text(Misperception(factor.name, factor.members, *sides), rulebook)
 
 
 def require_chance(name: str, value: float) -> float:

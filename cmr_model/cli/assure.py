@@ -8,13 +8,13 @@ import click
 from cmr_model.cli import options
 from cmr_model.cli.options import PATH, Options, bundle, one
 from cmr_model.cli.reporting import say
-from cmr_model.model.runs import require_replaceable
+from cmr_model.core.outputs import require_replaceable
 from cmr_verify import InputError
 from cmr_verify.toolkit import write_atomically
 
 _rows = bundle(
     "rows",
-    one("--cluster", "COLUMN", "Take one row for each value of this column or array."),
+    one("--cluster", "COLUMN", "Take one row for each value of this column or array, or none."),
     click.Option(["--held-out"], is_flag=True, help="Only the training file's test rows."),
     one("--device", None, "Where to run.  [default: cpu]", click.Choice(["auto", "cpu", "cuda"])),
 )
@@ -36,7 +36,7 @@ _levels = bundle(
 @click.command()
 @click.argument("run", type=PATH, metavar="DIR")
 @click.argument("data", type=PATH)
-@click.argument("properties", type=PATH, nargs=-1, required=True)
+@click.argument("properties", type=PATH, nargs=-1)
 @_asked
 @click.option("--report", metavar="html=FILE", help="Also write the page for an assessor.")
 @options.output_format
@@ -56,7 +56,8 @@ def assure(
 ) -> int:
     """Bound how often each property fails on the true concepts of DATA, with the run in DIR.
 
-    DATA is a labelled file that the model has not seen, or its recipe's folder for the test set.
+    DATA is a labelled file, or its recipe's folder for the test set. Rows that served in training
+    are left out. PROPERTIES are files beside those that the run enforces.
     """
     from cmr_model import api
     from cmr_model.assurance.results import lines

@@ -14,9 +14,10 @@ import numpy as np
 from cmr_model.cli import options
 from cmr_model.cli.options import PATH, Options
 from cmr_model.cli.reporting import details, say, summary, warn
-from cmr_model.model.runs import require_replaceable
+from cmr_model.core.outputs import require_replaceable
 from cmr_verify import InputError
-from cmr_verify.toolkit import VERSION_COLUMN, column_of, some_of, write_trace
+from cmr_verify.cli.toolkit import VERSION_COLUMN, write_trace
+from cmr_verify.toolkit import some_of
 
 
 def load_model(run: Path, deciding: Options, ruled: Options | None = None, **loading: Any) -> Any:
@@ -85,7 +86,8 @@ def predict(
 ) -> int:
     """Decide on each row of INPUT with the run in DIR, and give the reason or the relevances.
 
-    A row that cannot be read is named, the others are decided, and the exit status is 2.
+    A row that cannot be read, or that the model's proof does not cover, gets no decision. It is
+    named, the others are decided, and the exit status is 2.
     """
     from cmr_model.api.rows import chunks
     from cmr_model.cli.writers import WRITERS
@@ -106,57 +108,53 @@ def predict(
     )
     counts, traced, overrides = Counter[str](), [], {}
     wanted = {"every_column": bool(trace), "every_row": form != "text"}
-    for part in chunks(model, data, layout, deciding["held_out"], id_column, **wanted):
-        said = None
-        if part.rows is not None:
-            overrides = overriding(part.rows, data, deciding)
-            said = model.predict(part.rows, **overrides)
-            counts.update(_counted(said), unseen=len(part.rows.raw.unseen))
-            if trace:
-                traced.append((said, part.rows.raw))
-        writer.write(part, said)
-        counts["undecided"] += len(part.undecided)
-        say(*(f"error: {data}, row {n}, {why}" for n, why in part.undecided.items()), err=True)
-    writer.close()
+    with writer:
+        for part in chunks(model, data, layout, deciding["held_out"], id_column, **wanted):
+            said = None
+            if part.rows is not None:
+                overrides = overriding(part.rows, data, deciding)
+                part, said = _decided(model, part, overrides)
+            if said is not None:
+                safe = getattr(said, "safe", None)
+                counts.update(decided=len(said), flagged=0 if safe is None else int((~safe).sum()))
+                if trace:
+                    traced.append((said, part.rows.raw))
+            writer.write(part, said)
+            counts["undecided"] += len(part.undecided)
+            say(*(f"error: {data}, row {n}, {why}" for n, why in part.undecided.items()), err=True)
     if trace and traced:
         _write_trace(trace, model, traced, bool(overrides))
     _conclude(model, counts)
     return 2 if counts["undecided"] else 0
 
 
-def _counted(said: Any) -> dict[str, int]:
-    failed, safe = getattr(said, "failed_assumptions", None), getattr(said, "safe", None)
-    return {
-        "decided": len(said),
-        "outside": sum(map(bool, failed or ())),
-        "flagged": 0 if safe is None else int((~safe).sum()),
-    }
+def _decided(model: Any, part: Any, overrides: Options) -> tuple[Any, Any]:
+    """The part with only the rows that get a decision, and those decisions if there are any."""
+    if not has_rules(model):
+        return part, model.predict(part.rows)
+    attempt = model.attempt(part.rows, **overrides)
+    if attempt.refused:
+        undecided = dict(sorted({**part.undecided, **attempt.undecided}.items()))
+        part = part._replace(rows=part.rows.take(attempt.decided), undecided=undecided)
+    return part, attempt.given() if attempt.decided.any() else None
 
 
 def _conclude(model: Any, counts: Counter[str]) -> None:
-    def share(kind: str, more: int = 0) -> str:
-        return f"{counts[kind]:,} of {counts['decided'] + more:,}"
-
-    if has_rules(model) and model.proof is not None:
-        warn(*dict.fromkeys(note for result in model.proof.results for note in result.warnings))
-    if counts["outside"]:
-        fact = f"an assumption fails on {share('outside')} decisions"
-        unseen = "; a required column's unseen category counts as that" * bool(counts["unseen"])
-        warn(f"{fact}, and the proof says nothing of those{unseen}")
+    proof = model.current_proof() if has_rules(model) else None
+    results = (result for report in (proof.reports if proof else ()) for result in report.results)
+    warn(*dict.fromkeys(note for result in results for note in result.warnings))
     if counts["flagged"]:
-        warn(f"{share('flagged')} decisions are flagged as not safe")
-    if counts["undecided"]:
-        fact = f"no decision on {share('undecided', counts['undecided'])} rows"
+        warn(f"{counts['flagged']:,} of {counts['decided']:,} decisions are flagged as not safe")
+    if undecided := counts["undecided"]:
+        fact = f"no decision on {undecided:,} of {counts['decided'] + undecided:,} rows"
         say(f"{fact}; correct them, or pass --skip-row", err=True)
 
 
 def _write_trace(trace: Path, model: Any, traced: list[tuple[Any, Any]], overridden: bool) -> None:
     """With the raw numbers that a required file compares between cuts, if they decided."""
     proof = model.current_proof()
-    files = proof.files if proof and not overridden else ()
-    statements = (each for file in files for each in (*file.assumptions, *file.checks))
-    parts = (part for each in statements for part in (each, *each.given))
-    compared = {column_of(name) for part in parts for name in part.thresholds}
+    checks = proof.checks if proof and not overridden else ()
+    compared = {name for each in checks for name in each.premises.compared_numbers}
     raws = [raw for _, raw in traced]
     numbers = {
         name: [number for raw in raws for number in raw.numbers[name].tolist()]
@@ -204,11 +202,21 @@ def evaluate(
     from cmr_model.data.table import Layout
 
     model = load_model(run, deciding, encoder=options.build_own_encoder(encoder_from))
-    examples, left_out = chosen_rows(model, data, layout, deciding["held_out"], labelled=True)
+    is_own, held_out = is_training_data(model, data), deciding["held_out"]
+    is_gate = any(each is not None for each in (min_accuracy, min_recall, min_concept_recall))
+    if is_own and is_gate and not model.source["test_rows"]:
+        fact = "a gate needs rows that the model has not seen, and training held out none of these"
+        raise InputError(fact, "use another file")
+    held_out = held_out or (is_own and is_gate)
+    examples, left_out = chosen_rows(model, data, layout, held_out, labelled=True)
     overrides = overriding(examples, data, deciding)
     evaluation, groups = model.evaluate(examples, **overrides).leaving_out(left_out), None
     if by is not None:
-        said = model.predict(examples, **overrides)
+        said = (
+            model.attempt(examples, **overrides).given()
+            if has_rules(model)
+            else model.predict(examples)
+        )
         groups = rates_by(groups_beside(data, by, Layout(**layout), said.rows, "--by"), said)
     warnings = evaluation.warnings()
     failed = evaluation.shortfalls(
@@ -217,8 +225,12 @@ def evaluate(
         allow_missing_labels=allow_missing_labels,
         min_concept_recall=min_concept_recall,
     )
-    if is_training_data(model, data) and not deciding["held_out"]:
+    if is_own and not held_out:
         warnings.append("the model was trained on rows of this file; --held-out leaves them out")
+    elif is_own and not deciding["held_out"]:
+        warnings.append(
+            f"this is the training file: only its {len(examples):,} held-out rows count"
+        )
     if output_format == "json":
         head = {"format": "cmr-evaluation", "version": 1, "ok": not failed}
         report = {**head, "failed": failed, "warnings": warnings, **asdict(evaluation)}

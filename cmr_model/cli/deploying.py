@@ -15,6 +15,9 @@ from cmr_verify import InputError
 @click.argument("run", type=PATH, metavar="DIR")
 @click.option("--output", type=PATH, metavar="FILE.onnx", help="The file to write.")
 @click.option("--check", type=PATH, metavar="FILE.onnx", help="Compare this file with the run.")
+@click.option(
+    "--mark-undecided", is_flag=True, help="Give a `decided` output, rather than stop on a bad row."
+)
 @options.requirement
 @click.option("--data", type=PATH, help="Compare decisions on this file, or recipe's folder.")
 @click.option("--held-out", is_flag=True, help="Only the training file's test rows.")
@@ -24,6 +27,7 @@ def export(
     run: Path,
     output: Path | None,
     check: Path | None,
+    mark_undecided: bool,
     requirement: Options,
     data: Path | None,
     held_out: bool,
@@ -35,9 +39,18 @@ def export(
 
     if (output is None) == (check is None):
         raise InputError("give either --output FILE to write, or --check FILE to compare")
-    given = {"data": data, "held_out": held_out, "encoder": options.build_own_encoder(encoder_from)}
-    work = api.export if output else api.check_export
-    shipment = work(run, output or check or "", **given, **requirement, **layout)
+    given: Options = {
+        "data": data,
+        "held_out": held_out,
+        "encoder": options.build_own_encoder(encoder_from),
+    }
+    given |= {**requirement, **layout}
+    if output:
+        shipment = api.export(run, output, mark_undecided=mark_undecided, **given)
+    elif mark_undecided:
+        raise InputError("--mark-undecided goes with --output; --check sees what kind a file is")
+    else:
+        shipment = api.check_export(run, check or "", **given)
     say(*shipment.lines())
     if output and not shipment.ok:
         say(f"{output} is not written", err=True)

@@ -13,7 +13,7 @@ import click
 from cmr_model.core.errors import require_train_extra
 from cmr_model.core.settings import Settings
 from cmr_verify import InputError
-from cmr_verify.toolkit import SELECTORS
+from cmr_verify.cli.toolkit import SELECTORS
 
 Command = Callable[..., Any]
 Options = dict[str, Any]
@@ -122,6 +122,8 @@ columns = bundle(
     many("--ignore", "COLUMN", "A column to leave out."),
     many("--categorical", "COLUMN", "A column whose numbers are categories."),
     many("--cut cuts", "COLUMN=A,B", "The thresholds of a numeric column; >A is strict."),
+    many("--open", "COLUMN", "Take unseen categories here, even if a requirement names it."),
+    one("--cluster", "COLUMN", "Hold rows out by this column.  [default: an id that repeats]"),
     many("--concepts", "COLUMN", "A column of concept labels; the others are then the input."),
     many("--text", "COLUMN", "A column of texts."),
     many("--image", "COLUMN", "A column of image paths."),
@@ -145,7 +147,7 @@ deciding = bundle(
 
 requirement = bundle(
     "requirement",
-    many("--require", "FILE.prop", "Decide only if the model passes this file.", PATH),
+    many("--require", "FILE.prop", "A further file that the model must pass.", PATH),
     one("--selector", None, "The one to prove it with.  [default: free]", click.Choice(SELECTORS)),
     one("--timeout", "SECONDS", "For each statement.", click.FloatRange(min=0)),
 )
@@ -158,7 +160,7 @@ by = click.option("--by", metavar="COLUMN", help="Give the rate of each decision
 
 specification = bundle(
     "specification",
-    many("--enforce", "FILE.prop", "End with a model that passes this file, or fail.", PATH),
+    many("--enforce", "FILE.prop", "Hold the run to this file, now and from then on.", PATH),
     one("--max-accuracy-loss", "SHARE", "Fail if that costs more; 0.01 is one point.", float),
     click.Option(["--allow-dropping"], is_flag=True, default=None, help="A repair may drop rules."),
     one(
@@ -223,6 +225,9 @@ after_training = bundle(
 )
 
 
+drop_specification = click.option(
+    "--drop-specification", is_flag=True, help="No longer hold the run to what it enforced."
+)
 own_encoder = click.option(
     "--encoder-from",
     metavar="MODULE:FUNCTION",

@@ -12,7 +12,7 @@ from cmr_model.core.errors import Note
 from cmr_model.core.evaluation import Evaluation, Scores
 from cmr_model.core.progress import Step, is_main_process
 from cmr_verify import Rulebook
-from cmr_verify.toolkit import format_rule, harmless
+from cmr_verify.toolkit import counted, format_rule, harmless
 
 
 def say(*lines: str, err: bool = False) -> None:
@@ -79,8 +79,15 @@ def summary(evaluation: Scores, what: str = "examples") -> list[str]:
     if isinstance(evaluation, Evaluation):
         figures["rules-only accuracy"] = _percent(evaluation.rules_only_accuracy)
     figures["AUC"] = _percent(evaluation.auc)
+    if rarest := [task.positives for task in evaluation.tasks if task.auc is not None]:
+        least = min(*rarest, *(evaluation.examples - count for count in rarest))
+        figures["AUC"] += f", with {counted(least, 'row')} in the rarest class"
     if isinstance(evaluation, Evaluation) and evaluation.concept_accuracy is not None:
-        figures["concept accuracy"] = _percent(evaluation.concept_accuracy)
+        labels, rows = evaluation.concept_labels, evaluation.concept_examples
+        basis = f"of {counted(labels, 'label')} in {counted(rows, 'row')}"
+        figures["concept accuracy"] = f"{_percent(evaluation.concept_accuracy)} {basis}"
+    if isinstance(evaluation, Evaluation) and evaluation.undecided:
+        figures["no decision"] = f"{evaluation.undecided:,}"
     if isinstance(evaluation, Evaluation) and evaluation.no_class is not None:
         several = evaluation.several_classes
         figures["abstentions"] = f"{evaluation.no_class:,} with no class, {several:,} with several"
@@ -94,12 +101,13 @@ def details(evaluation: Scores, rulebook: Rulebook | None) -> Iterator[str]:
     for each in concepts:
         yield (
             f"concept {each.name}: {each.positives:,} positive, recall {_percent(each.recall)}, "
-            f"precision {_percent(each.precision)}"
+            f"precision {_percent(each.precision)} of {each.predicted:,} predicted"
         )
     for score in evaluation.tasks:
         yield (
             f"\n{score.name}: {score.positives:,} positive, recall {_percent(score.recall)}, "
-            f"precision {_percent(score.precision)}, AUC {_percent(score.auc)}"
+            f"precision {_percent(score.precision)} of {score.predicted:,} predicted, "
+            f"AUC {_percent(score.auc)}"
         )
         if rulebook is None:
             continue

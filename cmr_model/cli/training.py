@@ -11,8 +11,9 @@ from click.core import ParameterSource
 from cmr_model.cli import options
 from cmr_model.cli.options import PATH, Options, bundle, one
 from cmr_model.cli.reporting import progress, say, summary
+from cmr_model.core.outputs import require_replaceable
 from cmr_verify import InputError
-from cmr_verify.toolkit import counted, some_of
+from cmr_verify.toolkit import counted, some_of, write_atomically
 
 _SHOWN = 20  # guards
 _Result = TypeVar("_Result")
@@ -42,6 +43,12 @@ _Result = TypeVar("_Result")
 @options.specification
 @options.building_and_training
 @options.senn
+@click.option(
+    "--prototype-picture",
+    type=PATH,
+    metavar="FILE.png",
+    help="SENN on images: show each concept by training images, which the run does not hold.",
+)
 def train(
     source: Path,
     destination: Options,
@@ -56,6 +63,7 @@ def train(
     specification: Options,
     settings: Options,
     senn_settings: Options,
+    prototype_picture: Path | None,
 ) -> None:
     """Train on SOURCE and write the model, and for a CMR its rulebook.
 
@@ -64,6 +72,10 @@ def train(
     from cmr_model import api
 
     given = {**columns, **table, **layout, **edits, **specification, **settings, **senn_settings}
+    if prototype_picture:
+        if model != "senn":
+            raise InputError("--prototype-picture is only for a SENN", "add --model senn")
+        require_replaceable(prototype_picture, "PNG", "--prototype-picture", "picture", within=1)
     if encoder_from:
         if "encoder" in given:
             raise InputError("--encoder and --encoder-from cannot be combined")
@@ -74,12 +86,15 @@ def train(
     if "enforce" in specification:
         _report_enforcement(trained.enforcement)
     _report(trained, destination["out"])
+    if prototype_picture:
+        write_atomically(prototype_picture, trained.prototype_picture())
 
 
 @click.command()
 @click.argument("run", type=PATH, metavar="DIR")
 @options.destination
 @options.after_training
+@options.drop_specification
 @click.option("--data", type=PATH, help="Then go on training on this file, or recipe's folder.")
 @options.layout
 @options.own_encoder
@@ -88,6 +103,7 @@ def edit(
     run: Path,
     destination: Options,
     edits: Options,
+    drop_specification: bool,
     data: Path | None,
     layout: Options,
     encoder_from: str | None,
@@ -99,7 +115,7 @@ def edit(
     """
     from cmr_model import api
 
-    given = {**destination, **edits, **layout, **settings}
+    given = {**destination, **edits, **layout, **settings, "drop_specification": drop_specification}
     model = _call(api.edit, run, data, encoder=options.build_own_encoder(encoder_from), **given)
     _report(model, destination["out"])
 
@@ -108,6 +124,7 @@ def edit(
 @click.argument("run", type=PATH, metavar="DIR")
 @click.argument("rulebook", type=PATH)
 @options.destination
+@options.drop_specification
 @click.option("--data", type=PATH, help="Fine-tune the selector on this file, or recipe's folder.")
 @options.layout
 @options.own_encoder
@@ -116,6 +133,7 @@ def apply(
     run: Path,
     rulebook: Path,
     destination: Options,
+    drop_specification: bool,
     data: Path | None,
     layout: Options,
     encoder_from: str | None,
@@ -132,6 +150,7 @@ def apply(
         **layout,
         **settings,
         "encoder": options.build_own_encoder(encoder_from),
+        "drop_specification": drop_specification,
     }
     done = _call(api.apply, run, rulebook, data, **given)
     say(f"{'rules changed':<21}{len(done.changed):,}")
@@ -160,7 +179,7 @@ def _command(context: click.Context) -> str:
     for parameter in context.command.params:
         name = str(parameter.name)
         given = context.get_parameter_source(name) == ParameterSource.COMMANDLINE
-        if not given or name in ("resume", "overwrite", "encoder_from"):
+        if not given or name in ("resume", "overwrite", "encoder_from", "prototype_picture"):
             continue
         flag = parameter.opts[:1] if isinstance(parameter, click.Option) else []
         for value in context.params[name] if parameter.multiple else [context.params[name]]:
@@ -188,5 +207,5 @@ def _report_enforcement(done: Any) -> None:
         f"{'enforced':<21}{counted(len(done.report.results), 'statement')}, "
         f"by {', '.join(means) or 'no change'}",
         f"{'accuracy lost':<21}{100 * done.accuracy_loss:.2f} points ({done.accuracy_before:.2%} "
-        f"to {done.accuracy_after:.2%} on the {done.measured_on} examples)",
+        f"to {done.accuracy_after:.2%} on the {done.examples:,} {done.measured_on} examples)",
     )

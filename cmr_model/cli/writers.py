@@ -4,24 +4,28 @@ import csv
 import json
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, replace
-from io import StringIO
+from dataclasses import replace
 from itertools import repeat
-from typing import Any
+from tempfile import SpooledTemporaryFile
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from cmr_model.api.rows import Chunk
 from cmr_model.cli.reporting import say
 from cmr_model.core.predictions import Predictions
+from cmr_model.core.vocabulary import Vocabulary
+from cmr_model.model.frames import decision_columns
 from cmr_model.model.reasons import Reason, to_explain
 from cmr_model.model.rule_model import RuleModel
 from cmr_verify import Rulebook
-from cmr_verify.cli.toolkit import facts_text, report_document
-from cmr_verify.toolkit import Decision, acting_lines, missing_name, some_of
+from cmr_verify.cli.toolkit import facts_text
+from cmr_verify.toolkit import Decision, acting_lines, missing_name, report_document, some_of
 
 _SHOWN = 8  # concepts of a SENN's decision, in text
-CSV_FORMAT = "cmr-predictions-v1"
+CSV_FORMAT = "cmr-predictions-v2"
+_IN_MEMORY = 2**20  # characters of a CSV; the rest waits in a temporary file
 _FORMULA = re.compile(r"(?!-[0-9]+(\.[0-9]+)?\Z)[-=+@\uff0d\uff1d\uff0b\uff20]")
 
 Explain = Callable[[Predictions], list[tuple[Reason, ...]]]
@@ -42,8 +46,20 @@ class Writer:
     def close(self) -> None:
         """After the last part."""
 
+    def abandon(self) -> None:
+        """In place of `close`, when not all the parts could be decided."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
+        if error is None:
+            self.close()
+        elif error is not BrokenPipeError:
+            self.abandon()
+
     def _shown(self, said: Predictions) -> Predictions:
-        needed = self.model.needed_concepts()
+        needed = self.model.needs().concepts
         kept = [needed is None or name in needed for name in self.names.concepts]
         return replace(said, concepts=said.concepts & kept)
 
@@ -63,13 +79,13 @@ class Text(Writer):
             say(*_senn_lines(self.model, said, titles, not self.started))
         self.started = True
 
+    def abandon(self) -> None:
+        if self.started:
+            say("INCOMPLETE: the command stopped before the end of the input")
+
     def _lines(self, said: Predictions, titles: Sequence[str]) -> Iterator[str]:
-        rulebook, exclusive, needed = (
-            self.model.state.rulebook,
-            self.names.exclusive,
-            self.model.needed_concepts(),
-        )
-        reasons, failed = self.explain and self.explain(said), said.failed_assumptions
+        rulebook, exclusive = self.model.state.rulebook, self.names.exclusive
+        reasons, needed = self.explain and self.explain(said), self.model.needs().concepts
         for at, decision in enumerate(self._shown(said).decisions()):
             yield f"{titles[at]}: {_verdict(decision, exclusive)}"
             yield f"  concepts: {', '.join(_facts(decision, rulebook, needed)) or 'none is true'}"
@@ -80,10 +96,7 @@ class Text(Writer):
                 lines = [line for y in tasks for line in acting_lines(rulebook, decision, y)]
             yield from (f"  {line}" for line in lines)
             if said.probability is not None and (said.tasks[at].any() or not exclusive):
-                yield f"  probability: {min(said.probability[at], 0.99):.0%}"
-            for each in failed[at] if failed else ():
-                place = f"{each.file}:{each.line}"
-                yield f"  NOT PROVED: the assumption {each.name} ({place}) fails here"
+                yield f"  chance that the label agrees: {min(said.probability[at], 0.99):.0%}"
             if said.safe is not None and not said.safe[at]:
                 yield "  FLAGGED: the calibration does not show that it is safe"
 
@@ -142,9 +155,10 @@ class Json(Writer):
     def _start(self, said: Any) -> None:
         if self.started:
             return
-        head: dict[str, Any] = {"format": "cmr-predictions", "version": 1}
+        head: dict[str, Any] = {"format": "cmr-predictions", "version": 2}
         if not self.has_rules:
-            head |= {"format": "cmr-explanations", "concepts": said.names if said else ()}
+            head |= {"format": "cmr-explanations", "version": 1}
+            head |= {"concepts": said.names if said else ()}
         elif self.model.proof is not None:
             head["proof"] = report_document(self.model.proof)
         say(f'{json.dumps(head)[:-1]}, "decisions": [')
@@ -161,93 +175,85 @@ class Json(Writer):
                 "selected": decision.selected,
                 "tasks": decision.tasks,
             }
+            entry["probabilities"] = by_name(self.names.tasks, said.probabilities[at])
             if said.probability is not None:
                 entry["probability"] = round(float(said.probability[at]), 6)
-                entry["probabilities"] = by_name(self.names.tasks, said.scores[at])
+                entry["label_estimates"] = by_name(self.names.tasks, said.scores[at])
             if said.concept_probabilities is not None and self.model.parts.perceiver.predicts:
                 chances = said.concept_probabilities[at]
                 entry["concept_probabilities"] = by_name(self.names.concepts, chances)
             if said.safe is not None:
                 entry["safe"] = bool(said.safe[at])
-            if said.failed_assumptions is not None:
-                failed = said.failed_assumptions[at]
-                entry |= {"proved": not failed, "failed_assumptions": list(map(asdict, failed))}
+            if said.has_proof:
+                entry["proved"] = True
             if reasons:
                 entry["reasons"] = [reason.to_json() for reason in reasons[at]]
             yield entry
 
 
 class Csv(Writer):
-    """A line for each row of the input, in its order, decided or not."""
+    """A line for each row of the input, in its order, decided or not.
+
+    Nothing is printed before every row is done, and the column `last` is 1 in the final line
+    alone. So what is cut short cannot be taken for the whole.
+    """
 
     def __init__(self, model: Any, id_column: str | None, explain: Explain | None) -> None:
         super().__init__(model, id_column, explain)
-        self.titles: list[str] = []
-        self.waiting: list[Chunk] = []  # until a decision has shown what the columns are
+        self.titles = list(self._columns(model.no_predictions() if self.has_rules else None))
+        self.spool = SpooledTemporaryFile(_IN_MEMORY, "w+", encoding="utf-8", newline="\n")  # noqa: SIM115
+        self.lines = csv.writer(self.spool, lineterminator="\n")
+        own = ["row", *self.titles, "error", "format", "last"]
+        ids = ["id:" * (id_column in own) + as_text(id_column)] if id_column else []
+        self.waiting: list[Sequence[Any]] = [ids + own]  # until it is known not to be the last
 
     def write(self, part: Chunk, said: Any) -> None:
-        if said is None and not self.started:
-            self.waiting.append(part)
-            return
-        columns = {} if said is None else self._columns(said)
-        self._start(list(columns))
-        self._write(part, [said.rows.tolist(), *columns.values()] if said else [])
-
-    def close(self) -> None:
-        self._start([])
-
-    def _start(self, titles: list[str]) -> None:
-        if not self.started:
-            self.started, self.titles, own = True, titles, ["row", *titles, "error", "format"]
-            ids = ["id:" * (name in own) + as_text(name) for name in [self.id_column] if name]
-            _say_rows([ids + own])
-            for part in self.waiting:
-                self._write(part, [])
-
-    def _write(self, part: Chunk, columns: list[list[Any]]) -> None:
-        lines = list(zip(*columns, repeat(""), repeat(CSV_FORMAT))) if columns else []
+        lines: list[Any] = []
+        if said is not None:
+            found = self._columns(said)  # Where concepts are set, nothing is said of `safe`.
+            columns = said.rows.tolist(), *(found.get(name, repeat("")) for name in self.titles)
+            lines += zip(*columns, repeat(""), repeat(CSV_FORMAT), repeat(0))
         if part.undecided:
             empty = [""] * len(self.titles)
-            lines += [(n, *empty, why, CSV_FORMAT) for n, why in part.undecided.items()]
+            lines += [(n, *empty, why, CSV_FORMAT, 0) for n, why in part.undecided.items()]
             lines.sort(key=lambda line: line[0])
         if self.id_column:
             lines = [(as_text(part.ids[line[0]]), *line) for line in lines]
-        _say_rows(lines)
+        self.started |= bool(lines)
+        *done, last = self.waiting + lines
+        self.lines.writerows(done)
+        self.waiting = [last]
+
+    def close(self) -> None:
+        (last,) = self.waiting
+        self.lines.writerow([*last[:-1], 1] if self.started else last)
+        with self.spool:
+            self.spool.seek(0)
+            while lines := self.spool.readlines(_IN_MEMORY):
+                say("".join(lines).removesuffix("\n"))
+
+    def abandon(self) -> None:
+        self.spool.close()
 
     def _columns(self, said: Any) -> dict[str, list[Any]]:
-        tasks, columns = self.names.tasks, {}
-        if self.names.exclusive:
-            classes = np.array([*map(as_text, tasks), ""], object)
-            is_one = said.tasks.sum(1) == 1
-            columns["class"] = classes[np.where(is_one, said.tasks.argmax(1), -1)]
-        else:
-            columns |= {f"task:{y}": said.tasks[:, at].astype(int) for at, y in enumerate(tasks)}
         if not self.has_rules:
-            scores = said.scores.astype(float).round(6)
-            columns |= {f"probability:{y}": scores[:, at] for at, y in enumerate(tasks)}
-            return {name: values.tolist() for name, values in columns.items()}
-        if self.names.exclusive:
-            ids = said.selected[np.arange(len(said)), said.tasks.argmax(1)]
-            columns["rule"] = np.where(is_one, ids.astype(object), "")
-        else:
-            columns |= {f"rule:{y}": said.selected[:, at] for at, y in enumerate(tasks)}
-        if said.probability is not None:
-            columns["probability"] = said.probability.round(6)
-        if said.failed_assumptions is not None:
-            columns["proved"] = said.proved.astype(int)
-        if said.safe is not None:
-            columns["safe"] = said.safe.astype(int)
-        found = {name: values.tolist() for name, values in columns.items()}
+            return _senn_columns(self.names, said)
+        found = {name: _cells(values) for name, values in decision_columns(said).items()}
         if self.explain:
             texts = ("\n".join(map(str, reasons)) for reasons in self.explain(said))
             found["reason"] = [as_text(text.replace("\n", "; ")) for text in texts]
         return found
 
 
-def _say_rows(rows: Sequence[Sequence[Any]]) -> None:
-    text = StringIO()
-    csv.writer(text, lineterminator="\n").writerows(rows)
-    say(text.getvalue().removesuffix("\n"))
+def _cells(values: Any) -> list[Any]:
+    """A column of `decision_columns`, with 0 and 1 for truth values."""
+    if isinstance(values.dtype, pd.StringDtype):
+        codes, texts = pd.factorize(values)
+        values = pd.array(np.array([*map(as_text, texts), ""], object)[codes], object)
+    elif isinstance(values.dtype, pd.BooleanDtype):
+        values = values.astype("Int64")
+    cells: list[Any] = values.to_numpy(object, na_value="").tolist()
+    return cells
 
 
 def as_text(cell: str) -> str:
@@ -256,6 +262,20 @@ def as_text(cell: str) -> str:
 
 
 WRITERS = {"text": Text, "json": Json, "csv": Csv}
+
+
+def _senn_columns(names: Vocabulary, said: Any) -> dict[str, list[Any]]:
+    """The decisions and their probabilities, for CSV. Without any, the columns are empty."""
+    nothing = np.zeros((0, len(names.tasks)))
+    tasks, scores = (nothing, nothing) if said is None else (said.tasks, said.scores)
+    columns: dict[str, Any] = {}
+    if names.exclusive:
+        columns["class"] = np.array(list(map(as_text, names.tasks)), object)[tasks.argmax(1)]
+    else:
+        columns |= {f"task:{y}": tasks[:, at].astype(int) for at, y in enumerate(names.tasks)}
+    rounded = scores.astype(float).round(6)
+    columns |= {f"probability:{y}": rounded[:, at] for at, y in enumerate(names.tasks)}
+    return {name: values.tolist() for name, values in columns.items()}
 
 
 def _senn_entries(said: Any) -> Iterator[dict[str, Any]]:
@@ -273,7 +293,7 @@ def _senn_entries(said: Any) -> Iterator[dict[str, Any]]:
 def _senn_lines(model: Any, said: Any, titles: Sequence[str], first: bool) -> Iterator[str]:
     """The same as text. The `first` part says what the concepts look like."""
     if first and model.prototypes:
-        yield "The run's prototypes.png shows each concept on a line, by these training rows:"
+        yield "Each concept, by the training rows that show it best:"
         for name, (high, low) in zip(said.names, model.prototypes.rows.tolist(), strict=True):
             yield f"  {name}: highest on {some_of(high)}; lowest on {some_of(low)}"
     names, width, terms = said.vocabulary, max(map(len, said.names)), said.contributions

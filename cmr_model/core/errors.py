@@ -19,16 +19,27 @@ class RequirementError(CmrError):
         self.report = report
 
     @classmethod
-    def unproved(cls, report: Report) -> Self:
-        """Name the statements that a strict check does not accept."""
+    def unproved(cls, report: Report, advice: str | None = None) -> Self:
+        """Name the statements that a check does not accept, with any `advice` in the hint."""
         failures = [
             f"{result.name} is {'vacuous' if result.vacuous else result.verdict}"
             for result in report.results
-            if result.vacuous or result.verdict != "holds"
+            if (result.vacuous and report.strict) or result.verdict != "holds"
         ]
-        hints = (_hint(result) for result in report.results)
+        hints = [*map(_hint, report.results), advice]
         hint = "; ".join(dict.fromkeys(filter(None, hints))) or None
         return cls(f"the model is not proved: {some_of(failures)}", hint, report)
+
+
+class NoDecisionError(InputError):
+    """Some rows cannot be read, or lie outside a model's proof.
+
+    The message is about the first. `causes` has the reason for each, by the row's number.
+    """
+
+    def __init__(self, message: str, hint: str | None, causes: dict[int, str]) -> None:
+        super().__init__(message, hint)
+        self.causes = causes
 
 
 def _hint(result: Result) -> str | None:
@@ -49,7 +60,7 @@ def note(*texts: str) -> None:
         warnings.warn(text, Note, stacklevel=3)
 
 
-_TABLES = ("sklearn", "pandas", "clevercsv", "filelock")
+_TABLES = ("sklearn", "pandas", "clevercsv", "filelock", "narwhals")
 _NEEDED = ("torch", "torchvision", *_TABLES)
 
 

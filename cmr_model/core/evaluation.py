@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import repeat
 from typing import Self
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from cmr_model.core.predictions import Predictions
 from cmr_model.core.samples import Labelled
 from cmr_verify import InputError, Rulebook, Task
-from cmr_verify.toolkit import some_of
+from cmr_verify.toolkit import factors_of, some_of
 
 _GAP = 0.02  # between accuracy and rules-only accuracy, from which the user is warned
 _EXAMPLE_ROWS = 3
@@ -40,6 +41,7 @@ class TaskScore:
     recall: float | None
     auc: float | None
     rules: tuple[RuleScore, ...] = ()
+    predicted: int = 0  # labelled rows on which it said yes
 
 
 @dataclass(frozen=True)
@@ -132,10 +134,18 @@ class Evaluation(Scores):
     no_class: int | None  # abstentions, where the tasks are classes
     several_classes: int | None
     concepts: tuple[ConceptScore, ...] = ()  # none, where the model is given them
+    concept_labels: int = 0  # behind the concept accuracy, of which a group has one a row
+    concept_examples: int = 0  # the rows that have any
+    undecided: int = 0  # rows outside the model's proof, which count as wrong
 
     def warnings(self) -> list[str]:
         """Reasons not to take the rules, or a proof about them, at face value."""
         found = []
+        if self.undecided:
+            found.append(
+                f"{self.undecided:,} of {self.examples:,} rows lie outside the model's proof: "
+                "they get no decision, and count as wrong"
+            )
         gap = self.accuracy - self.rules_only_accuracy
         if abs(gap) > _GAP:
             cause = ", not the rules, is classifying" if gap > 0 else " passes over right rules"
@@ -186,44 +196,77 @@ def score(
     scores: NDArray[np.float32],
     examples: Labelled,
     exclusive: bool = False,
+    decided: NDArray[np.bool_] | bool = True,
 ) -> Scores:
     """Score the decisions of any model. The arrays have a column for each name."""
-    labels, right = np.asarray(examples.tasks), accuracy(decisions, examples, exclusive)
-    tasks = tuple(map(_score_task, names, decisions.T, scores.T, labels.T))
+    labels, right = np.asarray(examples.tasks), accuracy(decisions, examples, exclusive, decided)
+    given = repeat(np.broadcast_to(decided, len(labels)))
+    tasks = tuple(map(_score_task, names, decisions.T, scores.T, labels.T, given))
     auc = _mean(np.array([task.auc for task in tasks if task.auc is not None]))
     missing = np.isnan(labels)
     return Scores(int((~missing.all(1)).sum()), int(missing.any(1).sum()), right, auc, tasks)
 
 
 def evaluate(
-    predictions: Predictions, examples: Labelled, rulebook: Rulebook, given_concepts: bool
+    predictions: Predictions,
+    examples: Labelled,
+    rulebook: Rulebook,
+    given_concepts: bool,
+    decided: NDArray[np.bool_],
 ) -> Evaluation:
-    """Score predictions. With `given_concepts` the model predicts none, so they are not scored."""
+    """Score predictions. With `given_concepts` the model predicts none, so they are not scored.
+
+    A row that is not `decided` says yes to nothing, and is wrong.
+    """
+    predictions = replace(predictions, tasks=predictions.tasks & decided[:, None])
     labels, concepts = np.asarray(examples.tasks), np.asarray(examples.concepts)
     names, exclusive = predictions.vocabulary.tasks, predictions.vocabulary.exclusive
-    plain = score(names, predictions.tasks, predictions.scores, examples, exclusive)
+    plain = score(names, predictions.tasks, predictions.scores, examples, exclusive, decided)
     tasks = tuple(
         replace(scored, rules=_score_rules(task, column, predictions, labels[:, column]))
         for column, (task, scored) in enumerate(zip(rulebook.tasks, plain.tasks, strict=True))
     )
-    right_concepts = (predictions.concepts == concepts)[~np.isnan(concepts)]
+    right, known = _by_factor(predictions.concepts, concepts, rulebook, given_concepts)
     scored_concepts = map(_score_concept, rulebook.concepts, predictions.concepts.T, concepts.T)
-    true_tasks = predictions.tasks[~np.isnan(labels).all(1)].sum(1)
+    scored_rows = ~np.isnan(labels).all(1)
+    true_tasks = predictions.tasks[scored_rows & decided].sum(1)
     return Evaluation(
         examples=plain.examples,
         unlabelled=plain.unlabelled,
         accuracy=plain.accuracy,
-        rules_only_accuracy=accuracy(predictions.rules_only, examples, exclusive),
+        rules_only_accuracy=accuracy(predictions.rules_only, examples, exclusive, decided),
         auc=plain.auc,
-        concept_accuracy=None if given_concepts else _mean(right_concepts),
+        concept_accuracy=_mean(right[known]),
         no_class=int((true_tasks == 0).sum()) if exclusive else None,
         several_classes=int((true_tasks > 1).sum()) if exclusive else None,
         tasks=tasks,
         concepts=() if given_concepts else tuple(scored_concepts),
+        concept_labels=int(known.sum()),
+        concept_examples=int(known.any(1).sum()),
+        undecided=int((scored_rows & ~decided).sum()),
     )
 
 
-def accuracy(decisions: NDArray[np.bool_], examples: Labelled, exclusive: bool = False) -> float:
+def _by_factor(
+    said: NDArray[np.bool_], labels: NDArray[np.float32], rulebook: Rulebook, given: bool
+) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """`[rows, groups and free concepts]`: where each is seen rightly, and where it has a label."""
+    factors = [] if given else factors_of(rulebook.concepts, rulebook)
+    right, known = np.zeros((2, len(said), len(factors)), bool)
+    for at, factor in enumerate(factors):
+        columns = [rulebook.position[name] for name in factor.members]
+        missing = np.isnan(labels[:, columns])
+        right[:, at] = ((said[:, columns] == labels[:, columns]) | missing).all(1)
+        known[:, at] = ~missing.all(1)
+    return right, known
+
+
+def accuracy(
+    decisions: NDArray[np.bool_],
+    examples: Labelled,
+    exclusive: bool = False,
+    decided: NDArray[np.bool_] | bool = True,
+) -> float:
     """Of the examples with a task label, the share on which every labelled task is right.
 
     Among `exclusive` tasks an abstention is wrong, even on an example of none of the classes.
@@ -232,7 +275,7 @@ def accuracy(decisions: NDArray[np.bool_], examples: Labelled, exclusive: bool =
     missing = np.isnan(labels)
     if missing.all():
         raise InputError("there are no task labels to evaluate against")
-    right = ((decisions == labels) | missing).all(1)
+    right = ((decisions == labels) | missing).all(1) & decided
     if exclusive:
         right &= decisions.sum(1) == 1
     return float(right[~missing.all(1)].mean())
@@ -255,7 +298,11 @@ def _score_rules(
 
 
 def _score_task(
-    name: str, said: NDArray[np.bool_], scores: NDArray[np.float32], labels: NDArray[np.float32]
+    name: str,
+    said: NDArray[np.bool_],
+    scores: NDArray[np.float32],
+    labels: NDArray[np.float32],
+    decided: NDArray[np.bool_],
 ) -> TaskScore:
     known = ~np.isnan(labels)
     truth, said = labels[known] == 1, said[known]
@@ -263,7 +310,8 @@ def _score_task(
     return TaskScore(
         name,
         positives=int(truth.sum()),
-        accuracy=_mean(truth == said),
+        accuracy=_mean((truth == said) & decided[known]),
+        predicted=int(said.sum()),
         precision=_mean(truth[said]),
         recall=_mean(said[truth]),
         auc=_auc(truth, scores[known]) if both else None,

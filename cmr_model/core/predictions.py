@@ -1,17 +1,17 @@
 """A model's decisions on some inputs, each with the concepts and the rule behind it."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import cached_property
 from itertools import compress
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from cmr_model.core.vocabulary import Vocabulary
 from cmr_verify import InputError
-from cmr_verify.toolkit import Assumption, Decision, Origin, Trace
+from cmr_verify.toolkit import Decision, Origin, Trace
 
 MOST_GROUPS = 200
 
@@ -36,12 +36,15 @@ class Predictions:
         selected: The id of the rule that was selected for each task.
         tasks: The decisions: whether that rule fires.
         rules_only: Whether any rule of the task fires that the guards allow.
-        scores: A rule list's probabilities, or the paper's eq. 9. No proof covers them.
+        scores: An estimate of each task's label. It pays no heed to a rule list's guards, and no
+            proof covers it.
         concept_probabilities: As the encoder gives them, before any threshold; 0 or 1 where a
             concept is given or set.
-        safe: With a calibration and a required proof: no plausible concepts break a property.
-        probability: Of a rule list: the chance that the row's decision is right.
-        failed_assumptions: With a required proof: those of its assumptions that fail on each row.
+        safe: With a calibration and a proof: no plausible concepts break a property.
+        probability: Where the scores are calibrated: the chance that the label agrees with the
+            row's decision.
+        has_proof: Whether the model is held to property files, which then cover every row.
+        within_guards: Gives `probabilities`, from the concepts, the tasks and the scores.
     """
 
     vocabulary: Vocabulary
@@ -55,16 +58,32 @@ class Predictions:
     concept_probabilities: NDArray[np.float32] | None = None
     safe: NDArray[np.bool_] | None = None
     probability: NDArray[np.float64] | None = None
-    failed_assumptions: Sequence[tuple[Assumption, ...]] | None = None
+    has_proof: bool = False
+    within_guards: Callable[..., NDArray[np.float32]] | None = field(default=None, repr=False)
 
     def __len__(self) -> int:
         return len(self.rows)
 
     @property
     def proved(self) -> NDArray[np.bool_]:
-        """The rows that the model's proof is about. Without one, none."""
-        failed = self.failed_assumptions
-        return np.zeros(len(self), bool) if failed is None else np.array([not a for a in failed])
+        """True of every row if the model has a proof, and otherwise of none."""
+        return np.full(len(self), self.has_proof)
+
+    @cached_property
+    def probabilities(self) -> NDArray[np.float32]:
+        """The scores, with 0 for whatever the guards rule out and 1 for what they demand."""
+        if self.within_guards is None:
+            return self.scores
+        return self.within_guards(self.concepts, self.tasks, self.scores)
+
+    def take(self, rows: Any) -> Self:
+        """The rows at these positions, or under this mask."""
+        arrays: dict[str, Any] = {
+            name: value[rows]
+            for name, value in vars(self).items()
+            if isinstance(value, np.ndarray) and name != "probabilities"
+        }
+        return replace(self, **arrays)
 
     def decisions(self) -> Iterator[Decision]:
         """Each row by name, as the verifier takes it."""
@@ -101,6 +120,8 @@ class Predictions:
 
 def rates_by(values: Any, said: Any) -> tuple[GroupRates, ...]:
     """Of any model's decisions, given a value for each row. The largest group comes first."""
+    import pandas as pd  # The commands start without it, to say that it is missing.
+
     if np.shape(values) != (len(said),):
         raise InputError(f"{len(said)} rows need a group each, not {list(np.shape(values))}")
     codes, found = pd.factorize(np.asarray(values, object), use_na_sentinel=False)

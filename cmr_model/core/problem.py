@@ -6,6 +6,7 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
+from cmr_model.core.arrays import Indices
 from cmr_model.core.samples import Labelled
 from cmr_model.core.vocabulary import Vocabulary
 
@@ -32,7 +33,8 @@ class Problem(Generic[Part]):
     With no `encoder` the inputs are the concepts themselves. `settings` overrides defaults of
     `Settings`. `preprocessing` is stored as JSON with the model, and says how to read more inputs
     of this kind. `notes` are warnings for the user. `robust` holds other values of `encoder` and
-    `settings`, for training against bounds.
+    `settings`, for training against bounds. Before it is split, `clusters` has a code for each row
+    of `train`, which is equal for rows that belong together.
     """
 
     vocabulary: Vocabulary
@@ -44,6 +46,7 @@ class Problem(Generic[Part]):
     preprocessing: Mapping[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     robust: Mapping[str, Any] = field(default_factory=dict)
+    clusters: Indices | None = None
 
     def map(self, change: Callable[[Part], Other]) -> "Problem[Other]":
         """With each part changed, as by `Examples.of`."""

@@ -20,7 +20,19 @@ def split(
     examples: Part, fraction: float, seed: int, clusters: Indices | None = None
 ) -> tuple[Part, Part | None]:
     """The rest of the `examples`, and those that `held_out` draws, or None if it draws none."""
-    held = held_out(examples.tasks, fraction, seed, clusters)
+    return _divided(examples, held_out(examples.tasks, fraction, seed, clusters))
+
+
+def split_twice(
+    examples: Part, shares: tuple[float, float], seed: int, clusters: Indices | None
+) -> tuple[Part, Part | None, Part | None]:
+    """For training, validation and testing: the `shares` of all for the last, and of the rest."""
+    held = held_out(examples.tasks, shares[0], seed, clusters)
+    rest, test = _divided(examples, held)
+    return *split(rest, shares[1], seed, None if clusters is None else clusters[~held]), test
+
+
+def _divided(examples: Part, held: Bools) -> tuple[Part, Part | None]:
     if not held.any():
         return examples, None
     return examples.take(np.flatnonzero(~held)), examples.take(np.flatnonzero(held))

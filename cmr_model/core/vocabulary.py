@@ -13,11 +13,12 @@ from cmr_model.core.arrays import Floats, Indices
 from cmr_verify import Group, InputError, Rule, Rulebook, Task
 from cmr_verify.toolkit import (
     did_you_mean,
-    factor_of,
+    factors_of,
     missing_name,
     normal,
     read_threshold,
     some_of,
+    truth_table,
 )
 
 
@@ -62,7 +63,7 @@ class Vocabulary:
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
-        """The way back."""
+        """Read what `to_json` gave."""
         return cls(**{**stored, "groups": [Group(**group) for group in stored["groups"]]})
 
     def concept(self, name: str) -> int:
@@ -112,12 +113,10 @@ class Vocabulary:
         """
         outline, found = self.outline(), []
         for group in self.groups:
-            factor = factor_of(group.concepts[0], outline)
-            place = {name: at for at, name in enumerate(factor.members)}
-            table = np.zeros((len(factor.values), len(place)), np.float32)
-            for row, value in zip(table, sorted(factor.values, key=bool), strict=True):
-                row[[place[name] for name in value]] = 1
-            found.append((np.array([self.concept(name) for name in place], np.int64), table))
+            (factor,) = factors_of(group.concepts[:1], outline)
+            table = truth_table(factor)
+            rows = table[np.argsort(table.any(1), stable=True)].astype(np.float32)
+            found.append((np.array(list(map(self.concept, factor.members)), np.int64), rows))
         return found
 
     def hidden_names(self, names: Iterable[str]) -> set[str]:

@@ -195,10 +195,15 @@ class Texts:
 
 
 class Numbers(Texts):
-    """Different numbers of an array, and last the empty text. They are printed only on demand."""
+    """Different numbers of an array, and last the empty text. They are printed only on demand.
+
+    A narrow float stands for the shortest decimal that gives it: 0.7, and not 0.69999999.
+    """
 
     def __init__(self, values: NDArray[Any]) -> None:
-        self.decimal, self._size, self._values = ".", len(values) + 1, values
+        self.as_given, is_narrow = values, values.dtype.kind == "f" and values.itemsize < 8
+        self._values = values.astype(str).astype(float) if is_narrow else values
+        self.decimal, self._size = ".", len(values) + 1
 
     def at(self, positions: Iterable[int]) -> list[str]:
         return [str(self._values[at]) if at < len(self._values) else "" for at in positions]
@@ -234,7 +239,7 @@ class Cells:
     codes: NDArray[Any]
     texts: Texts
     categorical: bool = False  # by the declared type of the column
-    # If any text had to be cleaned: the texts as they came, and the position of each once clean.
+    # If any text had to be cleaned: the texts as they came, and each row's position among them.
     unclean: tuple[Texts, NDArray[Any]] | None = None
 
     @classmethod
@@ -246,18 +251,24 @@ class Cells:
         if clean == texts:
             return cls(codes, Texts(texts, decimal))
         merged, clean = _factorized(clean)
-        return cls(merged[codes], Texts(clean, decimal), unclean=(Texts(texts), merged))
+        return cls(merged[codes], Texts(clean, decimal), unclean=(Texts(texts), codes))
 
     def as_written(self) -> list[str]:
         """The different texts of the rows, as they were before they were cleaned."""
         if self.unclean is None:
             return list(self.tally())
-        texts, positions = self.unclean
-        return texts.at(np.flatnonzero(self.counts[positions]))
+        texts, codes = self.unclean
+        return texts.at(np.unique(codes))
+
+    def written(self) -> NDArray[np.object_]:
+        """Each row's text, as it was before it was cleaned."""
+        texts, codes = self.unclean or (self.texts, self.codes)
+        return np.array(texts.at(codes.tolist()), object)
 
     def take(self, rows: NDArray[Any]) -> Self:
         """The rows at these positions, or under this mask."""
-        return replace(self, codes=self.codes[rows])
+        unclean = self.unclean and (self.unclean[0], self.unclean[1][rows])
+        return replace(self, codes=self.codes[rows], unclean=unclean)
 
     def without(self, texts: Mask) -> Self:
         """The same cells, with the `texts` under this mask counted as missing."""

@@ -40,7 +40,8 @@ class Choices:
         open: Columns that take unseen categories even where a requirement names them.
         cluster: The column or array that says which rows come from one source. By default it is
             an id column that repeats, and "none" says that there is none.
-        keep_ids: Whether to learn from columns that look like ids, rather than leave them out.
+        _keep_ids: Whether to learn from columns that look like ids, as an estimator must.
+        _by_row: Whether to know of no copies or sources, as an older checkpoint did.
     """
 
     targets: tuple[str, ...] = ()
@@ -54,7 +55,13 @@ class Choices:
     encoder: str | None = None
     open: tuple[str, ...] = ()
     cluster: str | None = None
-    keep_ids: bool = False
+    _keep_ids: bool = False
+    _by_row: bool = False
+
+    @property
+    def joins_rows(self) -> bool:
+        """Whether copies and rows of one source stay on one side of a split."""
+        return not self._by_row
 
     def __post_init__(self) -> None:
         if self.positive is not None:  # From Python it may be the label itself, 1 or True.
@@ -80,8 +87,9 @@ class Chosen:
             "--categorical": expand_names(table, choices.categorical),
             "--cut": list(self.cuts),
         }
-        self.open, self.keep_ids = expand_names(table, choices.open), choices.keep_ids
-        self.cluster = choices.cluster  # Empty for none, and None to guess.
+        self.open, self.keep_ids = expand_names(table, choices.open), choices._keep_ids
+        self.keep_sources = choices._keep_ids or choices._by_row
+        self.cluster = "" if choices._by_row else choices.cluster  # None to guess
         if self.cluster == NO_CLUSTER and not table.find(NO_CLUSTER):
             self.cluster = ""
         if self.cluster:
@@ -224,7 +232,7 @@ def _guessed(table: Table, name: str, chosen: Chosen, notes: list[str]) -> Colum
             return kind(name, role, chosen.encoder or DEFAULTS[kind.kind])
     guess = Guess(table, name, chosen.cuts.get(name, ()), name in chosen.named["--categorical"])
     reason = None if role == "target" else guess.useless(chosen.keep_ids)
-    wanted = chosen.keep_ids or chosen.options(name) or name in chosen.open
+    wanted = chosen.keep_sources or chosen.options(name) or name in chosen.open
     if not reason and not wanted and guess.is_repeating_id():
         reason = "it looks like an id; --categorical or --cut keeps it"
     if reason:

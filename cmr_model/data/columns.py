@@ -5,8 +5,8 @@ also has `input` columns; a `target` column gives tasks.
 """
 
 import math
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property
 from typing import Any, ClassVar, Literal
@@ -14,13 +14,15 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from cmr_model.core.embedding import BadImage, Embedder, Medium, pretrained
+from cmr_model.core.embedding import BadImage, Medium
+from cmr_model.core.errors import require_train_extra
 from cmr_model.data.cells import Mask, identity, label_value, spelling, spelt_out, truth
 from cmr_model.data.table import Quantities, Table, read_numbers
 from cmr_verify import Group, InputError
 from cmr_verify.toolkit import Cut, missing_name, read_threshold, value_name
 
 ABSENT, UNSEEN = -1, -2  # In place of the position of a value.
+NOT_SEEN = "was not seen in training, and a requirement names this column"
 
 Role = Literal["concept", "target", "input", "ignore"]
 
@@ -124,10 +126,6 @@ class Categorical(Valued):
         if self.open and self.closed:
             raise self.refusal('it cannot be both "open" and "closed"', "remove one of the two")
 
-    def refuses_unseen(self, known_only: Collection[str]) -> bool:
-        """Whether another value is a fault. `known_only` names the columns where it should be."""
-        return self.closed or (self.name in known_only and not self.open)
-
     @property
     def names(self) -> tuple[str, ...]:
         return tuple(value_name(self.name, value) for value in self._named)
@@ -183,12 +181,14 @@ class Categorical(Valued):
 class Numeric(Valued):
     """A concept `name>=cut` or `name>cut` for each cut. As an input: the number, or else `fill`.
 
-    `decimal` is the mark that the column had in training, if it showed one.
+    `decimal` is the mark that the column had in training, if it showed one. In a `float32`
+    column, a number that is float32's version of a cut stands for that cut.
     """
 
     cuts: tuple[Cut, ...] = ()
     fill: float = 0.0
     decimal: str = ""
+    float32: bool = False
 
     kind = "numeric"
 
@@ -214,7 +214,7 @@ class Numeric(Valued):
 
     def numbers(self, table: Table) -> Quantities:
         """The column's numbers in a table."""
-        return read_numbers(table, self.name, self.decimal)
+        return replace(read_numbers(table, self.name, self.decimal), float32=self.float32)
 
     def read(self, table: Table) -> Mask:
         return self.numbers(table).compare(self.cuts)[0]
@@ -254,9 +254,12 @@ class Embedded(Column):
         """What the encoder is given of each row."""
         return table.texts(self.name)
 
-    def load(self) -> Embedder:
+    def load(self) -> Any:
         """The encoder, once it is known to be the one that was pinned."""
-        encoder = pretrained(self.kind, self.encoder)
+        require_train_extra()
+        from cmr_model.encoders.pretrained import Pretrained  # It needs torch.
+
+        encoder = Pretrained(self.kind, self.encoder)
         if self.probe:
             encoder.require(self.probe)
         return encoder
@@ -270,7 +273,8 @@ class Text(Embedded):
 
     def read(self, table: Table) -> NDArray[np.float32]:
         """A row of the embedding for each row."""
-        return self.load().embed(self.items(table))
+        embedding: NDArray[np.float32] = self.load().embed(self.items(table))
+        return embedding
 
 
 @dataclass(frozen=True)
@@ -291,7 +295,7 @@ class Image(Embedded):
         """A row of the embedding for each row."""
         paths = self.items(table)
         try:
-            return self.load().embed(paths)
+            embedding: NDArray[np.float32] = self.load().embed(paths)
         except BadImage as error:
             failed, advice = error.path, error.hint
             raise table.fault(
@@ -302,6 +306,7 @@ class Image(Embedded):
                     advice or f"paths start at the table's folder; --skip-row {row} omits the row"
                 ),
             ) from None
+        return embedding
 
 
 KINDS = {kind.kind: kind for kind in (Column, Boolean, Categorical, Numeric, Text, Image)}

@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from cmr_model.core.errors import NoDecisionError
 from cmr_model.core.samples import Raw, Samples, rounding_notes
 from cmr_model.core.vocabulary import Vocabulary
 from cmr_model.data.cells import Floats, Mask, readings, spelling
 from cmr_model.data.columns import (
+    NOT_SEEN,
     UNSEEN,
     Boolean,
     Categorical,
@@ -22,7 +24,7 @@ from cmr_model.data.columns import (
     Valued,
 )
 from cmr_model.data.schema import Schema
-from cmr_model.data.table import BadCells, Table, plain, rows_in_words
+from cmr_model.data.table import Table, plain, rows_in_words
 from cmr_verify import InputError
 from cmr_verify.toolkit import some_of
 
@@ -69,8 +71,7 @@ def encode(
         lenient: Whether a row that cannot be read is left out as undecided, rather than raised.
         keep_numbers: Whether to keep the numbers behind the concepts.
         spare: Whether to read the columns that are not needed, as far as they can be read.
-        known_only: The names of columns that must be there, and in which an unseen category is a
-            fault of its row, unless the column is `open`.
+        known_only: The names of the columns in which an unseen category is a fault of its row.
         allow_empty: Whether a lenient reading may have no rows. Otherwise one fault in every row
             is raised, as a fault of the table.
     """
@@ -82,7 +83,7 @@ def encode(
     labels = reader.labels(schema.labels("concept"), vocabulary.concepts) if given else {}
     parts = {}
     for column in given or schema.having("concept"):
-        if given or is_needed(column, needed, known_only):
+        if given or is_needed(column, needed):
             rows, block = reader.read(partial(observed, column=column, known_only=known_only))
         else:
             rows, block = reader.read(partial(_spare if spare else _unread, column=column))
@@ -110,11 +111,9 @@ def encode(
     return Reading(samples, reader.notes, dict(sorted(reader.undecided.items())))
 
 
-def is_needed(
-    column: Column, needed: Collection[str] | None, known_only: Collection[str] = ()
-) -> bool:
-    """Whether `column` must be read, for these arguments of `encode`."""
-    if needed is None or column.name in known_only:
+def is_needed(column: Column, needed: Collection[str] | None) -> bool:
+    """Whether `column` gives one of the `needed` concepts. None stands for all."""
+    if needed is None:
         return True
     return isinstance(column, Valued) and any(name in needed for name in column.concepts)
 
@@ -151,11 +150,11 @@ def observed(table: Table, column: Column, known_only: Collection[str] = ()) -> 
         if column.closed:
             cause = '"{}" is not a value of this closed column'
             raise table.fault(column.name, block.unseen, cause, f"it has {some_of(column.values)}")
-        if column.refuses_unseen(known_only):
+        if column.name in known_only:
             raise table.fault(
                 column.name,
                 block.unseen,
-                '"{}" was not seen in training, and a requirement names this column',
+                f'"{{}}" {NOT_SEEN}',
                 f"it has {some_of(column.values)}; if any other value is to count as none of "
                 f'those, train with --open "{column.name}"',
             )
@@ -285,7 +284,7 @@ class _Reader:
         while True:
             try:
                 block = column(self.table)
-            except BadCells as error:
+            except NoDecisionError as error:
                 every_row = len(error.causes) == len(self.table) and not self.undecided
                 if not self.lenient or (every_row and not self.allow_empty):
                     raise

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from cmr_model.core.arrays import Indices
 from cmr_model.core.problem import Problem
 from cmr_model.core.samples import Samples
 from cmr_model.core.vocabulary import Targets
@@ -30,22 +29,12 @@ def load_problem(
     schema: PathLike | None = None,
 ) -> Problem[Samples]:
     """A table or an `.npz` file as a problem, with all its labelled rows in `train`."""
-    return load_with_clusters(source, choices, layout, schema)[0]
-
-
-def load_with_clusters(
-    source: Source,
-    choices: Choices | None = None,
-    layout: Layout | None = None,
-    schema: PathLike | None = None,
-) -> tuple[Problem[Samples], Indices | None]:
-    """As `load_problem`, with the cluster codes that `split` takes for its rows."""
     if holds_arrays(source):
         arrays = read_arrays(source, choices, schema)
         targets = arrays.targets()
         settings = TABLE_SETTINGS if arrays.inputs.ndim == 2 else {}
         problem = Problem(targets, arrays.examples(targets), settings=settings, notes=arrays.notes)
-        return problem, arrays.clusters()
+        return replace(problem, clusters=arrays.clusters())
     if choices and (choices.concepts or choices.text or choices.image or choices.encoder):
         raise InputError(
             "--concepts, --text, --image and --encoder are not for a SENN",
@@ -57,7 +46,7 @@ def load_with_clusters(
     if not data.schema.having("input"):
         raise InputError(f"{data.table.name} has no column left to learn from")
     targets = Targets((), data.schema.tasks, exclusive=data.schema.exclusive)
-    return replace(data.problem(targets), settings=TABLE_SETTINGS), data.clusters()
+    return replace(data.problem(targets), settings=TABLE_SETTINGS, clusters=data.clusters())
 
 
 def feature_names(preprocessing: Mapping[str, Any]) -> list[str] | None:

@@ -24,8 +24,9 @@ from cmr_model.core.samples import Samples
 from cmr_model.core.vocabulary import Vocabulary
 from cmr_model.data.arrays import Arrays
 from cmr_model.data.choices import NO_CLUSTER, Choices
+from cmr_model.data.clusters import joined, sources, table_copies
 from cmr_model.data.columns import Column, Image, Text
-from cmr_model.data.encoding import Reading, encode, is_needed, with_missing
+from cmr_model.data.encoding import Reading, encode, with_missing
 from cmr_model.data.schema import Schema
 from cmr_model.data.sources import Source, can_be_read_again, holds_arrays, read_table, source_name
 from cmr_model.data.table import Layout, Table, rows_in_words
@@ -55,27 +56,16 @@ def load_problem(
 
     `more_cuts` is given a table's vocabulary, and names further cuts for its numbers.
     """
-    return load_with_clusters(source, choices, layout, schema, more_cuts)[0]
-
-
-def load_with_clusters(
-    source: Source,
-    choices: Choices | None = None,
-    layout: Layout | None = None,
-    schema: PathLike | None = None,
-    more_cuts: Callable[[Vocabulary], Mapping[str, Iterable[Cut]]] | None = None,
-) -> tuple[Problem[Samples], Indices | None]:
-    """As `load_problem`, with the cluster codes that `split` takes for its rows."""
     if not holds_arrays(source):
         data = read_training(source, choices, layout, schema)
         if more_cuts:
             data = data.keeping(more_cuts(data.schema.vocabulary()))
-        return data.problem(), data.clusters()
+        return replace(data.problem(), clusters=data.clusters())
     arrays = read_arrays(source, choices, schema)
     vocabulary = arrays.vocabulary()
     encoder = mlp_for(arrays.inputs, len(vocabulary.concepts))
     problem = Problem(vocabulary, arrays.examples(vocabulary), encoder=encoder, notes=arrays.notes)
-    return problem, arrays.clusters()
+    return replace(problem, clusters=arrays.clusters())
 
 
 def read_arrays(
@@ -83,7 +73,7 @@ def read_arrays(
 ) -> Arrays:
     """An `.npz` file, which takes no option for columns but `cluster`."""
     path, choices = Path(source_name(source)), choices or Choices()
-    if schema is not None or choices != Choices(cluster=choices.cluster):
+    if schema is not None or replace(choices, cluster=None, _by_row=False) != Choices():
         hint = "an .npz file names its own inputs and labels"
         raise InputError(f"{path} has no columns for the table options to apply to", hint)
     return Arrays(path, None if choices.cluster == NO_CLUSTER else choices.cluster)
@@ -95,7 +85,6 @@ def load_examples(
     vocabulary: Vocabulary,
     layout: Layout | None = None,
     needed: Collection[str] | None = None,
-    known_only: Collection[str] = (),
 ) -> tuple[Samples, tuple[str, ...]]:
     """Data read as a model's training data was, and notes. Absent labels are NaN.
 
@@ -111,7 +100,7 @@ def load_examples(
         notes = [f"left out for being empty: {rows_in_words(table.rows[blank].tolist())}"]
         table = table.take(~blank)
     needed = None if has_targets else needed
-    samples, more, _ = encode(table, schema, vocabulary, needed, known_only=known_only)
+    samples, more, _ = encode(table, schema, vocabulary, needed)
     return samples, (*notes, *more)
 
 
@@ -151,14 +140,13 @@ def load_to_score(
     vocabulary: Vocabulary,
     layout: Layout | None = None,
     needed: Collection[str] | None = None,
-    known_only: Collection[str] = (),
 ) -> tuple[Samples, list[str], int]:
     """The rows of a table that training would take, notes, and the number of other rows."""
     schema = stored_schema(source, preprocessing)
     table = with_missing(read_table(source, layout), schema)
     targets = [column.name for column in schema.having("target") if table.find(column.name)]
     kept, dropped = with_targets(table, targets)
-    samples, notes, _ = encode(kept, schema, vocabulary, needed, known_only=known_only)
+    samples, notes, _ = encode(kept, schema, vocabulary, needed)
     return samples, dropped + notes, len(table) - len(kept)
 
 
@@ -178,24 +166,24 @@ def shown_cells(
     return {}
 
 
-def whole_columns(preprocessing: Mapping[str, Any], needed: Collection[str]) -> set[str] | None:
-    """All concepts of the columns that give these, or None if the model reads no plain table."""
-    schema = Schema.from_json(preprocessing["schema"]) if "schema" in preprocessing else None
-    if schema is None or schema.having("input"):
+def row_clusters(
+    source: Any, schema: Schema | None, layout: Layout, rows: Indices, cluster: Any = None
+) -> Indices | None:
+    """A code for each of these rows that joins those which belong together, as `train` finds them.
+
+    `cluster` names a column or an array, or has a value for each row. By default it is the
+    schema's column, if the data has it. Copies of a row are always joined.
+    """
+    if isinstance(cluster, str) and cluster == NO_CLUSTER:
         return None
-    columns = (column for column in schema.labels("concept") if is_needed(column, needed))
-    return {name for column in columns for name in column.concepts}
-
-
-def input_columns(preprocessing: Mapping[str, Any]) -> list[Column]:
-    """The columns that a model's encoder reads, if it reads tables."""
-    known = "schema" in preprocessing
-    return Schema.from_json(preprocessing["schema"]).having("input") if known else []
-
-
-def schema_text(preprocessing: Mapping[str, Any]) -> str | None:
-    """The schema file of a model that reads tables."""
-    return Schema.from_json(preprocessing["schema"]).dumps() if "schema" in preprocessing else None
+    named = None if cluster is None else _named_clusters(source, cluster, layout, rows)
+    if schema is None or holds_arrays(source) or not can_be_read_again(source):
+        return named
+    table = with_missing(_table(source, "", layout, rows, "--cluster"), schema)
+    if cluster is None and schema.cluster and table.find(schema.cluster):
+        named = sources(table.groups(schema.cluster))
+    given = schema.having("input") or schema.having("concept")
+    return joined(named, table_copies(table, [c for c in given if table.find(c.name)]))
 
 
 def stored_schema(source: Any, preprocessing: Mapping[str, Any]) -> Schema:
@@ -223,11 +211,7 @@ def groups_beside(data: Any, name: str, layout: Layout, rows: Indices, option: s
     return _table(data, name, layout, rows, option).groups(name)
 
 
-def clusters_of(data: Any, cluster: Any, layout: Layout, rows: Indices) -> NDArray[Any]:
-    """A code for each row, equal for those that belong together, such as the frames of one drive.
-
-    `cluster` names a column or an array of the data, or has a value for each row.
-    """
+def _named_clusters(data: Any, cluster: Any, layout: Layout, rows: Indices) -> Indices:
     if isinstance(cluster, str):
         cluster = np.array(groups_beside(data, cluster, layout, rows, "--cluster"), object)
     if (values := np.asarray(cluster)).shape != rows.shape:

@@ -7,6 +7,7 @@ import math
 from bisect import bisect_right
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from functools import cached_property
 from typing import Any
 from unicodedata import normalize
@@ -17,11 +18,20 @@ from numpy.typing import NDArray
 
 from cmr_model.core.arrays import Indices
 from cmr_model.core.samples import Raw, Samples
-from cmr_model.data.cells import SEPARATOR, Cells, Mask, missing_codes, readings, spelling, truth
+from cmr_model.data.cells import (
+    SEPARATOR,
+    Cells,
+    Mask,
+    Numbers,
+    missing_codes,
+    readings,
+    spelling,
+    truth,
+)
 from cmr_model.data.columns import UNSEEN, Boolean, Categorical, Column, Numeric, Valued
 from cmr_model.data.encoding import is_needed, stand_in
 from cmr_model.data.schema import Schema
-from cmr_model.data.table import Table, column_name, folded
+from cmr_model.data.table import Table, column_name, folded, widened
 
 _CASES = (str.lower, str.upper, str.title, str.capitalize)
 _WORDS = ("1", "0", "1.0", "0.0", "yes", "no", "true", "false", "y", "n", "t", "f")
@@ -53,16 +63,32 @@ class Lookup:
         """The outcome of a missing value, which is the last."""
         return len(self.column.names) + 1
 
-    @property
-    def unseen(self) -> int | None:
-        """The outcome of an unseen category, if the column has categories."""
-        return self.absent - 1 if isinstance(self.column, Categorical) else None
-
     @cached_property
     def cuts(self) -> list[tuple[float, bool]]:
         """Each cut, rising, as a threshold in float64 and whether a number must be above it."""
         cuts = self.column.cuts if isinstance(self.column, Numeric) else ()
         return [cut.as_float() for cut in cuts]
+
+    @cached_property
+    def widened(self) -> dict[float, float]:
+        """The numbers that may be a cut in float32, each with what it would then stand for."""
+        return widened(self.column.cuts) if isinstance(self.column, Numeric) else {}
+
+    @property
+    def snapped(self) -> dict[float, float]:
+        """Those of them that do, since the column is one of float32."""
+        return self.widened if isinstance(self.column, Numeric) and self.column.float32 else {}
+
+    @property
+    def doubtful(self) -> list[float]:
+        """The float64 numbers that may have been rounded from the other side of a cut."""
+        cuts = self.column.cuts if isinstance(self.column, Numeric) else ()
+        inexact = (float(c.value) for c in cuts if Decimal(str(float(c.value))) != c.value)
+        return sorted({*self.widened, *inexact}.difference(self.snapped))
+
+    def is_allowed(self, outcome: int) -> bool:
+        """Whether a row with this outcome can be decided."""
+        return outcome != self.absent or self.column.missing
 
     @cached_property
     def thresholds(self) -> list[float]:
@@ -106,11 +132,6 @@ class Lookup:
             return np.append(least, self.absent), np.append(greatest, self.absent)
         return least, greatest
 
-    @property
-    def outcomes(self) -> Mask:
-        """The concepts of every outcome. Its size is quadratic, where that of `ranges` is not."""
-        return self.concepts(range(self.absent + 1))
-
     def concepts(self, outcomes: Iterable[int]) -> Mask:
         """`[outcomes, concepts]`: which of the column's concepts each of these makes true."""
         least, greatest = self.ranges
@@ -137,11 +158,15 @@ def lookup(column: Valued, missing: Collection[str]) -> Lookup:
     return Lookup(column, tuple(missing))
 
 
-def with_spellings(table: Table, column: Column) -> Column:
-    """The `column`, remembering how else `table` spells its values and its missing ones."""
-    if not isinstance(column, Boolean | Categorical) or column.role in ("target", "ignore"):
+def as_met(table: Table, column: Column) -> Column:
+    """The `column`, remembering how `table` holds it: in float32, or with other spellings."""
+    cells = table.columns[table.require(column.name)]
+    if isinstance(column, Numeric) and column.role == "concept":
+        is_float32 = isinstance(cells.texts, Numbers) and cells.texts.as_given.dtype == np.float32
+        return replace(column, float32=column.float32 or is_float32)
+    if not isinstance(column, Boolean | Categorical):
         return column
-    met = lookup(column, table.missing).read(table.columns[table.require(column.name)].as_written())
+    met = lookup(column, table.missing).read(cells.as_written())
     own = column.values if isinstance(column, Categorical) else _TRUTHS
     others = {*met, *column.spellings}.difference(own, table.missing, [""])
     return replace(column, spellings=tuple(sorted(others)))
@@ -159,12 +184,10 @@ def _plain_texts(column: Valued) -> Iterator[str]:
 class RecordReader:
     """Quickly reads a few records of a plain table, where no value calls for a note or an error.
 
-    `schema`, `needed` and `known_only` are as for `encode`.
+    `schema` and `needed` are as for `encode`.
     """
 
-    def __init__(
-        self, schema: Schema, needed: Collection[str] | None, known_only: Collection[str] = ()
-    ) -> None:
+    def __init__(self, schema: Schema, needed: Collection[str] | None) -> None:
         self._lookups = [lookup(c, schema.missing_values) for c in schema.labels("concept")]
         self._texts = {
             each.column.name: each.read([*_plain_texts(each.column), *each.missing])
@@ -173,16 +196,12 @@ class RecordReader:
         self._spare = {
             each.column.name: stand_in(each.column)
             for each in self._lookups
-            if not is_needed(each.column, needed, known_only)
+            if not is_needed(each.column, needed)
         }
-        with np.errstate(over="ignore"):  # A cut that has passed through float32 gets a warning.
-            self._doubtful = {
-                each.column.name: {
-                    *missing_codes(each.missing),
-                    *(n for t in each.thresholds if (n := float(np.float32(t))) != t and n % 1),
-                }
-                for each in self._lookups
-            }
+        self._doubtful = {
+            each.column.name: {*missing_codes(each.missing), *each.widened}
+            for each in self._lookups
+        }
         self._names = {column.name for column in schema.columns}
         self._folded = set(map(folded, self._names))
         self._tasks = len(schema.tasks)

@@ -26,7 +26,7 @@ FORMAT = "cmr-schema"
 VERSION = 3
 _ADDED = {  # A schema is written in the oldest version that can say it.
     2: '"decimal" and a cut such as ">5000"',
-    3: '"cluster", "open" and "spellings"',
+    3: '"cluster", "float32", "open" and "spellings"',
 }
 
 _TOP_LEVEL = {
@@ -179,7 +179,7 @@ def _cut_to_json(cut: Cut) -> float | str:
 def _oldest_version(document: Mapping[str, Any]) -> int:
     columns = document.get("columns", ())
     keys = {key for column in columns for key in column}
-    if "cluster" in document or keys & {"open", "spellings"}:
+    if "cluster" in document or keys & {"float32", "open", "spellings"}:
         return 3
     cuts = (cut for column in columns for cut in column.get("cuts", ()))
     return 2 if "decimal" in keys or any(isinstance(cut, str) for cut in cuts) else 1

@@ -224,8 +224,6 @@ def _cells(series: "pd.Series[Any]") -> Cells:
     if series.dtype.kind in "iuf":
         codes, different = pd.factorize(series)
         values = different.to_numpy(getattr(different.dtype, "numpy_dtype", None))
-        if values.dtype.kind == "f" and values.itemsize < 8:
-            values = values.astype(str).astype(float)  # 0.7 in float32 is 0.7, not 0.69999999.
         return Cells(np.where(codes < 0, len(values), codes).astype(np.int32), Numbers(values))
     values = np.where(series.isna(), "", series.to_numpy(object))
     printed = any(

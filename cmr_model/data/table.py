@@ -5,7 +5,7 @@ in two ways is refused, with the place, the cause and the option that settles it
 """
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import cached_property
@@ -16,6 +16,7 @@ from unicodedata import normalize
 import numpy as np
 from numpy.typing import NDArray
 
+from cmr_model.core.errors import NoDecisionError
 from cmr_model.data.cells import (
     MARKS,
     MISSING,
@@ -76,14 +77,6 @@ class Layout:
         return tuple(marker for marker in spellings if marker not in self.not_missing)
 
 
-class BadCells(InputError):
-    """A fault of some rows alone. The message is about the first, and `causes` has them all."""
-
-    def __init__(self, message: str, hint: str | None, causes: dict[int, str]) -> None:
-        super().__init__(message, hint)
-        self.causes = causes
-
-
 @dataclass(frozen=True, eq=False)
 class Table:
     """Columns of stripped text, and the number of each row. Texts in `missing` are no value."""
@@ -129,7 +122,7 @@ class Table:
         if rows := self.rows[np.isin(self.rows, [*self.ragged])].tolist():
             causes = {row: self.ragged[row] for row in rows}
             message = f"{self.name}, row {rows[0]}: {causes[rows[0]]}"
-            raise BadCells(message, RAGGED_HINT.format(rows[0]), causes)
+            raise NoDecisionError(message, RAGGED_HINT.format(rows[0]), causes)
 
     def find(self, name: str) -> str | None:
         """The header's spelling of a column's name, but for letter case, spaces, `_` and `-`."""
@@ -175,14 +168,14 @@ class Table:
 
     def fault(
         self, name: str, rows: Mask, cause: str, hint: str | Callable[[str, int], str] | None
-    ) -> BadCells:
+    ) -> NoDecisionError:
         """An error about some cells of a column.
 
         `{}` in `cause` is the cell. A function as `hint` is given the first cell and its row.
         """
         cells, numbers = [text[:60] for text in self.texts(name, rows)], self.rows[rows].tolist()
         said = {cell: f'column "{name}": {cause.replace("{}", cell, 1)}' for cell in set(cells)}
-        return BadCells(
+        return NoDecisionError(
             f"{self.name}, row {numbers[0]}, {said[cells[0]]}",
             hint(cells[0], numbers[0]) if callable(hint) else hint,
             {row: said[cell] for row, cell in zip(numbers, cells, strict=True)},
@@ -220,6 +213,7 @@ class Quantities:
     of_texts: Floats
     mark: str
     assumed: str  # a cell with two readings, where nothing in the column shows the mark
+    float32: bool = False  # whether a cut that was widened from float32 stands for the cut
 
     @cached_property
     def values(self) -> Floats:
@@ -231,14 +225,25 @@ class Quantities:
 
         Rounding keeps order, so only a cell that has the same float as a cut needs its digits read.
         """
-        numbers, notes, printed = self.of_texts.copy(), [], []
+        given, notes, printed = self.of_texts.copy(), [], []
+        for wide, meant in widened(cuts).items():
+            if self.float32:
+                given[self.of_texts == wide] = meant
+            elif self.cells.spread(self.of_texts == wide, False).any():
+                notes.append(
+                    f'column "{self.name}": {wide} looks like {meant} in float32, but is compared '
+                    "as it is, so it falls on the other side of a cut; keep the column float32, "
+                    "or round it"
+                )
+        numbers = given.copy()
         tied = np.flatnonzero(np.isin(numbers, [float(cut.value) for cut in cuts]))
         texts = dict(zip(tied.tolist(), self.cells.texts.at(tied), strict=True))
+        texts |= {at: str(given[at]) for at in texts if given[at] != self.of_texts[at]}
         reached = np.empty((len(cuts), len(self.cells.codes)), bool)
         for column, cut in enumerate(cuts):
             limit = float(cut.value)
-            passes = self.of_texts > limit
-            for at in tied[self.of_texts[tied] == limit].tolist():
+            passes = given > limit
+            for at in tied[given[tied] == limit].tolist():
                 written = exactly(texts[at], limit)
                 if written == Decimal(str(limit)) or _is_printed(limit, written):
                     passes[at] = cut.reached(limit)
@@ -250,27 +255,20 @@ class Quantities:
                         f'column "{self.name}": {texts[at]} is read as {plain(limit)}, '
                         "which a program prints that way"
                     )
-            notes += self._widened(cut, passes)
             reached[column] = self.cells.spread(passes, False)
         return reached.T, self.cells.spread(numbers, np.nan), printed[:1] + notes
 
-    def _widened(self, cut: Cut, passes: Mask) -> list[str]:
-        """A warning where a cell is the cut in float32, and so lands on its other side.
 
-        The cell is left as it is: a proof is about the number that was given.
-        """
+def widened(cuts: Iterable[Cut]) -> dict[float, float]:
+    """The float32 numbers that cross a cut when they are widened, each with what it prints as."""
+    found = {}
+    for cut in cuts:
         with np.errstate(over="ignore"):
             narrow = np.float32(float(cut.value))
-        if Decimal(str(narrow)) != cut.value or float(narrow) == float(cut.value):
-            return []
-        found = (self.of_texts == float(narrow)) & (passes != cut.reached(cut.value))
-        if not self.cells.spread(found, False).any():
-            return []
-        return [
-            f'column "{self.name}": {float(narrow)} looks like {narrow!s} in float32, but is '
-            f"compared as it is, so it falls on the other side of {cut.name(self.name)}; "
-            "keep the column float32, or round it"
-        ]
+        wide, meant = float(narrow), float(str(narrow))
+        if cut.reached(wide) != cut.reached(meant) and wide % 1:
+            found[wide] = meant
+    return found
 
 
 def read_numbers(table: Table, name: str, remembered: str = "") -> Quantities:

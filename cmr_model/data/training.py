@@ -22,7 +22,7 @@ from cmr_model.data.encoding import (
     refuse_ambiguous_headers,
     with_missing,
 )
-from cmr_model.data.lookup import with_spellings
+from cmr_model.data.lookup import as_met
 from cmr_model.data.schema import Schema
 from cmr_model.data.table import Table, rows_in_words
 from cmr_verify import InputError
@@ -65,7 +65,7 @@ class TrainingTable:
         for column in schema.having("concept"):
             table.require(column.name)
         read = schema.having("input") or schema.having("concept")
-        spelt = {column.name: with_spellings(table, column) for column in read}
+        spelt = {column.name: as_met(table, column) for column in read}
         schema = replace(schema, columns=tuple(spelt.get(c.name, c) for c in schema.columns))
         numeric = [c.name for c in schema.having("concept") if isinstance(c, Numeric)]
         free = () if path else tuple(name for name in numeric if name not in chosen.cuts)

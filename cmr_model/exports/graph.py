@@ -19,6 +19,7 @@ class Graph:
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[onnx.TensorProto] = []
         self.inputs: list[onnx.ValueInfoProto] = []
+        self.refusals: dict[str, str] = {}  # the reason, by the name of the rows; see `outputs`
 
     def input(self, name: str, dtype: Any, *shape: int | str) -> str:
         """With a batch of any size as its first dimension."""
@@ -41,15 +42,16 @@ class Graph:
     def cast(self, value: str, dtype: Any, name: str = "") -> str:
         return self("Cast", value, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), name=name)
 
+    def any(self, values: str) -> str:
+        """`[batch, 1]`: whether any of a row's truth values is true."""
+        return self("Greater", self("ReduceMax", self.cast(values, np.float32), [1]), np.float32(0))
+
     def joined(self, values: Sequence[str], order: Any = None, name: str = "") -> str:
         """Side by side, and with the columns then put in this order."""
-        steps: list[tuple[str, Any]] = [("Concat", values[1:])] * (len(values) > 1)
+        value = self("Concat", *values, axis=1) if len(values) > 1 else values[0]
         if order is not None and (np.diff(order) != 1).any():
-            steps.append(("Gather", [np.asarray(order, np.int64)]))
-        value = values[0]
-        for at, (operator, more) in enumerate(steps, 1):
-            value = self(operator, value, *more, axis=1, name=name * (at == len(steps)))
-        return self("Identity", value, name=name) if name and not steps else value
+            value = self("Gather", value, np.asarray(order, np.int64), axis=1)
+        return self("Identity", value, name=name) if name else value
 
     def include(self, model: onnx.ModelProto, inputs: Sequence[str], prefix: str) -> list[str]:
         """Run another model on these values, and give its outputs."""

@@ -11,8 +11,9 @@ from cmr_model.exports.graph import Graph
 from cmr_model.model.deciding import Bodies, Decider, Stage
 from cmr_model.model.perceivers import Perceiver
 from cmr_model.model.selectors import SelectorLayers
+from cmr_verify import Rulebook
 
-CONCEPTS, LOGITS, SELECTED, TASKS = "concepts", "/rule_logits", "selected", "tasks"
+CONCEPTS, LOGITS, SELECTED, TASKS = "/concepts", "/rule_logits", "/selected", "/tasks"
 CONCEPT_LOGITS, EMBEDDING = "/concept_logits", "/embedding"
 _LOWEST = np.float32(-np.inf)
 
@@ -87,11 +88,12 @@ def add_decoder(graph: Graph, perceiver: Perceiver) -> None:
     graph.joined(blocks, np.argsort(placed + free), CONCEPTS)
 
 
-def add_selector(graph: Graph, selector: SelectorLayers) -> None:
-    """From `CONCEPTS` and any `EMBEDDING` to `LOGITS`."""
+def add_selector(graph: Graph, selector: SelectorLayers, rulebook: Rulebook) -> None:
+    """From `CONCEPTS`, which are the rulebook's, and any `EMBEDDING` to `LOGITS`."""
     shortcut, hidden = [], []
     if selector.from_concepts:
-        shortcut = [graph.cast(graph("Gather", CONCEPTS, selector.columns, axis=1), np.float32)]
+        columns = [rulebook.position[name] for name in selector.reads]
+        shortcut = [graph.cast(graph("Gather", CONCEPTS, columns, axis=1), np.float32)]
         hidden.append(graph("Gemm", shortcut[0], *selector.from_concepts))
     if selector.from_embedding:
         hidden.append(graph("Gemm", EMBEDDING, *selector.from_embedding))

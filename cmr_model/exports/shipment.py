@@ -17,11 +17,14 @@ class Shipment:
         inputs: The type and shape of each.
         outside: The preprocessing that is left to the caller.
         faults: How it differs from the run.
-        proof: The check that the run has passed, if one was required.
-        unconfirmed: Whether the file's label claims a proof other than that one.
+        proofs: The checks that the run has passed: of its specification, and of further files.
+        unconfirmed: Whether the file's label claims a proof other than those.
         has_encoder, has_selector: Which networks it holds.
-        rows: How many were compared, if data were given.
+        marks_undecided: Whether it marks a row that gets no decision, rather than stops.
+        rows: How many both decide, if data were given.
         near_ties: The numbers of the rows that differ where rounding may decide.
+        unknown: By its number, each row that only the model decides, with the value that the
+            file does not know.
     """
 
     path: Path
@@ -29,12 +32,14 @@ class Shipment:
     inputs: Mapping[str, str]
     outside: tuple[str, ...]
     faults: tuple[str, ...]
-    proof: Report | None
+    proofs: tuple[Report, ...]
     unconfirmed: bool
     has_encoder: bool
     has_selector: bool
+    marks_undecided: bool
     rows: int | None
     near_ties: tuple[int, ...]
+    unknown: Mapping[int, str]
 
     @property
     def ok(self) -> bool:
@@ -51,8 +56,6 @@ class Shipment:
         for at, (name, kind) in enumerate(self.inputs.items()):
             yield f"{'inputs' * (not at):<21}{name}: {kind}"
         yield from (f"{'left to you':<21}{each}" for each in self.outside)
-        if any(kind.startswith("text") for kind in self.inputs.values()):
-            yield f"{'left to you':<21}spell text as in schema.json, with no spaces around it"
         if self.faults:
             yield from (f"FAILED: {each}" for each in self.faults)
             return
@@ -62,24 +65,37 @@ class Shipment:
             yield f"{'decisions':<21}the model's on {counted(self.rows, 'row')}{ties}"
         elif self.has_encoder:
             yield f"{'encoder':<21}not compared: pass --data"
+        if self.unknown:
+            values = some_of(dict.fromkeys(self.unknown.values()), 3)
+            rows = counted(len(self.unknown), "row")
+            yield f"{'no decision':<21}on {rows} that the model decides: it does not know {values}"
         if self.unconfirmed:
             yield f"{'label':<21}claims a proof that this check does NOT confirm"
-        if self.proof is None:
-            yield f"{'proof':<21}none checked: pass --require"
+        marked = "has decided = false" if self.marks_undecided else "stops the runtime"
+        yield f"{'undecided row':<21}{marked}"
+        if self.proofs:
+            yield from self._carried(self.proofs[-1])
         else:
-            yield from self._carried(self.proof)
+            yield f"{'proof':<21}none checked: pass --require"
 
     def _carried(self, proof: Report) -> Iterator[str]:
-        yield f"{'proof':<21}{counted(len(proof.results), 'statement')}, each of which holds"
+        statements = counted(sum(len(each.results) for each in self.proofs), "statement")
+        yield f"{'proof':<21}{statements}, each of which holds"
         if not self.has_selector:
             scope = "all of it, since the graph only compares and counts"
         elif proof.selector == "exact":
             scope = "only where the selector runs in IEEE float32, as the exact proof assumes"
         else:
             scope = (
-                "what is said of one input, even if the logits are NaN; what is said of two, only "
+                "what is said of one input, whatever the logits are; what is said of two, only "
                 "if equal selector inputs give equal logits, in whatever batch"
             )
         yield f"{'carries over':<21}{scope}"
-        if assumed := [each.name for file in proof.files for each in file.assumptions]:
-            yield f"{'assumed':<21}{some_of(dict.fromkeys(assumed))}: the graph does not test that"
+        files = (file for each in self.proofs for file in each.files)
+        if assumed := dict.fromkeys(each.name for file in files for each in file.assumptions):
+            yield f"{'assumed':<21}{some_of(assumed)}: a row that fails it gets no decision"
+        if any(kind.startswith("float64") for kind in self.inputs.values()):
+            yield (
+                f"{'precision':<21}a runtime that narrows float64 to float32 keeps seven digits, "
+                "and takes a number that close to a cut for the cut itself"
+            )

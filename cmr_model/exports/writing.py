@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,47 +10,48 @@ import numpy as np
 import onnx
 
 from cmr_model.data.columns import Embedded, Valued
-from cmr_model.exports import columns
-from cmr_model.exports.graph import Graph, described
+from cmr_model.exports.assumptions import add_assumptions
+from cmr_model.exports.columns import ColumnSteps
+from cmr_model.exports.graph import Graph
 from cmr_model.exports.logic import (
     CONCEPT_LOGITS,
     CONCEPTS,
     EMBEDDING,
-    SELECTED,
-    TASKS,
+    LOGITS,
     add_decoder,
     add_logic,
     add_selector,
 )
+from cmr_model.exports.outputs import add_outputs, refuse, refuse_not_finite
+from cmr_model.model.deciding import Decider
 from cmr_model.model.perceivers import GivenConcepts
+from cmr_model.model.proofs import Proof
 from cmr_model.model.rule_model import RuleModel
 from cmr_model.model.selectors import SelectorLayers
-from cmr_verify import InputError, Report, Rulebook, __version__
+from cmr_verify import InputError, Rulebook, __version__
 from cmr_verify.toolkit import sha256
 
-FORMAT, VERSION = "cmr-onnx", 1
+FORMAT, VERSION = "cmr-onnx", 2
 ARRAY = "inputs"
 _LARGEST = 2**31 - 2**24  # bytes of a protocol buffer
 
 
-def whole(model: RuleModel, rows: Any) -> onnx.ModelProto:
-    """The file, with any required proof in its label. `rows` show what inputs are like."""
+def whole(model: RuleModel, rows: Any, marks: bool) -> onnx.ModelProto:
+    """The file, with any proof in its label. `rows` show what an encoder's inputs are like."""
     graph, proof, outside = Graph(), model.current_proof(), []
-    known_only, needed = sorted(proof.columns) if proof else [], model.needed_concepts()
+    rulebook = as_read(model.rulebook, model.needs().concepts)
     if model.parts.perceiver.predicts:
         outside = _add_encoder(graph, model, rows)
-    built = after_the_encoder(graph, model, needed or (), known_only)
-    rulebook = model.rulebook
+    after_the_encoder(graph, model, rulebook)
+    built = graph.model(add_outputs(graph, len(rulebook.concepts), len(rulebook.tasks), marks))
     label = {
         "format": FORMAT,
         "version": str(VERSION),
         "tool": f"cmr-verify {__version__}",
-        "rulebook": (text := rulebook.dumps()),
-        "rulebook_sha256": sha256(text),
-        **{name: _json(each) for name, each in names(rulebook).items()},
-        "known_only": _json(known_only),
+        **label_for(model, rulebook),
+        "reasons": _json(list(graph.refusals.values())),
         "outside": _json(outside),
-        **({"proof": proof_label(proof.report)} if proof else {}),
+        **({"proof": proof_label(proof)} if proof else {}),
     }
     onnx.helper.set_model_props(built, label)
     if sum(len(each.raw_data) for each in graph.constants) > _LARGEST:
@@ -57,7 +59,32 @@ def whole(model: RuleModel, rows: Any) -> onnx.ModelProto:
     return built
 
 
-def proof_label(proof: Report) -> str:
+def as_read(rulebook: Rulebook, needed: Collection[str] | None) -> Rulebook:
+    """The rulebook with nothing of the columns that are not read, whose values may be private."""
+    if needed is None or len(needed) == len(rulebook.concepts):
+        return rulebook
+    if not needed:
+        raise InputError("the model reads no column, so a graph of it would have no input")
+    return replace(
+        rulebook,
+        concepts=tuple(name for name in rulebook.concepts if name in needed),
+        groups=tuple(group for group in rulebook.groups if group.concepts[0] in needed),
+        metadata={key: value for key, value in rulebook.metadata.items() if key != "commands"},
+    )
+
+
+def label_for(model: RuleModel, rulebook: Rulebook) -> dict[str, str]:
+    """What the label says of the rules, and of the outputs' columns."""
+    return {
+        "rulebook": (text := rulebook.dumps()),
+        "rulebook_sha256": sha256(text),
+        "run_rulebook_sha256": sha256(model.rulebook.dumps()),
+        "concepts": _json(rulebook.concepts),
+        "tasks": _json(list(rulebook.task_by_name)),
+    }
+
+
+def proof_label(proof: Proof) -> str:
     """Without the folders of the exporting machine."""
     files = [
         {
@@ -65,45 +92,39 @@ def proof_label(proof: Report) -> str:
             "sha256": file.sha256,
             "assumptions": [each.text for each in file.assumptions],
         }
-        for file in proof.files
+        for report in proof.reports
+        for file in report.files
     ]
-    holds = [result.name for result in proof.results]
-    return _json({"selector": proof.selector, "files": files, "holds": holds})
+    holds = [result.name for report in proof.reports for result in report.results]
+    return _json({"selector": proof.reports[-1].selector, "files": files, "holds": holds})
 
 
-def names(rulebook: Rulebook) -> dict[str, list[str]]:
-    """Of the outputs' columns."""
-    return {CONCEPTS: list(rulebook.concepts), TASKS: list(rulebook.task_by_name)}
-
-
-def after_the_encoder(
-    graph: Graph,
-    model: RuleModel,
-    needed: Collection[str],
-    known_only: Collection[str],
-) -> onnx.ModelProto:
-    """All that a proof is about or takes for granted, and so all that a check compares."""
-    rulebook = model.state.rulebook
-    perceiver, selector = model.parts.perceiver, model.parts.selector
+def after_the_encoder(graph: Graph, model: RuleModel, rulebook: Rulebook) -> None:
+    """All that a proof is about or takes for granted, for the concepts of this `rulebook`."""
+    perceiver, selector, columns = model.parts.perceiver, model.parts.selector, None
     if not isinstance(perceiver, GivenConcepts):
+        refuse_not_finite(graph, CONCEPT_LOGITS, "the concept logits")
         add_decoder(graph, perceiver)
     elif schema := model.reader.schema:
-        columns.add_concepts(graph, schema, needed, known_only)
+        columns = ColumnSteps(graph, schema)
+        read = (each for each in schema.labels("concept") if each.concepts[0] in rulebook.position)
+        graph.joined([columns.concepts(each) for each in read], name=CONCEPTS)
     else:
         _add_given(graph, perceiver)
     if isinstance(selector, SelectorLayers):
-        add_selector(graph, selector)
-    add_logic(graph, model.state.decider, not model.state.is_list)
-    concepts, tasks = len(rulebook.concepts), len(rulebook.tasks)
-    ends = (CONCEPTS, bool, concepts), (SELECTED, np.int64, tasks), (TASKS, bool, tasks)
-    return graph.model([described(*each) for each in ends])
+        add_selector(graph, selector, rulebook)
+        if selector.embedding_size:
+            refuse_not_finite(graph, EMBEDDING, "the values of the embedding")
+        refuse_not_finite(graph, LOGITS, "the selector's logits")
+    add_logic(graph, Decider(rulebook), not model.state.is_list)
+    if proof := model.current_proof():
+        add_assumptions(graph, proof, rulebook, columns)
 
 
 def _add_given(graph: Graph, perceiver: GivenConcepts) -> None:
-    """The inputs are the concepts. As for a table, those that no proof covers stop the runtime."""
-    size = len(perceiver.vocabulary.concepts)
-    given = graph.input(ARRAY, np.float32, size)
-    true = graph("Equal", given, np.float32(1))
+    """The inputs are the concepts. No proof covers any that break their groups."""
+    given = graph.input(ARRAY, np.float32, len(perceiver.vocabulary.concepts))
+    true = graph("Equal", given, np.float32(1), name=CONCEPTS)
     faults = [graph("Not", graph("Or", true, graph("Equal", given, np.float32(0))))]
     terms, signs, starts, least, groups = perceiver.sums
     if groups:
@@ -112,9 +133,8 @@ def _add_given(graph: Graph, perceiver: GivenConcepts) -> None:
         ends = np.append(starts[1:], len(terms))
         sums = graph("Sub", *(graph("Gather", running, each, axis=1) for each in (ends, starts)))
         faults += [graph("Less", sums, least), graph("Greater", sums, np.float32(1))]
-    count = graph("ReduceSum", graph.cast(graph.joined(faults), np.int64), [1])
-    refusal = "/the inputs are not concepts of 0 and 1 that meet their groups"
-    graph("And", true, graph("Gather", np.array([True]), count, name=refusal), name=CONCEPTS)
+    reason = "the inputs are not concepts of 0 and 1 that meet their groups"
+    refuse(graph, graph.any(graph.joined(faults)), reason)
 
 
 def _add_encoder(graph: Graph, model: RuleModel, rows: Any) -> list[str]:
@@ -127,23 +147,29 @@ def _add_encoder(graph: Graph, model: RuleModel, rows: Any) -> list[str]:
         if isinstance(column, Embedded):
             backbone, words = encoders.backbone_graph(column)
             inputs = [
-                _like(graph, each, f"{column.name}:{each.name}") for each in backbone.graph.input
+                input_like(graph, each, f"{column.name}:{each.name}")
+                for each in backbone.graph.input
             ]
             blocks += graph.include(backbone, inputs, f"backbone_{at}")
             outside.append(f"{column.name}: {words}")
         elif schema and isinstance(column, Valued):
-            blocks.append(columns.features(graph, schema, column))
-    inputs = [graph.joined(blocks) if blocks else _like(graph, encoder.graph.input[0], ARRAY)]
-    outputs = graph.include(encoder, inputs, "encoder")
+            blocks.append(ColumnSteps(graph, schema).features(column))
+    given = graph.joined(blocks) if blocks else input_like(graph, encoder.graph.input[0], ARRAY)
+    outputs = graph.include(encoder, [given], "encoder")
     for value, name in zip(outputs, (CONCEPT_LOGITS, EMBEDDING), strict=False):
         graph("Identity", value, name=name)
     return outside
 
 
-def _like(graph: Graph, value: onnx.ValueInfoProto, name: str) -> str:
+def input_like(graph: Graph, value: onnx.ValueInfoProto, name: str) -> str:
+    """An input of that type and shape. A runtime's ReLU may swallow a NaN, so none gets in."""
     tensor = value.type.tensor_type
     shape = (each.dim_value or f"{name} length" for each in tensor.shape.dim[1:])
-    return graph.input(name, onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type), *shape)
+    kind = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)
+    graph.input(name, kind, *shape)
+    if kind.kind == "f":
+        refuse_not_finite(graph, name, f"some values of {name}")
+    return name
 
 
 def _json(value: Any) -> str:

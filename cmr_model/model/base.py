@@ -13,7 +13,7 @@ from cmr_model.core.settings import Schedule
 from cmr_model.core.vocabulary import Vocabulary
 from cmr_model.data.table import Layout
 from cmr_model.model import runs
-from cmr_model.model.reader import Data, Reader
+from cmr_model.model.reader import Data, Needs, Reader
 from cmr_verify import InputError
 from cmr_verify.toolkit import PathLike
 
@@ -117,24 +117,23 @@ class Model(ABC):
             path: A table, or the path of an `.npz` file.
             **layout: How a file was saved, as the commands' options say it.
         """
-        return self.reader.read(path, Layout(**layout), self.needed_concepts(), self.device)
+        return self.reader.read(path, Layout(**layout), self.needs(), self.device)
 
-    def needed_concepts(self) -> frozenset[str] | None:
-        """The concepts of a plain table's columns that decisions rest on. None stands for all."""
-        return None
+    def needs(self) -> Needs:
+        """What its decisions ask of a plain table."""
+        return Needs()
 
     def rows_to_decide(self, data: Any, layout: Layout | None = None) -> Any:
         """The rows of a table or a file, without their targets. Arrays pass through."""
-        reading = layout or Layout(), self.needed_concepts(), self.device
-        return self.reader.rows(data, False, *reading)[0]
+        return self.reader.rows(data, False, layout or Layout(), self.needs(), self.device)[0]
 
     def rows_to_score(self, data: Any, layout: Layout | None = None) -> tuple[Any, int]:
         """The rows that have a target, and the number of those that have none."""
-        return self.reader.rows(data, True, layout or Layout(), self.needed_concepts(), self.device)
+        return self.reader.rows(data, True, layout or Layout(), self.needs(), self.device)
 
     def rows_to_train_on(self, data: Any, layout: Layout | None = None) -> Any:
         """The rows that have a target, with all their columns."""
-        return self.reader.rows(data, True, layout or Layout(), None, self.device)[0]
+        return self.reader.rows(data, True, layout or Layout(), Needs(), self.device)[0]
 
     # Storage
 

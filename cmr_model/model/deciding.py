@@ -16,6 +16,7 @@ from cmr_model.core.arrays import Bools, Floats, Indices
 from cmr_verify import Rule, Rulebook, Task
 
 _VACANT = Rule(1, never=True)  # pads a task that has fewer rules or vetoes than another
+_TINY = np.float32(1e-30)
 _CELLS = 2**21  # inputs times rules, in one step
 
 
@@ -37,7 +38,7 @@ class Bodies(NamedTuple):
 
     def true(self, values: Floats, tasks: int) -> Bools:
         true: Bools = values @ self.weights == self.needed
-        return true.reshape(len(values), tasks, -1)
+        return true.reshape(len(values), tasks, len(self.needed) // tasks)
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,8 +74,9 @@ class Stage:
             return self.ids[own, picks], fires[rows, own, picks], able, settled
         highest = levels.max((1, 2), keepdims=True, initial=0)
         allowed = levels == highest
-        flat = None if keys is None else keys.reshape(count, -1)
-        task, place = np.divmod(_best(allowed.reshape(count, -1), flat)[:, None], places)
+        flat = None if keys is None else keys.reshape(count, tasks * places)
+        winner = _best(allowed.reshape(count, tasks * places), flat)
+        task, place = np.divmod(winner[:, None], places)
         able = allowed.any(2)
         true = (task == own) & able
         picks = np.where(true, place, _best(self.never, keys))
@@ -158,6 +160,16 @@ class Guarding:
         """`[inputs, tasks]`: where a task may be true, and where a must makes it a candidate."""
         decided = self._decider(concepts, None, tasks)
         return decided.rules_only, decided.rules_only & decided.settled
+
+    def probabilities(self, concepts: Bools, tasks: Bools, scores: Floats) -> Floats:
+        """The scores, given that no guard is broken. What is left of a class set adds up to 1."""
+        allowed, forced = self(concepts, tasks)
+        found = np.where(forced, 1, scores * allowed).astype(np.float32)
+        for unit in self._units:
+            if len(unit) > 1:
+                weights = np.maximum(scores[:, unit], _TINY) * allowed[:, unit]
+                found[:, unit] = weights / np.maximum(weights.sum(1, keepdims=True), _TINY)
+        return found
 
     def contradicted(self, concepts: Floats, labels: Floats) -> Bools:
         """The rows whose labels a guard rules out. One that needs a missing label does not act."""

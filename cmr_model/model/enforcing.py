@@ -11,6 +11,7 @@ that was trained after its last check.
 import logging
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,8 +21,7 @@ from cmr_model.core.progress import Epoch, Watch
 from cmr_model.core.samples import Labelled
 from cmr_model.core.vocabulary import Vocabulary
 from cmr_model.model.parts import Learner
-from cmr_model.model.rulebooks import Monotone, with_monotone_guards
-from cmr_model.model.specification import Relation, Specification
+from cmr_model.model.rulebooks import GUARD, Monotone, with_last_resorts, with_monotone_guards
 from cmr_model.model.state import RuleState, literal_bans
 from cmr_verify import (
     Edit,
@@ -32,11 +32,12 @@ from cmr_verify import (
     Result,
     Rulebook,
     UnknownError,
+    UnmeetableError,
 )
-from cmr_verify.toolkit import Guards, find_repair, operands, some_of
+from cmr_verify.toolkit import Relation, Specification, some_of
 
 _MOST_RETRAININGS = 2
-_IDLE = "--strict and --require refuse a vacuous statement: if it is meant, write a -> b as !a | b"
+_IDLE = "check and --require refuse a vacuous statement: if it is meant, write a -> b as !a | b"
 _MONOTONE = (
     "a neural selector may choose otherwise at any threshold, and no guard compares two inputs: "
     "train a rule list on a table, with --selector rules"
@@ -63,6 +64,7 @@ class Enforcement:
         guards: Those that were added.
         hidden: The concepts and groups that it has the model hide.
         notes: The warnings that do not come from the check.
+        examples: How many rows the accuracies rest on.
     """
 
     edits: tuple[Edit, ...]
@@ -73,6 +75,7 @@ class Enforcement:
     guards: tuple[Guard, ...] = ()
     hidden: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    examples: int = 0
 
     @property
     def accuracy_loss(self) -> float:
@@ -98,6 +101,14 @@ class Enforcement:
             )
 
 
+class _Guarded(NamedTuple):
+    """What the specification's statements about one input have added to a model."""
+
+    all: tuple[Guard, ...] = ()
+    has_classes: bool = False
+    warnings: tuple[str, ...] = ()
+
+
 @dataclass
 class Enforcer:
     """Brings one learner's model to pass a specification, with a free selector."""
@@ -107,6 +118,7 @@ class Enforcer:
     rows: Labelled
     validation: Labelled | None
     allow_dropping: bool
+    timeout: float | None
     watch: Watch
 
     def run(
@@ -119,17 +131,17 @@ class Enforcer:
         measured, word = self._measured(test)
         learner, free, settings = self.learner, self._state, self.learner.settings
         self._history = list(history)
-        guards, hidden, target = Guards(), tuple[str, ...](), None
+        guards, hidden, target = _Guarded(), tuple[str, ...](), None
         if history:
             before, target = learner.parts.accuracy(measured), self._tuning_accuracy()
         if not history or self._needs_guards():
-            relations = self.specification.relations(learner.vocabulary)
-            hidden = self.specification.hidden(learner.vocabulary)
+            relations = self.specification.relations(learner.vocabulary.outline())
+            hidden = self.specification.hidden(learner.vocabulary.outline())
             guards = self._constrain(relations, hidden, is_trained=bool(history))
             if not history or free.is_list:  # A list is kept monotone by its search alone.
                 self._history += learner.fit(self.rows, self.validation, history, self.watch)
                 target = None
-        if not history and (guards.all or guards.classes or relations):
+        if not history and (guards.all or guards.has_classes or relations):
             _log.info("training without the specification, to measure its cost")
             shown = learner.vocabulary.hidden_names(hidden)
             bans = frozenset(ban for ban in free.bans if ban.concept not in shown)
@@ -148,6 +160,7 @@ class Enforcer:
             _guards_added(guards.all, free.rulebook, report.rulebook),
             hidden,
             (*guards.warnings, *_constant_tasks(learner.parts.decide(self.rows), self.rows)),
+            len(measured),
         )
         return done, self._history[len(history) :]
 
@@ -164,7 +177,7 @@ class Enforcer:
         return self.learner.parts.accuracy(self.validation or self.rows)
 
     def _check(self) -> Report:
-        return self.specification.check(self._state.rulebook)
+        return self.specification.check_learned(self._state.rulebook, self.timeout).report
 
     def _needs_guards(self) -> bool:
         report = self._check()
@@ -174,7 +187,7 @@ class Enforcer:
 
     def _constrain(
         self, relations: list[Relation], hidden: Sequence[str], is_trained: bool
-    ) -> Guards:
+    ) -> _Guarded:
         """Give the learner the guards, and the bans and demands that stand for the relations."""
         learner, state, names = self.learner, self._state, self.learner.vocabulary
         if not (state.is_list or is_trained):
@@ -182,8 +195,7 @@ class Enforcer:
             for each in relations:
                 if each.kind in _BEYOND_GUARDS and not (each.kind == "independent" and is_hidden):
                     raise _beyond_guards(each.statement, each.kind)
-        defaults = by_frequency(names, self.rows)
-        skeleton, guards = self.specification.guarded(state.skeleton(), defaults)
+        skeleton, guards = self._guarded(state.skeleton())
         bans = []
         if state.is_list:
             monotone = [
@@ -203,6 +215,20 @@ class Enforcer:
                 bans += literal_bans(state.rulebook.needed([each.task]), each.concepts)
         learner.take(state.forbidding(bans))
         return guards
+
+    def _guarded(self, rulebook: Rulebook) -> tuple[Rulebook, _Guarded]:
+        """The rulebook with guards that meet the specification whatever is learned."""
+        defaults = by_frequency(self.learner.vocabulary, self.rows)
+        try:
+            guards = self.specification.guards(rulebook, defaults, self.timeout)
+        except UnmeetableError as error:
+            raise RequirementError(error.message, error.hint) from error
+        marked = tuple(
+            replace(each, metadata={**each.metadata, GUARD: each.kind}) if each.priority else each
+            for each in guards.all
+        )
+        guarded = with_last_resorts(replace(guards, all=marked).added_to(rulebook))
+        return guarded, _Guarded(guards.all, bool(guards.classes), guards.warnings)
 
     def _repair_and_recover(self, target: float | None) -> tuple[tuple[Edit, ...], Report]:
         """Repair, and train on while the accuracy is below the target: by default, today's."""
@@ -242,11 +268,9 @@ class Enforcer:
         # With labels for outputs, a row is lost only if the rules had it right.
         said, labels = self.learner.parts.decide(self.rows), np.asarray(self.rows.tasks)
         trace = replace(said, tasks=np.where(np.isnan(labels), said.tasks, labels == 1)).trace()
-        files, timeout = self.specification.files(failed.rulebook), self.specification.timeout
+        limits = self.allow_dropping, self.timeout
         try:
-            repair = find_repair(
-                failed.rulebook, files, trace, self.allow_dropping, timeout, repairable.may_have
-            )
+            repair = self.specification.repair(failed.rulebook, trace, *limits, repairable.may_have)
         except NoRepairError as error:
             hint = f"{error.hint}. Frozen rules, and hidden or forbidden concepts, stay as they are"
             raise RequirementError(error.message, hint, failed) from None
@@ -281,7 +305,7 @@ def _require_steerable(report: Report) -> None:
     """A free selector may pick apart for two inputs, so all rules would have to be made alike."""
     for result in report.results:
         if result.instance is not None and (kind := _relation(result)):
-            task, _ = operands(result.instance)
+            task = result.instance.args[0].label
             if len(report.rulebook.task(task).rules) > 1:
                 raise _beyond_guards(result.name, kind, report)
 

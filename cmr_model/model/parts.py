@@ -42,7 +42,7 @@ class Parts:
     def conclude(self, seen: Perception) -> Predictions:
         """The decisions that follow from these concepts."""
         decider, pieces = self.state.decider, []
-        for start in range(0, len(seen.rows), decider.step):
+        for start in range(0, max(len(seen.rows), 1), decider.step):
             some = seen.part(slice(start, start + decider.step))
             logits = self.selector.logits(some)
             decided = decider(some.concepts, logits)
@@ -56,7 +56,14 @@ class Parts:
             *arrays,
             concept_probabilities=seen.probabilities,
             probability=probability,
+            within_guards=self.state.within_guards,
         )
+
+    def nothing(self) -> Predictions:
+        """The predictions of no row at all, which still show what columns there are."""
+        concepts = np.zeros((0, len(self.perceiver.vocabulary.concepts)), np.float32)
+        embedding = np.zeros((0, self.selector.embedding_size), np.float32)
+        return self.conclude(Perception(np.zeros(0, np.int64), concepts > 0, concepts, embedding))
 
     def accuracy(self, rows: Labelled) -> float:
         """The share of the labelled rows that it decides rightly."""
@@ -82,7 +89,7 @@ class Parts:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Changes whenever anything does that a proof is about."""
+        """Changes whenever the rules or the selector do."""
         return sha256(self.state.rulebook.dumps().encode() + (self.selector.file() or b""))
 
 
@@ -150,6 +157,10 @@ class Learner(ABC):
     @abstractmethod
     def stored(self) -> Stored:
         """Its share of a run folder."""
+
+    def probe(self) -> dict[str, Any]:
+        """The manifest's entries that pin any code of the user's, which a run cannot store."""
+        return {}
 
     def reading(self) -> dict[str, Any]:
         """The manifest's entries on how inputs become concepts, beside the table's schema."""

@@ -1,11 +1,11 @@
 """The reader: from a user's table or `.npz` file to rows, as the training data were read."""
 
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from cmr_model.core.embedding import on_device
 from cmr_model.core.errors import note
@@ -14,6 +14,7 @@ from cmr_model.core.settings import Costs
 from cmr_model.core.vocabulary import Vocabulary
 from cmr_model.data import files
 from cmr_model.data.columns import Categorical
+from cmr_model.data.encoding import Reading, is_needed
 from cmr_model.data.lookup import RecordReader
 from cmr_model.data.schema import Schema
 from cmr_model.data.sources import holds_arrays, is_source
@@ -25,13 +26,21 @@ Data = Any
 """A table (a path, a DataFrame, records or an open file), or the path of an `.npz` file."""
 
 
+class Needs(NamedTuple):
+    """What a model asks of a plain table that it is to decide.
+
+    Attributes:
+        concepts: Those of the columns that must be there. None stands for all.
+        known_only: The columns in which an unseen category leaves a row undecided.
+    """
+
+    concepts: frozenset[str] | None = None
+    known_only: frozenset[str] = frozenset()
+
+
 @dataclass(frozen=True, eq=False)
 class Reader:
-    """`preprocessing` is JSON, and holds the schema if the model was trained on a table.
-
-    Where a method takes `needed`, a plain table may lack the columns that give none of those
-    concepts. None stands for all concepts.
-    """
+    """`preprocessing` is JSON, and holds the schema if the model was trained on a table."""
 
     vocabulary: Vocabulary
     preprocessing: Mapping[str, Any] = field(default_factory=dict)
@@ -43,19 +52,17 @@ class Reader:
         stored = self.preprocessing.get("schema")
         return None if stored is None else Schema.from_json(stored)
 
-    def read(
-        self, data: Data, layout: Layout, needed: Collection[str] | None, device: str
-    ) -> Samples:
+    def read(self, data: Data, layout: Layout, needs: Needs, device: str) -> Samples:
         """Every row of the data, with whatever labels it has."""
         with on_device(device):
             samples, notes = files.load_examples(
-                data, self.preprocessing, self.vocabulary, layout, needed
+                data, self.preprocessing, self.vocabulary, layout, needs.concepts
             )
         note(*notes)
         return samples
 
     def rows(
-        self, data: Any, labelled: bool, layout: Layout, needed: Collection[str] | None, device: str
+        self, data: Any, labelled: bool, layout: Layout, needs: Needs, device: str
     ) -> tuple[Any, int]:
         """The rows of a table or a file, and how many were left out. Arrays pass through.
 
@@ -69,18 +76,34 @@ class Reader:
             if Path(data).is_dir():
                 raise InputError(f"{data} is a folder, and the model was not trained by a recipe")
             if holds_arrays(data):
-                return self.read(data, layout, needed, device), 0
+                return self.read(data, layout, needs, device), 0
         elif self.schema is None or not is_source(data):
             return data, 0
-        reading = data, self.preprocessing, self.vocabulary, layout, needed
+        if not labelled:
+            return self.decidable(data, layout, needs, device, lenient=False).samples, 0
         with on_device(device):
-            if labelled:
-                samples, notes, left_out = files.load_to_score(*reading)
-            else:
-                samples, notes, _ = files.load_decidable(*reading, lenient=False)
-                left_out = 0
+            samples, notes, left_out = files.load_to_score(
+                data, self.preprocessing, self.vocabulary, layout, needs.concepts
+            )
         note(*notes)
         return samples, left_out
+
+    def decidable(
+        self, table: Any, layout: Layout, needs: Needs, device: str, **options: Any
+    ) -> Reading:
+        """A table's rows without their targets. The `options` are those of `encode`."""
+        given = table, self.preprocessing, self.vocabulary, layout, needs.concepts
+        with on_device(device):
+            reading = files.load_decidable(*given, known_only=needs.known_only, **options)
+        note(*reading.notes)
+        return reading
+
+    def whole_columns(self, names: frozenset[str]) -> frozenset[str] | None:
+        """All the concepts of the columns that give these, or None without a plain table."""
+        if self.schema is None or self.schema.having("input"):
+            return None
+        columns = (each for each in self.schema.labels("concept") if is_needed(each, names))
+        return frozenset(name for column in columns for name in column.concepts)
 
     def records(self, data: Any, needed: frozenset[str]) -> Samples | None:
         """The quick way for a few clean records of a plain table. None for any other data."""

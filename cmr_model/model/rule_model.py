@@ -1,9 +1,10 @@
 """A model whose every decision its rulebook allows. All kinds of them share this one class."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, replace
 from functools import partial
+from itertools import compress
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -18,22 +19,25 @@ from cmr_model.core.progress import Epoch, EpochReport, Step, Watch
 from cmr_model.core.samples import Labelled, Raw
 from cmr_model.core.settings import Settings
 from cmr_model.core.vocabulary import names_of
-from cmr_model.data import files
+from cmr_model.data.sources import holds_arrays, is_source
+from cmr_model.data.table import Layout
 from cmr_model.model import rulebooks, runs
-from cmr_model.model.base import Model
-from cmr_model.model.enforcing import Enforcement, Enforcer, by_frequency, require_share
+from cmr_model.model.editing import Editable
+from cmr_model.model.enforcing import Enforcement, Enforcer, require_share
+from cmr_model.model.frames import decision_frame
 from cmr_model.model.parts import Learner, Parts
-from cmr_model.model.reader import Reader
+from cmr_model.model.proofs import DROPPING, Attempt, Proof, passed
+from cmr_model.model.reader import Needs, Reader
 from cmr_model.model.reasons import Explainer, Reason
-from cmr_model.model.specification import Paths, Proof, Specification
-from cmr_model.model.state import LITERAL_ROLES, ROLES, Ban, RuleState
-from cmr_verify import InputError, Report, Rule, Rulebook
+from cmr_model.model.state import RuleState
+from cmr_verify import InputError, Report, Rulebook
 from cmr_verify.toolkit import (
     HASH_KEY,
     SELECTOR_FILE,
+    Checked,
     PathLike,
-    column_of,
-    parse_rule,
+    Paths,
+    Specification,
     sha256,
     some_of,
 )
@@ -41,13 +45,15 @@ from cmr_verify.toolkit import (
 STALE = "the model has changed since it was calibrated, so no decision is safe: calibrate it again"
 
 
-class RuleModel(Model):
+class RuleModel(Editable):
     """A model that is made of `Parts`. Its kind lies in the learner that makes them.
 
     Attributes:
         learner: Makes the parts.
+        specification: The property files that it was trained to, and is held to.
         enforcement: What `train` has just done to meet a specification.
         calibration: The plausible concept values, if it has been calibrated.
+        unlabelled: The concepts that its encoder was given no label of.
     """
 
     _advice_for_a_mute_task: ClassVar[str]
@@ -55,9 +61,12 @@ class RuleModel(Model):
     def __init__(self, learner: Learner) -> None:
         super().__init__(Reader(learner.vocabulary))
         self.learner = learner
+        self.specification: Specification | None = None
         self.enforcement: Enforcement | None = None
         self.calibration: Calibration | None = None
-        self._proof: Proof | None = None
+        self.unlabelled: frozenset[str] = frozenset()
+        self._required: tuple[Specification, float | None, str] | None = None
+        self._is_changing = False
 
     @property
     def settings(self) -> Settings:
@@ -74,19 +83,20 @@ class RuleModel(Model):
 
     @property
     def state(self) -> RuleState:
-        """The rules as they are now, with their bans. It needs no training."""
         return self.parts.state
 
     @property
     def rulebook(self) -> Rulebook:
         """The rules that the model decides with now, ready for `cmr_verify`."""
         self.require_trained()
-        return self._bound_rulebook(self.learner.stored().weights)
+        return self._bound_rulebook(self.parts, self.learner.stored().weights)
 
     # Deciding
 
     def predict(self, inputs: Any, set_concepts: Any = None) -> Predictions:
-        """Decide on each input.
+        """Decide on each input, or raise `InputError` if some row can get no decision.
+
+        That is a row which cannot be read, or which lies outside the model's proof.
 
         Args:
             inputs: A table, an array, `Examples`, or a `Dataset` of inputs or of tuples.
@@ -94,29 +104,63 @@ class RuleModel(Model):
                 `[rows, concepts]` with NaN where the prediction stands. The rest of a group
                 takes its likeliest values that agree.
         """
+        return self.attempt(inputs, set_concepts).whole()
+
+    def decide(self, inputs: Any, set_concepts: Any = None) -> pd.DataFrame:
+        """As `predict`, but a row that can get no decision is marked, rather than raised.
+
+        Returns:
+            A row for each input, with the columns of `cmr-model predict --format csv`. Where
+            `error` gives a reason, all others are `pd.NA`, which is neither true nor false.
+        """
+        self.require_trained()
+        rows, undecided = inputs, dict[int, str]()
+        if self.reader.schema is not None and is_source(inputs) and not holds_arrays(inputs):
+            reading = inputs, Layout(), self.needs(), self.device
+            rows, _, undecided = self.reader.decidable(*reading, allow_empty=True)
+        if undecided and not len(rows):
+            said = self.no_predictions()
+        else:
+            attempt = self.attempt(rows, set_concepts)
+            said, undecided = attempt.given(), undecided | attempt.undecided
+        frame = decision_frame(said, undecided)
+        return frame.set_axis(inputs.index) if isinstance(inputs, pd.DataFrame) else frame
+
+    def attempt(self, inputs: Any, set_concepts: Any = None) -> Attempt:
+        """What every route starts from. The arguments are those of `predict`."""
         self.require_trained()
         parts = self.parts  # Taken once, since another thread may edit the model.
         proof, rows = self._proof_of(parts), None
-        needed = self._needed(parts, proof)
-        if needed is not None and isinstance(inputs, dict | list | pd.DataFrame):
-            rows = self.reader.records(inputs, needed)
+        needs = self._needs(parts, proof)
+        if needs.concepts is not None and isinstance(inputs, dict | list | pd.DataFrame):
+            rows = self.reader.records(inputs, needs.concepts)
         if rows is None:
-            rows = self.rows_to_decide(inputs)
+            rows = self.reader.rows(inputs, False, Layout(), needs, self.device)[0]
         raw = getattr(rows, "raw", None) or Raw()
-        raw.require_read(needed)
-        predictions = parts.decide(rows, set_concepts)
+        raw.require_read(needs.concepts)
+        said = parts.decide(rows, set_concepts)
         if proof is None:
-            return predictions
+            return Attempt(said, {})
         if set_concepts is not None or parts.perceiver.predicts:  # The numbers did not decide.
             raw = replace(raw, numbers={})
-        predictions = proof.flag(predictions, raw)
-        if self.calibration is None or set_concepts is not None:
-            return predictions
-        if not self.is_calibrated():
-            note(STALE)
-            return replace(predictions, safe=np.zeros(len(predictions), bool))
-        safe = self.calibration.safe(proof.requirements, predictions, proof.report.rulebook)
-        return replace(predictions, safe=safe & predictions.proved)
+        said = self._flagged(said, parts, proof, set_concepts is not None)
+        return Attempt(said, proof.outside(said, raw, needs.known_only))
+
+    def no_predictions(self) -> Predictions:
+        """Those of no row at all, which still show what columns a table of decisions has."""
+        said, proof = self.parts.nothing(), self.current_proof()
+        safe = np.zeros(0, bool) if proof and self.calibration else None
+        return replace(said, safe=safe, has_proof=proof is not None)
+
+    def _flagged(self, said: Predictions, parts: Parts, proof: Proof, is_set: bool) -> Predictions:
+        """With `safe`, if there is a calibration. It says nothing of concepts that are set."""
+        safe = None if self.calibration is None else np.zeros(len(said), bool)
+        if self.calibration is not None and not is_set:
+            if self.is_calibrated():
+                safe = self.calibration.safe(proof.requirements, said, parts.state.rulebook)
+            else:
+                note(STALE)
+        return replace(said, safe=None if is_set else safe, has_proof=True)
 
     def explain(self, inputs: Any, *, fixed: Iterable[str] = ()) -> list[tuple[Reason, ...]]:
         """For each row, a reason for each task or class set.
@@ -134,7 +178,7 @@ class RuleModel(Model):
         return parts.kept("explainer", held, make)(said)
 
     def evaluate(self, examples: Any, set_concepts: Any = None) -> evaluation.Evaluation:
-        """Score the decisions.
+        """Score the decisions. A row outside the model's proof gets none, and counts as wrong.
 
         Args:
             examples: A labelled table, `Examples`, or a `Dataset` of `(input, concepts, tasks)`.
@@ -142,31 +186,30 @@ class RuleModel(Model):
         """
         rows, left_out = self.rows_to_score(examples)
         rows, given = self.labelled(rows), not self.parts.perceiver.predicts
-        predictions = self.predict(rows, set_concepts)
-        return evaluation.evaluate(predictions, rows, self.state.rulebook, given).leaving_out(
-            left_out
-        )
+        attempt = self.attempt(rows, set_concepts)
+        found = evaluation.evaluate(attempt.said, rows, self.state.rulebook, given, attempt.decided)
+        return found.leaving_out(left_out)
 
     def labelled(self, data: Any) -> Any:
         """Labelled rows from a table, `Examples` or a `Dataset`, if they suit the model."""
         return self.parts.perceiver.labelled(self.rows_to_train_on(data))
 
-    def needed_concepts(self) -> frozenset[str] | None:
-        if not self.history:
-            return None
+    def needs(self) -> Needs:
+        if not self.history or self.reader.schema is None or self.reader.schema.having("input"):
+            return Needs()
         parts = self.parts
-        return self._needed(parts, self._proof_of(parts))
+        return self._needs(parts, self._proof_of(parts))
 
-    def _needed(self, parts: Parts, proof: Proof | None) -> frozenset[str] | None:
-        if parts.perceiver.predicts or self.reader.schema is None:
-            return None
+    def _needs(self, parts: Parts, proof: Proof | None) -> Needs:
+        def find() -> Needs:
+            names = parts.concepts_read.union(proof.concepts if proof else ())
+            schema = self.reader.schema
+            whole = None if parts.perceiver.predicts else self.reader.whole_columns(names)
+            if proof is None or whole is None or schema is None:
+                return Needs(whole)
+            return Needs(whole, proof.known_only(schema, whole))
 
-        def find() -> frozenset[str] | None:
-            names = parts.concepts_read.union(proof.assumed_concepts if proof else ())
-            whole = files.whole_columns(self.preprocessing, names)
-            return None if whole is None else frozenset(whole)
-
-        return parts.kept("needed", (self.reader, proof), find)
+        return parts.kept("needs", (self.reader, proof), find)
 
     # Thresholds and calibration
 
@@ -215,7 +258,9 @@ class RuleModel(Model):
                 model: `selector`, `hide` and `width`.
         """
         watch = Watch(checkpoint_dir, on_step, on_epoch)
-        return self._train(self.learner.fit, train, validation, watch, settings)
+        with self.changing():
+            self._count_labels(rows := self.labelled(train))
+            return self._train(self.learner.fit, rows, validation, watch, settings)
 
     def tune_selector(
         self,
@@ -233,7 +278,8 @@ class RuleModel(Model):
         """
         self.require_trained()
         watch = Watch(checkpoint_dir, on_step, on_epoch)
-        return self._train(self.learner.tune, train, validation, watch, settings)
+        with self.changing():
+            return self._train(self.learner.tune, train, validation, watch, settings)
 
     def _train(
         self,
@@ -244,9 +290,8 @@ class RuleModel(Model):
         settings: Mapping[str, Any],
     ) -> Self:
         rows, held_out = self._training_sets(train, validation)
-        with self._undone_on_failure():
-            self._configure(settings)
-            self.history += learn(rows, held_out, self.history, watch)
+        self._configure(settings)
+        self.history += learn(rows, held_out, self.history, watch)
         self._note_contradictions(rows)
         return self
 
@@ -267,15 +312,43 @@ class RuleModel(Model):
             self.seen = self.seen.adding(rows, held_out)
         return rows, held_out
 
+    def _count_labels(self, rows: Labelled) -> None:
+        """Before the encoder is trained on these rows."""
+        if self.parts.perceiver.predicts:
+            lacking = np.isnan(np.asarray(rows.concepts)).all(0)
+            names = frozenset(compress(self.vocabulary.concepts, lacking))
+            self.unlabelled = self.unlabelled & names if self.history else names
+
+    @contextmanager
+    def changing(self) -> Iterator[None]:
+        """Make several edits, or edits and training, one change.
+
+        Only the model at the end must pass its specification. If it does not, or if anything
+        fails, the model is left as it was.
+        """
+        was_changing, self._is_changing = self._is_changing, True
+        try:
+            with self._undone_on_failure():
+                yield
+                if not was_changing:
+                    self._enforced(self.parts)
+        finally:
+            self._is_changing = was_changing
+
+    def _take(self, state: RuleState) -> None:
+        with self.changing() if self.specification else nullcontext():
+            self.learner.take(state)
+
     @contextmanager
     def _undone_on_failure(self) -> Iterator[None]:
         """After Ctrl-C or a NaN loss, leave the model as it was rather than half trained."""
         restore, history = self.learner.saved(), self.history.copy()
+        specification, unlabelled = self.specification, self.unlabelled
         try:
             yield
         except BaseException:
             restore()
-            self.history = history
+            self.history, self.specification, self.unlabelled = history, specification, unlabelled
             raise
 
     def _note_contradictions(self, rows: Labelled) -> None:
@@ -290,7 +363,7 @@ class RuleModel(Model):
 
     def enforce(
         self,
-        properties: Paths,
+        properties: Paths | Specification,
         train: Any,
         validation: Any = None,
         test: Any = None,
@@ -304,6 +377,8 @@ class RuleModel(Model):
     ) -> Enforcement:
         """End with a trained model that passes property files, or raise and leave it as it was.
 
+        From then on the model is held to them, beside any that it enforced before.
+
         Args:
             properties: One property file, or several.
             train, validation, checkpoint_dir, on_step, on_epoch: As for `fit`.
@@ -313,221 +388,105 @@ class RuleModel(Model):
             timeout: Seconds for the guards, for each statement and for a repair.
         """
         require_share(max_accuracy_loss)
-        specification, before = Specification(properties, timeout), self.state
+        if not isinstance(properties, Specification):
+            properties = Specification.read(properties)
+        specification, before = properties.after(self.specification), self.state
         rows, held_out = self._training_sets(train, validation)
         test = None if test is None else self.labelled(test)
         watch = Watch(checkpoint_dir, on_step, on_epoch)
-        enforcer = Enforcer(self.learner, specification, rows, held_out, allow_dropping, watch)
-        with self._undone_on_failure():
+        limits = allow_dropping, timeout
+        enforcer = Enforcer(self.learner, specification, rows, held_out, *limits, watch)
+        with self.changing():
+            if not self.history:
+                self._count_labels(rows)
+            if self.unlabelled:
+                self._require_labelled(specification.premises(before.rulebook).named)
             done, epochs = enforcer.run(self.history, test)
+            self.history, self.specification = self.history + epochs, specification
+            if any(file.assumptions for file in done.report.files):  # Some rows get no decision.
+                done = replace(done, accuracy_after=self._accuracy(test or held_out or rows))
             done.require_within(max_accuracy_loss)
-        self.history += epochs
         self._note_guards_on_banned(before)
         self._note_contradictions(rows)
         return done
 
+    def _accuracy(self, rows: Labelled) -> float:
+        said, checked = self.parts.decide(rows), self._enforced(self.parts)
+        assert checked is not None
+        decided = Attempt(said, Proof([checked]).outside(said, Raw(), frozenset())).decided
+        return evaluation.accuracy(said.tasks, rows, self.vocabulary.exclusive, decided)
+
+    def drop_specification(self) -> None:
+        """No longer hold the model to what it enforced. The guards and the bans stay."""
+        self.specification = None
+
     def require(
         self, properties: Paths, *, selector: str = "free", timeout: float | None = None
     ) -> Report:
-        """Prove property files of this model, or raise `RequirementError`.
+        """Prove further property files of this model, or raise `RequirementError`.
 
-        From then on predictions say where an assumption fails, and if the model is changed it
-        decides nothing until it has passed again. This replaces any earlier requirement.
+        From then on a row outside their assumptions gets no decision, and if the model is changed
+        it decides nothing until it has passed again. This replaces any earlier requirement, and
+        is not saved with the run.
 
         Args:
             properties: One property file, or several.
             selector: "free" proves them of any selector, and "exact" of this model's own.
             timeout: Seconds for each statement.
         """
-        specification = Specification(properties, timeout)
-        self._proof = Proof.of(specification, selector, self.parts, self.rulebook)
-        return self._proof.report
+        self.require_trained()
+        required = Specification.read(properties), timeout, selector
+        report = self._checked(self.parts, *required).report
+        self._required = required
+        return report
 
     @property
     def proof(self) -> Report | None:
-        """The check that `require` asked for, of the model as it is now."""
+        """The check of what `require` asked for, or else of the specification, as it is now."""
         proof = self.current_proof()
-        return proof.report if proof else None
+        return proof.reports[-1] if proof else None
 
     def current_proof(self) -> Proof | None:
-        """The same, with the files that it is about."""
+        """All the checks that the model is held to. Raises if one of them fails."""
         return self._proof_of(self.parts)
 
     def _proof_of(self, parts: Parts) -> Proof | None:
-        proof = self._proof
-        if proof is not None and proof.fingerprint != parts.fingerprint:
-            rulebook = replace(parts.state.rulebook, metadata=self.rulebook.metadata)
-            self._proof = proof = Proof.of(proof.specification, proof.selector, parts, rulebook)
-        return proof
+        def prove() -> Proof | None:
+            required, checks = self._required, []
+            if self.specification and self.specification.without(required[0] if required else None):
+                checks.append(self._enforced(parts))
+            if required:
+                checks.append(self._checked(parts, *required))
+            return Proof(list(filter(None, checks))) if checks else None
 
-    # Editing rules
+        return parts.kept("proof", (self.specification, self._required), prove)
 
-    def apply(self, rulebook: Rulebook | PathLike) -> list[tuple[str, int]]:
-        """Take exactly the rules and guards of a `rulebook`, or of its file.
+    def _enforced(self, parts: Parts) -> Checked | None:
+        """The check of the specification, unless there is none."""
+        if (specification := self.specification) is None:
+            return None
 
-        New and edited rules are frozen. Follow it with `tune_selector`. A rule list ranks rules
-        that leave a choice in the order of the rulebook.
+        def check() -> Checked:
+            rulebook = self._bound_rulebook(parts, self.learner.stored().weights)
+            return passed(specification.check_learned(rulebook), DROPPING)
 
-        Returns:
-            The task and id of each rule or veto that changed.
-        """
-        self.require_trained()
-        edited = rulebook if isinstance(rulebook, Rulebook) else Rulebook.load(rulebook)
-        before = self.state
-        self._edit(before.taking(edited))
-        if rulebooks.changes(edited, self.state.rulebook):
-            note("rules that left a choice now have priorities of their own, in their order")
-        return rulebooks.changes(before.rulebook, edited)
+        return parts.kept("enforced", specification, check)
 
-    def add_rule(self, text: str, *, frozen: bool = True) -> int:
-        """Add an expert's rule, which is selected wherever it fires, and return its id.
+    def _checked(
+        self, parts: Parts, required: Specification, timeout: float | None, selector: str
+    ) -> Checked:
+        def check() -> Checked:
+            rulebook = self._bound_rulebook(parts, self.learner.stored().weights)
+            checked = required.check(rulebook, timeout, selector, parts.selector.file())
+            self._require_labelled(checked.premises.named)
+            return passed(checked)
 
-        Args:
-            text: A rule such as `apple <- red & !square`.
-            frozen: Whether training must leave it as it is.
-        """
-        task, rule = parse_rule(text)
-        return self.must(text) if rule.priority else self._add(task, [rule], frozen)[0]
+        return parts.kept("required", (required, timeout, selector), check)
 
-    def add_tree(
-        self, tree: Any, task: str, *, positive: Any = 1, frozen: bool = True
-    ) -> list[int]:
-        """Add a rule for each path of a decision tree to a positive leaf, and return their ids.
-
-        Args:
-            tree: A scikit-learn `DecisionTreeClassifier` that was fitted on the concepts.
-            task: The task that gets the rules.
-            positive: The tree's class that stands for the task.
-            frozen: Whether training must leave them as they are.
-        """
-        rules = rulebooks.tree_rules(tree, self.vocabulary.concepts, positive)
-        return self._add(task, rules, frozen)
-
-    def veto(self, text: str) -> int:
-        """Make a task false wherever a body is true: `go <- pedestrian`. Returns the veto's id."""
-        task, veto = self._guard(text)
-        self._edit(self.state.guarded(rulebooks.with_veto(self.state.skeleton(), task, veto)))
-        return self.state.rulebook.task(task).vetoes[-1].id
-
-    def must(self, text: str) -> int:
-        """Make a task true wherever a body is and no veto: `stop <- red`. Returns the rule's id."""
-        task, rule = self._guard(text)
-        self._edit(self.state.guarded(rulebooks.with_must(self.state.skeleton(), task, rule)))
-        return self.state.last_ids[task]
-
-    def add_classes(self, default: str | None, tasks: Iterable[str] | None = None) -> None:
-        """Make tasks the classes of one choice, so that exactly one of them is true.
-
-        Args:
-            default: The class where no rule fires. With None, the model abstains there.
-            tasks: The classes; by default all tasks.
-        """
-        names, skeleton = (
-            names_of(self.vocabulary.tasks if tasks is None else tasks),
-            self.state.skeleton(),
-        )
-        columns = set(map(column_of, names))
-        title = (columns.pop() if len(columns) == 1 else None) or "classes"
-        while any(each.name == title for each in skeleton.classes):
-            title += "'"
-        self._edit(self.state.guarded(rulebooks.with_classes(skeleton, title, names, default)))
-
-    def add_label_classes(self, rows: Labelled, abstain: bool = False) -> None:
-        """Make a class set of each label's classes. Its default is the commonest in the rows."""
-        names, schema = self.vocabulary, self.reader.schema
-        if schema is not None:
-            sets = [tuple(tasks) for tasks in schema.class_sets]
-        else:
-            sets = [tuple(names.tasks)] if names.exclusive else []
-        if abstain and not sets:
-            raise InputError("--abstain is for the classes of one target, and these tasks are not")
-        for tasks in sets:
-            default = next(task for task in by_frequency(names, rows) if task in tasks)
-            self.add_classes(None if abstain else default, tasks)
-
-    def freeze(self, task: str, rule: int, *, frozen: bool = True) -> None:
-        """Keep the `task`'s rule of that id as it is in training; if not `frozen`, release it."""
-        self._edit(self.state.freezing(self._task(task), rule, frozen))
-
-    def remove(self, task: str, rule: int) -> None:
-        """Take out the `task`'s rule of that id. The id is not used again."""
-        self._edit(self.state.removing(self._task(task), rule))
-
-    def forbid(
-        self,
-        concept: str,
-        roles: str | Iterable[str] = LITERAL_ROLES,
-        *,
-        task: str | None = None,
-        rule: int | None = None,
-    ) -> None:
-        """Forbid roles to a concept, now and in training. A forbidden literal leaves its rule.
-
-        Args:
-            concept: A concept or a group, or several with commas between them.
-            roles: Any of "positive", "negative" and "irrelevant".
-            task: Forbid them only in this task's rules.
-            rule: Forbid them only in the task's rule of this id.
-        """
-        names, unwanted = self.vocabulary, {str(role).lower() for role in names_of(roles)}
-        if not unwanted or not unwanted.issubset(ROLES):
-            fact = f"{roles!r} is no role, nor a list of some"
-            raise InputError(fact, f"the roles: {', '.join(ROLES)}")
-        if rule is not None and task is None:
-            raise InputError("a rule id needs its task")
-        columns = names.expand(concept, with_missing=unwanted.issuperset(LITERAL_ROLES))
-        bans = [
-            Ban(name, names.concepts[column], role, rule)
-            for name in (names.tasks if task is None else [self._task(task)])
-            for column in columns
-            for role in unwanted
-        ]
-        self._edit(self.state.forbidding(bans))
-
-    def _edit(self, state: RuleState) -> None:
-        before = self.state
-        self.learner.take(state)
-        self._note_guards_on_banned(before)
-
-    def _task(self, name: str) -> str:
-        return self.vocabulary.tasks[self.vocabulary.task(name)]
-
-    def _add(self, task: str, rules: Iterable[Rule], frozen: bool) -> list[int]:
-        state, task, ids = self.state, self._task(task), []
-        for rule in rules:
-            for name in rule.positive + rule.negative:
-                self.vocabulary.concept(name)
-            state = state.adding(task, rule, frozen)
-            ids.append(state.last_ids[task])
-        self._edit(state)
-        return ids
-
-    def _guard(self, text: str) -> tuple[str, Rule]:
-        task, rule = parse_rule(text)
-        task, rulebook = self._task(task), self.state.rulebook
-        for name in set(rule.positive + rule.negative).difference(self.vocabulary.tasks):
-            self.vocabulary.concept(name)
-        if rule.priority < 0:
-            raise InputError("a rule of priority below 0 is added by `apply`, with its class set")
-        if not rulebooks.can_fire(rule, rulebook):
-            raise InputError(f"the guard {text} is true of no input, and would do nothing")
-        rivals = (rule for each in rulebook.unit_of[task] for rule in each.rules)
-        sources = (rule.metadata.get("property") for rule in rivals if rule.priority > 0)
-        if enforced := dict.fromkeys(filter(None, sources)):
-            note(f"this guard may overrule those for {some_of(enforced, 3)}: check again")
-        return task, rule
-
-    def _note_guards_on_banned(self, before: RuleState) -> None:
-        """A guard may read what rules may not, since a specification can demand it."""
-        state, found = self.state, set[str]()
-        for task in state.rulebook.tasks:
-            guards = (*task.vetoes, *filter(state.is_guard, task.rules))
-            read = {name for guard in guards for name in guard.positive + guard.negative}
-            if new := read - before.rulebook.task(task.name).concepts:
-                found |= new & state.banned_concepts(task.name)
-        if found:
-            names = some_of(state.rulebook.in_order(found))
-            note(f"a guard reads {names}, which is hidden or forbidden")
+    def _require_labelled(self, named: frozenset[str]) -> None:
+        if lacking := self.state.rulebook.in_order(named & self.unlabelled):
+            fact = f"a requirement names {some_of(lacking)}, of which training had no label"
+            raise InputError(f"{fact}, so the model cannot see it", "label it in some rows")
 
     # Reporting
 
@@ -553,8 +512,15 @@ class RuleModel(Model):
         """
         self.require_trained()
         stored = self.learner.stored()
-        rulebook = self._bound_rulebook(stored.weights)
+        rulebook = self._bound_rulebook(self.parts, stored.weights)
         manifest = {"settings": asdict(self.settings), **stored.manifest, **self.learner.reading()}
+        held = self.learner.probe()
+        if self.unlabelled:
+            held["unlabelled"] = rulebook.in_order(self.unlabelled)
+        if self._enforced(self.parts) and self.specification:
+            held["specification"] = self.specification.to_json()
+        if held:  # An earlier release would pass these over, so it must refuse the run.
+            manifest |= {"version": runs.VERSION, **held}
         contents: dict[str, str | bytes] = {runs.RULEBOOK: rulebook.dumps()}
         if selector := self.parts.selector.file():
             contents[SELECTOR_FILE] = selector
@@ -562,13 +528,15 @@ class RuleModel(Model):
             contents[runs.CALIBRATION] = self.calibration.dumps()
         self._write(folder, overwrite, manifest, stored.weights, contents)
 
-    def _bound_rulebook(self, weights: bytes) -> Rulebook:
+    def _bound_rulebook(self, parts: Parts, weights: bytes) -> Rulebook:
         """The rulebook, with the hashes that tie it to all else that decides."""
         hashes = {"weights_sha256": sha256(weights)}
-        if selector := self.parts.selector.file():
+        if selector := parts.selector.file():
             hashes[HASH_KEY] = sha256(selector)
+        if self.specification:
+            hashes[runs.SPECIFICATION_KEY] = self.specification.sha256
         hashes[runs.READING_KEY] = self._reading_sha256()
-        return replace(self.state.rulebook, metadata={**self.provenance, **hashes})
+        return replace(parts.state.rulebook, metadata={**self.provenance, **hashes})
 
     def _reading_sha256(self) -> str:
         names = {"vocabulary": self.vocabulary.to_json(), "preprocessing": self.preprocessing}
@@ -579,6 +547,9 @@ class RuleModel(Model):
         own = self.state.rulebook
         runs.require_bound(Path(folder), manifest, own, self.parts.selector.file())
         self.calibration = runs.read_calibration(Path(folder), own)
+        self.unlabelled = frozenset(manifest.get("unlabelled", ()))
+        self.specification = runs.read_specification(Path(folder), manifest)
+        self._enforced(self.parts)
 
 
 def _rules_that_can_fire(rulebook: Rulebook) -> dict[str, int]:

@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
-from safetensors import SafetensorError
+from safetensors import SafetensorError, safe_open
 
 from cmr_model.assurance import calibration
 from cmr_model.core.progress import is_main_process
 from cmr_model.core.vocabulary import Vocabulary
+from cmr_model.model import staging
 from cmr_model.model.rulebooks import logic
 from cmr_verify import InputError, Rulebook, __version__
 from cmr_verify.toolkit import (
@@ -20,12 +21,12 @@ from cmr_verify.toolkit import (
     SELECTOR_FILE,
     Network,
     PathLike,
+    Specification,
     read_text,
     sha256,
-    write_atomically,
 )
 
-FORMAT, VERSION = "cmr-run", 2  # version 1, unless its rulebook is not or it has thresholds
+FORMAT, VERSION = "cmr-run", 3  # A run is written in the oldest version that can hold it.
 MANIFEST, WEIGHTS, RULEBOOK, SCHEMA = (
     "manifest.json",
     "model.safetensors",
@@ -34,7 +35,7 @@ MANIFEST, WEIGHTS, RULEBOOK, SCHEMA = (
 )
 PROTOTYPES, CALIBRATION = "prototypes.png", "calibration.json"
 CHECKPOINT, LOCK = "checkpoint.safetensors", ".cmr-lock"
-READING_KEY = "reading_sha256"  # in the rulebook's metadata
+READING_KEY, SPECIFICATION_KEY = "reading_sha256", "specification_sha256"  # in a rulebook
 _FILES = (MANIFEST, WEIGHTS, RULEBOOK, SELECTOR_FILE, SCHEMA, PROTOTYPES, CALIBRATION)
 _CHECKPOINTS = (CHECKPOINT, Path(CHECKPOINT).with_suffix(".concepts").name)
 _READING = ("vocabulary", "preprocessing", "encoder", "input_shape")
@@ -52,6 +53,15 @@ def checkpoints(folder: Path) -> list[Path]:
     return [folder / name for name in _CHECKPOINTS if (folder / name).exists()]
 
 
+def checkpoint_version(folder: Path) -> int | None:
+    """That of the folder's checkpoint. None if it has none, or a damaged one."""
+    damaged = (SafetensorError, OSError, ValueError, LookupError, TypeError)  # refused on resuming
+    for path in checkpoints(folder):
+        with suppress(*damaged), safe_open(path, "np") as file:
+            return int(json.loads(file.metadata()["header"])["version"])
+    return None
+
+
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """Keep other writers out, and clear away the drafts of any that was killed.
@@ -64,6 +74,7 @@ def locked(folder: Path) -> Iterator[None]:
         yield
         return
     with _exclusive(folder):
+        staging.tidy(folder)
         for name in (*_FILES, *_CHECKPOINTS):
             for draft in folder.glob(f".{name}.[0-9]*.tmp"):
                 draft.unlink(missing_ok=True)
@@ -104,26 +115,23 @@ def write_run(
     weights: bytes,
     files: Mapping[str, str | bytes],
 ) -> None:
-    """Write the manifest last: a folder without one, or with an older one, does not load."""
+    """Whatever goes wrong, the folder then holds its old run or the new one, whole."""
     if not is_main_process():
         return
     header = {"format": FORMAT, "version": 1, "tool": f"cmr-verify {__version__}"}
     whole = {**header, "weights_sha256": sha256(weights), **manifest}
     text = json.dumps(whole, indent=2, ensure_ascii=False) + "\n"
-    contents: dict[str, str | bytes] = {WEIGHTS: weights, **files, MANIFEST: text}
-    stale = [
-        name for name in (RULEBOOK, SELECTOR_FILE, PROTOTYPES, CALIBRATION) if name not in files
-    ]
+    contents: dict[str, str | bytes] = {**files, WEIGHTS: weights, MANIFEST: text}
+    stale = {RULEBOOK, SELECTOR_FILE, PROTOTYPES, CALIBRATION, *_CHECKPOINTS}.difference(files)
     with locked(folder):
         require_vacant(folder, overwrite)
-        for name, content in contents.items():
-            write_atomically(folder / name, content)
-        for name in (*stale, *_CHECKPOINTS):  # No rulebook may outlive its model.
-            (folder / name).unlink(missing_ok=True)
+        # The rulebook leads, so that the one which a check reads is that of the model which loads.
+        staging.replace(folder, contents, stale, RULEBOOK if RULEBOOK in files else WEIGHTS)
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:
     """The manifest of a finished run."""
+    staging.finish(folder)
     if not (folder / MANIFEST).is_file():
         hint = (
             "its training did not finish; if it was interrupted, repeat the command with --resume"
@@ -205,6 +213,18 @@ def _weights(network: Network, rulebook: Rulebook) -> list[Any]:
     return [array.tolist() for array in arrays]
 
 
+def read_specification(folder: Path, manifest: Mapping[str, Any]) -> Specification | None:
+    """What the run is held to, if that is what its rulebook names."""
+    named = Rulebook.load(folder / RULEBOOK).metadata.get(SPECIFICATION_KEY)
+    if named is None and "specification" not in manifest:
+        return None
+    with suppress(KeyError, TypeError):
+        if (found := Specification.from_json(manifest["specification"])).sha256 == named:
+            return found
+    fact = f"the specification in {folder / MANIFEST} is not the one that the rulebook names"
+    raise InputError(fact, "restore it; `cmr-model edit --drop-specification` takes it out")
+
+
 def read_calibration(folder: Path, rulebook: Rulebook) -> calibration.Calibration | None:
     """The run's calibration, stale or not, if it has one."""
     if not (path := folder / CALIBRATION).exists():
@@ -264,18 +284,3 @@ def _remove(path: Path) -> None:
 def _remove_if_empty(folder: Path) -> None:
     with suppress(OSError):
         folder.rmdir()
-
-
-def require_replaceable(path: Path, mark: str, option: str, kind: str, within: int = 0) -> None:
-    """A file of that kind starts with `mark`, or has it `within` so many bytes of its start."""
-    if path.is_dir():
-        raise InputError(f"{option} names a file, and {path} is a folder")
-    if not path.is_file() or not path.stat().st_size:
-        return
-    try:
-        with path.open("rb") as file:
-            start = file.read(len(mark) + within)
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
-    if mark.encode() not in start:
-        raise InputError(f"{option} would overwrite {path}, which is no {kind}", "name a new file")

@@ -11,10 +11,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from cmr_model.core.arrays import Bools, Floats, softmax
+from cmr_model.core.arrays import Bools, Floats, Indices, softmax
 from cmr_model.model.deciding import Bodies, Decided
 from cmr_model.model.perceivers import NOT_FINITE, Perception
-from cmr_verify import InputError, Rulebook
+from cmr_model.model.rulebooks import ranking
+from cmr_verify import InputError, Rule, Rulebook, Task
 from cmr_verify.toolkit import selector_bytes
 
 Conjunction = tuple[int, ...]  # of columns of `[concepts, not concepts]`
@@ -26,6 +27,8 @@ _TERMS = 2**18  # of a layer's sums, held at once
 
 class Selector(ABC):
     """The part of a model that chooses among rules."""
+
+    embedding_size = 0  # of the embedding that it reads
 
     @property
     @abstractmethod
@@ -140,7 +143,37 @@ class Layer(NamedTuple):
             terms[:, 0] += self.bias
             # NumPy adds row by row, except along the innermost axis, which a lone column becomes.
             parts.append(terms.sum(1) if len(self.bias) > 1 else terms.cumsum(1)[:, -1])
-        return np.concatenate(parts)
+        return np.concatenate(parts) if parts else self(inputs)
+
+
+class _ClassSet(NamedTuple):
+    """Classes whose learned rules all compete, with a default for where none of them fires."""
+
+    tasks: Indices
+    rules: Indices  # the learned ones
+    owners: Floats  # [rules, tasks]: 1 where the rule is the task's
+    default: Floats  # [tasks]: 1 for the default class, if there is one
+
+    @classmethod
+    def of(cls, unit: Sequence[Task], rulebook: Rulebook, owned: list[tuple[int, Rule]]) -> Self:
+        tasks = np.array([rulebook.position[task.name] for task in unit]) - len(rulebook.concepts)
+        own = [(at, *each) for at, each in enumerate(owned) if each[0] in tasks]
+        learned = [(at, task) for at, task, rule in own if not (rule.priority or rule.never)]
+        rules, owners = np.array(learned, np.int64).reshape(-1, 2).T
+        resorts = ranking(unit).resorts
+        default = [bool(resorts) and resorts[0].task == task.name for task in unit]
+        owning = (owners[:, None] == tasks).astype(np.float32)
+        return cls(tasks, rules, owning, np.array(default, np.float32))
+
+    def scores(self, logits: Floats, log_firing: Floats) -> Floats:
+        """`[rows, tasks]`: each rule gets a share by its odds, times the chance that it fires."""
+        log_firing = log_firing[:, self.rules]
+        none = np.prod(1 - np.exp(log_firing), 1, keepdims=True)
+        keys = logits[:, self.rules] + log_firing
+        odds = np.exp(keys - keys.max(1, keepdims=True, initial=_NOTHING))
+        shares = odds @ self.owners / np.maximum(odds.sum(1, keepdims=True), _TINY)
+        scores: Floats = (1 - none) * shares + none * self.default
+        return scores
 
 
 class SelectorLayers(Selector):
@@ -156,6 +189,7 @@ class SelectorLayers(Selector):
     ) -> None:
         self.rulebook, self.columns, self.output = rulebook, np.array(columns, np.int64), output
         self.from_concepts, self.from_embedding = from_concepts, from_embedding
+        self.embedding_size = 0 if from_embedding is None else len(from_embedding.weight)
         owned = [(at, rule) for at, task in enumerate(rulebook.tasks) for rule in task.rules]
         in_a_set = [task.name in rulebook.class_of for task in rulebook.tasks]
         self._owners = np.array([at for at, _ in owned])
@@ -163,6 +197,9 @@ class SelectorLayers(Selector):
         self._learned = np.array([not (rule.priority or rule.never) for _, rule in owned])
         options = [not rule.priority or (rule.never and in_a_set[at]) for at, rule in owned]
         self._barred = np.where(options, np.float32(0), _NOTHING)
+        self._class_sets = [
+            _ClassSet.of(unit, rulebook, owned) for unit in rulebook.units if unit[1:]
+        ]
         bodies = Bodies.of([rule for _, rule in owned], rulebook.position)
         signs = bodies.weights[: len(rulebook.concepts)]
         self._literals = np.vstack([signs > 0, signs < 0]).astype(np.float32)
@@ -188,16 +225,20 @@ class SelectorLayers(Selector):
     def scores(
         self, seen: Perception, logits: Floats | None, decided: Decided
     ) -> tuple[Floats, None]:
-        """The paper's eq. 9 over the learned rules, and the decision where a guard settles it."""
+        """The paper's eq. 9 over the learned rules, and the decision where a guard settles it.
+
+        In a class set, the rules of all its tasks compete.
+        """
         assert logits is not None
         literals = np.concatenate([seen.probabilities, 1 - seen.probabilities], 1)
-        firing = np.exp(np.log(np.maximum(literals, _TINY)) @ self._literals) * self._learned
-        logits = logits + self._barred
-        odds = np.exp(logits - np.maximum.reduceat(logits, self._firsts, 1)[:, self._owners])
-        yes = np.add.reduceat(odds * firing, self._firsts, 1)
-        return np.where(
-            decided.settled, decided.tasks, yes / np.add.reduceat(odds, self._firsts, 1)
-        ), None
+        log_firing = np.log(np.maximum(literals, _TINY)) @ self._literals
+        keys = logits + self._barred
+        odds = np.exp(keys - np.maximum.reduceat(keys, self._firsts, 1)[:, self._owners])
+        yes = np.add.reduceat(odds * np.exp(log_firing) * self._learned, self._firsts, 1)
+        scores = yes / np.add.reduceat(odds, self._firsts, 1)
+        for each in self._class_sets:
+            scores[:, each.tasks] = each.scores(logits, log_firing)
+        return np.where(decided.settled, decided.tasks, scores), None
 
     def file(self) -> bytes | None:
         if self.from_concepts is None or self.from_embedding is not None:

@@ -6,6 +6,7 @@ from functools import cached_property
 from numbers import Integral
 from typing import Any, NamedTuple, Self
 
+from cmr_model.core.arrays import Bools, Floats
 from cmr_model.core.vocabulary import Vocabulary
 from cmr_model.model.deciding import Decider, Guarding
 from cmr_model.model.rulebooks import (
@@ -97,6 +98,10 @@ class RuleState:
         else:
             musts = [Entry(task.name, rule) for task in self.rulebook.tasks for rule in task.rules]
         return Guarding(self.rulebook, musts)
+
+    def within_guards(self, concepts: Bools, tasks: Bools, scores: Floats) -> Floats:
+        """See `Guarding.probabilities`."""
+        return self.guarding.probabilities(concepts, tasks, scores)
 
     def is_guard(self, rule: Rule) -> bool:
         """Whether a rule states a policy, and so is never trained."""

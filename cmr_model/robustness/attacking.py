@@ -9,10 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cmr_model.assurance.requirements import Mask
 from cmr_model.bounds.neighbourhood import Neighbourhood
-from cmr_model.robustness.claims import Claim, Judge, Picks
+from cmr_model.core.arrays import Bools
+from cmr_model.robustness.judging import Judge, Picks
 from cmr_verify import UnknownError
+from cmr_verify.toolkit import Claim
 
 _STEPS, _STARTS = 20, 2
 _MOST_TARGETS = 256
@@ -28,7 +29,7 @@ class Attacker:
         self._known: dict[tuple[Claim, bytes, Picks], Tensor] = {}
 
     @torch.no_grad()
-    def attack(self, inputs: Tensor, claims: Sequence[Claim], possible: Mask) -> Tensor:
+    def attack(self, inputs: Tensor, claims: Sequence[Claim], possible: Bools) -> Tensor:
         """For each row, an input that seems to break its claim, or else its own."""
         found, (low, high) = inputs.float().clone(), self.near.inside(inputs)
         logits, embedding = self.encode(found)
@@ -89,7 +90,7 @@ class Attacker:
         return (yes.where(~chosen.tasks, 1 - yes).sum(1) + 1e-30).log()
 
     def _targets(
-        self, claim: Claim, possible: Mask, now: Picks, embedding: Tensor | None
+        self, claim: Claim, possible: Bools, now: Picks, embedding: Tensor | None
     ) -> Tensor:
         """`[targets, outcomes]`: possible perceptions under which the claim fails."""
         judge, key = self.judge, (claim, possible.tobytes(), now)

@@ -28,12 +28,11 @@ from cmr_model.core.errors import note
 from cmr_model.learn.neural.cmr import CMR
 from cmr_model.learn.neural.examples import Examples
 from cmr_model.learn.neural.hardening import require_encoder
-from cmr_model.robustness import claims
 from cmr_model.robustness.attacking import Attacker
-from cmr_model.robustness.claims import Judge
+from cmr_model.robustness.judging import Judge
 from cmr_model.torch_state import strict_float32
 from cmr_verify import InputError, Rulebook
-from cmr_verify.toolkit import TRUE, Perception, PropertyFile, conjunction
+from cmr_verify.toolkit import Requirement
 
 _AT_ONCE = 2**22  # numbers that the encoder computes for one batch
 Rows = NDArray[np.intp]
@@ -47,7 +46,7 @@ class Prover:
         model: CMR,
         rulebook: Rulebook,
         examples: Examples,
-        files: Sequence[PropertyFile],
+        required: Sequence[Requirement],
         epsilon: float,
         timeout: float | None = None,
     ) -> None:
@@ -61,28 +60,16 @@ class Prover:
             trace = trace_encoder(self.encoder, self.near.taken(first).to(model.device))
             self.network = trace.network(self.encoder, torch.float64)
             self._in_float32 = trace.network(self.encoder, torch.float32)
-        required = [
-            (each, [*file.assumptions, *each.given])
-            for file in files
-            for each in file.checks
-            if each.kind == "property" and not each.relates_two_inputs
-        ]
-        theory = rulebook.with_thresholds(
-            name for each, given in required for part in (each, *given) for name in part.thresholds
-        )
-        perception, vocabulary = Perception(theory), model.vocabulary
-        self.judge = Judge(model, perception, timeout)
+        self.judge = Judge(model, rulebook, required, timeout)
         self.attacker = Attacker(self.judge, self.near, self._encode)
-        self.names = [RIGHT, *(each.name for each, _ in required)]
-        self.claims = [claims.of_the_right_decision(vocabulary.tasks, examples.tasks.numpy())]
-        for each, given in required:
-            formula = conjunction(part.formula for part in given).implies(each.formula)
-            labels = vocabulary.concepts, examples.concepts.numpy()
-            self.claims.append(claims.of_requirement(formula, theory, perception, *labels))
+        self.names = [RIGHT, *(each.statement.name for each in required)]
+        claims, labels = self.judge.claims, examples.concepts.numpy()
+        self.claims = [claims.of_the_right_decision(examples.tasks.numpy())]
+        self.claims += [claims.of_requirement(each, labels) for each in required]
         self.possible = np.ones((len(examples), len(self.judge.part)), np.bool_)
 
     def run(self) -> Robustness:
-        idle = [[claim.formula is TRUE and claim.whole for claim in each] for each in self.claims]
+        idle = [[claim.is_idle for claim in each] for each in self.claims]
         status = np.where(idle, IDLE, UNKNOWN)
         attacks: list[dict[int, Attack]] = [{} for _ in self.claims]
         with torch.no_grad(), strict_float32(self.model.device):

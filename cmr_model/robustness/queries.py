@@ -22,11 +22,11 @@ from cmr_model.assurance.robustness import STATUSES, Robustness
 from cmr_model.bounds import layers
 from cmr_model.bounds.propagation import Network
 from cmr_model.exports.graph import Graph
-from cmr_model.robustness.claims import Claim, Judge, Picks
+from cmr_model.robustness.judging import Judge, Picks
 from cmr_model.robustness.proving import Prover
 from cmr_model.torch_state import strict_float32
 from cmr_verify import InputError
-from cmr_verify.toolkit import write_atomically
+from cmr_verify.toolkit import Claim, write_atomically
 
 MOST_ROWS = 100  # of each status, for each question
 MOST_CASES = 4096

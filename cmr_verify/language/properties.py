@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import NamedTuple
 
 from cmr_verify.errors import InputError, PropertyError
@@ -91,8 +91,6 @@ class Capture(NamedTuple):
 def capture_properties(path: PathLike) -> Capture:
     """Read a property file and its includes, so that `load_captured` needs no disk.
 
-    An include by an absolute path is refused, since that path would be part of the text.
-
     Args:
         path: The property file. Only its includes are parsed, so no rulebook is needed.
     """
@@ -107,9 +105,6 @@ def capture_properties(path: PathLike) -> Capture:
                 continue
             word = Parser(source, tokens, {}).declaration().body
             assert isinstance(word, Word)
-            if PureWindowsPath(str(word.plain)).anchor:  # This sees the roots of all systems.
-                message = "a file that is stored cannot include by an absolute path"
-                raise source.error(word.at, message, "write the path relative to this file")
             included = name.parent / str(word.plain)
             if disk.has_read(home / included):
                 repeats.add(included.as_posix())

@@ -27,7 +27,9 @@ from tests.model.toys import fruit, rules_of, trained
 
 
 def test_train_gives_the_run_of_the_command(run, table, tmp_path):
-    model = cmr_model.train(table, target="kind", positive="apple", epochs=3, out=tmp_path)
+    model = cmr_model.train(
+        table, target="kind", positive="apple", selector="concepts", epochs=3, out=tmp_path
+    )
     assert (model.held_out.examples, model.held_out.accuracy) == (80, 1)
     assert rules_of(load(tmp_path)) == rules_of(load(run))
     assert load(tmp_path).source == load(run).source
@@ -38,7 +40,7 @@ def test_train_gives_the_run_of_the_command(run, table, tmp_path):
 def test_one_item_stands_for_a_list_and_cuts_may_be_a_dictionary(tmp_path):
     path = tmp_path / "ages.csv"
     path.write_text("id,age,old\n" + "".join(f"{a},{a},{int(a >= 45)}\n" for a in range(30, 70)))
-    model = cmr_model.train(path, "old", ignore="id", cut={"age": [45]}, epochs=1)
+    model = cmr_model.train(path, "old", ignore="id", cut={"age": [45]})
     assert model.vocabulary.concepts == ("age>=45",)
 
 
@@ -57,7 +59,7 @@ def test_a_bad_keyword_is_named(table, options, message):
 
 
 def test_the_table_of_kinds_lists_the_recipes_of_a_senn():
-    assert list(KINDS["senn"].recipes()) == list(RECIPES)
+    assert list(KINDS["senn"].recipes) == list(RECIPES)
 
 
 def test_a_table_is_read_with_torch_absent(table):
@@ -117,6 +119,6 @@ def test_splits_and_scores_are_those_of_scikit_learn(seed):
 
 def test_a_data_frame_finds_its_held_out_rows_again(table):
     frame = pd.read_csv(table)
-    model = cmr_model.train(frame, "kind", positive="apple", epochs=1)
+    model = cmr_model.train(frame, "kind", positive="apple")
     assert len(read_held_out(model, frame.copy(), {})[1]) == model.held_out.examples == 80
     assert read_held_out(model, frame[::-1], {})[1] is None

@@ -19,7 +19,7 @@ from cmr_verify.cli.running import status_of
 from tests.model.toys import fruit, photos, rules_of
 
 COLOURS = ["red", "green", "yellow"]
-APPLE = ["--target", "kind", "--positive", "apple", "--epochs", "3"]
+APPLE = ["--target", "kind", "--positive", "apple", "--selector", "concepts", "--epochs", "3"]
 TASK = "kind=apple"
 
 
@@ -55,16 +55,15 @@ def test_train_writes_a_run_and_records_its_command_without_paths(run):
     files = {"manifest.json", "model.safetensors", "rulebook.json", "schema.json"}
     assert {path.name for path in run.iterdir()} == {*files, "selector.safetensors"}
     assert Rulebook.load(run / "rulebook.json").metadata["commands"] == [
-        "cmr-model train fruit.csv --out OUT --target kind --positive apple --epochs 3"
+        "cmr-model train fruit.csv --out OUT --target kind --positive apple"
+        " --epochs 3 --selector concepts"
     ]
     true = {("colour=red", "round"), ("colour=green", "round", "!soft")}
     assert rules_of(load(run)) == {TASK: true}
 
 
 def test_the_schema_of_a_run_trains_the_same_model(command, run, table, tmp_path):
-    output = command(
-        "train", table, "--schema", run / "schema.json", "--epochs", 3, "--out", tmp_path
-    )
+    output = command("train", table, "--schema", run / "schema.json", *APPLE[4:], "--out", tmp_path)
     assert "held-out examples    80\naccuracy             100.00%" in output.out
     assert "epoch 3: loss" in output.err
     assert (tmp_path / "model.safetensors").read_bytes() == (run / "model.safetensors").read_bytes()
@@ -137,7 +136,7 @@ def test_predict_words_thresholds_as_a_range(command, tmp_path):
 def test_the_classes_of_a_target_give_one_class_or_with_abstain_none(
     command, table, tmp_path, abstain
 ):
-    options = ["--target", "kind", "--epochs", 2, *["--abstain"] * abstain]
+    options = ["--target", "kind", *APPLE[4:], *["--abstain"] * abstain]
     command("train", table, *options, "--out", tmp_path / "a")
     (banana,) = (r for r in load(tmp_path / "a").rulebook.task("kind=banana").rules if r.positive)
     edits = ["--remove", "kind=banana", banana.id, "--add", '"kind=other" <- shiny']
@@ -248,7 +247,7 @@ def test_after_kill_9_training_resumes_to_the_same_weights(tmp_path):
 @pytest.mark.slow
 def test_two_processes_train_the_same_model_as_one(command, tmp_path):
     data = write_table(tmp_path / "fruit.csv", 403)
-    train = ["train", str(data), "--target", "kind", "--positive", "apple", "--epochs", "6"]
+    train = ["train", str(data), "--target", "kind", *APPLE[2:6], "--epochs", "6"]
     train += ["--batch-size", "45", "--start-from", "random", "--reset-every", "3"]
     train += ["--device", "cpu"]
     command(*train, "--out", tmp_path / "one")

@@ -311,7 +311,7 @@ def test_a_threshold_moves_only_a_predicted_concept(model, kind, test):
         (lambda m, _: m.forbid("red", ["positive", "negative", "irrelevant"]), "no role would"),
         (lambda m, _: m.forbid("red", []), "the roles: positive"),
         (lambda m, _: m.forbid("red", [], task="apple", rule=1), "the roles: positive"),
-        (lambda m, x: m.fit(x, hide="red"), "cannot change"),
+        (lambda m, x: m.fit(x, width=3), "cannot change"),
         (lambda m, _: m.forbid("red", rule=1), "needs its task"),
         (lambda m, _: m.add_tree(DecisionTreeClassifier(), "apple"), "expected a fitted"),
         (lambda m, _: m.add_classes("pear"), "pear"),

@@ -27,13 +27,14 @@ def test_named_columns_are_not_taken_by_position(columns):
 
 
 @pytest.mark.parametrize("cut", ["rate=0.7", "rate=>0.1"])
-def test_a_widened_float32_that_crosses_a_cut_is_warned_of(cut, recwarn):
-    model = train(FRAME, "y", cut=cut, epochs=1)
-    narrow = model.predict(FRAME)
+def test_a_widened_float32_counts_as_the_cut_only_in_a_float32_column(cut, recwarn):
+    records = FRAME.to_dict("records")
+    model = train(FRAME, "y", cut=cut)
+    assert np.array_equal(model.predict(FRAME).concepts, model.predict(records).concepts)
     assert not [each for each in recwarn if "float32" in str(each.message)]
+    model = train(FRAME.assign(rate=[0.1, 0.7] * 20), "y", cut=cut)
     with pytest.warns(UserWarning, match="looks like 0.[17] in float32"):
-        wide = model.predict(FRAME.to_dict("records"))
-    assert (narrow.concepts != wide.concepts).any()
+        assert (model.predict(records).concepts != model.predict(FRAME).concepts).any()
 
 
 def test_float32_categories_are_named_as_they_print():
@@ -67,12 +68,10 @@ def test_a_column_may_have_an_equals_sign_in_its_name():
     assert column_of("a=b=missing") == column_of("a=b>=1") == "a=b"
 
 
-@pytest.mark.parametrize("selector", ["rules", "concepts"])
+@pytest.mark.parametrize("options", [{}, {"selector": "concepts", "epochs": 1}])
 @pytest.mark.filterwarnings("ignore::cmr_model.core.errors.Note")
-def test_rows_that_were_read_with_other_cuts_are_refused(selector):
-    low, high = (
-        train(FRAME, "y", cut={"rate": [cut]}, selector=selector, epochs=1) for cut in (0.3, 0.5)
-    )
+def test_rows_that_were_read_with_other_cuts_are_refused(options):
+    low, high = (train(FRAME, "y", cut={"rate": [cut]}, **options) for cut in (0.3, 0.5))
     rows = low.read(FRAME).take([0, 1])
     assert len(low.predict(rows)) == 2
     for use in (high.predict, high.evaluate, high.fit):

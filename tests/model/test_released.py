@@ -53,7 +53,7 @@ def test_a_stored_trace_conforms_and_is_written_again_the_same(tmp_path):
 
 def test_a_stored_schema_gives_the_same_names(tmp_path):
     schema = STORED / "table/schema.json"
-    run("train", STORED / "cards.csv", "--schema", schema, "--epochs", 1, "--out", tmp_path)
+    run("train", STORED / "cards.csv", "--schema", schema, "--out", tmp_path)
     old, new = load(STORED / "table").vocabulary, load(tmp_path).vocabulary
     assert (new.concepts, new.tasks) == (old.concepts, old.tasks)
 

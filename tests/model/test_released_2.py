@@ -81,6 +81,7 @@ def test_a_stored_graph_decides_as_its_run_does():
 
 
 @pytest.mark.parametrize(("name", "data", "required"), RUNS)
-def test_a_stored_graph_is_compared_with_its_run(name, data, required):
+def test_a_stored_graph_is_said_to_be_unsafe(name, data, required):
     options = {"require": STORED / required, "data": STORED / data}
-    assert check_export(STORED / name, STORED / f"{name}.onnx", **options).ok
+    (fault,) = check_export(STORED / name, STORED / f"{name}.onnx", **options).faults
+    assert "version 1" in fault and "Export it again" in fault

@@ -24,7 +24,7 @@ from cmr_model.torch_state import snapshot
 from cmr_verify import InputError
 from cmr_verify.toolkit import PathLike, write_atomically
 
-FORMAT, VERSION = "cmr-checkpoint", 2
+FORMAT, VERSION = "cmr-checkpoint", 3
 _AFRESH = "repeat the interrupted run exactly, or delete the file (--overwrite) to start again"
 
 

@@ -3,6 +3,7 @@
 import hashlib
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import asdict, replace
 from functools import partial
@@ -14,12 +15,13 @@ from safetensors.torch import load, save
 from torch import Tensor, nn
 
 from cmr_model.core.arrays import Floats
-from cmr_model.core.errors import Note
+from cmr_model.core.errors import Note, note
 from cmr_model.core.problem import EncoderSpec
 from cmr_model.core.progress import Epoch, Watch
 from cmr_model.core.samples import Labelled, is_labelled
 from cmr_model.core.settings import Settings
 from cmr_model.core.vocabulary import Vocabulary
+from cmr_model.encoders import probing
 from cmr_model.encoders.builtin import build_encoder
 from cmr_model.learn.neural import fitting
 from cmr_model.learn.neural.checkpoint import checkpoint_in
@@ -36,6 +38,7 @@ from cmr_model.torch_state import seeded, snapshot, strict_float32
 from cmr_verify import InputError
 
 _OWN_ENCODER = "user"
+_TRIED = 16  # rows, on which a user's encoder is tried
 
 
 class EncoderPerceiver(PredictedConcepts):
@@ -95,6 +98,7 @@ class NetworkLearner(Learner):
     def __init__(self, module: CMR, spec: EncoderSpec | None = None) -> None:
         self.module, self.vocabulary, self.spec = module, module.vocabulary, spec
         self.input_shape: list[int] | None = None  # of a built-in encoder
+        self._inputs_like: Any = None  # what a user's own encoder takes
         self._seeded = False
         self._decoded: tuple[object, Parts] | None = None
 
@@ -197,6 +201,7 @@ class NetworkLearner(Learner):
         examples, held_out = parts = _examples(rows, validation)
         if watch.on_epoch:
             on_step = fitting.each_epoch(module, held_out or examples, watch.on_epoch, on_step)
+        self._require_rowwise(examples)
         facts = self.settings, self.vocabulary, history, parts, snapshot(module.slots).values()
         with checkpoint_in(watch.checkpoint_dir, *facts) as checkpoint:
             epochs = learn(module, examples, held_out, checkpoint=checkpoint, on_step=on_step)
@@ -206,6 +211,60 @@ class NetworkLearner(Learner):
     def _note_shape(self, examples: Examples) -> None:
         if self.spec and isinstance(examples.inputs, Tensor):
             self.input_shape = list(examples.inputs.shape[1:])
+        if self._own_encoder is not None:
+            self._require_rowwise(examples)
+            with suppress(TypeError):
+                self._inputs_like = probing.described(self._batch(examples, _TRIED))
+
+    @property
+    def _own_encoder(self) -> nn.Module | None:
+        encoder = self.module.encoder
+        return None if self.spec or isinstance(encoder, _Encoded) else encoder
+
+    def _batch(self, examples: Examples, rows: int) -> Any:
+        with seeded(0):  # A `Dataset` may augment its inputs at random.
+            some = examples.take(range(min(rows, len(examples))))
+            return next(EncoderPerceiver(self.module, None).batches(some))
+
+    def _require_rowwise(self, examples: Examples) -> None:
+        """A lazy encoder is left until its training has given it weights."""
+        encoder = self._own_encoder
+        if encoder is not None and not any(map(nn.parameter.is_lazy, encoder.parameters())):
+            whole = self._batch(examples, _TRIED)
+            for size in (2, 1):
+                start = probing.first_rows(whole, size)
+                probing.require_rowwise(encoder, whole, start, self.module.device)
+
+    def probe(self) -> dict[str, Any]:
+        if self._own_encoder is None:
+            return {}
+        if self._inputs_like is not None:
+            with suppress(Exception):  # It is the user's code, on inputs that it has never had.
+                if np.isfinite(np.hstack(found := self._probed())).all():
+                    return {"probe": {"inputs": self._inputs_like, "outputs": found}}
+        note(
+            "the run cannot tell if your encoder's code changes: no input could be made up for "
+            "it. Its inputs must be tensors or texts; an older run gets a probe in further training"
+        )
+        return {}
+
+    def require_probe(self, manifest: Mapping[str, Any]) -> None:
+        """Refuse an encoder that does not compute what the run's did."""
+        if (probe := manifest.get("probe")) is None or self._own_encoder is None:
+            return
+        self._inputs_like, device = probe["inputs"], self.module.device
+        if not probing.alike(probe["outputs"], self._probed()):
+            raise InputError(
+                "with the run's weights, this encoder does not compute what it did in training",
+                "its code or its options have changed: restore them, or train again",
+            )
+        whole = probing.made_up(self._inputs_like, device)
+        probing.require_rowwise(self._own_encoder, whole, probing.first_rows(whole, 2), device)
+
+    def _probed(self) -> list[Any]:
+        assert self._own_encoder is not None
+        batch = probing.made_up(self._inputs_like, self.module.device)
+        return probing.pinned(probing.outputs(self._own_encoder, batch, self.module.device))
 
     def accuracy_afresh(
         self,

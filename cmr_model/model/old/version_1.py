@@ -1,27 +1,19 @@
 """Version 1 of the run and the checkpoint. Its runs load as they are; its checkpoints need this."""
 
-import json
-from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from safetensors import SafetensorError, safe_open
-
 from cmr_model.core.settings import Schedule
 from cmr_model.core.vocabulary import Vocabulary
-from cmr_model.model.runs import checkpoints
+from cmr_model.model.runs import checkpoint_version
 
 _LATER_SETTINGS = ("cost", "robust")
 
 
 def left_checkpoint(folder: Path) -> bool:
     """Whether the folder holds a checkpoint of version 1, whose model trained with no guards."""
-    damaged = (SafetensorError, OSError, ValueError, LookupError, TypeError)  # refused on resuming
-    for path in checkpoints(folder):
-        with suppress(*damaged), safe_open(path, "np") as file:
-            return bool(json.loads(file.metadata()["header"])["version"] == 1)
-    return False
+    return checkpoint_version(folder) == 1
 
 
 def fingerprinted(settings: Schedule, names: Vocabulary) -> list[Any]:

@@ -164,19 +164,17 @@ class SelfExplainer(Model):
         return score(self.vocabulary.tasks, said.tasks, said.scores, examples).leaving_out(left_out)
 
     def save(self, folder: PathLike, *, overwrite: bool = False) -> None:
-        """Write the weights and the manifest, and for images the prototypes."""
+        """Write the weights and the manifest. Of the prototypes, it keeps only the row numbers."""
         self.require_trained()
-        state, files = snapshot(self.module), {}
+        state = snapshot(self.module)
         if self.prototypes:
-            for name, tensor in self.prototypes._asdict().items():
-                state[f"prototypes.{name}"] = tensor.cpu().contiguous()
-            files[runs.PROTOTYPES] = self.prototypes.png()
+            state["prototypes.rows"] = self.prototypes.rows.cpu().contiguous()
         description = {
             "settings": asdict(self.module.settings),
             "input_shape": self.module.scaler.given,
             "features": self._features,
         }
-        self._write(folder, overwrite, description, save(state), files)
+        self._write(folder, overwrite, description, save(state), {})
 
     @classmethod
     def load(cls, folder: PathLike, device: str = "cpu") -> Self:
@@ -191,16 +189,21 @@ class SelfExplainer(Model):
                 **manifest["settings"],
             )
             if model.module.decoder is not None:
-                parts = (state.pop(f"prototypes.{name}") for name in Prototypes._fields)
-                model.prototypes = Prototypes(*parts)
+                images = state.pop("prototypes.images", None)  # An older run has them.
+                model.prototypes = Prototypes(state.pop("prototypes.rows"), images)
             model.module.load_state_dict(state)
             model._restore(manifest)
         model.module.to(pick_device(device)).eval()
         return model
 
     def facts(self, folder: Path) -> dict[str, str]:
-        pictures = {"prototypes": str(folder / runs.PROTOTYPES)} if self.prototypes else {}
-        return {"penalty": f"{self.settings.penalty:g}", **pictures}
+        return {"penalty": f"{self.settings.penalty:g}"}
+
+    def prototype_picture(self) -> bytes:
+        """A PNG file with a line of training images for each concept, from highest to lowest."""
+        if self.prototypes is None:
+            raise InputError("only a SENN that was trained on images has prototypes")
+        return self.prototypes.png()
 
     @torch.no_grad()
     def _outputs(self, examples: Examples) -> Outputs:

@@ -299,10 +299,13 @@ class Prototypes(NamedTuple):
     """The training examples on which each concept is highest, and those on which it is lowest."""
 
     rows: Tensor  # [concepts, 2, examples]
-    images: Tensor  # [concepts, 2, examples, channels, height, width]
+    images: Tensor | None  # [concepts, 2, examples, channels, height, width]; never saved
 
     def png(self) -> bytes:
         """A line for each concept: the highest on the left, a gap, the lowest on the right."""
+        if self.images is None:
+            hint = "draw them in the process that trains it, or with train --prototype-picture"
+            raise InputError("a run holds no training images", hint)
         concepts, _, count, *shape = self.images.shape
         images = self.images.float()
         images = (images - images.min()) / (images.max() - images.min()).clamp_min(1e-12)

@@ -8,8 +8,7 @@ import pytest
 
 from cmr_model import Predictions, Vocabulary
 from cmr_model.assurance.calibration import Calibration, used
-from cmr_model.assurance.rates import measure, trials_needed, upper_bound
-from cmr_model.assurance.requirements import Worlds, agreeing, factors_of, requirements_of
+from cmr_model.assurance.rates import measure, trials_needed, truth_of, upper_bound
 from cmr_model.assurance.results import ceiling
 from cmr_model.core.samples import Raw, Samples
 from cmr_verify import Group, Rule, Rulebook, Task
@@ -17,6 +16,7 @@ from cmr_verify.checking.verdicts import premise
 from cmr_verify.language.properties import parse_properties
 from cmr_verify.logic.evaluate import evaluate
 from cmr_verify.rulebook.model import Decision
+from cmr_verify.specifying.requirements import agreeing, factors_of, requirements_of
 
 BOOK = Rulebook(
     ["a", "b", "x", "y", "p", "q", "n>=2", "n>=6", "n=missing"],
@@ -89,7 +89,7 @@ def outcomes(text, inputs, decision, number=np.nan):
 
 def rate_of(text, said, labels, raw=None, book=BOOK):
     rows = Samples(labels, labels, said.tasks, raw=raw or Raw())
-    return measure(required(text, book)[0], Worlds.labelled(book, said, rows), said, 0.95)
+    return measure(required(text, book)[0], truth_of(book, said, rows), said, 0.95)
 
 
 @pytest.mark.parametrize("text", TEXTS)

@@ -31,7 +31,9 @@ def test_the_gate_fails_just_below_the_worst_pair_and_never_says_holds(run, comm
 
 
 def test_a_gate_with_nothing_to_measure_is_unknown(run, command, tmp_path):
-    command("train", run[1], "--target", "ok", "--epochs", 1, "--out", tmp_path)
+    command(
+        "train", run[1], "--target", "ok", "--selector=concepts", "--epochs", 1, "--out", tmp_path
+    )
     said = command("audit", tmp_path, run[1], "--max-lipschitz", 9, status=3).out
     assert "unknown   this model's inputs are its concepts" in said and ", by changing " in said
 

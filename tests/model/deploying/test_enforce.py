@@ -7,8 +7,8 @@ import torch
 
 import cmr_model
 from cmr_model import Examples, Reasoner, RequirementError, Vocabulary, load
-from cmr_model.model.specification import Specification
 from cmr_verify import Group, InputError, check
+from cmr_verify.toolkit import Specification
 from tests.model.toys import (
     FRUIT,
     QUICK,
@@ -151,7 +151,9 @@ def test_the_cuts_are_the_constants_however_they_are_written(prop):
         property b given pay > 0: old -> y
         property c: increasing(y, group(pay))"""
     groups = [Group(n, "ordered", (f"{n}>=40",)) for n in ("age", "pay")]
-    cuts = Specification(prop(text)).cuts(Vocabulary(["age>=40", "pay>=40"], ["y"], groups))
+    cuts = Specification.read(prop(text)).cuts(
+        Vocabulary(["age>=40", "pay>=40"], ["y"], groups).outline()
+    )
     assert [cut.name(name) for name in sorted(cuts) for cut in sorted(cuts[name])] == [
         *["age>=17", "age>17", "age>=18", "age>18", "age>=65", "age>120.5", "pay>0"]
     ]

@@ -10,7 +10,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from cmr_model import Reasoner, RequirementError, RuleListModel, load, measure_stability, train
+from cmr_model import (
+    Examples,
+    Reasoner,
+    RequirementError,
+    RuleListModel,
+    load,
+    measure_stability,
+    train,
+)
 from cmr_model.api import apply, edit
 from cmr_model.cli import cli
 from cmr_model.core.errors import Note
@@ -129,7 +137,7 @@ def test_edits_take_effect_at_once_and_outlast_training(loans):
     model.forbid("income")
     expected = (loans.job == "paid") | (loans.job == "study") & loans.defaulted
     assert (model.predict(loans).tasks[:, 0] == expected).all()
-    trained = bodies(model.fit(loans, epochs=3))
+    trained = bodies(model.fit(loans))
     assert frozenset(["job=study", "defaulted"]) in trained and len(trained) <= 2
     assert not any("income" in name for body in trained for name in body)
     with pytest.raises(InputError, match="may not be positive"):
@@ -153,9 +161,10 @@ def test_concepts_can_be_set_and_impossible_ones_are_refused(loans):
 
 def test_a_run_is_loaded_edited_and_applied(loans, tmp_path):
     model = train(loans, "loan", positive="yes", out=tmp_path / "a")
-    for loaded in (load(tmp_path / "a"), Reasoner.load(tmp_path / "a")):
-        assert np.array_equal(loaded.predict(loans).scores, model.predict(loans).scores)
-    assert edit(tmp_path / "a", loans, epochs=2).held_out.accuracy == 1
+    assert np.array_equal(load(tmp_path / "a").predict(loans).scores, model.predict(loans).scores)
+    with pytest.raises(InputError, match="takes a run of any kind"):
+        Reasoner.load(tmp_path / "a")
+    assert edit(tmp_path / "a", loans).held_out.accuracy == 1
     task = model.rulebook.tasks[0]
     rules = (*task.rules, Rule(9, ["defaulted"]))
     edited = replace(model.rulebook, tasks=[replace(task, rules=rules)])
@@ -169,10 +178,11 @@ def test_a_run_is_loaded_edited_and_applied(loans, tmp_path):
 
 def test_what_needs_torch_gets_a_network_that_decides_alike(loans):
     model = train(loans, "loan")
-    examples = model.read(loans)
+    examples = Examples.of(model.read(loans))
     assert np.array_equal(model.module(examples.inputs).tasks, model.predict(examples).tasks)
     assert measure_stability(model, examples, samples=2).to_json()
-    assert isinstance(train(loans, "loan", epochs=1), Reasoner)
+    with pytest.raises(InputError, match="train with --selector concepts"):
+        train(loans, "loan", epochs=1)
 
 
 def test_the_commands(loans, spec, tmp_path, capsys):

@@ -19,8 +19,7 @@ from cmr_model.exports.checking import session
 from cmr_model.exports.graph import Graph, described
 from cmr_model.exports.logic import CONCEPTS, LOGITS, SELECTED, TASKS, add_logic
 from cmr_model.model.deciding import Decider
-from cmr_verify import InputError
-from cmr_verify.logic.evaluate import conforms
+from cmr_verify import InputError, Rulebook
 from cmr_verify.logic.selecting import choose
 from tests.model.encoders.miniatures import cache, tiny_bert, tiny_timm
 from tests.model.shipping.conftest import applicants
@@ -36,7 +35,7 @@ def decided(path, **feeds):
     arrays = {
         name: np.array(v, ndmin=1) if not hasattr(v, "shape") else v for name, v in feeds.items()
     }
-    return onnxruntime.InferenceSession(path).run([CONCEPTS, SELECTED, TASKS], arrays)
+    return onnxruntime.InferenceSession(path).run(["concepts", "selected", "tasks"], arrays)
 
 
 @pytest.fixture(scope="module")
@@ -80,7 +79,7 @@ def test_a_table_is_read_by_its_columns_and_in_float64(lender, shipped):
 
 
 @pytest.mark.parametrize(
-    "change", [{"age": np.nan}, {"age": np.inf}, {"job": "None "}, {"job": ""}, {"owns": "2"}]
+    "change", [{"age": np.nan}, {"age": np.inf}, {"job": "No ne"}, {"job": ""}, {"owns": "2"}]
 )
 def test_a_value_that_no_proof_covers_stops_the_runtime(shipped, change):
     with pytest.raises(Exception, match=f"the column {next(iter(change))} has a value"):
@@ -90,8 +89,11 @@ def test_a_value_that_no_proof_covers_stops_the_runtime(shipped, change):
 def test_the_label_holds_the_rulebook_and_no_path_of_the_machine(lender, shipped):
     label = onnxruntime.InferenceSession(shipped).get_modelmeta().custom_metadata_map
     written = (lender / "run/rulebook.json").read_bytes()
-    assert label["rulebook_sha256"] == sha256(written).hexdigest()
-    assert label["rulebook"].encode() == written and "minors" in json.loads(label["proof"])["holds"]
+    assert label["run_rulebook_sha256"] == sha256(written).hexdigest()
+    assert label["rulebook_sha256"] == sha256(label["rulebook"].encode()).hexdigest()
+    assert Rulebook.loads(label["rulebook"]).tasks == Rulebook.loads(written.decode()).tasks
+    assert "minors" in json.loads(label["proof"])["holds"]
+    assert b"sex=" in written and b"sex=" not in shipped.read_bytes()
     assert str(lender).encode() not in shipped.read_bytes()
 
 
@@ -115,6 +117,7 @@ def test_the_check_reads_the_graph_and_not_its_label(command, lender, shipped, t
     rule = next(rule for rule in task.rules if "job=paid" in rule.positive)
     wrong = replace(rule, positive=[n.replace("paid", "study") for n in rule.positive])
     rules = [wrong if each is rule else each for each in task.rules]
+    model.drop_specification()
     model.apply(replace(book, tasks=[replace(task, rules=rules)]))
     export(model, path)
     forged = onnx.load(path)
@@ -131,13 +134,13 @@ def test_nothing_is_written_without_its_proof_or_over_another_file(command, lend
     command("export", run, "--output", path, "--require", prop('owns -> "loan=yes"'), status=1)
     assert not path.exists()
     for _ in range(2):
-        assert "none checked" in command("export", run, "--output", path).out
+        assert "3 statements" in command("export", run, "--output", path).out
     assert "would overwrite" in command("export", run, "--output", prop("x"), status=2).err
     assert "not a valid ONNX" in command("export", run, "--check", prop("xyz"), status=2).err
 
 
 @pytest.mark.parametrize("selector", ["concepts", "both"])
-def test_a_network_goes_with_its_rules_and_conforms_even_on_nan(tmp_path, selector):
+def test_a_network_goes_with_its_rules_and_stops_on_nan(tmp_path, selector):
     model, path = seeing(selector=selector, epochs=2), tmp_path / "model.onnx"
     model.veto("apple <- shiny & soft")
     model.fit(photos()).set_threshold("soft", 0.2)
@@ -149,10 +152,9 @@ def test_a_network_goes_with_its_rules_and_conforms_even_on_nan(tmp_path, select
         decided(path, inputs=rows.inputs.numpy()), ("concepts", "selected", "tasks"), strict=True
     ):
         assert np.array_equal(found, getattr(said, own))
-    odd = np.random.default_rng(0).choice(np.float32([np.nan, np.inf, 1, -1e30]), (50, 6))
-    concepts, selected, tasks = decided(path, inputs=odd)
-    made = replace(said, concepts=concepts, selected=selected, tasks=tasks).decisions()
-    assert all(conforms(model.rulebook, each) for each in made)
+    for odd in (np.nan, np.inf):
+        with pytest.raises(Exception, match="NaN or infinite"):
+            decided(path, inputs=np.float32([[1, 0, 0, 0, 0, odd]]))
     graph = onnx.load(path)
     (bias,) = (each for each in graph.graph.initializer if each.name.endswith("head.bias"))
     bias.CopyFrom(numpy_helper.from_array(np.full(6, 50, np.float32), bias.name))
@@ -211,7 +213,8 @@ def test_spellings_that_the_model_joins_are_joined_or_named(lender, shipped):
     frame = applicants(seed=1)
     assert check_export(lender / "run", shipped, data=frame.assign(job=frame.job.str.upper()))
     found = check_export(lender / "run", shipped, data=frame.replace("paid", "PAid"))
-    assert '"PAid" for "paid" in job' in found.faults[-1]
+    assert found.ok and found.rows == (frame.job != "paid").sum() == 500 - len(found.unknown)
+    assert 'it does not know "PAid" in job' in "".join(found.lines())
 
 
 def test_a_label_and_an_inner_shape_are_not_taken_on_trust(lender, shipped, tmp_path):

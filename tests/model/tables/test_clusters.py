@@ -115,10 +115,10 @@ def test_other_columns_that_repeat_are_learned_from(visits, name):
 
 def test_the_user_overrides_the_cluster(visits):
     assert read(visits, cluster="none").clusters() is None
-    for options in ({"keep_ids": True}, {"categorical": ("patient_id",)}):
+    for options in ({"_keep_ids": True}, {"categorical": ("patient_id",)}):
         data = read(visits, **options)
         assert "patient_id=P3" in data.schema.vocabulary().concepts and data.clusters() is None
-    assert read({"user_id": range(50)}, keep_ids=True).schema.having("concept")
+    assert read({"user_id": range(50)}, _keep_ids=True).schema.having("concept")
     site = np.arange(200) % 4
     assert same(read(visits.assign(site=site), cluster="Site").clusters(), site)
     with pytest.raises(InputError, match="both --cluster and --target"):
@@ -138,7 +138,7 @@ def test_the_schema_keeps_the_cluster(visits, write):
         Schema.from_json(schema.to_json() | {"version": 2})
 
 
-@pytest.mark.parametrize("load", [files.load_with_clusters, features.load_with_clusters])
+@pytest.mark.parametrize("load", [files.load_problem, features.load_problem])
 def test_an_array_names_the_clusters(tmp_path, load):
     inputs, path = np.random.default_rng(0).random((40, 5)), tmp_path / "data.npz"
     inputs[2] = inputs[0]

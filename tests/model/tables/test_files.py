@@ -8,7 +8,7 @@ import torch
 from cmr_model import Reasoner
 from cmr_model.data import files
 from cmr_model.data.choices import Choices
-from cmr_model.data.files import schema_text
+from cmr_model.data.schema import Schema
 from cmr_verify import Group, InputError, Rule, Rulebook, Task, check
 from tests.model.toys import tensors
 
@@ -252,7 +252,7 @@ def test_one_header_does_not_stand_in_for_two_columns(write):
 
 
 def test_a_schema_keeps_the_names_on_other_data(write, loans):
-    schema = write(schema_text(loans.preprocessing), "schema.json")
+    schema = write(Schema.from_json(loans.preprocessing["schema"]).dumps(), "schema.json")
     path = write("loan,owner,job,age,new\nTRUE,1,paid,99,a\nFALSE,0,paid,98,b\n")
     for choices in (Choices(), CHOICES):
         problem = load_problem(path, choices, schema=schema)
@@ -266,7 +266,11 @@ def test_a_schema_keeps_the_names_on_other_data(write, loans):
 
 
 def test_a_closed_column_is_exactly_one_and_refuses_other_values(write, loans):
-    text = schema_text(loans.preprocessing).replace('"paid"]', '"paid"], "closed": true')
+    text = (
+        Schema.from_json(loans.preprocessing["schema"])
+        .dumps()
+        .replace('"paid"]', '"paid"], "closed": true')
+    )
     problem = load_problem(write(LOANS), schema=write(text, "schema.json"))
     assert problem.vocabulary.groups[1].kind == "exactly_one"
     with pytest.raises(InputError, match='row 2, column "job": "retired"'):

@@ -19,7 +19,15 @@ TOTAL = "Total,,\n"
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("pets")
     (folder / "pets.csv").write_text(HEADER + ROWS * 30 + TOTAL)
-    options = ["--target", "pet", "--epochs", "3", "--abstain", "--out", str(folder / "run")]
+    options = [
+        "--target",
+        "pet",
+        "--selector=concepts",
+        "--epochs=3",
+        "--abstain",
+        "--out",
+        str(folder / "run"),
+    ]
     assert status_of(cli, ["train", str(folder / "pets.csv"), *options]) == 0
     return folder
 

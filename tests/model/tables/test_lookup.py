@@ -70,4 +70,8 @@ def test_numbers_beside_every_cut():
 
 def test_an_unseen_category_makes_no_concept_true():
     each = lookup(Categorical("x", "concept", missing=True, values=("a", "b")), [])
-    assert each.concepts([1, each.unseen, each.absent]).tolist() == [[0, 1, 0], [0] * 3, [0, 0, 1]]
+    assert each.concepts([1, each.absent - 1, each.absent]).tolist() == [
+        [0, 1, 0],
+        [0] * 3,
+        [0, 0, 1],
+    ]

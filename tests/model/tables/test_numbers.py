@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 
 from cmr_model.data import delimited
 from cmr_model.data.cells import MARKS, TWO_READINGS, Texts, readings
-from cmr_model.data.files import schema_text
 from cmr_model.data.schema import Schema
 from cmr_model.data.sources import read_table
 from cmr_model.data.training import _right_in_ranges
@@ -113,7 +112,7 @@ def test_strict_cuts_and_a_decimal_mark_are_stored_as_version_2(write):
     (group,) = problem.vocabulary.groups
     assert (group.concepts, group.missing) == (("x>=0", "x>0", "x>=5000", "x>5000"), "x=missing")
     assert problem.train.inputs[:, :4].sum(1).tolist() == [1, 2, 0, 3]
-    text = schema_text(problem.preprocessing)
+    text = Schema.from_json(problem.preprocessing["schema"]).dumps()
     assert '"cuts": [0, ">0", 5000, ">5000"], "decimal": "."' in text
     assert Schema.load(write(text)).dumps() == text
     with pytest.raises(InputError, match='need "version": 2'):

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from pathlib import Path
 
 import pytest
 
@@ -62,8 +61,11 @@ def test_a_file_that_was_lost_is_not_passed_over(main):
         load_captured(capture, FRUIT)
 
 
-def test_includes_that_cannot_be_captured(main):
-    for path, message in [(Path(main).as_posix(), "absolute path"), ("no.prop", "cannot read")]:
-        main.write_text(f'include "{path}"')
-        with pytest.raises(PropertyError, match=message):
-            capture_properties(main)
+def test_an_include_by_an_absolute_path_is_captured(main, tmp_path):
+    (other := tmp_path / "far.prop").write_text("property far: true")
+    main.write_text(f'include "{other.as_posix()}"')
+    capture = capture_properties(main)
+    other.unlink()
+    assert [each.name for each in load_captured(capture, FRUIT).checks] == ["far"]
+    with pytest.raises(PropertyError, match="cannot read"):
+        capture_properties(main)

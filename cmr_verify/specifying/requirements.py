@@ -7,40 +7,48 @@ calibration finds plausible. A possible world of the row takes one allowed value
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from decimal import Decimal
 from functools import cache
-from typing import Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cmr_model.core.predictions import Predictions
-from cmr_model.core.samples import Labelled
-from cmr_verify import Formula, Rulebook
-from cmr_verify.toolkit import (
-    NEVER,
-    TRUE,
-    Factor,
-    Inputs,
-    PropertyFile,
-    Scope,
-    Solver,
-    Statement,
-    Unsat,
-    column_of,
-    conjunction,
-    disjunction,
-    factor_of,
-    literal,
-    packed,
-    parts,
-    theory_for,
-    unpacked,
-    without_fires,
-)
+from cmr_verify.checking.questions import theory_for
+from cmr_verify.checking.results import Misperception
+from cmr_verify.deadline import NEVER
+from cmr_verify.encoding.theory import without_fires
+from cmr_verify.engines.base import Unsat
+from cmr_verify.engines.solver import Solver
+from cmr_verify.language.properties import PropertyFile, Statement
+from cmr_verify.logic.factors import Factor, factor_of
+from cmr_verify.logic.formula import TRUE, Formula, conjunction, disjunction, literal, parts
+from cmr_verify.logic.scope import Scope
+from cmr_verify.logic.selecting import Mask, packed, unpacked
+from cmr_verify.logic.tables import Inputs
+from cmr_verify.reports.hazards import error_text
+from cmr_verify.rulebook.model import Rulebook
 
-Mask = NDArray[np.bool_]
+_NO_ERROR = "none: it fails on the perceived concepts too"
 Allowed = Mapping[Factor, Mask]  # [rows, values]
+
+
+class Decided(Protocol):
+    """Decisions on some rows, `[rows, tasks]` each."""
+
+    @property
+    def tasks(self) -> Mask: ...
+    @property
+    def selected(self) -> NDArray[np.int64]: ...  # rule ids
+
+
+def decision_of(part: Formula, said: Decided, rulebook: Rulebook) -> Mask:
+    """Each row's value of a task, or of a `selected`."""
+    task = part.label[0] if part.op == "selected" else part.label
+    column = rulebook.position[task] - len(rulebook.concepts)
+    values: Mask = (
+        said.tasks[:, column] if part.op == "name" else said.selected[:, column] == part.label[1]
+    )
+    return values
 
 
 def factors_of(concepts: Iterable[str], rulebook: Rulebook) -> list[Factor]:
@@ -64,18 +72,6 @@ def agreeing(factors: Iterable[Factor], rulebook: Rulebook, labels: NDArray[np.g
     return allowed
 
 
-def true_labels(rows: Labelled, rulebook: Rulebook) -> NDArray[np.float32]:
-    """The concept labels, less those of a cell that was not read or holds an unknown category."""
-    labels, raw = np.array(np.asarray(rows.concepts), np.float32), rows.raw
-    for at, name in enumerate(rulebook.concepts):
-        group = rulebook.group_of.get(name)
-        unseen = raw.unseen.get(group.name if group else column_of(name) or name)
-        for unknown in (unseen, raw.unread.get(name)):
-            if unknown is not None:
-                labels[unknown, at] = np.nan
-    return labels
-
-
 @dataclass(frozen=True)
 class Worlds:
     """What may be true of each row. `numbers` places it between two cuts, where it is not NaN."""
@@ -87,11 +83,12 @@ class Worlds:
     numbers: Mapping[str, NDArray[np.float64]] = field(default_factory=dict)
 
     @classmethod
-    def labelled(cls, rulebook: Rulebook, said: Predictions, rows: Labelled) -> Self:
-        """The model's own decisions, with whatever agrees with the labels."""
-        factors = factors_of(rulebook.concepts, rulebook)
-        allowed = agreeing(factors, rulebook, true_labels(rows, rulebook))
-        return cls(rulebook, said.tasks, said.selected, allowed, rows.raw.numbers)
+    def labelled(
+        cls, rulebook: Rulebook, said: Decided, labels: NDArray[Any], numbers: Mapping[str, Any]
+    ) -> Self:
+        """The model's own decisions, with whatever agrees with the labels of the concepts."""
+        allowed = agreeing(factors_of(rulebook.concepts, rulebook), rulebook, labels)
+        return cls(rulebook, said.tasks, said.selected, allowed, numbers)
 
     def take(self, at: NDArray[np.intp]) -> Self:
         """The rows at these positions."""
@@ -109,7 +106,11 @@ class Worlds:
         It is free of `fires`, and `theory` has the thresholds that its comparisons add.
         """
         atoms = [part for part in parts([formula]) if part.op in ("name", "selected")]
-        decided = {part: said for part in atoms if (said := self._decision(part)) is not None}
+        decided = {
+            part: decision_of(part, self, self.rulebook)
+            for part in atoms
+            if part.op == "selected" or part.label in self.rulebook.task_by_name
+        }
         named = {part.label for part in atoms if part not in decided}
         allowed = {factor: self._refined(factor, theory) for factor in factors_of(named, theory)}
         size = len(self.tasks)
@@ -127,17 +128,6 @@ class Worlds:
             found[rows] = _solved(formula, allowed, decided, rows)
         return found
 
-    def _decision(self, part: Formula) -> Mask | None:
-        """Each row's value of a task or a selection. None if `part` is a concept."""
-        task = part.label[0] if part.op == "selected" else part.label
-        if task not in self.rulebook.task_by_name:
-            return None
-        column = self.rulebook.position[task] - len(self.rulebook.concepts)
-        if part.op == "name":
-            return self.tasks[:, column]
-        picked: Mask = self.selected[:, column] == part.label[1]
-        return picked
-
     def _refined(self, factor: Factor, theory: Rulebook) -> Mask:
         """The allowed values of a factor that may have added thresholds."""
         added = theory.added.intersection(factor.members)
@@ -148,12 +138,11 @@ class Worlds:
         if factor.name not in self.numbers:
             return values
         numbers, at = np.unique(self.numbers[factor.name], return_inverse=True)
-        # A float stands for the shortest decimal that gives it, which is how it was written.
-        exact = [Decimal(str(number)) for number in numbers[~np.isnan(numbers)].tolist()]
+        known = numbers[~np.isnan(numbers)].tolist()
         fitting = np.ones((len(numbers), len(factor.values)), bool)
         for name in added:
-            reached = np.array(list(map(theory.numbers[factor.name].cuts[name].reached, exact)))
-            fitting[: len(exact)] &= reached[:, None] == [name in v for v in factor.values]
+            reached = np.array(list(map(theory.numbers[factor.name].cuts[name].reached, known)))
+            fitting[: len(known)] &= reached[:, None] == [name in v for v in factor.values]
         placed = values & fitting[at]
         return np.where(placed.any(1, keepdims=True), placed, values)
 
@@ -208,6 +197,10 @@ class Requirement:
         factors = tuple(factors_of(own, rulebook))
         return cls(statement, theory, assumed, assumed & ~holds, assumed & applies & holds, factors)
 
+    def errors(self, truth: Worlds, perceived: Mask) -> list[tuple[str, ...]]:
+        """For each of some rows that fail it, concept errors that suffice for that, in words."""
+        return _errors(self, truth, perceived)
+
 
 def _applies(claim: Formula) -> Formula:
     """Where some premise is true. Claims that `&` joins count as a `forall`'s instances do."""
@@ -224,3 +217,36 @@ def requirements_of(files: Iterable[PropertyFile], rulebook: Rulebook) -> list[R
         for statement in file.checks
         if statement.kind == "property" and not statement.relates_two_inputs
     ]
+
+
+def _errors(requirement: Requirement, truth: Worlds, perceived: Mask) -> list[tuple[str, ...]]:
+    """For each failing row: its errors, less each one without which it would fail all the same."""
+    factors, size = requirement.factors, len(perceived)
+    if not (factors and size):
+        return [(_NO_ERROR,)] * size
+    seen = agreeing(factors, truth.rulebook, perceived)
+    wrong = np.column_stack([~(truth.allowed[each] & seen[each]).any(1) for each in factors])
+    turns = wrong.cumsum(1) * wrong
+    for turn in range(1, int(turns.max()) + 1):
+        kept = wrong & (turns != turn)
+        trial = {
+            factor: np.where(differs[:, None], seen[factor], truth.allowed[factor])
+            for factor, differs in zip(factors, ((turns > 0) & ~kept).T, strict=True)
+        }
+        mended = replace(truth, allowed=trial).can(~requirement.fails, requirement.theory)
+        wrong = np.where(mended[:, None], wrong, kept)
+    return [
+        tuple(
+            _words(each, truth.allowed[each][row], seen[each][row], truth.rulebook)
+            for each in (factors[column] for column in np.flatnonzero(wrong[row]))
+        )
+        or (_NO_ERROR,)
+        for row in range(size)
+    ]
+
+
+def _words(factor: Factor, true: Mask, seen: NDArray[np.bool_], rulebook: Rulebook) -> str:
+    if true.sum() > 1:
+        return f"{factor.name} misread, by a label that is incomplete"
+    sides = (tuple(rulebook.in_order(factor.values[side.argmax()])) for side in (true, seen))
+    return error_text(Misperception(factor.name, factor.members, *sides), rulebook)

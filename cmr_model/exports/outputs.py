@@ -1,0 +1,77 @@
+"""The outputs of a graph, and how it gives no decision.
+
+Any step may `refuse` some rows. A graph cannot raise an error, so by default it then asks for a
+tensor to be reshaped to another size, which ONNX forbids and no runtime can carry out. The step is
+named after the reason, so the runtime's message has it. A graph that *marks* rows goes on instead.
+
+Both dimensions of the new shape depend on the data. Where only one does, optimisers work it out
+from the old shape, and the step can no longer fail: onnxruntime's and OpenVINO's each do.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import onnx
+
+from cmr_model.exports.graph import Graph, described
+from cmr_model.exports.logic import CONCEPTS, SELECTED, TASKS
+
+DECIDED, REASON = "decided", "reason"
+PLAIN = {CONCEPTS: "concepts", SELECTED: "selected", TASKS: "tasks"}
+# So that no program that was written for the plain file reads an undecided row as a no.
+MARKED = {**PLAIN, TASKS: "tasks_if_decided"}
+NAMES = {*PLAIN.values(), *MARKED.values(), DECIDED, REASON}
+REFUSED = "/refused_"  # starts the name of each `[batch, 1]` that is true of refused rows
+_KINDS = {CONCEPTS: bool, SELECTED: np.int64, TASKS: bool}
+
+
+def refuse(graph: Graph, rows: str, reason: str) -> None:
+    """Give no decision where `rows`, which is `[batch, 1]`, is true."""
+    graph.refusals[graph("Identity", rows, name=f"{REFUSED}{len(graph.refusals)}")] = reason
+
+
+def not_finite(graph: Graph, values: str) -> str:
+    """Element by element."""
+    return graph("Or", graph("IsNaN", values), graph("IsInf", values))
+
+
+def refuse_not_finite(graph: Graph, values: str, what: str) -> None:
+    """Give no decision on a row with any NaN or infinity among these values."""
+    found = not_finite(graph, graph("Flatten", values))
+    refuse(graph, graph.any(found), f"{what} are NaN or infinite")
+
+
+def add_outputs(graph: Graph, concepts: int, tasks: int, marks: bool) -> list[onnx.ValueInfoProto]:
+    """From `CONCEPTS`, `SELECTED`, `TASKS` and the refusals to what the caller gets."""
+    widths = {CONCEPTS: concepts, SELECTED: tasks, TASKS: tasks}
+    names = MARKED if marks else PLAIN
+    if marks:
+        _mark(graph, list(graph.refusals))
+    else:
+        excess = _stop(graph)
+        for value, name in names.items():
+            graph("Reshape", value, graph("Add", graph("Shape", value), excess), name=name)
+    outputs = [described(names[value], _KINDS[value], width) for value, width in widths.items()]
+    return [*outputs, described(DECIDED, bool), described(REASON, np.int64)] if marks else outputs
+
+
+def _stop(graph: Graph) -> str:
+    """`[0]` if no row is refused. Should a runtime get past a step, it is more, which fails too."""
+    terms = []
+    for at, (rows, reason) in enumerate(graph.refusals.items(), 1):
+        count = graph("ReduceSum", graph.cast(rows, np.int64), [0])
+        shape = graph("Add", graph("Squeeze", count, [0]), [1, 1])
+        terms += [count, graph("Reshape", [0], shape, name=f"/no decision ({at}): {reason}")]
+    return graph("ReduceSum", graph("Concat", *terms, axis=0), [0], keepdims=0)
+
+
+def _mark(graph: Graph, refusals: Sequence[str]) -> None:
+    """`REASON` counts from 1. An undecided row has no true concept, no true task, and rule 0."""
+    refused = graph.cast(graph.joined(refusals), np.float32)
+    decided = graph("Less", graph("ReduceMax", refused, [1]), np.float32(0.5))
+    first = graph("Add", graph("ArgMax", refused, axis=1), 1)
+    graph("Squeeze", decided, [1], name=DECIDED)
+    graph("Squeeze", graph("Where", decided, 0, first), [1], name=REASON)
+    graph("And", CONCEPTS, decided, name=MARKED[CONCEPTS])
+    graph("Where", decided, SELECTED, 0, name=MARKED[SELECTED])
+    graph("And", TASKS, decided, name=MARKED[TASKS])

@@ -1,0 +1,247 @@
+"""Property files as a model keeps them, and what they ask of a model that is to pass them."""
+
+import json
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+from cmr_verify.checking.results import Report
+from cmr_verify.checking.runner import Options, run_check
+from cmr_verify.checking.verdicts import premise
+from cmr_verify.errors import InputError
+from cmr_verify.files import PathLike, sha256
+from cmr_verify.guarding.results import Guards
+from cmr_verify.guarding.synthesis import build_guards
+from cmr_verify.language.properties import (
+    Capture,
+    PropertyFile,
+    Statement,
+    capture_properties,
+    load_captured,
+)
+from cmr_verify.logic.pairs import operands
+from cmr_verify.logic.scope import Scope
+from cmr_verify.perception.runner import find_hazards
+from cmr_verify.repairing.results import Repair
+from cmr_verify.repairing.search import find_repair
+from cmr_verify.repairing.sketch import Allowed
+from cmr_verify.rulebook.model import Rule, Rulebook
+from cmr_verify.rulebook.numbers import Cut, read_threshold
+from cmr_verify.selector import real_selector
+from cmr_verify.selector.network import Network
+from cmr_verify.specifying.premises import Premises
+from cmr_verify.traces import Trace
+
+FORMAT, VERSION = "cmr-specification", 1
+_QUOTED = re.compile(r'#.*|"((?:[^"\\\n]|\\.)*)"')
+_RULES_TO_COME = 30  # a task: before training, a statement may name ids that no rule has yet
+
+Paths = PathLike | Iterable[PathLike]
+
+
+class Relation(NamedTuple):
+    """One instance of `independent`, `increasing`, `decreasing` or `rules_ignore`."""
+
+    kind: str
+    task: str
+    concepts: list[str]
+    statement: str
+
+
+class Checked(NamedTuple):
+    """A check of a specification, and what it takes for granted of a row."""
+
+    report: Report
+    premises: Premises
+
+
+@dataclass(frozen=True, eq=False)
+class Specification:
+    """The texts of property files and their includes. It needs no disk once it is made.
+
+    The texts are read anew for each rulebook, whose names they speak of.
+
+    Attributes:
+        captures: The files.
+        folders: Where each was found. Messages name it, and it is not stored.
+    """
+
+    captures: tuple[Capture, ...]
+    folders: tuple[Path, ...]
+
+    @classmethod
+    def read(cls, properties: Paths) -> Self:
+        """One property file or several. None at all would be a check that cannot fail."""
+        several = isinstance(properties, Iterable) and not isinstance(properties, str)
+        paths: list[Any] = list(properties) if several else [properties]  # type: ignore[arg-type]
+        if not paths or not all(isinstance(path, str | os.PathLike) for path in paths):
+            raise InputError(f"expected one or more property files, not {properties!r}")
+        return cls(tuple(map(capture_properties, paths)), tuple(Path(p).parent for p in paths))
+
+    def to_json(self) -> dict[str, Any]:
+        """As a run stores it."""
+        files = [each._asdict() for each in self.captures]
+        return {"format": FORMAT, "version": VERSION, "files": files}
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> Self:
+        """Read what `to_json` gave."""
+        if stored["version"] != VERSION:
+            raise InputError("the run's specification is of a newer version", "upgrade cmr-verify")
+        captures = tuple(Capture(**each) for each in stored["files"])
+        return cls(captures, (Path(),) * len(captures))
+
+    @property
+    def sha256(self) -> str:
+        """Stands for all that is stored."""
+        return sha256(json.dumps(self.to_json(), sort_keys=True))
+
+    @property
+    def names(self) -> list[str]:
+        """Those of the files, without their folders and includes."""
+        return [each.main for each in self.captures]
+
+    def without(self, other: Self | None) -> Self | None:
+        """The files that the other does not have, or None if it has them all."""
+        known = () if other is None else other.captures
+        kept = [at for at, each in enumerate(self.captures) if each not in known]
+        captures = tuple(self.captures[at] for at in kept)
+        return type(self)(captures, tuple(self.folders[at] for at in kept)) if kept else None
+
+    def after(self, earlier: Self | None) -> Self:
+        """These files, and before them those of an earlier specification."""
+        if earlier is None or (rest := earlier.without(self)) is None:
+            return self
+        return type(self)(rest.captures + self.captures, rest.folders + self.folders)
+
+    def files(self, rulebook: Rulebook) -> list[PropertyFile]:
+        """The files, read about this rulebook."""
+        placed = map(_placed, self.captures, self.folders)
+        return [load_captured(each, rulebook) for each in placed]
+
+    # Checking
+
+    def check(
+        self,
+        rulebook: Rulebook,
+        timeout: float | None = None,
+        selector: str = "free",
+        selector_file: bytes | None = None,
+    ) -> Checked:
+        """A strict check.
+
+        Args:
+            rulebook: What to check.
+            timeout: Seconds for each statement.
+            selector: "free" or "exact".
+            selector_file: The content of the file that the rulebook names, if it has one.
+        """
+        files, weights = self.files(rulebook), selector_file if selector == "exact" else None
+        network = Network(weights, rulebook) if weights else real_selector(rulebook, selector)
+        report = run_check(rulebook, files, Options(strict=True, timeout=timeout, network=network))
+        return Checked(report, Premises(files, rulebook))
+
+    def check_learned(self, rulebook: Rulebook, timeout: float | None = None) -> Checked:
+        """With a free selector. Learning may have left a premise about tasks impossible."""
+        report, premises = self.check(rulebook, timeout)
+        checks = (each for file in premises.files for each in file.checks)
+        idle = [each for each, result in zip(checks, report.results, strict=True) if result.vacuous]
+        if idle and all(_supposes_tasks(each, rulebook) for each in idle):
+            report = replace(report, strict=False)
+        return Checked(report, premises)
+
+    def hazards(self, rulebook: Rulebook, timeout: float | None = None) -> Report:
+        """The single misperceptions that can break each property."""
+        options = Options(strict=True, timeout=timeout)
+        return find_hazards(rulebook, self.files(rulebook), 1, options)
+
+    # What training must know
+
+    def cuts(self, outline: Rulebook) -> dict[str, set[Cut]]:
+        """The thresholds that it uses of each number. Those of the `outline` are provisional."""
+        texts = (text for each in self.captures for text in each.texts.values())
+        quoted = {name for text in texts for name in _QUOTED.findall(text)}
+        named = {n for n in quoted if (read := read_threshold(n)) and read[0] in outline.numbers}
+        # A file that names "age>=18" cannot be read until that is a cut.
+        outline = replace(_with_ids(outline).with_thresholds(sorted(named)))
+        for file in self.files(outline):
+            given = (part for each in file.checks for part in each.given)
+            for each in (*file.assumptions, *file.checks, *given):
+                if not each.relates_two_inputs:
+                    named |= Scope([each.formula], outline.with_thresholds(each.thresholds)).direct
+        found = defaultdict(set)
+        for number, cut in filter(None, map(read_threshold, named)):
+            if number in outline.numbers:
+                found[number].add(cut)
+        return dict(found)
+
+    def relations(self, outline: Rulebook) -> list[Relation]:
+        """What it says of pairs of inputs, which no guard can bring about."""
+        return [
+            Relation(formula.op, *operands(formula), each.name)
+            for file in self.files(_with_ids(outline))
+            for each in file.checks
+            if each.relates_two_inputs
+            for formula in each.instances.formulas
+        ]
+
+    def hidden(self, outline: Rulebook) -> tuple[str, ...]:
+        """The concepts, and the whole groups, of which some task is to be independent."""
+        groups = outline.group_of
+        relations = (each for each in self.relations(outline) if each.kind == "independent")
+        concepts = (name for each in relations for name in each.concepts)
+        return tuple(dict.fromkeys(groups[n].name if n in groups else n for n in concepts))
+
+    def premises(self, outline: Rulebook) -> Premises:
+        """What a proof will take for granted, whatever rules are learned."""
+        padded = _with_ids(outline)
+        return Premises(self.files(padded), padded)
+
+    def guards(self, rulebook: Rulebook, defaults: Sequence[str], timeout: float | None) -> Guards:
+        """Guards that meet it whatever is learned beside them.
+
+        A class set that needs a default class takes the first of `defaults` that it has.
+        """
+        padded = _with_ids(rulebook)
+        return build_guards(padded, self.files(padded), defaults=defaults, timeout=timeout)
+
+    def repair(
+        self,
+        rulebook: Rulebook,
+        trace: Trace,
+        allow_dropping: bool,
+        timeout: float | None,
+        may_have: Allowed,
+    ) -> Repair:
+        """The edits that meet it, and change the fewest decisions of the `trace`."""
+        return find_repair(rulebook, self.files(rulebook), trace, allow_dropping, timeout, may_have)
+
+
+def _placed(capture: Capture, folder: Path) -> Capture:
+    """With the names that the files have from the current folder."""
+
+    def placed(name: str) -> str:
+        return (folder / name).as_posix()
+
+    texts = {placed(name): text for name, text in capture.texts.items()}
+    return Capture(placed(capture.main), texts, list(map(placed, capture.repeats)))
+
+
+def _supposes_tasks(statement: Statement, rulebook: Rulebook) -> bool:
+    refined = rulebook.with_thresholds(statement.thresholds)
+    premises = map(premise, statement.instances.formulas)
+    return not statement.relates_two_inputs and bool(Scope(list(premises), refined).outputs)
+
+
+def _with_ids(rulebook: Rulebook) -> Rulebook:
+    """With a `never` rule for each id that training may still give."""
+    tasks = []
+    for task in rulebook.tasks:
+        ids = range(1, max(task.rule_by_id) + _RULES_TO_COME + 1)
+        rules = tuple(task.rule_by_id.get(number, Rule(number, never=True)) for number in ids)
+        tasks.append(replace(task, rules=rules))
+    return replace(rulebook, tasks=tuple(tasks))
