@@ -28,12 +28,17 @@ def shrink(
     kept: list[Goal] = []
     rest = list(dict.fromkeys(candidates))
     on_trial: list[Goal] = []
+    stride = 1  # It doubles while candidates can be spared, so a long run of those costs little.
     while True:
         answer = solve([*fixed, *kept, *rest], deadline)
         if isinstance(answer, Unknown):
             return [*rest, *on_trial, *kept], False
         if isinstance(answer, Unsat):
             rest = [candidate for candidate in rest if candidate in answer.core]
+            stride = max(1, 2 * len(on_trial)) if len(rest) > _FEW else 1
+        elif len(on_trial) > 1:
+            rest += on_trial
+            stride = len(on_trial) // 2
         elif on_trial:
             needed = rotate(answer, on_trial[0]) if rotate and len(rest) > _FEW else ()
             also = [candidate for candidate in rest if candidate in needed]
@@ -43,4 +48,4 @@ def shrink(
             raise InternalError("goals that were refuted have a model")
         if not rest:
             return kept, True
-        on_trial = [rest.pop()]
+        rest, on_trial = rest[:-stride], rest[-stride:]

@@ -6,11 +6,15 @@ from typing import Any
 from cmr_verify.checking.questions import Question
 from cmr_verify.encoding import plain, plain_guards
 from cmr_verify.language.properties import PropertyFile
+from cmr_verify.logic.formula import Formula, names_in
+from cmr_verify.rulebook.excerpts import excerpt
 from cmr_verify.rulebook.model import Decision, Rulebook
 
 MANIFEST = "certificate.json"
 FORMAT = "cmr-certificate"
-VERSIONS = (1, 2)  # Version 2 may prove a question in parts. Version 1 is written where none is.
+# Version 2 may prove a question in parts. Version 3 may also prove one of an excerpt of the
+# rulebook, and share decisions among witnesses. The lowest that will do is written.
+VERSIONS = (1, 2, 3)
 ENCODINGS = (plain.VERSION, plain_guards.VERSION)
 
 Members = Sequence[int] | None  # Some instances of a question, or all of them.
@@ -47,12 +51,24 @@ def encoding(rulebook: Rulebook) -> plain.PlainCnf:
     return (plain.PlainCnf if rulebook.version == 1 else plain_guards.GuardedCnf)(rulebook)
 
 
-def refutation(question: Question, members: Members = None) -> plain.PlainCnf:
-    """Clauses that have a model exactly when one of these claims can be false."""
-    cnf = encoding(question.rulebook)
+def claims_of(question: Question, members: Members) -> list[Formula]:
+    """These instances of a question."""
+    return list(question.claims) if members is None else [question.claims[m] for m in members]
+
+
+def refutation(
+    question: Question, members: Members = None, tasks: Sequence[str] | None = None
+) -> plain.PlainCnf:
+    """Clauses that have a model exactly when one of these claims can be false.
+
+    With `tasks`, they are about the excerpt of those, and may have a model although none can.
+    """
+    claims, rulebook = claims_of(question, members), question.rulebook
+    if tasks is not None:
+        rulebook = excerpt(rulebook, tasks, names_in(*question.assumptions, *claims))
+    cnf = encoding(rulebook)
     cnf.require_all(question.assumptions)
-    claims = question.claims
-    cnf.require_one_false(claims if members is None else map(claims.__getitem__, members))
+    cnf.require_one_false(claims)
     return cnf
 
 

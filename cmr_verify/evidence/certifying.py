@@ -21,6 +21,8 @@ from cmr_verify.errors import InputError, InternalError, UnknownError
 from cmr_verify.evidence.certificate import (
     FORMAT,
     MANIFEST,
+    Members,
+    claims_of,
     proofs,
     refutation,
     stem,
@@ -31,6 +33,7 @@ from cmr_verify.evidence.parts import split
 from cmr_verify.evidence.results import Certificate
 from cmr_verify.files import PathLike, read_bytes, write_atomically
 from cmr_verify.language.properties import PropertyFile
+from cmr_verify.logic.examples import Example, tasks_in, worth_keeping
 from cmr_verify.logic.formula import TRUE, Formula
 
 _OURS = re.compile(rf"\d+(-\d+){{2,3}}\.(cnf|drat)|{re.escape(MANIFEST)}")
@@ -50,8 +53,7 @@ def certify(
 ) -> Certificate:
     """Write the certificate. The report comes back with a warning where that failed."""
     check_folder(folder)
-    written: dict[str, str] = {}
-    in_parts: dict[str, list[list[int]]] = {}
+    proved, found = _Proofs(), _Witnesses()
     entries: list[dict[str, Any]] = []
     results: list[Result] = []
     for f, file in enumerate(files):
@@ -62,13 +64,9 @@ def certify(
                 asked = list(questions(statement, file.assumptions, report.theory))
                 deadline = Deadline(timeout)
                 try:
-                    witnesses = [_witnesses(q, result.kind, deadline) for q in asked]
+                    witnesses = [found.of(q, result.kind, deadline) for q in asked]
                     for q, question in enumerate(asked if result.kind == "property" else ()):
-                        name = stem(f, s, q)
-                        if len(parts := split(question)) > 1:
-                            in_parts[name] = parts
-                        for part, members in proofs(name, in_parts.get(name)):
-                            written |= _proof(refutation(question, members), part, deadline)
+                        proved.add(question, stem(f, s, q), deadline)
                     entry["witnesses"] = witnesses
                 except (UnknownError, InputError) as error:
                     result = result.warned(f"no certificate was written: {error.message}")
@@ -76,9 +74,13 @@ def certify(
             results.append(result)
     manifest = subject(report.rulebook, files, report.groups, report.strict)
     manifest |= {"tool": f"cmr-verify {__version__}", "statements": entries}
-    if in_parts:
-        manifest |= {"version": 2, "parts": in_parts}
-    written[MANIFEST] = json.dumps(manifest, indent=1) + "\n"
+    if proved.tasks or found.shared:
+        decisions = [stored(example.decision) for example in found.shared]
+        manifest |= {"version": 3, "parts": proved.parts}
+        manifest |= {"excerpts": proved.tasks, "decisions": decisions}
+    elif proved.parts:
+        manifest |= {"version": 2, "parts": proved.parts}
+    written = proved.files | {MANIFEST: json.dumps(manifest, indent=1) + "\n"}
     for name, text in written.items():
         write_atomically(Path(folder, name), text)
     for stale in Path(folder).iterdir():
@@ -88,22 +90,82 @@ def certify(
     return Certificate(Path(folder), replace(report, results=tuple(results)), uncertified)
 
 
-def _witnesses(question: Question, kind: str, deadline: Deadline) -> list[dict[str, Any]]:
-    """For a cover, a model of each instance. For a property, one of the assumptions.
+class _Witnesses:
+    """Finds witnesses. A large decision is stored once, for as many as it will serve."""
 
-    If the property is not vacuous, that one also meets the premise of the instance that it names.
-    """
-    engine = SatEngine(question.rulebook, question.assumptions)
-    found = []
-    for member, goal in _wanted(question, kind):
-        decision = engine.model([goal], deadline)
-        if decision is not None:
-            found.append({"instance": member, **stored(decision)})
-            if kind == "property":
-                break
-    if len(found) != (len(question.claims) if kind == "cover" else 1):
-        raise InternalError("a statement that holds lacks a witness")
-    return found
+    def __init__(self) -> None:
+        self.shared: list[Example] = []
+        self._engine: SatEngine | None = None
+
+    def of(self, question: Question, kind: str, deadline: Deadline) -> list[dict[str, Any]]:
+        """For a cover, a model of each instance. For a property, one of the assumptions.
+
+        If the property is not vacuous, that one also meets the premise of the instance it names.
+        """
+        engine, assumptions = self._engine, tuple(question.assumptions)
+        if not (
+            engine and engine.rulebook is question.rulebook and engine.assumptions == assumptions
+        ):
+            engine = self._engine = SatEngine(question.rulebook, assumptions)
+        found = []
+        for member, goal in _wanted(question, kind):
+            if witness := self._meeting(goal, engine, deadline):
+                found.append({"instance": member, **witness})
+                if kind == "property":
+                    break
+        if len(found) != (len(question.claims) if kind == "cover" else 1):
+            raise InternalError("a statement that holds lacks a witness")
+        return found
+
+    def _meeting(
+        self, goal: Formula, engine: SatEngine, deadline: Deadline
+    ) -> dict[str, Any] | None:
+        if not (engine.example and engine.example.meets(goal)):
+            decision = engine.model([goal], deadline)
+            if decision is None:
+                return None
+            example = worth_keeping(engine.rulebook, decision)
+            if example is None:
+                return stored(decision)
+            engine.example = example
+            self.shared.append(example)
+        return {"decision": len(self.shared) - 1}
+
+
+class _Proofs:
+    """The files of the proofs, the parts of large questions, and the tasks of each excerpt."""
+
+    def __init__(self) -> None:
+        self.files: dict[str, str] = {}
+        self.parts: dict[str, list[list[int]]] = {}
+        self.tasks: dict[str, list[str]] = {}
+
+    def add(self, question: Question, name: str, deadline: Deadline) -> None:
+        """Prove a question that holds, of as little of the rulebook as will do."""
+        if len(parts := split(question)) > 1:
+            self.parts[name] = parts
+        for part, members in proofs(name, self.parts.get(name)):
+            for tasks in _excerpts(question, members):
+                if files := _proof(refutation(question, members, tasks), part, deadline):
+                    break
+            else:
+                raise InternalError("a property that holds fails in the plain encoding")
+            self.files |= files
+            if tasks is not None:
+                self.tasks[part] = tasks
+
+
+def _excerpts(question: Question, members: Members) -> Iterator[list[str] | None]:
+    """The tasks of each excerpt to try, the smallest first. None stands for the whole rulebook."""
+    rulebook = question.rulebook
+    mentioned = tasks_in(rulebook, *question.assumptions, *claims_of(question, members))
+    named = (name for task in mentioned for name in rulebook.task_by_name[task].concepts)
+    if any(name in rulebook.task_by_name and name not in mentioned for name in named):
+        yield rulebook.in_order(mentioned)
+    if members is not None and any(group.kind == "ordered" for group in rulebook.groups):
+        yield rulebook.in_order(rulebook.needed(mentioned)) or [rulebook.tasks[0].name]
+    else:
+        yield None
 
 
 def _wanted(question: Question, kind: str) -> Iterator[tuple[int | None, Formula]]:
@@ -113,14 +175,16 @@ def _wanted(question: Question, kind: str) -> Iterator[tuple[int | None, Formula
         yield None, TRUE
 
 
-def _proof(cnf: PlainCnf, name: str, deadline: Deadline) -> dict[str, str]:
-    """The last clause says that some claim is false. Refuting its literals one at a time keeps it
+def _proof(cnf: PlainCnf, name: str, deadline: Deadline) -> dict[str, str] | None:
+    """The files of a refutation, or None if the clauses have a model.
+
+    The last clause says that some claim is false. Refuting its literals one at a time keeps it
     out of what is learned, and doing so from the end spares a checker from searching it each time.
     """
     with Glucose4(bootstrap_with=cnf.clauses, with_proof=True) as solver:
         for assumed in (*([each] for each in cnf.clauses[-1][:0:-1]), []):
             deadline.check()
             if search(solver, assumed, deadline):
-                raise InternalError("a property that holds fails in the plain encoding")
+                return None
         steps = [step for step in solver.get_proof() if step != "0"]
     return {f"{name}.cnf": cnf.dimacs(), f"{name}.drat": "\n".join([*steps, "0\n"])}

@@ -8,7 +8,8 @@ split is sound: the validator only requires that no instance is left out.
 from functools import cache
 
 from cmr_verify.checking.questions import Question
-from cmr_verify.logic.formula import Formula, atom, parts
+from cmr_verify.logic.examples import tasks_in
+from cmr_verify.logic.formula import Formula, atom
 from cmr_verify.logic.scope import Scope
 
 SMALLEST_PART = 256
@@ -24,8 +25,7 @@ def split(question: Question) -> list[list[int]]:
 
     @cache
     def named(formula: Formula) -> frozenset[str]:
-        names = (p.label[0] if type(p.label) is tuple else p.label for p in parts([formula]))
-        return frozenset(filter(rulebook.task_by_name.__contains__, names))
+        return frozenset(tasks_in(rulebook, formula))
 
     @cache
     def needed(tasks: frozenset[str]) -> list[str]:
@@ -44,7 +44,9 @@ def split(question: Question) -> list[list[int]]:
     order = sorted(alike, key=needed)
     last = {task: tasks for tasks in order for task in needed(tasks)}
     fixed = sum(each.size for each in question.assumptions)
-    fixed += _TERMS_OF_A_MEMBER * len(rulebook.group_of)
+    # Of an ordered group, a part's excerpt has only the thresholds that it reads.
+    members = sum(len(group.concepts) for group in rulebook.groups if group.kind != "ordered")
+    fixed += _TERMS_OF_A_MEMBER * members
 
     found: list[list[int]] = [[]]
     shared: dict[str, int] = {}  # The part's tasks that later instances need too.

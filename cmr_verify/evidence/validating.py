@@ -31,8 +31,9 @@ from cmr_verify.evidence.results import Place, Validated, Validation
 from cmr_verify.files import PathLike, read_text
 from cmr_verify.language.properties import PropertyFile, Statement
 from cmr_verify.logic.evaluate import conforms, evaluate
+from cmr_verify.logic.examples import tasks_in
 from cmr_verify.logic.formula import TRUE, Formula
-from cmr_verify.rulebook.model import Rulebook
+from cmr_verify.rulebook.model import Decision, Rulebook
 
 LARGEST_PROOF_MB = 1024
 
@@ -50,6 +51,7 @@ def validate(
     if changes := list(_changes(manifest, expected, rulebook, files)):
         return Validation(tuple(changes))
     theory = rulebook if groups else rulebook.without_groups()
+    witnesses = _Witnesses(manifest["decisions"])
     entries = iter(manifest["statements"])
     outcomes: list[Validated] = []
     vacuous: dict[Statement, Place] = {}
@@ -63,9 +65,9 @@ def validate(
                     raise _Invalid("the manifest gives it another name or verdict")
                 for q, question in enumerate(questions(statement, file.assumptions, theory)):
                     if statement.kind == "cover":
-                        _check_cover(question, entry["witnesses"][q])
+                        witnesses.check_cover(question, entry["witnesses"][q])
                         continue
-                    if _is_vacuous(question, entry["witnesses"][q][0], strict):
+                    if witnesses.is_vacuous(question, entry["witnesses"][q][0], strict):
                         vacuous[statement] = _place(statement)
                     _check_proofs(question, folder, stem(f, s, q), manifest)
             except (_Invalid, InputError) as error:
@@ -95,12 +97,18 @@ def _manifest(path: Path) -> dict[str, Any]:
     if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
         raise InputError(f"{path} is not a certificate's manifest")
     for key, known in (("version", VERSIONS), ("encoding", ENCODINGS)):
-        if manifest.get(key) not in known:
-            message = f"{path}: this release cannot read {key} {manifest.get(key)!r}"
+        number = manifest.get(key)
+        if type(number) is not int or number < 1:
+            raise InputError(f'{path} is damaged: its "{key}" is no positive integer')
+        if number not in known:
+            message = f"{path}: this release cannot read {key} {number}"
             raise InputError(message, "upgrade cmr-verify")
     if manifest["version"] == 1:
         manifest["parts"] = {}
-    shapes = {"files": list, "options": dict, "statements": list, "parts": dict}
+    if manifest["version"] < 3:
+        manifest |= {"excerpts": {}, "decisions": []}
+    shapes = {"files": list, "options": dict, "statements": list}
+    shapes |= {"parts": dict, "excerpts": dict, "decisions": list}
     if not all(isinstance(manifest.get(key), shape) for key, shape in shapes.items()):
         raise InputError(f"{path} is damaged")
     return manifest
@@ -128,30 +136,48 @@ def _changes(
         yield "it was made with another setting of --no-groups"
 
 
-def _check_cover(question: Question, witnesses: Any) -> None:
-    for member, claim in enumerate(question.claims):
-        if witnesses[member]["instance"] != member:
-            raise _Invalid("its witnesses are out of order")
-        _replay(question, claim, witnesses[member])
+class _Witnesses:
+    """Replays witnesses. One may hold its decision, or give the number of a shared one."""
 
+    def __init__(self, shared: list[Any]) -> None:
+        self._shared = shared
+        self._last: tuple[Any, Rulebook, Decision] | None = None
 
-def _is_vacuous(question: Question, witness: Any, strict: bool) -> bool:
-    """Replay the witness of the assumptions. Vacuous, unless it meets an instance's premise too."""
-    member = witness["instance"]
-    if member is None and strict:
-        raise _Invalid("it is vacuous, which fails without --no-strict")
-    _replay(question, TRUE if member is None else premise(question.claims[member]), witness)
-    return member is None
+    def check_cover(self, question: Question, witnesses: Any) -> None:
+        for member, claim in enumerate(question.claims):
+            if witnesses[member]["instance"] != member:
+                raise _Invalid("its witnesses are out of order")
+            self._replay(question, claim, witnesses[member])
 
+    def is_vacuous(self, question: Question, witness: Any, strict: bool) -> bool:
+        """Replay the witness of the assumptions. Vacuous, unless it meets a premise too."""
+        member = witness["instance"]
+        if member is None and strict:
+            raise _Invalid("it is vacuous, which fails without --no-strict")
+        goal = TRUE if member is None else premise(question.claims[member])
+        self._replay(question, goal, witness)
+        return member is None
 
-def _replay(question: Question, goal: Formula, witness: Any) -> None:
-    rulebook = question.rulebook
-    decision = restored(witness, rulebook)
-    formulas = (goal, *question.assumptions)
-    if not conforms(rulebook, decision) or not all(
-        evaluate(f, rulebook, decision) for f in formulas
-    ):
-        raise _Invalid("a witness does not replay")
+    def _replay(self, question: Question, goal: Formula, witness: Any) -> None:
+        written = self._shared[witness["decision"]] if "decision" in witness else witness
+        rulebook = question.rulebook
+        decision = self._conforming(written, rulebook)
+        formulas = goal, *question.assumptions
+        # A rule that names a task would read an undecided one as false.
+        if not tasks_in(rulebook, *formulas) <= decision.tasks.keys():
+            raise _Invalid("a witness leaves a task undecided")
+        if not all(evaluate(f, rulebook, decision) for f in formulas):
+            raise _Invalid("a witness does not replay")
+
+    def _conforming(self, written: Any, rulebook: Rulebook) -> Decision:
+        """A shared decision is large, and is held to the rulebook once for a run of witnesses."""
+        if self._last and self._last[0] is written and self._last[1] is rulebook:
+            return self._last[2]
+        decision = restored(written, rulebook)
+        if not conforms(rulebook, decision):
+            raise _Invalid("a witness does not replay")
+        self._last = written, rulebook, decision
+        return decision
 
 
 def _check_proofs(
@@ -161,7 +187,8 @@ def _check_proofs(
     if parts is not None and sorted(chain(*parts)) != list(range(len(question.claims))):
         raise _Invalid("its parts do not hold each instance once")
     for part, members in proofs(name, parts):
-        _check_proof(refutation(question, members), Path(folder, part))
+        tasks = manifest["excerpts"].get(part)  # Whichever they are, what holds of them is sound.
+        _check_proof(refutation(question, members, tasks), Path(folder, part))
 
 
 def _check_proof(cnf: PlainCnf, name: Path) -> None:

@@ -38,6 +38,7 @@ class Names:
         self.rulebook = rulebook
         self.known: dict[object, Formula] = {}  # The names that were defined or looked up.
         self._added: set[str] = set()  # Thresholds that comparisons needed, beyond the cuts.
+        self._cut_names: dict[str, dict[Cut, str]] = {}  # Of the numbers that were compared.
 
     def define(self, name: str, formula: Formula) -> None:
         """Give a formula a new name."""
@@ -117,9 +118,10 @@ class Names:
         return node("and", tuple(facts), Comparison(name, sign, decimal_text(constant)))
 
     def _threshold(self, number: Number, cut: Cut) -> Formula:
-        for name, own in number.cuts.items():
-            if own == cut:
-                return atom(name)
+        if number.name not in self._cut_names:
+            self._cut_names[number.name] = {own: name for name, own in number.cuts.items()}
+        if name := self._cut_names[number.name].get(cut):
+            return atom(name)
         name = cut.name(number.name, short=True)
         while name in self.rulebook.position:  # Taken, by something that the group does not tie.
             name = re.sub(r"(>=?-?)(?=[^>]*$)", r"\g<1>0", name)

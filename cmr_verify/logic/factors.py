@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from collections.abc import Set as AbstractSet
 from dataclasses import dataclass, field, replace
 
@@ -20,7 +21,8 @@ class Factor:
     def within(self, concepts: AbstractSet[str]) -> Factor:
         """As far as these concepts show it."""
         members = tuple(concept for concept in self.members if concept in concepts)
-        values = dict.fromkeys(value.intersection(members) for value in self.values)
+        shown = frozenset(members)
+        values = dict.fromkeys(value & shown for value in self.values)
         return replace(self, members=members, values=tuple(values))
 
 
@@ -31,3 +33,14 @@ def factor_of(concept: str, rulebook: Rulebook) -> Factor:
     values = [names[: i + 1] if is_ordered else [c] for i, c in enumerate(names)]
     values += [[]] * (group.kind != "exactly_one") + ([[group.missing]] if group.missing else [])
     return Factor(group.members, group.name, tuple(map(frozenset, values)), is_ordered)
+
+
+def factors_of(concepts: Iterable[str], rulebook: Rulebook) -> list[Factor]:
+    """The factors that these concepts belong to, each once, in rulebook order."""
+    factors: list[Factor] = []
+    covered: set[str] = set()
+    for concept in rulebook.in_order(concepts):
+        if concept not in covered:
+            factors.append(factor_of(concept, rulebook))
+            covered.update(factors[-1].members)
+    return factors

@@ -4,6 +4,7 @@ The solver proposes an input on which another outcome is possible. If the select
 the old one there, the solver is told where that very selection is open, and proposes again.
 """
 
+from bisect import bisect_left
 from collections.abc import Container, Sequence
 
 from cmr_verify.encoding.guards import same_decision
@@ -56,14 +57,42 @@ class Changes:
             if not self._prefer(given, [solver.literal(self._kept[factor])])
         ][::-1]
         for factor in moved:
-            value = next(
-                v for v in _nearest(factor, true) if self._prefer(given, self._is(factor, v))
-            )
+            values = self._nearest(factor, true, given)
+            value = next(v for v in values if self._prefer(given, self._is(factor, v)))
             true = true.difference(factor.members) | value
         if self._forcing:
             return self._space.least(self._outcome, true, moved)
         named = (f.members if f.is_ordered else true & {*f.members} or f.members for f in moved)
         return {concept: concept in true for concepts in named for concept in concepts}
+
+    def _nearest(
+        self, factor: Factor, true: frozenset[str], given: list[int]
+    ) -> list[frozenset[str]]:
+        """A factor's other values. In a range, those that cross the fewest cuts come first.
+
+        Those that are shown by bisection to be too near are left out.
+        """
+        own = true.intersection(factor.members)
+        others = [value for value in factor.values if value != own]
+        if not factor.is_ordered:
+            return sorted(others, key=lambda value: not value)
+        missing = self._space.rulebook.group_of[factor.members[0]].missing
+        cuts = [self._solver.atoms[concept] for concept in factor.members if concept != missing]
+        level = len(own) - (missing in own)
+
+        def distance(value: frozenset[str]) -> int:
+            if missing in own or missing in value:
+                return len(value) + len(own)
+            return abs(len(value) - level)
+
+        def possible_within(reach: int) -> bool:
+            bounds = [cuts[level - reach - 1]] if reach < level else []
+            if level + reach < len(cuts):
+                bounds.append(-cuts[level + reach])
+            return self._possible([*given, *bounds])
+
+        least = bisect_left(range(len(cuts)), True, key=possible_within)
+        return sorted((value for value in others if distance(value) >= least), key=distance)
 
     def _is(self, factor: Factor, value: frozenset[str]) -> list[int]:
         atoms = self._solver.atoms
@@ -87,10 +116,3 @@ class Changes:
                 return True
             solver.require(~same_decision(space.rulebook, still, space.scope.tasks))
         return False
-
-
-def _nearest(factor: Factor, true: frozenset[str]) -> list[frozenset[str]]:
-    """A factor's other values. In a range, those that cross the fewest cuts come first."""
-    own = true.intersection(factor.members)
-    others = (value for value in factor.values if value != own)
-    return sorted(others, key=lambda value: len(value ^ own) if factor.is_ordered else not value)

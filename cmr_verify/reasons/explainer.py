@@ -8,7 +8,7 @@ from functools import cache, lru_cache
 from cmr_verify.encoding.guards import same_decision
 from cmr_verify.errors import InputError, did_you_mean
 from cmr_verify.logic.evaluate import conforms
-from cmr_verify.logic.factors import factor_of
+from cmr_verify.logic.factors import factors_of
 from cmr_verify.logic.scope import completed
 from cmr_verify.reasons.changes import Changes
 from cmr_verify.reasons.results import Outcome, Reason
@@ -26,7 +26,7 @@ class Reasons:
     def __init__(self, rulebook: Rulebook, fixed: Iterable[str] = ()) -> None:
         self._rulebook, self._lock = rulebook, threading.Lock()
         held = {concept for name in fixed for concept in _concepts_of(normal(name), rulebook)}
-        held = {member for concept in held for member in factor_of(concept, rulebook).members}
+        held = {member for factor in factors_of(held, rulebook) for member in factor.members}
         self._space = cache(lambda task: Space(rulebook, rulebook.unit_of[task]))
         self._changes = cache(
             lambda task, outcome, forcing: Changes(self._space(task), outcome, held, forcing)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from collections.abc import Set as AbstractSet
+from itertools import starmap
 from typing import TypeVar
 
 from cmr_verify.deadline import NEVER, Deadline
@@ -10,7 +11,7 @@ from cmr_verify.engines.cores import shrink
 from cmr_verify.engines.naive import Block, search_blocks
 from cmr_verify.engines.sat import SlicedSolver
 from cmr_verify.errors import InternalError
-from cmr_verify.logic.factors import Factor, factor_of
+from cmr_verify.logic.factors import Factor, factors_of
 from cmr_verify.logic.formula import Formula, atom, conjunction, literal
 from cmr_verify.logic.scope import Scope
 from cmr_verify.logic.tables import pack
@@ -27,8 +28,13 @@ class Space:
         self.rulebook, self.names = rulebook, tuple(task.name for task in unit)
         self.scope = Scope(map(atom, self.names), rulebook)
         self.concepts = frozenset(self.scope.concepts)
-        whole = dict.fromkeys(factor_of(c, rulebook) for c in rulebook.in_order(self.concepts))
-        self.factors = [factor.within(self.concepts) for factor in whole]
+        self.factors = [f.within(self.concepts) for f in factors_of(self.concepts, rulebook)]
+        # Of each concept, over the values of its factor.
+        self._tables = {
+            concept: pack(concept in value for value in factor.values)
+            for factor in self.factors
+            for concept in factor.members
+        }
         self._solver = self.solver()
         self._replayed: set[object] = set()
 
@@ -104,15 +110,18 @@ class Space:
         """On the rulebook itself: the input, and each one that fits the facts a change away."""
         if (key := (goal, *facts.items())) in self._replayed:
             return
-        near = [true] + [
-            true.difference(factor.members) | value
-            for factor in self.factors
-            for value in factor.values
-            if all(facts.get(c, c in value) == (c in value) for c in factor.members)
-        ]
-        tables = {concept: pack(concept in each for each in near) for concept in self.concepts}
+        # Bit 0 is the input itself. Then each factor has a bit for each of its values.
+        count = 1 + sum(len(factor.values) for factor in self.factors)
+        tables, start = {}, 1
+        for factor in self.factors:
+            elsewhere = (1 << count) - 1 - ((1 << len(factor.values)) - 1 << start)
+            for concept in factor.members:
+                unchanged = elsewhere if concept in true else 0
+                tables[concept] = self._tables[concept] << start | unchanged
+            start += len(factor.values)
+        goals = [goal, *starmap(literal, facts.items())]
         scope = Scope([goal], self.rulebook, self.scope)
-        if search_blocks([Block(self.rulebook, tables, len(near))], scope, [goal], NEVER):
+        if search_blocks([Block(self.rulebook, tables, count)], scope, goals, NEVER):
             raise InternalError("a reason does not replay on the rulebook")
         if len(self._replayed) > 1 << 14:
             self._replayed.clear()

@@ -286,7 +286,8 @@ class Rulebook:
         """The units of tasks that need no others, each after those that it names."""
         if self.guarded.isdisjoint(tasks):
             return [(self.task_by_name[name],) for name in self.in_order(tasks)]
-        return [unit for unit in self.units if unit[0].name in tasks]
+        places = sorted(self._place_of_unit[name] for name in tasks if name in self._place_of_unit)
+        return [self.units[place] for place in places]
 
     # Comparisons
 
@@ -361,6 +362,11 @@ class Rulebook:
     def units(self) -> tuple[Unit, ...]:
         """Every unit, each after those whose tasks it names."""
         return ordered_units(self)
+
+    @cached_property
+    def _place_of_unit(self) -> Mapping[str, int]:
+        """The index in `units`, by each unit's first task."""
+        return {unit[0].name: place for place, unit in enumerate(self.units)}
 
     def in_order(self, names: Iterable[str]) -> list[str]:
         """Concepts or tasks, sorted as the rulebook lists them."""

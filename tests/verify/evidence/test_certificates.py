@@ -1,8 +1,11 @@
 import json
+import random
 import shutil
 import subprocess
 import sys
 from dataclasses import replace
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -11,7 +14,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from pysat.solvers import Minisat22
 
-from cmr_verify import Rule, Rulebook, Task, certify
+from cmr_verify import Group, Rule, Rulebook, Task, certify
 from cmr_verify.checking.questions import Question
 from cmr_verify.checking.runner import Options, run_check
 from cmr_verify.encoding.plain import PlainCnf
@@ -21,7 +24,10 @@ from cmr_verify.evidence.certificate import encoding, refutation
 from cmr_verify.evidence.validating import validate
 from cmr_verify.language.properties import load_properties, parse_properties
 from cmr_verify.language.rules import parse_rulebook
+from cmr_verify.logic.evaluate import conforms
 from cmr_verify.logic.family import Family
+from cmr_verify.rulebook.excerpts import excerpt
+from cmr_verify.rulebook.model import Decision
 from tests.verify.helpers import CASES, FRUIT, ROOT, decisions, holds
 from tests.verify.strategies import formulas, guarded_rulebooks, rulebooks
 
@@ -29,6 +35,8 @@ from tests.verify.strategies import formulas, guarded_rulebooks, rulebooks
 STORED = Path(__file__).parent / "version_1"
 # The same for version 2, with encoding 2: guards, comparisons, two inputs and a proof in parts.
 GUARDED = STORED.with_name("version_2")
+# The same for version 3: excerpts, and a shared decision.
+CHAIN = STORED.with_name("version_3")
 
 
 @pytest.fixture
@@ -345,6 +353,93 @@ def test_a_large_statement_is_proved_in_parts_that_hold_every_instance(tmp_path,
         )
         assert not validate(tmp_path, book, files, True, False)
     assert certify(tmp_path, book, text="y0 -> !c0") and len(list(tmp_path.iterdir())) == 3
+
+
+@settings(max_examples=60)
+@given(st.data())
+def test_an_excerpt_can_decide_whatever_the_rulebook_can(data):
+    book = data.draw(guarded_rulebooks())
+    tasks = data.draw(st.sets(st.sampled_from(list(book.task_by_name)), min_size=1))
+    small = excerpt(book, tasks, data.draw(st.sets(st.sampled_from(list(book.position)))))
+    for whole in decisions(book):
+        selected = {name: whole.selected[name] for name in small.task_by_name}
+        outputs = {name: whole.tasks[name] for name in small.task_by_name}
+        assert conforms(small, Decision(whole.true & set(small.concepts), selected, outputs))
+
+
+def test_a_stored_certificate_of_excerpts_and_its_forgeries(tmp_path):
+    shutil.copytree(CHAIN, tmp_path, dirs_exist_ok=True)
+    book = Rulebook.load(tmp_path / "rulebook.json")
+    files, path = [load_properties(tmp_path / "main.prop", book)], tmp_path / "certificate"
+    assert validate(path, book, files, True, True)
+    manifest = json.loads((path / "certificate.json").read_text())
+    (shared,) = manifest["decisions"]
+    for forged in (
+        {"excerpts": {}},
+        {"excerpts": dict.fromkeys(manifest["excerpts"], ("y1",))},
+        {"excerpts": dict.fromkeys(manifest["excerpts"], 3)},
+        {"decisions": []},
+        {"decisions": [shared | {"concepts": []}]},
+        {"decisions": [shared | {"selected": shared["selected"] | {"y1": 2}}]},
+    ):
+        (path / "certificate.json").write_text(json.dumps(manifest | forged))
+        assert not validate(path, book, files, True, True)
+
+
+def test_a_witness_must_decide_the_tasks_that_a_rule_reads(tmp_path):
+    book = parse_rulebook("concepts: [a]\nz <- a\ny <- !z (priority 1)\ny <- false")
+    files = [parse_properties("cover given a: fires(y, 1)", book)]
+    possible = [parse_properties("cover fires(y, 1)", book)]
+    assert certify(tmp_path, book, possible) and not certify(tmp_path / "none", book, files)
+    manifest = json.loads((tmp_path / "certificate.json").read_text())
+    manifest["files"] = [[files[0].origins[0].sha256]]
+    manifest["statements"][0]["witnesses"] = [[{"instance": 0, "concepts": ["a"], "selected": {}}]]
+    (tmp_path / "certificate.json").write_text(json.dumps(manifest))
+    (outcome,) = validate(tmp_path, book, files, True, True).statements
+    assert outcome.fault == "a witness leaves a task undecided"
+
+
+def places(value, path=()):
+    """The path of each part of a JSON value."""
+    inner = value.items() if isinstance(value, dict) else ()
+    for key, each in enumerate(value) if isinstance(value, list) else inner:
+        yield (*path, key)
+        yield from places(each, (*path, key))
+
+
+@pytest.mark.parametrize("stored", [STORED, GUARDED, CHAIN], ids=lambda path: path.name)
+def test_no_damage_to_a_manifest_is_an_internal_fault_or_asks_for_an_upgrade(cli, tmp_path, stored):
+    shutil.copytree(stored, tmp_path, dirs_exist_ok=True)
+    folder, inputs = tmp_path / "certificate", [tmp_path / "rulebook.json", tmp_path / "main.prop"]
+    assert cli("validate", folder, *inputs).status == 0
+    text, chance = (folder / "certificate.json").read_text(), random.Random(0)
+    paths = list(places(json.loads(text)))
+    for *way, last in [*(path for path in paths if not path[1:]), *chance.sample(paths, 20)]:
+        manifest = json.loads(text)
+        reduce(getitem, way, manifest)[last] = chance.choice([None, -1, 0.5, "x", [], [[]], {}])
+        (folder / "certificate.json").write_text(json.dumps(manifest))
+        ran = cli("validate", folder, *inputs)
+        assert ran.status <= 2 and "upgrade" not in ran.err
+
+
+def test_the_certificate_of_a_chain_grows_with_its_length(tmp_path):
+    def size(length):
+        rules = [Rule(1), Rule(2, never=True)]
+        links = range(1, length)
+        book = Rulebook(["y0"], [Task(f"y{i}", rules, [Rule(1, (), [f"y{i - 1}"])]) for i in links])
+        files = [parse_properties("".join(f"y{i} -> y{i - 1}\n" for i in links), book)]
+        assert certify(tmp_path, book, files) and validate(tmp_path, book, files, True, True)
+        return sum(path.stat().st_size for path in tmp_path.iterdir())
+
+    assert size(90) < 3.5 * size(30)
+
+
+def test_a_part_holds_only_the_thresholds_that_it_reads(tmp_path, monkeypatch):
+    monkeypatch.setattr(parts, "SMALLEST_PART", 4)
+    book = Rulebook(["x>=0"], [Task("y", [Rule(1, ["x>=0"])])], [Group("x", "ordered", ["x>=0"])])
+    files = [parse_properties("forall i in 1..20: x < 0 - i -> !y", book)]
+    assert certify(tmp_path, book, files) and validate(tmp_path, book, files, True, True)
+    assert [path.read_text().count('["x') for path in tmp_path.glob("*.cnf")] == [5] * 5
 
 
 @pytest.mark.slow
