@@ -9,7 +9,7 @@ from cmr_verify.encoding.theory import rule_body, task_definition
 from cmr_verify.engines.solver import Fact, FactSolver
 from cmr_verify.guarding.requirements import Requirement
 from cmr_verify.guarding.results import LAST_RESORT, MUST, VETO, Guard, Guards
-from cmr_verify.logic.formula import disjunction, names_in, selected
+from cmr_verify.logic.formula import FALSE, disjunction, names_in, selected
 from cmr_verify.rulebook.model import ClassSet, Rulebook, Unit
 
 Slot = tuple[str, int]  # A task, and a kind of guard. A class set's last resorts are its first's.
@@ -83,6 +83,10 @@ class Behaviours(FactSolver):
         self.add([so_far, -later])
         for literal in body:
             self.add([-so_far, later, literal])
+
+    def leave_out(self, facts: Iterable[Fact]) -> None:
+        """From now on, pass over the decisions in which all these facts are true."""
+        self.add([self.literal(FALSE), *(-literal for literal in self.of(facts))])
 
     def can(self, assumed: Iterable[int]) -> bool:
         """Whether some decision under the present guards makes these literals true."""

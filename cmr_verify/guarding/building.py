@@ -6,23 +6,34 @@ units that is widened only as far as the outcome is still never right. So no gua
 right decision, and when no wrong one is left, the specification holds.
 """
 
-from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from cmr_verify.deadline import Deadline
 from cmr_verify.engines.solver import Fact
-from cmr_verify.errors import InputError, some_of
 from cmr_verify.guarding.arranging import Part
 from cmr_verify.guarding.behaviours import Behaviours, Template, facts_of
 from cmr_verify.guarding.judging import Judge
+from cmr_verify.guarding.limits import MOST_OF_A_TASK, Tally, too_many
 from cmr_verify.guarding.requirements import Requirement
 from cmr_verify.guarding.results import LAST_RESORT, MUST, VETO, Guard
 from cmr_verify.rulebook.model import Unit
 
-MOST_OF_A_TASK = 1_000
-MOST_OF_A_PART = 5_000
+
+class DeadEnd(NamedTuple):
+    """Values of concepts and of earlier tasks with which these statements clash."""
+
+    facts: list[Fact]
+    statements: list[str]
+
+
+class Built(NamedTuple):
+    """Guards that meet the requirements everywhere but in the dead ends."""
+
+    guards: list[Guard]
+    warnings: list[str]
+    dead_ends: list[DeadEnd]
 
 
 class StuckError(Exception):
@@ -32,21 +43,30 @@ class StuckError(Exception):
         self.facts = facts
 
 
-class TooLargeError(InputError):
-    """The guards would pass a limit."""
-
-
 class Builder:
-    """`answering` has the first task of each class set that must not abstain, and the reason."""
+    """Learns the guards of a part.
+
+    Args:
+        choices: The requirements that say "exactly one".
+        answering: The first task of each class set that must not abstain, and the reason.
+        defaults: A class set that needs a default class gets the first of these that it has.
+        earlier: The template's concepts that stand for tasks which are already decided.
+        patient: Whether to go on past an input with no right decision, and not to raise.
+    """
 
     def __init__(
         self,
         template: Template,
         part: Part,
+        *,
         choices: Collection[Requirement],
         answering: Mapping[str, str | None],
+        defaults: Sequence[str],
+        earlier: Collection[str],
+        patient: bool,
         deadline: Deadline,
     ) -> None:
+        self._defaults, self._earlier, self._patient = defaults, set(earlier), patient
         self._template, self._part, self._deadline = template, part, deadline
         self._tasks = [task.name for unit in part.units for task in unit]
         # What says "exactly one" has a switch of its own, so that a must can be told from a veto.
@@ -63,44 +83,60 @@ class Builder:
             for name in self._tasks
             if name in answering
         ]
-        self.warnings: list[str] = []
+        self._also: dict[int, list[str]] = {switch: [] for switch in self._all}
+        for each in switched:
+            self._also[judge.switch[each.name]] += each.also
+        self._warnings: list[str] = []
+        self._dead_ends: list[DeadEnd] = []
 
-    def build(self, defaults: Sequence[str], most: int = MOST_OF_A_PART) -> list[Guard]:
+    def build(self) -> Built:
         """Raises `StuckError` or `TooLargeError` where there are none."""
-        guards, behaviours = self._without_needless(self._learned(most))
-        direct = [guard for guard in guards if guard.priority != LAST_RESORT]
-        sets = (unit for unit in self._part.units if len(unit) > 1)
-        return direct + [
-            g for u in sets for g in self._last_resorts(u, guards, behaviours, defaults)
-        ]
+        guards, behaviours = self._without_needless(self._learned())
+        final = [guard for guard in guards if guard.priority != LAST_RESORT]
+        for unit in self._part.units:
+            if len(unit) > 1:
+                final += self._last_resorts(unit, guards, behaviours)
+        return Built(final, self._warnings, self._dead_ends)
 
     def _behaviours(self) -> Behaviours:
         behaviours = Behaviours(self._template, *self._part, self._deadline)
         for guard in self._given:
             behaviours.guard(guard)
+        for end in self._dead_ends:
+            behaviours.leave_out(end.facts)
         return behaviours
 
-    def _learned(self, most: int) -> list[Guard]:
+    def _learned(self) -> list[Guard]:
         behaviours, guards = self._behaviours(), []
-        counts: Counter[str] = Counter()
+        tally = Tally(self._template.original, self._part.requirements)
         while behaviours.can([behaviours.wrong]):
-            guard = self._against(behaviours.true_names())
-            behaviours.guard(guard)
-            guards.append(guard)
-            counts[guard.task] += 1
-            if counts[guard.task] > MOST_OF_A_TASK or len(guards) > most:
-                causes = Counter(each.metadata["property"] for each in guards).most_common(3)
-                raise TooLargeError(
-                    f"the guards would pass the limit of {MOST_OF_A_TASK:,} for a task, or "
-                    f"{MOST_OF_A_PART:,} for tasks that depend on each other; "
-                    f"most come from {some_of(name for name, _ in causes)}",
-                    "a guard is a plain conjunction: give a long count or parity its own concept, "
-                    "and put tasks of which at most one is true in a class set",
-                )
+            found = self._against(behaviours.true_names())
+            if isinstance(found, DeadEnd):
+                if not self._patient and self._earlier.isdisjoint(dict(found.facts)):
+                    raise StuckError(found.facts)
+                behaviours.leave_out(found.facts)
+                self._dead_ends.append(found)
+                if len(self._dead_ends) > MOST_OF_A_TASK:
+                    raise too_many(name for end in self._dead_ends for name in end.statements)
+                continue
+            behaviours.guard(found)
+            guards.append(found)
+            tally.count(found)
         return guards
 
-    def _against(self, true: set[str]) -> Guard:
-        """A guard against the first wrong step of a wrong decision."""
+    def _dead_end(self, facts: list[Fact]) -> DeadEnd:
+        judge, built_in = self._judge, sorted(self._built_in)
+        stated = [switch for switch in self._all if switch not in self._built_in]
+        clashing = judge.needed([*built_in, *judge.of(facts)], stated) or []
+        return DeadEnd(judge.condition([*clashing, *built_in], facts), self._statements(clashing))
+
+    def _statements(self, switches: Sequence[int]) -> list[str]:
+        names = [self._judge.statement[switch].lstrip("\0") for switch in switches]
+        names += [name for switch in switches for name in self._also[switch]]
+        return list(dict.fromkeys(names))
+
+    def _against(self, true: set[str]) -> Guard | DeadEnd:
+        """A guard against the first wrong step of a wrong decision, if any step was right."""
         judge, units = self._judge, self._part.units
         facts = judge.input_of(true)
         steps = [[(task.name, task.name in true) for task in unit] for unit in units]
@@ -112,7 +148,7 @@ class Builder:
                 break
             first = max((place.get(literal, -1) for literal in judge.core()), default=-1)
             if first < 0:
-                raise StuckError(facts)
+                return self._dead_end(facts)
         names = [name for name, _ in steps[first]]
         for right in judge.true_names().intersection(names):
             without = judge.of([(right, False)])
@@ -135,13 +171,14 @@ class Builder:
         fixed += judge.of(cube)
         reasons = judge.needed(fixed, own) or judge.needed(fixed, [*own, *more]) or []
         reasons.sort(key=lambda switch: (switch not in own, (switch, task) not in self._about))
-        first, *others = dict.fromkeys(judge.statement[s].lstrip("\0") for s in reasons)
+        first, *others = self._statements(reasons)
         metadata: dict[str, Any] = (
             {"property": first, "with": others} if others else {"property": first}
         )
-        if kind == LAST_RESORT and not set(self._tasks).isdisjoint(dict(cube)):
-            cube = [fact for fact in cube if fact[0] not in self._tasks]
-            self.warnings.append(
+        tasks = self._earlier.union(self._tasks)
+        if kind == LAST_RESORT and not tasks.isdisjoint(dict(cube)):
+            cube = [fact for fact in cube if fact[0] not in tasks]
+            self._warnings.append(
                 f"{first}: a last resort cannot name tasks, so a class is also named on some "
                 "inputs on which the model could have abstained"
             )
@@ -163,11 +200,12 @@ class Builder:
             where = behaviours.of(facts_of(guard))
             needed = behaviours.can([rest, -switch, *where, behaviours.wrong])
             behaviours.add([switch if needed else -switch])
-            kept += [guard] * needed
+            if needed:
+                kept.append(guard)
         return kept, behaviours
 
     def _last_resorts(
-        self, unit: Unit, guards: list[Guard], behaviours: Behaviours, defaults: Sequence[str]
+        self, unit: Unit, guards: list[Guard], behaviours: Behaviours
     ) -> Iterator[Guard]:
         """One class is the default. Another has a last resort where a veto can leave it open."""
         names = [task.name for task in unit]
@@ -177,7 +215,7 @@ class Builder:
             return
         default, unless = None, []
         if conditions[0].metadata["property"] is not None:  # Or else the set has its own default.
-            wanted = [name for name in defaults if name in names]
+            wanted = [name for name in self._defaults if name in names]
             unvetoed = [t.name for t in unit if not t.vetoes and t.name not in vetoes]
             default = (wanted or unvetoed or names)[0]
             unless = [behaviours.vetoed(default)]

@@ -27,6 +27,7 @@ class Requirement:
     bare: Formula  # Without the file's assumptions.
     tasks: frozenset[str]
     built_in: bool = False  # The rulebook's own veto or class set, which no added guard can undo.
+    also: tuple[str, ...] = ()  # The other statements, if it follows from several.
 
 
 def built_in(rulebook: Rulebook) -> Iterator[Requirement]:
@@ -67,13 +68,6 @@ class Specification:
         """The tasks and concepts of the statements about two inputs."""
         relations = (s.instances.formulas for s in self.left if s.relates_two_inputs)
         return names_in(*chain(*relations))
-
-    @cached_property
-    def hidden(self) -> set[str]:
-        """Concepts that a guard should read only if a property names them."""
-        inputs = self.rulebook.selector.inputs if self.rulebook.selector else None
-        unread = set(self.rulebook.concepts).difference(inputs) if isinstance(inputs, tuple) else ()
-        return self.related.union(unread)
 
     @property
     def warnings(self) -> Iterator[str]:

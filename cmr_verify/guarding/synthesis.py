@@ -1,6 +1,6 @@
 """From property files to guards."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -11,16 +11,18 @@ from cmr_verify.engines.solver import FactSolver
 from cmr_verify.errors import InternalError, UnknownError
 from cmr_verify.guarding.arranging import Part, choices, new_class_sets, parts_of
 from cmr_verify.guarding.behaviours import Template, facts_of, unused_mark
-from cmr_verify.guarding.building import MOST_OF_A_PART, Builder, StuckError, TooLargeError
+from cmr_verify.guarding.building import Builder, Built, StuckError
 from cmr_verify.guarding.clashes import no_right_decision, require_possible_covers
+from cmr_verify.guarding.leaning import leaning_least
+from cmr_verify.guarding.limits import TooLargeError
 from cmr_verify.guarding.requirements import Requirement, Specification, built_in
 from cmr_verify.guarding.results import Guard, Guards
+from cmr_verify.guarding.stepwise import unit_by_unit
 from cmr_verify.language.properties import PropertyFile
 from cmr_verify.logic.formula import disjunction, names_in
 from cmr_verify.rulebook.model import ClassSet, Rule, Rulebook, Task
 
-# Sparing the inputs that break assumptions may multiply the guards by this much, and no more.
-_FOR_ASSUMPTIONS = 8
+LARGE_PART = 50  # With more units than this, a part is guarded one unit at a time.
 
 
 def build_guards(
@@ -32,6 +34,7 @@ def build_guards(
 ) -> Guards:
     """Guards under which the files hold whatever rules are learned at priority 0.
 
+    They hold on inputs that break the assumptions too, except where the statements clash there.
     A class set that needs a default class gets the first of `defaults` that it has. Raises
     `UnmeetableError`, `InputError` past the limit on their number, and `UnknownError` out of time.
     """
@@ -85,16 +88,29 @@ def _built(
     guards: list[Guard] = []
     warnings = list(specification.warnings)
 
-    def build(part: Part, most: int) -> tuple[list[Guard], list[str]]:
-        choosing = {each for each in part.requirements if (each.name, each.bare) in chosen}
-        builder = Builder(template, part, choosing, answering, deadline)
-        return builder.build(defaults, most), builder.warnings
+    def build(part: Part, patient: bool) -> Built:
+        def builder(template: Template, part: Part, earlier: Collection[str]) -> Builder:
+            return Builder(
+                template,
+                part,
+                choices={each for each in part.requirements if (each.name, each.bare) in chosen},
+                answering=answering,
+                defaults=defaults,
+                earlier=earlier,
+                patient=patient,
+                deadline=deadline,
+            )
+
+        if len(part.units) > LARGE_PART:
+            with suppress(TooLargeError):  # All units together may need fewer guards.
+                return unit_by_unit(template.original, part, builder)
+        return builder(template, part, ()).build()
 
     requirements = [*specification.requirements, *built_in(template.original)]
     for part in parts_of(template.original, requirements, specification.related):
-        more, notes = _sparing_the_assumed(part, build, specification.hidden)
-        guards += more
-        warnings += notes
+        built = leaning_least(template.original, part, build, deadline)
+        guards += built.guards
+        warnings += built.warnings
     place = rulebook.position
     guards.sort(
         key=lambda g: (place[g.task], g.priority, sorted((place[n], v) for n, v in facts_of(g)))
@@ -102,32 +118,6 @@ def _built(
     return Guards(
         tuple(guards), tuple(classes), tuple(specification.left), tuple(dict.fromkeys(warnings))
     )
-
-
-def _sparing_the_assumed(
-    part: Part, build: Callable[[Part, int], tuple[list[Guard], list[str]]], hidden: set[str]
-) -> tuple[list[Guard], list[str]]:
-    """Guards that leave alone the inputs that break assumptions, unless that costs too much."""
-    bare = None
-    if any(each.formula is not each.bare for each in part.requirements):
-        with suppress(StuckError, TooLargeError):
-            unassuming = [replace(each, formula=each.bare) for each in part.requirements]
-            bare = build(Part(part.units, unassuming), MOST_OF_A_PART)
-    if bare is None:
-        return build(part, MOST_OF_A_PART)
-    with suppress(TooLargeError):
-        sparing = build(part, min(MOST_OF_A_PART, _FOR_ASSUMPTIONS * (1 + len(bare[0]))))
-        if hidden & _read_by(sparing[0]) <= _read_by(bare[0]):
-            return sparing
-    warning = (
-        "some guards also act on inputs that break the assumptions, where a property's formula "
-        "would be false: to spare those inputs would take too many guards, or a hidden concept"
-    )
-    return bare[0], [*bare[1], warning]
-
-
-def _read_by(guards: Sequence[Guard]) -> set[str]:
-    return {name for guard in guards for name, _ in facts_of(guard)}
 
 
 def _never_abstaining(rulebook: Rulebook, deadline: Deadline) -> Iterator[str]:

@@ -1,10 +1,14 @@
 """Repair by guards: the rules stay as they are."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from cmr_verify.checking.results import Report
 from cmr_verify.checking.runner import Options, run_check
+from cmr_verify.deadline import Deadline
 from cmr_verify.errors import ContradictionError, InputError, NoRepairError, UnknownError, some_of
+from cmr_verify.guarding.limits import TooLargeError
+from cmr_verify.guarding.requirements import Specification
 from cmr_verify.guarding.synthesis import guards_for_rules
 from cmr_verify.language.properties import PropertyFile
 from cmr_verify.repairing.results import Repair
@@ -25,14 +29,23 @@ def repair_by_guards(
     rulebook: Rulebook, files: Sequence[PropertyFile], timeout: float | None
 ) -> Repair:
     """Raises `NoRepairError` when guards cannot do it, and `UnknownError` when time runs out."""
-    options = Options(timeout=timeout)
-    before = run_check(rulebook, files, options)
-    if before.ok:
+    before = run_check(rulebook, files, Options(timeout=timeout))
+    if before.ok and not any(_needs_assumptions(rulebook, file, timeout) for file in files):
         return Repair(rulebook, (), None, before)
+    try:
+        return _guarded(rulebook, files, timeout)
+    except (NoRepairError, TooLargeError) as error:
+        if not before.ok:
+            raise
+        warning = f"the rulebook passes only by the assumptions; without them, {error.message}"
+        return Repair(rulebook, (), None, before, warnings=(warning,))
+
+
+def _guarded(rulebook: Rulebook, files: Sequence[PropertyFile], timeout: float | None) -> Repair:
     guards = guards_for_rules(rulebook, files, timeout=timeout)
     repaired = untied(guards.added_to(rulebook), rulebook)
     try:
-        after = run_check(repaired, files, options)
+        after = run_check(repaired, files, Options(timeout=timeout))
     except ContradictionError as error:
         raise NoRepairError(
             f"no guards will do: with them, {error.message}",
@@ -43,6 +56,15 @@ def repair_by_guards(
     if not after.ok:
         raise _beyond_guards(after)
     return Repair(repaired, (), None, after, guards=guards.all, warnings=guards.warnings)
+
+
+def _needs_assumptions(rulebook: Rulebook, file: PropertyFile, timeout: float | None) -> bool:
+    """Of a file that holds: whether a statement that guards can meet fails without them."""
+    if not file.assumptions:
+        return False
+    met = Specification(rulebook, [file], Deadline(timeout)).files
+    unassuming = [replace(each, assumptions=[]) for each in met]
+    return not run_check(rulebook, unassuming, Options(timeout=timeout)).ok
 
 
 def _beyond_guards(report: Report) -> NoRepairError:

@@ -10,6 +10,7 @@ from hypothesis import assume, event, given, settings
 from hypothesis import strategies as st
 
 from cmr_verify import Group, Rule, Rulebook, Task, UnmeetableError, atom, repair
+from cmr_verify.guarding import synthesis
 from cmr_verify.guarding.results import Guards
 from cmr_verify.guarding.synthesis import build_guards
 from cmr_verify.language.properties import parse_properties
@@ -55,11 +56,11 @@ class Case:
     def admitted(self, true):
         return evaluate(self.assumed, self.book, Decision(true, {}, {}))
 
-    def broken(self, true, outputs):
+    def broken(self, true, outputs, assuming=True):
         """The statements that are false, and the vetoes and class sets that are disobeyed."""
         book, decision = self.book, Decision(true, {}, outputs)
         false = {name for name, f in self.claims.items() if not evaluate(f, book, decision)}
-        return (false if self.admitted(true) else set()).union(
+        return (false if self.admitted(true) or not assuming else set()).union(
             (f"the class set {c.name}" for c in book.classes if sum(map(outputs.get, c.tasks)) > 1),
             (
                 f"veto {veto.id} of {task.name}"
@@ -69,11 +70,11 @@ class Case:
             ),
         )
 
-    def faults(self, true):
+    def faults(self, true, assuming=True):
         """What each conceivable decision breaks."""
         names = self.book.task_by_name
         outputs = product([False, True], repeat=len(names))
-        return [self.broken(true, dict(zip(names, each, strict=True))) for each in outputs]
+        return [self.broken(true, dict(zip(names, o, strict=True)), assuming) for o in outputs]
 
     def confirm_refusal(self, error):
         true, named = frozenset(error.concepts), set(error.statements)
@@ -84,6 +85,11 @@ class Case:
 
     def confirm_guards(self, old, new, warnings):
         assert not any(self.broken(each.concepts, each.tasks) for each in decisions(new))
+        # Also where an assumption is false, unless no decision at all is right there.
+        for each in decisions(new):
+            if self.broken(each.concepts, each.tasks, assuming=False):
+                event("a statement gave way")
+                assert all(self.faults(each.concepts, assuming=False))
         # The classes of a new class set compete, with or without the guards.
         old = Guards(classes=new.classes).added_to(old)
         if any("last resort cannot name" in warning for warning in warnings):
@@ -94,8 +100,9 @@ class Case:
             logits = {(t.name, r.id): chance.random() for t in new.tasks for r in t.rules}
             before = decide(old, true, logits)
             made = new.classes[len(self.book.classes) :]
-            if not self.broken(true, before) and all(any(map(before.get, c.tasks)) for c in made):
-                assert decide(new, true, logits) == before or (made and not self.admitted(true))
+            is_right = not self.broken(true, before, assuming=False)
+            if is_right and all(any(map(before.get, c.tasks)) for c in made):
+                assert decide(new, true, logits) == before
 
 
 def decide(book, true, logits):
@@ -109,10 +116,17 @@ def decide(book, true, logits):
     return outputs
 
 
+@pytest.mark.parametrize("large_part", [0, synthesis.LARGE_PART])
 @pytest.mark.parametrize("trained", [True, False])
 @settings(max_examples=40)
 @given(st.data())
-def test_guards_meet_what_can_be_met_and_change_only_wrong_decisions(trained, data):
+def test_guards_meet_what_can_be_met_and_change_only_wrong_decisions(trained, large_part, data):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(synthesis, "LARGE_PART", large_part)
+        confirm(trained, data)
+
+
+def confirm(trained, data):
     case = Case(data)
     book = case.book
     try:

@@ -1,3 +1,4 @@
+import random
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,8 +16,10 @@ from cmr_verify import (
     UnknownError,
     UnmeetableError,
     check,
+    diff,
     repair,
 )
+from cmr_verify.guarding import leaning, limits, synthesis
 from cmr_verify.guarding.synthesis import build_guards
 from cmr_verify.language.properties import parse_properties
 from cmr_verify.language.rules import parse_rulebook
@@ -153,9 +156,56 @@ def test_the_refusal_has_the_fewest_statements():
         built("a -> x", vetoed)
 
 
-def test_inputs_that_are_assumed_away_are_left_alone():
-    assert shown("assume age >= 18\na -> x") == ['must x <- a & "age>=18"']
-    assert shown("assume !(a & b)\na -> x\nb -> !x") == ["veto x <- b & !a", "must x <- a & !b"]
+def test_guards_hold_on_inputs_that_are_assumed_away():
+    text = "assume sane: !d\nage < 18 -> !x\na -> !x"
+    assert shown(text) == ["veto x <- a", 'veto x <- !"age>=18"'] and not built(text).warnings
+    book = parse_rulebook("concepts: [a, d]\nx <- true")
+    found = repair(book, text="assume !d\na -> !x", guards=True)
+    assert [str(guard) for guard in found.guards] == ["veto x <- a"]
+
+
+def test_a_rulebook_that_passes_only_by_an_assumption_gets_guards():
+    book = parse_rulebook("concepts: [a, d]\nx <- d")
+    assert check(book, text="assume !d\na -> !x")
+    found = repair(book, text="assume !d\na -> !x", guards=True)
+    assert [str(guard) for guard in found.guards] == ["veto x <- a"]
+    assert repair(found.rulebook, text="assume !d\na -> !x", guards=True).rulebook == found.rulebook
+
+
+def test_a_rulebook_that_passes_and_that_no_guards_can_improve_is_kept():
+    book = parse_rulebook("concepts: [a]\nx <- a")
+    found = repair(book, text="assume x\nproperty needs: a", guards=True)
+    assert found.rulebook == book and "passes only by the assumptions" in found.warnings[0]
+
+
+def test_a_statement_gives_way_only_where_it_clashes_and_a_refusal_stands():
+    lines = ["property yes: a -> x", "property no: b -> !x"]
+    for order in (lines, lines[::-1]):
+        guards = built("\n".join(["assume !d", "assume !(a & b)", *order, "c & !a -> !x"]))
+        assert sorted(map(str, guards.all)) == [
+            "must x <- a & !b",
+            "veto x <- b",
+            "veto x <- c & !a",
+        ]
+        assert "the guards for yes rely on the assumptions" in guards.warnings[0]
+
+
+def test_the_statement_that_gives_way_is_one_whose_file_assumes_the_clash_away():
+    texts = ["a -> x", "assume !(a & b)\nb -> !x"]
+    guards = build_guards(OUTLINE, [parse_properties(text, OUTLINE) for text in texts])
+    assert list(map(str, guards.all)) == ["veto x <- b & !a", "must x <- a"]
+
+
+def test_past_the_rounds_only_the_clashing_statements_lean(monkeypatch):
+    monkeypatch.setattr(leaning, "MOST_ROUNDS", 0)
+    guards = shown("assume !d & !(a & b)\na -> x\nb -> !x\nc & !a -> !x")
+    assert "veto x <- c & !a" in guards and "must x <- a & !b & !d" in guards
+
+
+def test_a_statement_that_would_take_too_many_guards_leans(monkeypatch):
+    monkeypatch.setattr(limits, "MOST_OF_A_TASK", 5)
+    guards = built("assume !b & !c & !d\nproperty odd: x <-> a ^ b ^ c ^ d\nb -> !x")
+    assert "veto x <- b" in map(str, guards.all) and "for odd rely" in guards.warnings[0]
 
 
 def test_assumptions_neither_multiply_the_guards_nor_bring_in_a_hidden_concept():
@@ -166,7 +216,28 @@ def test_assumptions_neither_multiply_the_guards_nor_bring_in_a_hidden_concept()
         built("assume b | c\na -> x", replace(OUTLINE, selector=Selector(["a", "c"]))),
     ):
         assert [str(guard) for guard in guards.all] == ["must x <- a"]
-        assert "break the assumptions" in guards.warnings[0]
+
+
+def test_a_hierarchy_in_any_order_is_guarded_one_task_at_a_time(monkeypatch):
+    chance, names = random.Random(0), [f"t{i}" for i in range(16)]
+    parents = [(i, chance.randrange(i)) for i in [*range(1, 16), *range(8, 16)]]
+    text = "\n".join(f"t{child} -> t{parent}" for child, parent in parents)
+    chance.shuffle(names)
+    book = Rulebook(["a"], [Task(name, [Rule(2), NEVER]) for name in names])
+    together = built(text, book).added_to(book)
+    monkeypatch.setattr(synthesis, "LARGE_PART", 0)
+    apart = built(text, book).added_to(book)
+    assert check(apart, text=text) and diff(together, apart)
+
+
+def test_with_many_cuts_of_a_number_a_task_may_have_only_a_few_guards(monkeypatch):
+    monkeypatch.setattr(limits, "MANY_CUTS", 2)
+    monkeypatch.setattr(limits, "MOST_WITH_MANY_CUTS", 1)
+    assert len(shown("18 <= age < 25 -> !x\na -> !x\nage >= 45 -> !y")) == 3
+    assert shown("age < 18 -> !x\nage < 25 -> !x\nage < 45 -> !x") == ['veto x <- !"age>=45"']
+    for assumption in ("", "assume a\n"):
+        with pytest.raises(InputError, match="about x read 3 cuts of age; past 2 cuts, the limit"):
+            built(assumption + "18 <= age < 25 -> !x\nage >= 45 -> !x")
 
 
 def test_an_assumption_about_a_task_is_no_way_out():
