@@ -8,7 +8,6 @@ from cmr_verify.checking.witnesses import replay, violation
 from cmr_verify.deadline import Deadline
 from cmr_verify.engines.base import Answer, Engine, Found, Unknown, Unsat
 from cmr_verify.language.properties import Statement
-from cmr_verify.logic.examples import worth_keeping
 from cmr_verify.logic.family import Family
 from cmr_verify.logic.formula import ATOMS, TRUE, Formula, conjunction, parts
 from cmr_verify.rulebook.model import Decision
@@ -89,13 +88,13 @@ def _vacuous(family: Family, engine: Engine, deadline: Deadline) -> tuple[str, .
         if supposed in asked:
             continue
         asked.add(supposed)
-        if engine.example and engine.example.meets(supposed):
+        if engine.examples.meeting(supposed):
             return ()
         answer = _example(engine, supposed, deadline)
         if isinstance(answer, Decision):
             replay(engine, supposed, answer)
             if not engine.selector_is_real:
-                engine.example = worth_keeping(engine.rulebook, answer) or engine.example
+                engine.examples.keep(answer)
             return ()
         if answer is _TIED:
             warning = _VACUOUS_BUT_FOR_TIES

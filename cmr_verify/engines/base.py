@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from cmr_verify.deadline import Deadline
 from cmr_verify.errors import UnknownError
-from cmr_verify.logic.examples import Example
+from cmr_verify.logic.examples import Examples
 from cmr_verify.logic.family import Family
 from cmr_verify.logic.formula import Formula
 from cmr_verify.logic.scope import Scope, completed
@@ -48,7 +48,7 @@ class Engine(ABC):
         self.rulebook = rulebook
         self.assumptions = tuple(assumptions)
         self._assumed = Scope(assumptions, rulebook) if assumptions else None
-        self.example: Example | None = None  # A replayed model of the assumptions, to try first.
+        self.examples = Examples(rulebook)  # Models of the assumptions, to try before a search.
 
     def solve(self, goals: Sequence[Formula], deadline: Deadline) -> Answer:
         """A decision, over the tasks in scope, in which all goals are true."""

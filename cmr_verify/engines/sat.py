@@ -15,6 +15,7 @@ from cmr_verify.encoding.theory import group_constraint, rule_body
 from cmr_verify.engines.base import Answer, Engine, Search, Unsat
 from cmr_verify.engines.batching import first_in_batches
 from cmr_verify.engines.lookahead import look_ahead
+from cmr_verify.engines.nearby import layers
 from cmr_verify.engines.solver import Solver
 from cmr_verify.logic.family import Family
 from cmr_verify.logic.formula import Formula, node, selected
@@ -71,6 +72,17 @@ class SlicedSolver(Solver):
             else:
                 self.require(part)
         self._first_size = self._first_size or max(self.size, _SMALL)
+
+    def refutation(self, goals: Sequence[Formula], near: Sequence[Sequence[str]]) -> Unsat | None:
+        """That the goals have no model, if these layers of tasks show it. It spends the solver."""
+        assumed = [literal for goal in goals for literal in self.cube(goal)]
+        for layer in near:
+            for name in layer:
+                self._variable(name)
+                self._define(self.rulebook.task_by_name[name])
+            if not self.allows(assumed):
+                return Unsat(goals)
+        return None
 
     def _variable(self, name: str) -> int:
         if name not in self.atoms:
@@ -137,6 +149,8 @@ class SatEngine(Engine):
 
     def _solve(self, goals: Sequence[Formula], deadline: Deadline) -> Answer:
         answer = look_ahead(self, goals)
+        if answer is None and (near := layers(self.rulebook, goals)):
+            answer = SlicedSolver(self.rulebook, (), deadline).refutation(goals, near)
         return self._search(goals, deadline) if answer is None else answer
 
     def _search(self, goals: Sequence[Formula], deadline: Deadline) -> Answer:

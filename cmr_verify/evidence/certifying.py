@@ -33,7 +33,7 @@ from cmr_verify.evidence.parts import split
 from cmr_verify.evidence.results import Certificate
 from cmr_verify.files import PathLike, read_bytes, write_atomically
 from cmr_verify.language.properties import PropertyFile
-from cmr_verify.logic.examples import Example, tasks_in, worth_keeping
+from cmr_verify.logic.examples import Example, tasks_in
 from cmr_verify.logic.formula import TRUE, Formula
 
 _OURS = re.compile(rf"\d+(-\d+){{2,3}}\.(cnf|drat)|{re.escape(MANIFEST)}")
@@ -94,7 +94,7 @@ class _Witnesses:
     """Finds witnesses. A large decision is stored once, for as many as it will serve."""
 
     def __init__(self) -> None:
-        self.shared: list[Example] = []
+        self.shared: dict[Example, int] = {}  # With the number that each is stored under.
         self._engine: SatEngine | None = None
 
     def of(self, question: Question, kind: str, deadline: Deadline) -> list[dict[str, Any]]:
@@ -120,16 +120,15 @@ class _Witnesses:
     def _meeting(
         self, goal: Formula, engine: SatEngine, deadline: Deadline
     ) -> dict[str, Any] | None:
-        if not (engine.example and engine.example.meets(goal)):
+        example = engine.examples.meeting(goal)
+        if example is None:
             decision = engine.model([goal], deadline)
             if decision is None:
                 return None
-            example = worth_keeping(engine.rulebook, decision)
+            example = engine.examples.keep(decision)
             if example is None:
                 return stored(decision)
-            engine.example = example
-            self.shared.append(example)
-        return {"decision": len(self.shared) - 1}
+        return {"decision": self.shared.setdefault(example, len(self.shared))}
 
 
 class _Proofs:

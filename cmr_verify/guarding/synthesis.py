@@ -38,19 +38,21 @@ def build_guards(
     A class set that needs a default class gets the first of `defaults` that it has. Raises
     `UnmeetableError`, `InputError` past the limit on their number, and `UnknownError` out of time.
     """
-    return guards_for_rules(_with_any_rules(rulebook), files, defaults, timeout, rulebook)
+    opened, deadline = _with_any_rules(rulebook), Deadline(timeout)
+    specification = Specification(rulebook, files, deadline)
+    guards = guards_for_rules(opened, specification, defaults, deadline)
+    report = run_check(guards.added_to(opened), specification.files, Options(timeout=timeout))
+    if report.exit_status == 3:
+        raise UnknownError("guards were built, but time ran out while checking them")
+    if not report.ok:
+        raise InternalError("the guards do not pass their check")
+    return guards
 
 
 def guards_for_rules(
-    rulebook: Rulebook,
-    files: Sequence[PropertyFile],
-    defaults: Sequence[str] = (),
-    timeout: float | None = None,
-    described: Rulebook | None = None,
+    rulebook: Rulebook, specification: Specification, defaults: Sequence[str], deadline: Deadline
 ) -> Guards:
-    """As `build_guards`, but only those that the rulebook's present rules need."""
-    deadline = Deadline(timeout)
-    specification = Specification(described or rulebook, files, deadline)
+    """As `build_guards`, but only those that the present rules need. The caller checks them."""
     for file in specification.files:
         require_checkable(replace(file, checks=[]), rulebook)
     found = list(choices(rulebook, specification.requirements, deadline))
@@ -64,11 +66,6 @@ def guards_for_rules(
     except StuckError as error:
         raise no_right_decision(specification, error.facts, deadline) from None
     require_possible_covers(specification, deadline)
-    report = run_check(guards.added_to(rulebook), specification.files, Options(timeout=timeout))
-    if report.exit_status == 3:
-        raise UnknownError("guards were built, but time ran out while checking them")
-    if not report.ok:
-        raise InternalError("the guards do not pass their check")
     return guards
 
 

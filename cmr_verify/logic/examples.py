@@ -1,7 +1,7 @@
 """A witness that is used again.
 
 A witness decides every task that its goal depends on. Where guards name tasks in a long chain, a
-new one for each statement would cost the square of the chain's length. The last one, carried on to
+new one for each statement would cost the square of the chain's length. A recent one, carried on to
 a few more tasks, often does as well.
 """
 
@@ -11,6 +11,7 @@ from cmr_verify.rulebook.guards import allowed
 from cmr_verify.rulebook.model import Decision, Rulebook, Unit
 
 FEW_TASKS = 16  # A witness of no more tasks than this is cheap to find anew.
+MOST_KEPT = 8
 
 
 class Example:
@@ -52,9 +53,28 @@ class Example:
         self._true.update(task.name for task in unit if self._tasks[task.name])
 
 
-def worth_keeping(rulebook: Rulebook, decision: Decision) -> Example | None:
-    """A decision that conforms as an example, unless it is small."""
-    return Example(rulebook, decision) if len(decision.tasks) > FEW_TASKS else None
+class Examples:
+    """The few large witnesses that served last. All meet the same assumptions."""
+
+    def __init__(self, rulebook: Rulebook) -> None:
+        self._rulebook = rulebook
+        self._latest_first: list[Example] = []
+
+    def meeting(self, goal: Formula) -> Example | None:
+        """One in which the goal is true."""
+        found = next((each for each in self._latest_first if each.meets(goal)), None)
+        if found:
+            self._latest_first.remove(found)
+            self._latest_first.insert(0, found)
+        return found
+
+    def keep(self, decision: Decision) -> Example | None:
+        """Keep a decision that conforms, unless it is small."""
+        if len(decision.tasks) <= FEW_TASKS:
+            return None
+        example = Example(self._rulebook, decision)
+        self._latest_first = [example, *self._latest_first[: MOST_KEPT - 1]]
+        return example
 
 
 def tasks_in(rulebook: Rulebook, *formulas: Formula) -> set[str]:

@@ -6,7 +6,14 @@ from dataclasses import replace
 from cmr_verify.checking.results import Report
 from cmr_verify.checking.runner import Options, run_check
 from cmr_verify.deadline import Deadline
-from cmr_verify.errors import ContradictionError, InputError, NoRepairError, UnknownError, some_of
+from cmr_verify.errors import (
+    ContradictionError,
+    InputError,
+    InternalError,
+    NoRepairError,
+    UnknownError,
+    some_of,
+)
 from cmr_verify.guarding.limits import TooLargeError
 from cmr_verify.guarding.requirements import Specification
 from cmr_verify.guarding.synthesis import guards_for_rules
@@ -42,7 +49,8 @@ def repair_by_guards(
 
 
 def _guarded(rulebook: Rulebook, files: Sequence[PropertyFile], timeout: float | None) -> Repair:
-    guards = guards_for_rules(rulebook, files, timeout=timeout)
+    deadline = Deadline(timeout)
+    guards = guards_for_rules(rulebook, Specification(rulebook, files, deadline), (), deadline)
     repaired = untied(guards.added_to(rulebook), rulebook)
     try:
         after = run_check(repaired, files, Options(timeout=timeout))
@@ -53,6 +61,10 @@ def _guarded(rulebook: Rulebook, files: Sequence[PropertyFile], timeout: float |
         ) from None
     if after.exit_status == 3:
         raise UnknownError("guards were built, but time ran out while checking them")
+    statements = (statement for file in files for statement in file.checks)
+    for statement, result in zip(statements, after.results, strict=True):
+        if result.verdict == "violated" and statement not in guards.left:
+            raise InternalError("the guards do not pass their check")
     if not after.ok:
         raise _beyond_guards(after)
     return Repair(repaired, (), None, after, guards=guards.all, warnings=guards.warnings)
