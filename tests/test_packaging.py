@@ -69,7 +69,7 @@ def test_a_wheel_needs_neither_torch_nor_a_compiler(repository):
     run("env/bin/pip", "install", "--only-binary", ":all:", *Path().glob("*.whl"))
     assert "torch" not in run("env/bin/pip", "list").stdout
     assert_the_demo_works("env/bin/cmr-verify")
-    assert "1 vacuous" in run("env/bin/cmr-verify", "check").stdout
+    assert "1 vacuous" in run("env/bin/cmr-verify", "check", "--no-strict").stdout
     assert "cmr-rulebook" in run("env/bin/cmr-verify", "schema", "rulebook").stdout
     trained = run("env/bin/cmr-model", "train", "mnist-add", "--out", "run", status=2)
     assert 'pip install ".[train]"' in trained.stderr
@@ -94,7 +94,7 @@ def test_the_action_installs_from_its_own_folder(repository, tmp_path):
     _, install, _ = yaml.safe_load((ROOT / "action.yml").read_text())["runs"]["steps"]
     runner = {"RUNNER_TEMP": tmp_path, "GITHUB_ACTION_PATH": repository}
     run("bash", "-ec", install["run"], PYTHON=sys.executable, **runner)
-    assert "1 vacuous" in run("cmr-verify/bin/cmr-verify", "check").stdout
+    assert "1 vacuous" in run("cmr-verify/bin/cmr-verify", "check", "--no-strict").stdout
 
 
 def test_the_pre_commit_hook(repository, tmp_path):

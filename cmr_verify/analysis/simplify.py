@@ -3,14 +3,12 @@
 Where a task's guards name other tasks, its formulas do too.
 """
 
-import multiprocessing
-import signal
 from collections.abc import Iterator, Sequence
 from importlib.util import find_spec
 from itertools import combinations, pairwise, starmap
-from multiprocessing.pool import Pool
 
 from cmr_verify.analysis.allowing import Allowing, forcing
+from cmr_verify.analysis.espresso import Cube, Espresso
 from cmr_verify.analysis.results import Simplified
 from cmr_verify.deadline import NEVER, Deadline
 from cmr_verify.encoding.theory import groups_of
@@ -29,11 +27,6 @@ from cmr_verify.logic.formula import (
     names_in,
 )
 from cmr_verify.rulebook.model import Group, Rule, Rulebook, Task
-
-Cube = dict[str, bool]
-
-_START_SECONDS = 30  # For the process to start, which is not charged to a formula.
-_LONGEST_WAIT = 1e6
 
 
 def simplify(
@@ -74,7 +67,7 @@ def simplify(
             must = shortest(allowing.must(task.name), [together] if plain else None)
             yield Simplified(task.name, can, must, not espresso.gave_up)
     finally:
-        espresso.stop()
+        espresso.process.stop()
 
 
 def _cover(meaning: Formula, allowing: Allowing, deadline: Deadline) -> list[Cube]:
@@ -123,13 +116,10 @@ def _impossible(group: Group) -> Iterator[Cube]:
 
 
 class _Espresso:
-    """Espresso in a process of its own, since nothing else can stop it."""
-
-    _pool: Pool | None = None
+    """Minimises under a rulebook's groups, and remembers whether time ran out."""
 
     def __init__(self, seconds: float | None) -> None:
-        self.seconds = None if seconds is None else min(seconds, _LONGEST_WAIT)
-        self.gave_up = False
+        self.seconds, self.process, self.gave_up = seconds, Espresso(), False
 
     def minimise(self, cubes: list[Cube], rulebook: Rulebook) -> list[Cube]:
         """A prime and irredundant cover; the cubes as they are if time runs out."""
@@ -138,39 +128,7 @@ class _Espresso:
         names = rulebook.in_order(used.union(*(group.members for group in groups)))
         free = [cube for group in groups for cube in _impossible(group)]
         try:
-            if self._pool is None:
-                self._pool = multiprocessing.get_context("spawn").Pool(1)
-                self._pool.apply_async(_start).get(_START_SECONDS)
-            return self._pool.apply_async(_minimise, (names, cubes, free)).get(self.seconds)
-        except multiprocessing.TimeoutError:
+            return self.process.minimise(names, cubes, free, self.seconds)
+        except UnknownError:
             self.gave_up = True
-            self.stop()
             return cubes
-
-    def stop(self) -> None:
-        if self._pool is not None:
-            self._pool.terminate()
-            self._pool = None
-
-
-def _start() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, which ends this.
-
-
-def _minimise(names: list[str], on: list[Cube], free: list[Cube]) -> list[Cube]:
-    from pyeda.boolalg.espresso import DTYPE, FTYPE, espresso
-
-    codes = {False: 1, True: 2, None: 3}
-    cover = [
-        (tuple(codes[cube.get(name)] for name in names), (output,))
-        for cubes, output in ((on, 1), (free, 2))
-        for cube in cubes
-    ]
-    return [
-        {
-            name: code == codes[True]
-            for name, code in zip(names, row, strict=True)
-            if code != codes[None]
-        }
-        for row, _ in espresso(len(names), 1, cover, intype=FTYPE | DTYPE)
-    ]

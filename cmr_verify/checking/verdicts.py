@@ -16,7 +16,7 @@ _VACUOUS = "vacuous: the premise is impossible, so this says nothing about the m
 _ONLY_AT_A_TIE = "only where the selector's logits are within rounding error, so a device may never"
 _VACUOUS_BUT_FOR_TIES = f"vacuous: the premise was found possible {_ONLY_AT_A_TIE} meet it"
 _TIED = Unknown(f"it was found possible {_ONLY_AT_A_TIE} do it")
-_ABOUT_NOTHING = "once expanded, this mentions no concept and no task"
+_ABOUT_NOTHING = "vacuous: once expanded, this mentions no concept and no task"
 _NOT_FIRST = "an earlier instance went unanswered, and may fail too"
 
 
@@ -51,6 +51,11 @@ def premise(instance: Formula) -> Formula:
     return conjunction(supposed)
 
 
+def is_about_nothing(family: Family) -> bool:
+    """Whether a property's instances mention no concept and no task, which makes it vacuous."""
+    return not any(part.op in ATOMS for part in parts(chain([family.template], *family.columns)))
+
+
 def _property(statement: Statement, engine: Engine, deadline: Deadline) -> Result:
     family = statement.instances.formulas
     answer = engine.first(family.negated(), deadline)
@@ -68,12 +73,10 @@ def _property(statement: Statement, engine: Engine, deadline: Deadline) -> Resul
             cause=cause,
             warnings=(_NOT_FIRST,) * (not answer.earliest) + warnings,
         )
-    vacuous = _vacuous(family, engine, deadline)
+    vacuous = (_ABOUT_NOTHING,) if is_about_nothing(family) else _vacuous(family, engine, deadline)
     if isinstance(vacuous, Unknown):  # A strict gate must not pass for want of time.
         return _unknown(statement, vacuous, "no counterexample exists, but it may be vacuous: ")
-    about_nothing = not any(part.op in ATOMS for part in parts(chain(*family.columns)))
-    warnings = vacuous + (_ABOUT_NOTHING,) * about_nothing
-    return result_of(statement, "holds", vacuous=bool(vacuous), warnings=warnings)
+    return result_of(statement, "holds", vacuous=bool(vacuous), warnings=vacuous)
 
 
 def _vacuous(family: Family, engine: Engine, deadline: Deadline) -> tuple[str, ...] | Unknown:

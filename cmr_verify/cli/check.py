@@ -13,6 +13,8 @@ from cmr_verify.checking.runner import run_check
 from cmr_verify.cli import common, outputs
 from cmr_verify.cli.config import Check, Loaded, find_config, read_config
 from cmr_verify.engines import ENGINES
+from cmr_verify.errors import UnknownError, some_of
+from cmr_verify.evidence.results import Certificate
 from cmr_verify.reports.formats import FORMATS
 from cmr_verify.reports.outline import exit_status
 from cmr_verify.selector import SELECTORS
@@ -91,7 +93,7 @@ def command(
     Without RULEBOOK, run the checks that [tool.cmr-verify] names in pyproject.toml.
 
     Exit status: 0 everything holds, 1 something is violated or vacuous, 2 bad input, 3
-    something is unknown, 4 an internal fault.
+    something is unknown or got no certificate, 4 an internal fault.
     """
     wanted = _outputs(form, output, extra)
     rulebooks = [request["rulebook"]] if request["rulebook"] else []
@@ -102,11 +104,17 @@ def command(
         loaded = [check.load() for check in checks]
         outputs.require_apart(wanted, sources + [path for each in loaded for path in each.paths])
         outputs.require_outside(wanted, certificate)
-        reports = [*map(_run, loaded)] if certificate is None else _certified(loaded, certificate)
+        made = None if certificate is None else _certified(loaded, certificate)
+        reports = [*map(_run, loaded)] if made is None else [made.report]
         outputs.publish(wanted, reports)
     except BaseException as error:
         outputs.record_failure(wanted, error, rulebooks)
         raise
+    if made is not None and made.report.ok and made.uncertified:
+        raise UnknownError(
+            f"everything holds, but the certificate lacks {some_of(made.uncertified)}",
+            "the report's warnings say why",
+        )
     return exit_status(reports)
 
 
@@ -142,7 +150,7 @@ def _run(loaded: Loaded) -> Report:
         return run_check(loaded.rulebook, loaded.files, replace(loaded.options, progress=progress))
 
 
-def _certified(loaded: Sequence[Loaded], folder: str) -> list[Report]:
+def _certified(loaded: Sequence[Loaded], folder: str) -> Certificate:
     from cmr_verify.evidence.certifying import certify, check_folder
 
     only, *others = loaded
@@ -151,4 +159,4 @@ def _certified(loaded: Sequence[Loaded], folder: str) -> list[Report]:
     if only.options.network:
         raise click.UsageError("Certificates are for the free selector only.")
     check_folder(folder)
-    return [certify(folder, _run(only), only.files, only.options.timeout).report]
+    return certify(folder, _run(only), only.files, only.options.timeout)

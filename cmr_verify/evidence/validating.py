@@ -13,7 +13,7 @@ import dratify
 from cmr_verify.checking.assumptions import assumes_behaviour
 from cmr_verify.checking.questions import Question, questions
 from cmr_verify.checking.results import Assumption
-from cmr_verify.checking.verdicts import premise
+from cmr_verify.checking.verdicts import is_about_nothing, premise
 from cmr_verify.encoding.plain import PlainCnf
 from cmr_verify.errors import InputError
 from cmr_verify.evidence.certificate import (
@@ -67,7 +67,10 @@ def validate(
                     if statement.kind == "cover":
                         witnesses.check_cover(question, entry["witnesses"][q])
                         continue
-                    if witnesses.is_vacuous(question, entry["witnesses"][q][0], strict):
+                    idle = not statement.relates_two_inputs and is_about_nothing(question.claims)
+                    if not witnesses.meets_a_premise(question, entry["witnesses"][q][0]) or idle:
+                        if strict:
+                            raise _Invalid("it is vacuous, which fails without --no-strict")
                         vacuous[statement] = _place(statement)
                     _check_proofs(question, folder, stem(f, s, q), manifest)
             except (_Invalid, InputError) as error:
@@ -149,14 +152,12 @@ class _Witnesses:
                 raise _Invalid("its witnesses are out of order")
             self._replay(question, claim, witnesses[member])
 
-    def is_vacuous(self, question: Question, witness: Any, strict: bool) -> bool:
-        """Replay the witness of the assumptions. Vacuous, unless it meets a premise too."""
+    def meets_a_premise(self, question: Question, witness: Any) -> bool:
+        """Replay the witness of the assumptions, and of a premise if it names an instance."""
         member = witness["instance"]
-        if member is None and strict:
-            raise _Invalid("it is vacuous, which fails without --no-strict")
         goal = TRUE if member is None else premise(question.claims[member])
         self._replay(question, goal, witness)
-        return member is None
+        return member is not None
 
     def _replay(self, question: Question, goal: Formula, witness: Any) -> None:
         written = self._shared[witness["decision"]] if "decision" in witness else witness

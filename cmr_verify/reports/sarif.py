@@ -16,7 +16,7 @@ _SCHEMA = "https://json.schemastore.org/sarif-2.1.0.json"
 _RULES = {
     "violated": "A property has a counterexample, or a cover has an impossible instance",
     "unknown": "A statement was neither proved nor refuted",
-    "vacuous": "A property holds only because its premise is impossible",
+    "vacuous": "A property holds only because its premise is impossible, or it mentions nothing",
     "qualified": "A statement holds, with a warning",
     "stopped": "The check gave no verdict",
 }

@@ -22,7 +22,7 @@ every_format = pytest.mark.parametrize("form", FORMATS)
     ("arguments", "status"),
     [
         (["good.prop"], 0),
-        (["vacuous.prop", "good.prop"], 0),
+        (["vacuous.prop", "good.prop", "--no-strict"], 0),
         (["vacuous.prop", "good.prop"], 1),
         (["good.prop", "bad.prop"], 1),
         (["good.prop", "-e", "cover apple & yellow"], 1),
@@ -105,7 +105,7 @@ def test_the_page_refers_to_nothing_outside_itself(cli):
 
 
 def test_junit(cli, write):
-    write("twin.prop", 'property red: red | !red\nproperty "\ufffe\x01": true')
+    write("twin.prop", 'property red: red | !red\nproperty "\ufffe\x01": round | !round')
     files = ["twin.prop", "bad.prop", "vacuous.prop"]
     text = cli("check", "fruit.json", *files, "--strict", "--format", "junit").out
     assert [

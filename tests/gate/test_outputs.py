@@ -80,11 +80,11 @@ def test_annotations(cli, monkeypatch, project, write):
     assert commands(cli("check", "fruit.json", *files).out) == []
     monkeypatch.setenv("GITHUB_ACTIONS", "true")
     monkeypatch.setenv("GITHUB_WORKSPACE", str(project.parent))
-    found = commands(cli("check", "fruit.json", *files).out)
+    found = commands(cli("check", "fruit.json", *files, "--no-strict").out)
     assert [line.split("::")[1] for line in found] == [
         f"error file={project.name}/a%2Cb.prop,line=2,title=property 50%25%3A is violated",
         "error title=property line 1 is violated",
-        f"error file={project.name}/vacuous.prop,line=1,title=property empty is vacuous",
+        f"warning file={project.name}/vacuous.prop,line=1,title=property empty is vacuous",
     ]
     assert "%0Abecause   red is false" in found[0]
     unknown = cli("check", "fruit.json", "bad.prop", "--timeout", "0").out

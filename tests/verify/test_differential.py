@@ -7,12 +7,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cmr_verify import ContradictionError, Theory, check, entails
-from cmr_verify.engines import batching, cores, naive, sat, smt
+from cmr_verify.engines import batching, cores, naive, nearby, sat, smt
 from cmr_verify.engines.base import Unsat
 from cmr_verify.engines.lookahead import look_ahead
 from cmr_verify.language.rules import parse_rulebook
+from cmr_verify.logic import examples
 from cmr_verify.logic.evaluate import evaluate
-from cmr_verify.logic.formula import atom, conjunction, disjunction, literal
+from cmr_verify.logic.formula import ATOMS, atom, conjunction, disjunction, literal, parts
 from tests.verify.helpers import ENGINES, decisions
 from tests.verify.strategies import formulas, guarded_rulebooks, odd_names, rulebooks
 
@@ -23,6 +24,8 @@ def sizes(request):
     with pytest.MonkeyPatch.context() as patch:
         if request.param == "cramped":
             patch.setattr(naive, "_BLOCK_BITS", 1)
+            patch.setattr(nearby, "MOST_NEARBY", 1)
+            patch.setattr(examples, "FEW_TASKS", 0)
             patch.setattr(naive, "_KEPT_WORLDS", 2)
             patch.setattr(naive, "_KEPT_SCOPES", 2)
             patch.setattr(batching, "LARGEST_BATCH", 2)
@@ -56,7 +59,8 @@ def assert_right(result, instances, rulebook, models):
         f.op == "implies" and not any(all(true(p, m) for p in premises(f)) for m in models)
         for _, f in instances
     )
-    assert result.vacuous == vacuous
+    constant = not any(part.op in ATOMS for part in parts(f for _, f in instances))
+    assert result.vacuous == (vacuous or (constant and result.kind == "property" and not failing))
     assert (result.witness is not None) == (bool(failing) == (result.kind == "property"))
     if (witness := result.witness) is None:
         return

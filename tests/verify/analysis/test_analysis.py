@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 from dataclasses import replace
 
 import pytest
@@ -155,6 +157,12 @@ def test_simplify_is_bounded(simplify, cli, write):
     book = parse_rulebook("".join(f"y <- a{i} & b{i}\n" for i in range(26)))
     ran = cli("simplify", write("hard.json", book.dumps()), "--timeout", "0.2")
     assert ran.status == 3 and "not minimised" in ran.out and "a25 & b25" in ran.out
+
+
+def test_a_script_that_simplifies_needs_no_guard_and_runs_once(simplify, write):
+    call = f"cmr_verify.simplify({str(FRUIT_JSON)!r}).ok"
+    script = write("script.py", f"import cmr_verify\nprint('started', flush=True)\nprint({call})")
+    assert subprocess.check_output([sys.executable, script], text=True) == "started\nTrue\n"
 
 
 def test_a_wrong_simplification_is_never_shown(simplify, monkeypatch):

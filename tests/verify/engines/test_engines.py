@@ -31,7 +31,7 @@ def endless(engine):
 @pytest.mark.parametrize("engine", [*ENGINES, "all"])
 def test_a_timeout_gives_unknown_and_the_next_statement_its_own_time(engine):
     book, text = endless(engine)
-    report = check(book, text=f"{text}\ntrue", engine=engine, timeout=0.5)
+    report = check(book, text=f"{text}\ncover true", engine=engine, timeout=0.5)
     assert [r.verdict for r in report.results] == ["unknown", "holds"]
     assert "out of time after 0.5 s" in report.results[0].reason
     assert (report.ok, report.exit_status) == (False, 3)

@@ -17,6 +17,7 @@ from pysat.solvers import Minisat22
 from cmr_verify import Group, Rule, Rulebook, Task, certify
 from cmr_verify.checking.questions import Question
 from cmr_verify.checking.runner import Options, run_check
+from cmr_verify.encoding import plain
 from cmr_verify.encoding.plain import PlainCnf
 from cmr_verify.encoding.plain_guards import GuardedCnf
 from cmr_verify.evidence import certifying, parts
@@ -160,7 +161,7 @@ def test_a_manifest_that_cannot_be_read(certified, changes):
 
 def test_what_does_not_hold_is_listed_and_no_old_proof_stays(certified, cli):
     certified.inputs[1].write_text(
-        "property wrong: apple -> red\ncover never: apple & yellow\ntrue"
+        "property wrong: apple -> red\ncover never: apple & yellow\napple -> round"
     )
     assert cli("check", *certified.inputs, "--certificate", certified.folder).status == 1
     ran = certified.validate()
@@ -172,12 +173,14 @@ def test_what_does_not_hold_is_listed_and_no_old_proof_stays(certified, cli):
     ]
 
 
+@pytest.mark.parametrize("idle", ["red & green -> apple", "(forall i in 1..3 where i > 5: red)"])
 @pytest.mark.parametrize("made", ["--strict", "--no-strict"])
-def test_the_verdicts_settle_validity_however_strict_the_check_was(certified, cli, made):
+def test_the_verdicts_settle_validity_however_strict_the_check_was(certified, cli, made, idle):
     cli("check", *certified.inputs, "--certificate", certified.folder, made)
     assert certified.validate().status == certified.validate("--no-strict").status == 0
-    certified.inputs[1].write_text("red & green -> apple")
-    cli("check", *certified.inputs, "--certificate", certified.folder, made)
+    certified.inputs[1].write_text(idle)
+    checked = cli("check", *certified.inputs, "--certificate", certified.folder, made)
+    assert checked.status == (1 if made == "--strict" else 0)
     refused = certified.validate()
     assert refused.status == 1 and "it is vacuous" in refused.out
     assert certified.validate("--no-strict").status == 0
@@ -185,8 +188,8 @@ def test_the_verdicts_settle_validity_however_strict_the_check_was(certified, cl
 
 @pytest.mark.parametrize("guards_certified", [True, False])
 def test_a_rulebook_of_the_other_format_is_a_changed_one(cli, tmp_path, guards_certified):
-    plain = Task("t", [Rule(1, ["b"]), Rule(2, never=True)])
-    for name, task in (("plain", plain), ("guarded", replace(plain, vetoes=[Rule(1, ["a"])]))):
+    free = Task("t", [Rule(1, ["b"]), Rule(2, never=True)])
+    for name, task in (("plain", free), ("guarded", replace(free, vetoes=[Rule(1, ["a"])]))):
         Rulebook(["a", "b"], [task]).save(tmp_path / name)
     made, given = ("guarded", "plain") if guards_certified else ("plain", "guarded")
     assert certify(tmp_path / "proof", tmp_path / made, text="t -> b")
@@ -222,6 +225,12 @@ def test_a_report_cannot_replace_the_manifest(certified, cli):
 def test_other_files_are_not_written_over(certified, cli):
     ran = cli("check", *certified.inputs, "--certificate", certified.root)
     assert ran.status == 2 and "other than a certificate" in ran.err
+
+
+def test_a_check_whose_certificate_would_not_validate_does_not_pass(certified, cli, monkeypatch):
+    monkeypatch.setattr(plain, "MOST_CLAUSES", 1)
+    ran = cli("check", *certified.inputs, "--certificate", certified.folder)
+    assert ran.status == 3 and "the certificate lacks round_apples" in ran.err
 
 
 def test_running_out_of_time_for_a_proof_is_said(tmp_path):

@@ -111,3 +111,4 @@ def test_an_exact_cover_is_worded_as_what_the_network_does():
 
 def test_vacuous_is_not_shown_as_a_pass_when_strict():
     assert report("red & green -> apple", strict=True).startswith("VACUOUS ")
+    assert "PASSED: 1 holds (1 vacuous)" in report("red & green -> apple", strict=False)
