@@ -7,6 +7,7 @@ from cmr_verify.api.checking import check, hazards
 from cmr_verify.api.evidence import certify, conform, validate
 from cmr_verify.api.repairing import repair
 from cmr_verify.api.theory import Theory, counterexample, entails
+from cmr_verify.api.trees import decide, import_trees
 from cmr_verify.checking.results import Report, Result, Witness
 from cmr_verify.errors import (
     CmrError,
@@ -62,10 +63,12 @@ __all__ = [
     "check",
     "conform",
     "counterexample",
+    "decide",
     "diff",
     "entails",
     "fires",
     "hazards",
+    "import_trees",
     "lint",
     "repair",
     "selected",

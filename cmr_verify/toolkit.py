@@ -45,3 +45,9 @@ from cmr_verify.rulebook.numbers import Cut, column_of, missing_name, read_thres
 from cmr_verify.selector import SELECTORS, real_selector
 from cmr_verify.selector.network import HASH_KEY, SELECTOR_FILE, Network, selector_bytes
 from cmr_verify.traces import VERSION_COLUMN, Trace, write_trace
+from cmr_verify.trees import SOURCE_KEY, TREES_KEY
+from cmr_verify.trees.ensemble import LEAF, Ensemble, Output, Tree
+from cmr_verify.trees.readers import read_model
+from cmr_verify.trees.readers.conversion import Feature, TreeModel
+from cmr_verify.trees.selector import TREES_FILE, TreeSelector, with_trees
+from cmr_verify.trees.values import concepts_of, least_float

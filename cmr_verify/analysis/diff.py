@@ -20,7 +20,7 @@ from cmr_verify.logic.formula import TRUE, Formula, atom, conjunction, disjuncti
 from cmr_verify.rulebook.guards import allowed
 from cmr_verify.rulebook.model import ClassSet, Rulebook
 
-_WEIGHTS = ("weights_sha256", "selector_sha256")  # In a rulebook's metadata.
+_WEIGHTS = ("weights_sha256", "selector_sha256", "trees_sha256")  # In a rulebook's metadata.
 _NOT_COMPARED = (
     "which of the allowed decisions each selector makes",
     "how each model predicts its concepts",

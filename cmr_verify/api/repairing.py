@@ -1,5 +1,7 @@
 """Repairing a rulebook."""
 
+from functools import partial
+
 from cmr_verify.api.arguments import (
     Properties,
     RulebookLike,
@@ -34,5 +36,7 @@ def repair(
     files, dropping = files_of(properties, text, loaded), truth(allow_dropping, "allow_dropping")
     if truth(guards, "guards"):
         require_no_edit_options(data, dropping)
-        return repair_by_guards(loaded, files, seconds(timeout))
+        return repair_by_guards(
+            loaded, files, seconds(timeout), partial(files_of, properties, text)
+        )
     return find_repair(loaded, files, trace_of(data, loaded), dropping, seconds(timeout))

@@ -18,7 +18,7 @@ from cmr_verify.logic.pairs import Copy
 from cmr_verify.rulebook.model import Decision, Rulebook
 
 if TYPE_CHECKING:
-    from cmr_verify.selector.network import Network
+    from cmr_verify.selector import RealSelector
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class EngineMaker:
     """Makes engines of one kind, with the real selector if there is a network."""
 
     name: str = "sat"
-    network: Network | None = None
+    network: RealSelector | None = None
 
     def __call__(
         self,
@@ -36,9 +36,9 @@ class EngineMaker:
     ) -> Engine:
         if self.network is None:
             return self.free(rulebook, assumptions)
-        from cmr_verify.selector.exact import ExactEngine
+        from cmr_verify.selector.exact import exact_engine
 
-        return ExactEngine(self.name, rulebook, assumptions, self.network, copies or {})
+        return exact_engine(self.name, rulebook, assumptions, self.network, copies or {})
 
     def free(self, rulebook: Rulebook, assumptions: Sequence[Formula]) -> Engine:
         """An engine with the free selector."""

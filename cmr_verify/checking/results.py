@@ -31,6 +31,7 @@ class Witness:
     other: Witness | None = None  # The second input, for a property of two.
     thresholds: Mapping[str, bool] = field(default_factory=dict)
     perceived: tuple[str, ...] | None = None  # For a hazard: the concepts that the model saw.
+    row: Mapping[str, float | str | None] | None = None  # For imported trees: its features' values.
 
     @staticmethod
     def of(

@@ -20,9 +20,10 @@ from cmr_verify.errors import InputError, UnknownError, some_of
 from cmr_verify.language.properties import PropertyFile, Statement
 from cmr_verify.rulebook.model import Rulebook
 from cmr_verify.traces import Trace
+from cmr_verify.trees import SOURCE_KEY
 
 if TYPE_CHECKING:
-    from cmr_verify.selector.network import Network
+    from cmr_verify.selector import RealSelector
 
 _FOREIGN_ROWS = "recorded decisions break this where the rulebook cannot: run cmr-verify conform"
 
@@ -33,7 +34,7 @@ class Options:
     timeout: float | None = None
     groups: bool = True
     strict: bool = False
-    network: Network | None = None  # The real selector, in place of the free one.
+    network: RealSelector | None = None  # The real selector, in place of the free one.
     explain: bool = False
     counterexamples: int = 1
     data: Trace | None = None
@@ -65,6 +66,10 @@ def run_check(rulebook: Rulebook, files: Sequence[PropertyFile], options: Option
     needed: set[Assumption] = set()
     for file in files:
         own = [_run(job, make, options) for job in jobs.pop(0)]
+        if options.network and SOURCE_KEY in rulebook.metadata:
+            from cmr_verify.checking.examples import with_rows
+
+            own = [with_rows(result, rulebook) for result in own]
         needed.update(_needed(file, own) if options.explain else ())
         results += own
     checked = tuple(each for file in files for each in _checked_files(file))

@@ -1,6 +1,7 @@
 """cmr-verify repair"""
 
 from collections.abc import Iterator
+from functools import partial
 
 import click
 
@@ -15,6 +16,7 @@ from cmr_verify.repairing.search import find_repair
 from cmr_verify.reports.words import counted, rule_text
 from cmr_verify.rulebook.model import Rulebook
 from cmr_verify.traces import read_trace
+from cmr_verify.trees import SOURCE_KEY
 
 
 @click.command("repair")
@@ -51,7 +53,8 @@ def command(
     trace = None if data is None else read_trace(data, rulebook)
     try:
         if guards:
-            repair = repair_by_guards(rulebook, files, timeout)
+            read_again = partial(common.read_properties, paths=properties, formulas=formulas)
+            repair = repair_by_guards(rulebook, files, timeout, read_again)
         else:
             repair = find_repair(rulebook, files, trace, allow_dropping, timeout)
     except NoRepairError as error:
@@ -66,7 +69,9 @@ def command(
     made = counted(len(repair.guards), "guard") if guards else counted(len(repair.edits), "edit")
     held = counted(len(repair.report.results), "statement")
     lines.append(f"Wrote {output} with {made}, and checked it: {held}, none failing.")
-    if repair.rulebook != rulebook:
+    if repair.rulebook != rulebook and SOURCE_KEY in rulebook.metadata:
+        lines.append("The library's own file has no guards: decide with cmr_verify.decide.")
+    elif repair.rulebook != rulebook:
         lines.append("The model is unchanged until you run cmr-model apply.")
     click.echo(harmless("\n".join(lines)))
     return 0

@@ -1,7 +1,10 @@
 """Repair by guards: the rules stay as they are."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
 
+from cmr_verify.checking.questions import theory_for
 from cmr_verify.checking.results import Report
 from cmr_verify.checking.runner import Options, run_check
 from cmr_verify.errors import ContradictionError, InputError, NoRepairError, UnknownError, some_of
@@ -10,6 +13,9 @@ from cmr_verify.language.properties import PropertyFile
 from cmr_verify.repairing.results import Repair
 from cmr_verify.repairing.search import untied
 from cmr_verify.rulebook.model import Rulebook
+from cmr_verify.trees import SOURCE_KEY, TREES_KEY
+
+Reader = Callable[[Rulebook], Sequence[PropertyFile]]
 
 
 def require_no_edit_options(data: object, allow_dropping: bool) -> None:
@@ -22,15 +28,29 @@ def require_no_edit_options(data: object, allow_dropping: bool) -> None:
 
 
 def repair_by_guards(
-    rulebook: Rulebook, files: Sequence[PropertyFile], timeout: float | None
+    rulebook: Rulebook,
+    files: Sequence[PropertyFile],
+    timeout: float | None,
+    read_again: Reader | None = None,
 ) -> Repair:
-    """Raises `NoRepairError` when guards cannot do it, and `UnknownError` when time runs out."""
-    options = Options(timeout=timeout)
+    """Raises `NoRepairError` when guards cannot do it, and `UnknownError` when time runs out.
+
+    Trees stay the selector, so their rulebook is checked with them. If they were imported, and
+    `read_again` reads the files about another rulebook, the files' constants become cuts.
+    """
+    options, base = Options(timeout=timeout), rulebook
+    if TREES_KEY in rulebook.metadata:
+        from cmr_verify.trees.selector import TreeSelector
+
+        trees = TreeSelector.load(rulebook)
+        options, base = replace(options, network=trees), trees.carried_by(rulebook)
     before = run_check(rulebook, files, options)
     if before.ok:
-        return Repair(rulebook, (), None, before)
-    guards = guards_for_rules(rulebook, files, timeout=timeout)
-    repaired = untied(guards.added_to(rulebook), rulebook)
+        return Repair(base, (), None, before)
+    if SOURCE_KEY in rulebook.metadata and read_again:
+        base, files = _with_constants_as_cuts(base, files, read_again)
+    guards = guards_for_rules(base, files, timeout=timeout)
+    repaired = untied(guards.added_to(base), rulebook)
     try:
         after = run_check(repaired, files, options)
     except ContradictionError as error:
@@ -43,6 +63,24 @@ def repair_by_guards(
     if not after.ok:
         raise _beyond_guards(after)
     return Repair(repaired, (), None, after, guards=guards.all, warnings=guards.warnings)
+
+
+def _with_constants_as_cuts(
+    rulebook: Rulebook, files: Sequence[PropertyFile], read_again: Reader
+) -> tuple[Rulebook, Sequence[PropertyFile]]:
+    """Then a guard acts from just the number that the policy names, and not from a cut near it.
+
+    `group(x)` must take in the new cuts, so nothing changes unless the same text is read anew.
+    """
+    statements = (each for file in files for each in (*file.assumptions, *file.checks))
+    theory = theory_for(statements, rulebook)
+    refined = replace(rulebook, concepts=theory.concepts, groups=theory.groups)
+    with suppress(InputError):  # A pipe can be read only once.
+        again = read_again(refined)
+        same_text = [file.origins for file in again] == [file.origins for file in files]
+        if same_text and all(new is not old for new, old in zip(again, files, strict=True)):
+            return refined, again
+    return rulebook, files
 
 
 def _beyond_guards(report: Report) -> NoRepairError:

@@ -3,6 +3,7 @@
 What the lines say of an outcome is true of every input that fits what they say of the input.
 """
 
+import json
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import repeat
 
@@ -67,10 +68,19 @@ def counterexample_parts(example: Counterexample, report: Report) -> Iterator[Fi
         yield from _pair(witness, witness.other, instance, theory)
     else:
         yield from _single(witness, instance, theory)
+    if witness.row:
+        yield "try", _rows(witness.row, witness.other and witness.other.row)
     if example.cause == "selector":
         lines = [_SELECTOR_DIFFERS] if witness.other else _SELECTOR_ONLY
         picks, veto = "picks" if report.network else "may pick", " and no veto" * guarded
         yield "cause", [line.format(picks=picks, veto=veto) for line in lines]
+
+
+def _rows(row: Mapping[str, object], other: Mapping[str, object] | None) -> list[str]:
+    """A row in JSON, to put to the model in its own library, and what a second row changes."""
+    changes = {name: value for name, value in (other or {}).items() if value != row[name]}
+    first, second = (json.dumps(values, ensure_ascii=False) for values in (row, changes))
+    return [first, f"and then with {second}"] if changes else [first]
 
 
 def _single(witness: Witness, instance: Formula, theory: Rulebook) -> Iterator[Field | Step]:

@@ -127,6 +127,7 @@ def _witness(witness: Witness, theory: Rulebook) -> dict[str, Any]:
         "tasks": dict(witness.tasks),
         **essential,
         **({"thresholds": dict(witness.thresholds)} if witness.thresholds else {}),
+        **({"row": dict(witness.row)} if witness.row else {}),
         **({"guards": guards} if guards else {}),
         **({"other": _witness(witness.other, theory)} if witness.other else {}),
     }

@@ -8,6 +8,7 @@ from collections.abc import Set as AbstractSet
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
+from pathlib import Path
 from typing import Any, Literal
 
 from cmr_verify.errors import InputError, RulebookError, did_you_mean
@@ -180,6 +181,8 @@ class Rulebook:
     selector: Selector | None = None
     metadata: Mapping[str, Any] = field(default_factory=dict, hash=False)
     classes: tuple[ClassSet, ...] = ()
+    # Files that `save` writes beside it, by name: the trees that it was made with.
+    companions: Mapping[str, bytes] = field(default_factory=dict, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         _settle(
@@ -236,7 +239,10 @@ class Rulebook:
 
     def save(self, path: PathLike) -> None:
         """Write the JSON text, whole or not at all."""
-        write_atomically(path, self.dumps())
+        text = self.dumps()
+        for name, content in self.companions.items():
+            write_atomically(Path(path).parent / name, content)
+        write_atomically(path, text)
 
     @cached_property
     def origin(self) -> Origin:

@@ -1,6 +1,7 @@
 """The engine of `--selector exact`."""
 
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from cmr_verify.deadline import Deadline
 from cmr_verify.engines import make_engine
@@ -15,6 +16,24 @@ from cmr_verify.selector.bound import BoundEngine, View
 from cmr_verify.selector.enumeration import Enumeration
 from cmr_verify.selector.network import Network
 from cmr_verify.selector.refinement import Refinement
+
+if TYPE_CHECKING:
+    from cmr_verify.selector import RealSelector
+
+
+def exact_engine(
+    name: str,
+    rulebook: Rulebook,
+    assumptions: Sequence[Formula],
+    selector: "RealSelector",
+    copies: Mapping[str, Copy],
+) -> Engine:
+    """The engine for a network or for trees, on top of the engine of that name."""
+    if isinstance(selector, Network):
+        return ExactEngine(name, rulebook, assumptions, selector, copies)
+    from cmr_verify.trees.engine import TreeEngine
+
+    return TreeEngine(name, rulebook, assumptions, selector, copies)
 
 
 class _OneByOne(Engine):

@@ -21,7 +21,11 @@ def firm_model(
 
     The search starts from a model that is known, and gives None if it finds only near ties.
     """
-    assert isinstance(engine, BoundEngine)
+    if not isinstance(engine, BoundEngine):
+        from cmr_verify.trees.engine import TreeEngine
+
+        assert isinstance(engine, TreeEngine)
+        return engine.firm_model(goal, decision, deadline)
     rulebook = engine.rulebook
     concepts = rulebook.in_order(engine.scope([goal]).concepts)
     spoiled = ~conjunction([goal, *engine.assumptions])
