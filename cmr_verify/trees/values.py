@@ -5,6 +5,7 @@ its text. A rulebook's groups say all that is needed, so added cuts are read lik
 """
 
 import math
+import re
 from collections.abc import Set as AbstractSet
 from decimal import Decimal
 from typing import Any
@@ -98,8 +99,11 @@ def _number_concepts(number: Number, column: list[Any], blank: Mask) -> dict[str
 
 
 def _category_concepts(group: Group, column: list[Any], blank: Mask) -> dict[str, Mask]:
-    absent = _blank_of(group)
-    names = []
+    absent, names = _blank_of(group), []
+    words = (value for value in column if isinstance(value, str) and not _is_code(value))
+    if _codes_of(group) and (word := next(words, None)) is not None:
+        hint = "pass the codes, or name them when you import the model"
+        raise InputError(f'the categories of "{group.name}" are codes, and "{word}" is none', hint)
     for value, is_blank in zip(column, blank, strict=True):
         name = absent if is_blank else value_name(group.name, category_text(value))
         if name == absent and not is_blank:
@@ -117,6 +121,21 @@ def _category_concepts(group: Group, column: list[Any], blank: Mask) -> dict[str
 def _blank_of(group: Group) -> str:
     unusual = value_name(group.name, _BLANK)
     return unusual if unusual in group.concepts else missing_name(group.name)
+
+
+def _categories_of(group: Group) -> list[str]:
+    prefix, absent = value_name(group.name, ""), _blank_of(group)
+    return [name.removeprefix(prefix) for name in group.concepts if name != absent]
+
+
+def _is_code(text: str) -> bool:
+    return re.fullmatch("-?[0-9]{1,20}", text) is not None
+
+
+def _codes_of(group: Group) -> list[int]:
+    """The categories if they are all integers, and otherwise none."""
+    categories = _categories_of(group)
+    return list(map(int, categories)) if all(map(_is_code, categories)) else []
 
 
 def example(theory: Rulebook, true: AbstractSet[str]) -> dict[str, Value] | None:
@@ -152,15 +171,16 @@ def _number_in(number: Number, true: AbstractSet[str]) -> float | None:
     return edge
 
 
-def _category_in(group: Group, true: AbstractSet[str]) -> str | None:
-    texts = {name: name.removeprefix(value_name(group.name, "")) for name in group.concepts}
-    if chosen := next((name for name in group.concepts if name in true), None):
-        return None if chosen == _blank_of(group) else texts[chosen]
+def _category_in(group: Group, true: AbstractSet[str]) -> Value:
+    chosen = next((name for name in group.concepts if name in true), None)
+    if chosen == _blank_of(group):
+        return None
+    if chosen:
+        return chosen.removeprefix(value_name(group.name, ""))
     # One that the model does not know: the next code, or else a word.
-    known = [text for name, text in texts.items() if name != _blank_of(group)]
-    if known and all(text.isascii() and text.isdigit() for text in known):
-        return str(max(map(int, known)) + 1)
+    if codes := _codes_of(group):
+        return str(max(codes) + 1)
     other = "(other)"
-    while other in known:
+    while other in _categories_of(group):
         other = f"({other})"
     return other

@@ -246,14 +246,15 @@ class _Splits:
     ) -> dict[int, dict[int, str]]:
         """The name of each code of each categorical feature. Without one, it is the code."""
         foreign = self._foreign
-        if given is None and foreign.unreadable_names:
-            raise InputError(
-                f"the names of its categories are not known: {foreign.unreadable_names}",
-                "list them in the order of their codes with --categories (categories= in Python)",
-            )
         if not isinstance(given, Mapping | None):
             raise InputError("categories must map features to lists of names")
         places = {self._names[place]: place for place in used}
+        if foreign.unreadable_names and (given is None or places.keys() - given.keys()):
+            raise InputError(
+                f"the names of its categories are not known: {foreign.unreadable_names}",
+                "list them in the order of their codes with --categories (categories= in Python), "
+                f"for {some_of(places) or 'no feature, if you pass it codes'}",
+            )
         known = {place: dict(own) for place, own in foreign.categories.items()}
         for name, listed in (given or {}).items():
             if name not in places:
