@@ -5,10 +5,10 @@ from pathlib import Path
 
 import click
 
-from cmr_model.cli import options, own_encoder
+from cmr_model.cli import options
 from cmr_model.cli.options import PATH, Options, bundle, one
 from cmr_model.cli.reporting import say
-from cmr_model.runtime.replacing import require_replaceable
+from cmr_model.model.runs import require_replaceable
 from cmr_verify import InputError
 from cmr_verify.toolkit import write_atomically
 
@@ -42,7 +42,7 @@ _levels = bundle(
 @options.output_format
 @_rows
 @options.layout
-@own_encoder.option
+@options.own_encoder
 def assure(
     run: Path,
     data: Path,
@@ -59,9 +59,9 @@ def assure(
     DATA is a labelled file that the model has not seen, or its recipe's folder for the test set.
     """
     from cmr_model import api
-    from cmr_model.assurance import text
+    from cmr_model.assurance.results import lines
 
-    encoder = own_encoder.build(encoder_from)
+    encoder = options.build_own_encoder(encoder_from)
     page = None if report is None else _vacated(report)
     found = api.assure(run, data, *properties, encoder=encoder, **asked, **rows, **layout)
     if page:
@@ -69,14 +69,14 @@ def assure(
     if output_format == "json":
         say(json.dumps(found.to_json(), indent=2))
     else:
-        say(*text.lines(found))
+        say(*lines(found))
     say(*(f"failed: {gate}" for gate in found.failed), err=True)
     return 0 if found.ok else 1
 
 
 def _vacated(report: str) -> Path:
     """The page's file. An earlier page goes at once, so that it cannot pass for this one."""
-    from cmr_model.assurance.page import START
+    from cmr_model.assurance.results import START
 
     kind, _, name = report.partition("=")
     if kind != "html" or not name:
@@ -92,7 +92,7 @@ def _vacated(report: str) -> Path:
 @_levels
 @_rows
 @options.layout
-@own_encoder.option
+@options.own_encoder
 def calibrate(
     run: Path, data: Path, asked: Options, rows: Options, layout: Options, encoder_from: str | None
 ) -> None:
@@ -101,9 +101,9 @@ def calibrate(
     DATA has labelled rows that serve for nothing else.
     """
     from cmr_model import api
-    from cmr_model.runtime.runs import CALIBRATION
+    from cmr_model.model.runs import CALIBRATION
 
-    encoder = own_encoder.build(encoder_from)
+    encoder = options.build_own_encoder(encoder_from)
     found = api.calibrate(run, data, encoder=encoder, **asked, **rows, **layout)
     facts = {"rows": f"{found.rows:,}", "level": found.level, "calibration": run / CALIBRATION}
     say(*(f"{name:<21}{value}" for name, value in facts.items()))

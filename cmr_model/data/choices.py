@@ -1,0 +1,262 @@
+"""What the user said about a table's columns, and the schema that follows from it.
+
+Cuts and categories come from each column alone, never from the target, so a schema that was
+guessed on a whole file tells a model nothing about the labels of its held-out rows.
+"""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from pathlib import Path
+
+from cmr_model.core.embedding import DEFAULTS
+from cmr_model.data.cells import exactly, readings
+from cmr_model.data.columns import Categorical, Column, Embedded, Image, Numeric, Role, Text
+from cmr_model.data.guessing import Guess
+from cmr_model.data.schema import Schema
+from cmr_model.data.table import Table
+from cmr_verify import InputError
+from cmr_verify.toolkit import Cut, some_of
+
+NO_CLUSTER = "none"
+_CUT = re.compile(r"(.+?)(?:=|(?=>))((?:>=?)?[^=>]*(?:,\s*>=?[^=>]*)*)")
+
+
+@dataclass(frozen=True)
+class Choices:
+    """The options about columns. A name may be a list, `a,b`, or a pattern, `attr_*`.
+
+    Attributes:
+        targets: The columns to predict.
+        positive: The one class of the target to predict.
+        ignore: Columns to leave out.
+        categorical: Columns to read as categories.
+        cuts: Thresholds, such as `age=25,>64`.
+        concepts: Columns of concept labels, which are predicted from the others.
+        text: Columns of texts.
+        image: Columns of paths of images.
+        encoder: The pretrained encoder of the texts or images.
+        open: Columns that take unseen categories even where a requirement names them.
+        cluster: The column or array that says which rows come from one source. By default it is
+            an id column that repeats, and "none" says that there is none.
+        keep_ids: Whether to learn from columns that look like ids, rather than leave them out.
+    """
+
+    targets: tuple[str, ...] = ()
+    positive: str | None = None
+    ignore: tuple[str, ...] = ()
+    categorical: tuple[str, ...] = ()
+    cuts: tuple[str, ...] = ()
+    concepts: tuple[str, ...] = ()
+    text: tuple[str, ...] = ()
+    image: tuple[str, ...] = ()
+    encoder: str | None = None
+    open: tuple[str, ...] = ()
+    cluster: str | None = None
+    keep_ids: bool = False
+
+    def __post_init__(self) -> None:
+        if self.positive is not None:  # From Python it may be the label itself, 1 or True.
+            object.__setattr__(self, "positive", str(self.positive))
+        if self.encoder and Path(self.encoder).is_dir():  # The model must find it from anywhere.
+            object.__setattr__(self, "encoder", str(Path(self.encoder).absolute()))
+
+
+class Chosen:
+    """The choices for one table: `named` has the header's names for each option's columns."""
+
+    def __init__(self, table: Table, choices: Choices) -> None:
+        self.positive, self.encoder = choices.positive, choices.encoder
+        self.cuts: dict[str, tuple[Cut, ...]] = {}
+        for name, cuts in (_parse_cut(table, text) for text in choices.cuts):
+            self.cuts[name] = self.cuts.get(name, ()) + cuts
+        self.named = {
+            "--target": expand_names(table, choices.targets),
+            "--ignore": expand_names(table, choices.ignore),
+            "--concepts": expand_names(table, choices.concepts),
+            "--text": expand_names(table, choices.text),
+            "--image": expand_names(table, choices.image),
+            "--categorical": expand_names(table, choices.categorical),
+            "--cut": list(self.cuts),
+        }
+        self.open, self.keep_ids = expand_names(table, choices.open), choices.keep_ids
+        self.cluster = choices.cluster  # Empty for none, and None to guess.
+        if self.cluster == NO_CLUSTER and not table.find(NO_CLUSTER):
+            self.cluster = ""
+        if self.cluster:
+            self.cluster = table.require(self.cluster)
+            for option in self.options(self.cluster):
+                if option != "--ignore":
+                    both = f"both --cluster and {option}"
+                    raise InputError(f'column "{self.cluster}" is named by {both}')
+            self.named["--ignore"].append(self.cluster)
+        if choices.encoder and not (choices.text or choices.image):
+            raise InputError("--encoder needs a column to embed", "pass --text or --image")
+
+    def options(self, name: str) -> list[str]:
+        """The options in `named` that name this column."""
+        return [option for option, names in self.named.items() if name in names]
+
+    def role(self, name: str) -> Role:
+        """The role that the options give a column."""
+        options = self.options(name)
+        mixable = len(options) == 2 and options[0] in ("--target", "--concepts")
+        if len(options) > 1 and not (mixable and options[1] in ("--categorical", "--cut")):
+            if options[:2] == ["--ignore", "--concepts"]:  # An exception to a pattern.
+                return "ignore"
+            raise InputError(f'column "{name}" is named by both {options[0]} and {options[1]}')
+        if "--target" in options or "--ignore" in options:
+            return "target" if "--target" in options else "ignore"
+        if "--concepts" in options:
+            return "concept"
+        if not self.named["--concepts"]:
+            if self.named["--text"] or self.named["--image"]:
+                hint = "name the columns that hold concept labels with --concepts"
+                raise InputError("texts and images need concepts to be predicted from them", hint)
+            return "concept"
+        if "--cut" in options:
+            raise InputError(f'--cut makes concepts, and column "{name}" is not in --concepts')
+        return "input"
+
+
+def expand_names(table: Table, given: Iterable[str]) -> list[str]:
+    """The header's names for the columns that an option names."""
+    names: list[str] = []
+    for text in [given] if isinstance(given, str) else map(str, given):
+        for part in [text] if table.find(text) else text.split(","):
+            pattern = re.escape(part.strip()).replace(r"\*", ".*")
+            matches = [name for name in table.columns if re.fullmatch(pattern, name)]
+            names += matches if matches and not table.find(part) else [table.require(part)]
+    return names
+
+
+def _parse_cut(table: Table, text: str) -> tuple[str, tuple[Cut, ...]]:
+    """`age=25,45`, `gain=0,>5000`, or one cut as its concept is named, `gain>5000`."""
+    match = _CUT.fullmatch(text)
+    cuts = [_one_cut(cell.strip()) for cell in match[2].split(",")] if match else []
+    if not match or None in cuts or re.search(r",0\d", match[2]):
+        hint = 'write it as --cut age=25,45,65 or --cut "gain=>0", with no commas inside a number'
+        raise InputError(f'cannot read --cut "{text}"', hint)
+    return table.require(match[1]), tuple(cut for cut in cuts if cut is not None)
+
+
+def _one_cut(text: str) -> Cut | None:
+    digits = text.lstrip(">= ")
+    if (number := readings(digits).get(".")) is None:
+        return None
+    strict = text.startswith(">") and not text.startswith(">=")
+    return Cut(exactly(digits, number) if number else Decimal(0), strict)
+
+
+def guess_schema(table: Table, chosen: Chosen) -> tuple[Schema, list[str]]:
+    """The schema, and a note on each guess that the user should know of."""
+    if not chosen.named["--target"]:
+        hint = f"pass --target with one of {some_of(table.columns)}"
+        raise InputError("no target column was named", hint)
+    notes: list[str] = []
+    columns = tuple(_guessed(table, name, chosen, notes) for name in table.columns)
+    schema = _opened(Schema(columns, table.missing, chosen.cluster or ""), table, chosen)
+    if chosen.cluster is None and (cluster := _guessed_cluster(table, schema)):
+        schema = replace(schema, cluster=cluster)
+        notes.append(
+            f'column "{cluster}" is an id that repeats, so rows that share one are held out '
+            f"together; --cluster names another column, and --cluster {NO_CLUSTER} turns this off"
+        )
+    if not schema.having("concept"):
+        raise InputError(f"{table.name} has no column left to learn from", "; ".join(notes))
+    if chosen.named["--concepts"] and not schema.having("input"):
+        hint = "name a column of texts with --text, or of image files with --image"
+        raise InputError(f"{table.name} has no input column to predict the concepts from", hint)
+    return schema, notes
+
+
+def revise_schema(schema: Schema, table: Table, chosen: Chosen) -> tuple[Schema, list[str]]:
+    """A saved schema with `--cut`, `--ignore`, `--open` and `--cluster` applied.
+
+    Other choices must agree with it.
+    """
+    saved = {table.find(column.name): column for column in schema.columns}
+    named = {name for names in chosen.named.values() for name in names}
+    revised = {saved[n].name: _revised(n, saved[n], chosen) for n in named & saved.keys()}
+    extra = [name for name in table.columns if name not in saved]
+    extra = [name for name in extra if name not in chosen.named["--ignore"]]
+    if unknown := named.intersection(extra):
+        raise InputError(f'the schema has no column "{min(unknown)}"', "add it to the schema file")
+    notes = [f"left out, since the schema does not list them: {some_of(extra)}"] if extra else []
+    columns = tuple(revised.get(column.name, column) for column in schema.columns)
+    cluster = schema.cluster if chosen.cluster is None else chosen.cluster
+    if chosen.cluster and cluster in saved:
+        cluster = saved[cluster].name
+    elif chosen.cluster:
+        columns += (Column(cluster, "ignore"),)
+    if cluster and not table.find(cluster):
+        hint = f"the schema holds rows out by it; pass --cluster {NO_CLUSTER} to do without"
+        raise InputError(f'{table.name} has no column "{cluster}"', hint)
+    schema = Schema(columns, table.layout.absence(schema.missing_values), cluster)
+    return _opened(schema, table, chosen), notes
+
+
+def _guessed_cluster(table: Table, schema: Schema) -> str | None:
+    """Of the repeating ids that are left out, the coarsest: patients rather than their visits."""
+    left_out = (column.name for column in schema.having("ignore"))
+    ids = [name for name in left_out if Guess(table, name, (), False).is_repeating_id()]
+    return min(ids, key=lambda name: table.values(name).distinct, default=None)
+
+
+def _opened(schema: Schema, table: Table, chosen: Chosen) -> Schema:
+    columns = {table.find(column.name) or column.name: column for column in schema.columns}
+    for name in chosen.open:
+        column = columns.get(name)
+        if not isinstance(column, Categorical) or column.role in ("target", "ignore"):
+            hint = f'if it holds categories to learn from, pass --categorical "{name}" too'
+            raise InputError(f'--open is for categories, and column "{name}" gives none', hint)
+        columns[name] = replace(column, open=True, closed=False)
+    return replace(schema, columns=tuple(columns.values()))
+
+
+def _guessed(table: Table, name: str, chosen: Chosen, notes: list[str]) -> Column:
+    role = chosen.role(name)
+    if role == "ignore":
+        return Column(name, role)
+    for kind in (Text, Image):
+        if name in chosen.named[f"--{kind.kind}"]:
+            return kind(name, role, chosen.encoder or DEFAULTS[kind.kind])
+    guess = Guess(table, name, chosen.cuts.get(name, ()), name in chosen.named["--categorical"])
+    reason = None if role == "target" else guess.useless(chosen.keep_ids)
+    wanted = chosen.keep_ids or chosen.options(name) or name in chosen.open
+    if not reason and not wanted and guess.is_repeating_id():
+        reason = "it looks like an id; --categorical or --cut keeps it"
+    if reason:
+        notes.append(f'column "{name}" is left out: {reason}')
+        return Column(name, "ignore")
+    column = guess.target(chosen.positive) if role == "target" else guess.column(role)
+    notes += guess.notes
+    if role == "target":
+        return column
+    if role == "concept" and chosen.named["--concepts"]:  # Labels: an absent one is masked.
+        return replace(column, closed=True) if isinstance(column, Categorical) else column
+    return replace(column, missing=not guess.cells.present.all())
+
+
+def _revised(name: str, saved: Column, chosen: Chosen) -> Column:
+    if name in chosen.named["--ignore"]:
+        return Column(saved.name, "ignore")
+    same_class = chosen.positive is None or (
+        isinstance(saved, Categorical) and saved.value_of(chosen.positive) == saved.positive
+    )
+    embeds = isinstance(saved, Embedded) and chosen.encoder in (None, saved.encoder)
+    agrees = {
+        "--target": saved.role == "target" and same_class,
+        "--concepts": saved.role == "concept",
+        "--text": embeds and isinstance(saved, Text),
+        "--image": embeds and isinstance(saved, Image),
+        "--categorical": isinstance(saved, Categorical),
+        "--cut": isinstance(saved, Numeric) and saved.role in ("concept", "target"),
+    }
+    for option, agreed in agrees.items():
+        if name in chosen.named[option] and not agreed:
+            raise saved.refusal(f"{option} disagrees with the schema", "edit the schema file")
+    if isinstance(saved, Numeric) and name in chosen.cuts:
+        return replace(saved, cuts=chosen.cuts[name])
+    return saved
