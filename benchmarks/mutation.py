@@ -40,6 +40,7 @@ TESTS = [
     "reports",
     "evidence",
     "selector",
+    "trees",
 ]
 TESTS += ["test_api.py", "test_cases.py", "test_differential.py"]
 LEFT_OUT = "not ctrl_c"

@@ -1,26 +1,30 @@
 """The time of a verdict on LightGBM models of Adult: python benchmarks/trees.py [TREES ...].
 
 Each statement of properties/adult.prop is checked by itself, before and after `repair --guards`.
-Times are CPU seconds. If dtai-veritas is installed, it is asked too where it can be: it maximises
-a score over a box, so it takes the statements about one input, on a model whose categories are
-one-hot columns. Both tools get that model in the rows marked "one-hot".
+Most are violated, so three narrower ones follow, which are true or nearly so and need the solver.
+Times are CPU seconds from a model that has been read, and the timeout is on the clock.
+
+If dtai-veritas is installed, it is asked too where it can be: it maximises a score over a box, so
+it takes the statements about one input, on a model whose categories are one-hot columns. Both tools
+get that model and the same boxes in the rows under "one-hot". Veritas stops at its first solution,
+and gets a focal_eps of 0.01, with which it finds one far sooner than with its default.
 """
 
 import argparse
 import math
 from importlib.util import find_spec
 from pathlib import Path
-from time import process_time
+from time import monotonic, process_time
 
 import lightgbm
 import pandas as pd
+from ortools.sat.python import cp_model  # noqa: F401 (loaded here, so that it is not timed)
 
-from cmr_verify import NoRepairError, Rulebook, check, import_trees, repair
+from cmr_verify import Rulebook, check, import_trees, repair
 
 ROOT = Path(__file__).resolve().parents[1]
 TARGET = "income=>50K"
 RISING = ("capital_gain", "education_num")
-HIDDEN = ("sex", "race", "native_country")
 
 # For Veritas: whether the statement is broken, or the cover met, by approving, and its boxes.
 ON, OFF, UP = (1, 2), (0, 1), math.inf
@@ -45,6 +49,13 @@ QUESTIONS = {
     ),
     "wage_earners": (True, {"capital_gain": (-UP, 3000)}),
 }
+YOUNG = {"age": (-UP, 18), "education_num": (-UP, 10), "hours_per_week": (-UP, 21)}
+GRADUATE = {"age": (30, 61), "education_num": (13, UP), "capital_gain": (10000, 30001)}
+NARROW = {
+    "pupils": (True, YOUNG | {"capital_gain": (-UP, 1), "capital_loss": (-UP, 1)}),
+    "graduates_with_gains": (False, GRADUATE | {"capital_loss": (-UP, 1)}),
+}
+BOXES = QUESTIONS | NARROW
 
 
 def fitted(table: pd.DataFrame, trees: int, constrained: bool) -> lightgbm.LGBMClassifier:
@@ -70,27 +81,32 @@ def ours(rulebook: Rulebook, text: str, timeout: float) -> str:
     return f"{result.verdict:9}{process_time() - start:6.2f} s"
 
 
-def one_hot_text(name: str) -> str:
-    """The box that Veritas gets, as a statement."""
-    approving, box = QUESTIONS[name]
+def premise(name: str) -> str:
+    """A box in the property language."""
+    box = BOXES[name][1]
     bounds = [f'"{x}" >= {low}' for x, (low, _) in box.items() if low != -UP]
     bounds += [f'"{x}" < {high}' for x, (_, high) in box.items() if high != UP]
-    return f'{" & ".join(bounds)} -> {"!" if approving else ""}"{TARGET}"'
+    return " & ".join(bounds)
 
 
-def peer(model: lightgbm.LGBMClassifier, name: str, timeout: float) -> str:
+def claim(name: str) -> str:
+    """What Veritas is asked, as a statement."""
+    return f'{premise(name)} -> {"!" if BOXES[name][0] else ""}"{TARGET}"'
+
+
+def peer(model: lightgbm.LGBMClassifier, trees: object, name: str, timeout: float) -> str:
     import veritas
 
-    approving, box = QUESTIONS[name]
-    start, trees = process_time(), veritas.get_addtree(model.booster_, silent=True)
+    approving, box = BOXES[name]
+    start, end = process_time(), monotonic() + timeout
     config = veritas.Config(veritas.HeuristicType.MAX_OUTPUT)
     config.stop_when_optimal, config.ignore_state_when_worse_than = False, 0.0
-    config.stop_when_num_solutions_exceeds = 1
+    config.stop_when_num_solutions_exceeds, config.focal_eps = 1, 0.01
     places = {feature: place for place, feature in enumerate(model.feature_name_)}
     region = sorted((places[x], veritas.Interval(*bounds)) for x, bounds in box.items())
     search = config.get_search(trees if approving else trees.negate_leaf_values(), region)
     verdict = "unknown"
-    while verdict == "unknown" and process_time() - start < timeout:
+    while verdict == "unknown" and monotonic() < end:
         reason = search.step_for(0.05, 100)
         if search.num_solutions():
             verdict = "violated"
@@ -99,6 +115,33 @@ def peer(model: lightgbm.LGBMClassifier, name: str, timeout: float) -> str:
         elif reason == veritas.StopReason.OUT_OF_MEMORY:
             break
     return f"{verdict:9}{process_time() - start:6.2f} s"
+
+
+def time_statements(rulebook: Rulebook, timeout: float) -> None:
+    policy = statements()
+    lets = policy["minors"].splitlines()[:-1]
+    one_input = [policy[name].splitlines()[-1] for name in QUESTIONS]
+    start = process_time()
+    guarded = repair(rulebook, text="\n".join(lets + one_input), guards=True).rulebook
+    print(f"  {'':24}{'imported':20}with guards, built in {process_time() - start:.1f} s")
+    for name, text in policy.items():
+        times = (ours(each, text, timeout) for each in (rulebook, guarded))
+        print(f"  {name:24}{'   '.join(times)}", flush=True)
+    blind = f'property given {premise("pupils")}: independent("{TARGET}", group(sex))'
+    for name, text in (
+        {name: claim(name) for name in NARROW} | {"blind_to_pupils_sex": blind}
+    ).items():
+        print(f"  {name:24}{ours(rulebook, text, timeout)}", flush=True)
+
+
+def time_beside_veritas(model: lightgbm.LGBMClassifier, timeout: float) -> None:
+    import veritas
+
+    rulebook, trees = import_trees(model, TARGET), veritas.get_addtree(model.booster_, silent=True)
+    print(f"  {'one-hot':24}{'ours':20}Veritas")
+    for name in BOXES:
+        own = ours(rulebook, claim(name), timeout)
+        print(f"  {name:24}{own}   {peer(model, trees, name, timeout)}", flush=True)
 
 
 def main() -> None:
@@ -114,29 +157,10 @@ def main() -> None:
         for constrained in (False, True):
             print(f"\n{trees} trees, {'with' if constrained else 'without'} monotone constraints")
             rulebook = import_trees(fitted(table, trees, constrained), TARGET)
-            one_input = "\n".join(
-                text.splitlines()[-1] for text in map(statements().get, QUESTIONS)
-            )
-            lets = statements()["minors"].splitlines()[:-1]
-            start = process_time()
-            try:
-                text = "\n".join([*lets, one_input])
-                guarded = repair(rulebook, text=text, guards=True).rulebook
-            except NoRepairError as error:
-                raise SystemExit(str(error)) from None
-            print(f"  {'':24}{'imported':20}with guards, built in {process_time() - start:.1f} s")
-            for name, text in statements().items():
-                times = (ours(each, text, options.timeout) for each in (rulebook, guarded))
-                print(f"  {name:24}{'   '.join(times)}", flush=True)
+            time_statements(rulebook, options.timeout)
             if find_spec("veritas"):
-                model = fitted(
-                    pd.get_dummies(table, columns=texts, dtype=float), trees, constrained
-                )
-                rulebook = import_trees(model, TARGET)
-                print(f"  {'one-hot':24}{'ours':20}Veritas")
-                for name in QUESTIONS:
-                    own = ours(rulebook, one_hot_text(name), options.timeout)
-                    print(f"  {name:24}{own}   {peer(model, name, options.timeout)}", flush=True)
+                one_hot = pd.get_dummies(table, columns=texts, dtype=float)
+                time_beside_veritas(fitted(one_hot, trees, constrained), options.timeout)
 
 
 if __name__ == "__main__":

@@ -50,8 +50,10 @@ def test_console_sessions_print_what_is_shown(runs, checkout, require):
         assert re.fullmatch(pattern, printed, re.S), f"{command} printed:\n{printed}"
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/reference/python.md"])
-def test_python_examples_run(page, checkout):
+@pytest.mark.parametrize("page", ["README.md", "docs/reference/python.md", "docs/guide/trees.md"])
+def test_python_examples_run(page, checkout, require):
+    if "trees" in page:
+        require("treelite", module=True)
     code = "\n".join(blocks(ROOT / page, "python"))
     assert "assert" in code
     subprocess.run([sys.executable, "-c", code], cwd=checkout, check=True)

@@ -11,6 +11,7 @@ from cmr_verify.engines.sat import SatEngine
 from cmr_verify.logic.formula import Formula, atom, conjunction, disjunction, selected
 from cmr_verify.logic.printing import format_name
 from cmr_verify.rulebook.model import Rule, Rulebook, Task
+from cmr_verify.trees import TREES_KEY
 
 _Example = Callable[[Formula], frozenset[str] | None]  # The true names in a model of a formula.
 
@@ -38,6 +39,8 @@ def lint(rulebook: Rulebook, deadline: Deadline) -> list[Finding]:
         if example(~disjunction(map(atom, classes.tasks))) is not None:
             message = f"on some inputs no class of {format_name(classes.name)} is true"
             findings.append(Finding("abstains", message, classes=classes.name))
+    if TREES_KEY in rulebook.metadata and rulebook.selector:  # Trees stand in for the rules.
+        used = used.union(rulebook.selector.inputs)
     return findings + [
         Finding("unused-concept", f"no rule uses {format_name(concept)}", concept=concept)
         for concept in rulebook.concepts

@@ -114,7 +114,7 @@ def judge_relation(
         try:
             decision = engine.model([~claim], deadline)
         except UnknownError as error:
-            return replace(result, reason=error.message)
+            return replace(result, reason="; ".join(filter(None, [error.message, error.hint])))
         if decision is not None:
             replay(engine, ~claim, decision)
             one, other = _inputs(relation, question, decision, theory, assumed)

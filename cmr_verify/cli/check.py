@@ -51,7 +51,7 @@ class _Gate(click.Command):
     type=click.Choice(SELECTORS),
     default="free",
     show_default=True,
-    help="With exact, the network beside the rulebook picks the rules.",
+    help="With exact, the network or the trees beside the rulebook pick the rules.",
 )
 @click.option("--format", "form", type=click.Choice(FORMATS), default="text", show_default=True)
 @common.output_option

@@ -91,6 +91,11 @@ def _beyond_guards(report: Report) -> NoRepairError:
         "property": "guards meet no statement about two inputs, or one that names rules: "
         "repair those first, without guards",
     }
+    if TREES_KEY in report.rulebook.metadata:
+        hints["property"] = (
+            "guards meet no statement about two inputs: fit the trees without those features or "
+            "with monotone constraints, and see that no other statement forces the opposite"
+        )
     return NoRepairError(
         f"guards cannot make {some_of(result.name for result in failing)} hold",
         "; ".join(dict.fromkeys(hints[result.kind] for result in failing)),

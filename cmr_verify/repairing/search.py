@@ -12,7 +12,7 @@ from dataclasses import replace
 from cmr_verify.checking.results import Report
 from cmr_verify.checking.runner import Options, run_check
 from cmr_verify.deadline import Deadline
-from cmr_verify.errors import InternalError, NoRepairError, UnknownError, some_of
+from cmr_verify.errors import InputError, InternalError, NoRepairError, UnknownError, some_of
 from cmr_verify.language.properties import PropertyFile
 from cmr_verify.repairing.demands import Demands
 from cmr_verify.repairing.polishing import Polisher
@@ -21,6 +21,7 @@ from cmr_verify.repairing.rows import RowPrices
 from cmr_verify.repairing.sketch import Allowed, Sketch
 from cmr_verify.rulebook.model import Rulebook
 from cmr_verify.traces import Trace
+from cmr_verify.trees import TREES_KEY
 
 # These tie a rulebook to weights, which an edited one no longer describes.
 _TIES = ("weights_sha256", "selector_sha256")
@@ -39,6 +40,9 @@ def find_repair(
     allowed: Allowed | None = None,
 ) -> Repair:
     """Raises `NoRepairError` when there is none, and `UnknownError` when time runs out first."""
+    if TREES_KEY in rulebook.metadata:
+        hint = "pass --guards (guards=True in Python)"
+        raise InputError("trees make this rulebook's decisions, so it has no roles to edit", hint)
     deadline, options = Deadline(timeout), Options(timeout=timeout)
     before = run_check(rulebook, files, options)
     if before.ok:

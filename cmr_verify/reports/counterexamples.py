@@ -27,6 +27,7 @@ from cmr_verify.reports.words import (
     why_false,
 )
 from cmr_verify.rulebook.model import Decision, Rulebook
+from cmr_verify.trees import TREES_KEY
 
 Field = tuple[str, Iterable[str]]
 
@@ -38,6 +39,7 @@ _SELECTOR_ONLY = (
 _SELECTOR_DIFFERS = (
     "The selector: no rule{veto} tells these inputs apart, but it {picks} different rules."
 )
+_NOT_THE_TREES = "The selector is free, and may decide as the trees never do: use --selector exact."
 
 
 def counterexample_fields(example: Counterexample, report: Report) -> Iterator[Field]:
@@ -70,7 +72,10 @@ def counterexample_parts(example: Counterexample, report: Report) -> Iterator[Fi
         yield from _single(witness, instance, theory)
     if witness.row:
         yield "try", _rows(witness.row, witness.other and witness.other.row)
-    if example.cause == "selector":
+    if TREES_KEY in theory.metadata:  # Trees are meant to choose, so their choice is no news.
+        if not report.network:
+            yield "cause", [_NOT_THE_TREES]
+    elif example.cause == "selector":
         lines = [_SELECTOR_DIFFERS] if witness.other else _SELECTOR_ONLY
         picks, veto = "picks" if report.network else "may pick", " and no veto" * guarded
         yield "cause", [line.format(picks=picks, veto=veto) for line in lines]

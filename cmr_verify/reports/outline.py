@@ -20,14 +20,14 @@ _SELECTORS = {
     "guarded": "The selector is free within the guards: "
     "a property holds only if it holds whichever rule they let it pick.",
     "idle": "The guards leave the selector no say: the rules alone decide.",
-    "exact": "The selector is the network with the weights that are hashed here.",
+    "exact": "The selector is the real one, whose weights or trees are hashed here.",
 }
 _CONCEPTS_AS_GIVEN = (
     "Verdicts are about the step from concepts to decisions, not the prediction of concepts."
 )
 _COVERS = {
-    "free": "A cover shows what the rules allow, not that the network ever does it.",
-    "exact": "A cover shows that the network does it on some concept values, "
+    "free": "A cover shows what the rules allow, not that the selector ever does it.",
+    "exact": "A cover shows that the selector does it on some concept values, "
     "not that a real input has them.",
 }
 

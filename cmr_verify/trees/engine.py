@@ -20,14 +20,7 @@ from cmr_verify.engines.base import Answer, Engine, Unknown, Unsat
 from cmr_verify.errors import InputError, UnknownError
 from cmr_verify.logic.cnf import conjuncts
 from cmr_verify.logic.evaluate import evaluate
-from cmr_verify.logic.formula import (
-    Formula,
-    atom,
-    conjunction,
-    parts,
-    selected,
-    substitute,
-)
+from cmr_verify.logic.formula import Formula, atom, conjunction, parts, selected, substitute
 from cmr_verify.logic.pairs import Copy
 from cmr_verify.logic.scope import Scope
 from cmr_verify.logic.selecting import choose
@@ -40,8 +33,9 @@ from cmr_verify.trees.search import Dial, Search, dials
 from cmr_verify.trees.selector import TreeSelector
 from cmr_verify.trees.solving import Program
 
-ATTEMPTS = 8  # Of the local search.
-_MOST_SELECTIONS = 4  # The attempts are spread over this many ways to meet the goals.
+ATTEMPTS = 2  # Of the local search, for each way to meet the goals.
+_PAIR_FACTOR = 4  # Times as many for two inputs, on which the solver is slow.
+_MOST_SELECTIONS = 4  # Ways to meet the goals that the search tries.
 _ONLY_NEAR_TIES = Unknown(
     "the answer rests on inputs where the trees' scores are within rounding error of each other",
     "a guard would settle those inputs",
@@ -162,7 +156,8 @@ class TreeEngine(Engine):
         facts = {part.label: value for part, value in stated if part.op == "name"}
         reached = {}
         for inputs in {contest.inputs for contest in self._contests_in(goals)}:
-            names = zip(self._ensemble.inputs, inputs, strict=True)
+            renamed = {} if inputs == self._ensemble.inputs else self._renamed
+            names = ((own, renamed.get(own, own)) for own in self.rulebook.concepts)
             region = self._regions.where({own: facts[fed] for own, fed in names if fed in facts})
             reached[inputs] = self._regions.reached(region, deadline)
         return reached
@@ -237,8 +232,7 @@ class TreeEngine(Engine):
             Search(self.rulebook, self._ensemble, self._contests, self._dials, asked, wanted)
             for wanted in selections
         ]
-        for attempt in range(ATTEMPTS):
-            search = searches[attempt % len(searches)]
+        for search in searches * (ATTEMPTS * (_PAIR_FACTOR if self._renamed else 1)):
             if (point := search.attempt(deadline)) is not None:
                 true = np.flatnonzero(search.plainest(point, deadline))
                 if found := self._replayed(goals, {self.rulebook.concepts[at] for at in true}):

@@ -4,6 +4,7 @@ A region is a set of inputs that gives each free concept and each group some of 
 tuple with an integer for each of those factors, which has a bit for each value.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from collections.abc import Set as AbstractSet
 from typing import NamedTuple
@@ -12,9 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cmr_verify.deadline import Deadline
-from cmr_verify.logic.factors import Factor, factor_of
-from cmr_verify.logic.tables import pack
-from cmr_verify.rulebook.model import Rulebook
+from cmr_verify.logic.selecting import packed
+from cmr_verify.rulebook.model import Group, Rulebook
 from cmr_verify.trees.ensemble import LEAF, Ensemble, Mask
 
 Region = tuple[int, ...]
@@ -27,14 +27,25 @@ class Trend(NamedTuple):
     falls: Mask
 
 
-def factors_of(concepts: Iterable[str], rulebook: Rulebook) -> list[Factor]:
-    """The free concepts among these, and the groups of the others, each once."""
+def factors_of(concepts: Iterable[str], rulebook: Rulebook) -> list[Group]:
+    """The groups of these concepts, each once. A free concept is a group by itself."""
     found, seen = [], set()
     for concept in concepts:
         if concept not in seen:
-            found.append(factor_of(concept, rulebook))
+            found.append(
+                rulebook.group_of.get(concept) or Group(concept, "at_most_one", (concept,))
+            )
             seen.update(found[-1].members)
     return found
+
+
+def values_of(factor: Group) -> Mask:
+    """[values, members]: each way to set a factor. A forest may give one thousands of cuts."""
+    members, cuts = len(factor.members), len(factor.concepts)
+    values = np.eye(members + (factor.kind != "exactly_one"), members, dtype=np.bool_)
+    if factor.kind == "ordered":
+        values[:cuts, :cuts] = np.tri(cuts, dtype=np.bool_)
+    return values
 
 
 class Regions:
@@ -42,13 +53,15 @@ class Regions:
 
     def __init__(self, ensemble: Ensemble, rulebook: Rulebook) -> None:
         self.ensemble = ensemble
-        read = set(ensemble.inputs)
-        self._factors = [each.within(read) for each in factors_of(ensemble.inputs, rulebook)]
+        self._factors = factors_of(ensemble.inputs, rulebook)
         self._place = {name: at for at, each in enumerate(self._factors) for name in each.members}
-        self._true_at = {
-            name: pack(name in value for value in self._factors[at].values)
-            for name, at in self._place.items()
-        }
+        self._true_at: dict[str, int] = {}  # For each concept, the values in which it is true.
+        everything = []
+        for factor in self._factors:
+            table = values_of(factor)
+            self._true_at.update(zip(factor.members, map(packed, table.T), strict=True))
+            everything.append((1 << len(table)) - 1)
+        self._everything = tuple(everything)
         self._splits = []  # For each test, its factor, and the values for which it says yes.
         for test in ensemble.tests:
             names, values = [ensemble.inputs[i] for i in test], 0
@@ -57,13 +70,16 @@ class Regions:
             self._splits.append((self._place[names[0]], values))
         self._nodes = np.stack([ensemble.test, ensemble.no, ensemble.yes], 1).tolist()
         self._roots = ensemble.tree_starts[:-1].tolist()
-        self._everything = tuple((1 << len(each.values)) - 1 for each in self._factors)
 
     def where(self, facts: Mapping[str, bool]) -> Region:
-        """The inputs in which these concepts, all of which the trees read, have these values."""
+        """The inputs in which these concepts have these values.
+
+        A concept that no tree reads narrows its group too, as a policy's own threshold does.
+        """
         region = list(self._everything)
-        for name, value in facts.items():
-            region[self._place[name]] &= self._true_at[name] if value else ~self._true_at[name]
+        for name in facts.keys() & self._place.keys():
+            true_at = self._true_at[name]
+            region[self._place[name]] &= true_at if facts[name] else ~true_at
         return tuple(region)
 
     def reached(self, region: Region, deadline: Deadline) -> NDArray[np.bool_]:
@@ -98,13 +114,15 @@ class Regions:
 
     def _moves(self, at: int, varying: AbstractSet[str], only_up: bool) -> Callable[[int], int]:
         """From some values of a factor to all that they can become, themselves included."""
-        values = self._factors[at].values
-        bits = [pack(name in value for name in self._factors[at].members) for value in values]
-        fixed = pack(name not in varying for name in self._factors[at].members)
-        targets = [
-            pack(not (old ^ new) & fixed and not (only_up and old & ~new) for new in bits)
-            for old in bits
-        ]
+        members, table = self._factors[at].members, values_of(self._factors[at])
+        fixed = [row.tobytes() for row in table[:, [name not in varying for name in members]]]
+        alike: dict[bytes, int] = defaultdict(int)
+        for place, key in enumerate(fixed):
+            alike[key] |= 1 << place
+        targets = [alike[key] for key in fixed]
+        for place, row in enumerate(table if only_up else ()):
+            if row.any():  # While its last true member stays true, so do the others.
+                targets[place] &= self._true_at[members[np.flatnonzero(row)[-1]]]
         known: dict[int, int] = {}
 
         def moved(own: int) -> int:

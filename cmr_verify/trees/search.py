@@ -18,7 +18,7 @@ from cmr_verify.rulebook.model import Decision, Rulebook
 from cmr_verify.rulebook.numbers import missing_name
 from cmr_verify.trees.contests import Contests
 from cmr_verify.trees.ensemble import Ensemble, Floats, Mask
-from cmr_verify.trees.regions import factors_of
+from cmr_verify.trees.regions import factors_of, values_of
 
 _MOST_STEPS = 25
 _MOST_MOVES = 600  # That are scored in one step.
@@ -40,10 +40,10 @@ def dials(rulebook: Rulebook, renamed: Mapping[str, str]) -> list[Dial]:
     copies = set(renamed.values())
     found = []
     for factor in factors_of((c for c in rulebook.concepts if c not in copies), rulebook):
-        settings = np.array([[name in value for name in factor.members] for value in factor.values])
+        settings = values_of(factor)
         blank = np.array([name.endswith(missing_name("")) for name in factor.members])
         is_plain = ~settings[:, blank].any(1)
-        if factor.members[0] in rulebook.group_of and not factor.is_ordered:
+        if factor.members[0] in rulebook.group_of and factor.kind != "ordered":
             is_plain &= settings.any(1)
         first = [rulebook.position[name] for name in factor.members]
         second = [rulebook.position[renamed.get(name, name)] for name in factor.members]

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from cmr_verify import certify, check, validate
+from cmr_verify import certify, check, import_trees, validate
 from tests.verify.helpers import CASES, ROOT
+from tests.verify.trees.models import classifier, table
 from tests.verify.trusted import PACKAGE, trusted_files
 
 # These hand arguments on, read bytes, keep time or word a message.
@@ -43,6 +44,23 @@ def test_the_exact_selector():
     book, text = ROOT / "examples/mnist_add/rulebook.json", "d0_3 & d1_4 -> sum_7"
     rows = ("`holds`", "… `sat`", "… `naive`", "The exact selector")
     assert not unlisted(lambda: check(book, text=text, selector="exact"), *rows)
+
+
+def test_trees(tmp_path):
+    pytest.importorskip("ortools")
+    frame, labels = table(3, "lightgbm")
+    model = classifier("lightgbm", monotone_constraints=[1, 0, 0]).fit(frame, labels)
+    text = (
+        "increasing(y, group(a))\ncover y & a < 5\nproperty given b > 0: independent(y, group(job))"
+    )
+    rows = ("`holds`", "… `sat`", "… `naive`", "Two inputs", "The exact selector", "Trees")
+
+    def run():
+        import_trees(model, "y").save(tmp_path / "r.json")
+        return check(tmp_path / "r.json", text=text, selector="exact").results[0].verdict == "holds"
+
+    # What the search finds is replayed, and a witness's row is for show.
+    assert unlisted(run, *rows) <= {"trees/search.py", "checking/examples.py"}
 
 
 def test_a_certificate(tmp_path, write):

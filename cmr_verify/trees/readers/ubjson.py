@@ -1,4 +1,9 @@
-"""Universal Binary JSON, as far as XGBoost writes it. Bad input raises `ValueError`."""
+"""Universal Binary JSON, as far as XGBoost writes it. Bad input raises `ValueError`.
+
+No maintained library will do. treelite 4.8 drops the names of features and refuses named
+categories, bjdata 0.6 reads arrays in the wrong byte order, XGBoost 3.2 can crash on a file that
+is cut short, and py-ubjson has no wheels and no release since 2020.
+"""
 
 from io import BytesIO
 from typing import Any

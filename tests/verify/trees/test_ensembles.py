@@ -4,25 +4,29 @@ import json
 import random
 import subprocess
 import sys
+from collections import Counter
 from dataclasses import replace
-from itertools import combinations, product
+from itertools import combinations, compress, product
 
 import numpy as np
 import pytest
 import safetensors.numpy
 
 from cmr_verify import InputError, Rulebook, Selector, UnknownError, check
+from cmr_verify.checking.pairing import Pair
 from cmr_verify.deadline import NEVER, Deadline
 from cmr_verify.language.properties import parse_properties
 from cmr_verify.language.rules import parse_rulebook
 from cmr_verify.logic.evaluate import evaluate
+from cmr_verify.logic.factors import factor_of
 from cmr_verify.logic.formula import atom
 from cmr_verify.logic.pairs import operands
 from cmr_verify.rulebook.guards import allowed
 from cmr_verify.rulebook.model import Decision
 from cmr_verify.toolkit import TREES_FILE, Ensemble, Output, Tree, TreeSelector, with_trees
 from cmr_verify.trees.contests import Margin
-from cmr_verify.trees.regions import Regions
+from cmr_verify.trees.engine import TreeEngine
+from cmr_verify.trees.regions import Regions, factors_of, values_of
 from tests.verify.helpers import FRUIT_JSON
 
 HEAD = """
@@ -48,7 +52,8 @@ v <- true
 )
 OUTPUTS = {PLAIN: [Output("y")], GUARDED: [*map(Output, "yuvz")]}
 TESTS = [
-    ["n>=1"], ["n>=2"], ["n>=3"], ["n>=2", "n=missing"], ["n=missing"], ["k=a"], ["k=b", "k=c"], ["f"],
+    ["n>=1"], ["n>=2"], ["n>=3"], ["n>=2", "n=missing"], ["n=missing"], ["k=a"],
+    ["k=b", "k=c"], ["f"],
 ]  # fmt: skip
 STATEMENTS = """
 "n>=2" & f & "k=a" -> y
@@ -146,7 +151,8 @@ def agree(seed, outline, engine="sat"):
 
 
 @pytest.mark.parametrize(("seed", "outline"), [(0, PLAIN), (1, PLAIN), (2, GUARDED), (3, GUARDED)])
-def test_verdicts(seed, outline):
+def test_verdicts(seed, outline, monkeypatch):
+    monkeypatch.setattr("cmr_verify.trees.engine._PAIR_FACTOR", 1)  # A search in vain is slow.
     agree(seed, outline, "all" if seed == 1 else "sat")
 
 
@@ -173,6 +179,25 @@ def test_trends_are_those_of_the_single_trees(seed):
     trend = Regions(ensemble, GUARDED).trend(varying, only_up, NEVER)
     for found, sign in zip(trend, (1, -1), strict=True):
         assert found.tolist() == [(place, sign) in changes for place in range(len(outputs) + 1)]
+
+
+def test_the_values_of_groups():
+    book = parse_rulebook(HEAD.replace("at_most_one", "exactly_one") + "y <- true")
+    for rulebook in (PLAIN, book):
+        for factor in factors_of(rulebook.concepts, rulebook):
+            found = [frozenset(compress(factor.members, row)) for row in values_of(factor)]
+            assert Counter(found) == Counter(factor_of(factor.members[0], rulebook).values)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_leaves_that_facts_leave(seed):
+    ensemble, chance, sets = generated(seed, GUARDED)[2], random.Random(seed), inputs(GUARDED)
+    some = chance.choice(sets)
+    facts = {name: name in some for name in chance.sample(GUARDED.concepts, 4)}
+    fitting = [s for s in sets if all((name in s) == value for name, value in facts.items())]
+    regions = Regions(ensemble, GUARDED)
+    found = np.flatnonzero(regions.reached(regions.where(facts), NEVER))
+    assert set(found) == set(ensemble.leaves(matrix(ensemble.inputs, fitting)).ravel())
 
 
 def test_the_same_bits_in_any_batch_and_margins_that_cover_float32(monkeypatch):
@@ -222,6 +247,25 @@ def test_without_the_solver(monkeypatch):
     assert verdict(OPPOSED, "decreasing(y, f)").verdict == "violated"
     assert verdict(OPPOSED, 'increasing(y, "k=a")').verdict == "holds"
     assert verdict(OPPOSED, "f -> y").verdict == "holds"
+    rising = [stump("n>=2", -1, 1)]  # No tree reads these constants.
+    assert verdict(rising, "n >= 2.5 -> y").verdict == "holds"
+    assert verdict(rising, "n < 1.5 -> !y").verdict == "holds"
+    assert verdict(rising, "n >= 1.5 -> y").verdict == "violated"
+
+
+def test_what_a_pair_fixes_is_told_apart_by_input(monkeypatch):
+    """The goal fixes f in each input differently, and the solver must prune each by its own."""
+    pytest.importorskip("ortools")
+    monkeypatch.setattr("cmr_verify.trees.engine.ATTEMPTS", 0)
+    rulebook = with_trees(PLAIN, Ensemble.of(OPPOSED, [Output("y")]))
+    pair = Pair(
+        parse_properties("decreasing(y, f)", rulebook).checks[0].instances.formulas[0], rulebook
+    )
+    engine = TreeEngine(
+        "sat", pair.rulebook, pair.setting([]), TreeSelector.load(rulebook), pair.copies
+    )
+    found = engine.solve([~atom("f"), atom("f'"), ~pair.claim()], NEVER)
+    assert found.tasks == {"y": False, "y'": True}
 
 
 @pytest.mark.parametrize("stop", [UnknownError("out of time"), KeyboardInterrupt()])
@@ -313,8 +357,9 @@ def test_nodes_that_are_no_tree(yes):
 
 def test_other_rulebooks_load_nothing_for_trees():
     code = (
-        "import sys, cmr_verify.cli.importing, cmr_verify as v;"
+        "import sys, cmr_verify.cli.check, cmr_verify as v;"
         f"v.check({str(FRUIT_JSON)!r}, text='apple -> round');"
-        "print([m for m in sys.modules if m.startswith(('numpy', 'ortools', 'treelite', 'cmr_verify.trees.'))])"
+        "heavy = 'numpy', 'ortools', 'treelite', 'cmr_verify.trees.';"
+        "print([m for m in sys.modules if m.startswith(heavy)])"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"

@@ -7,7 +7,16 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from cmr_verify import NoRepairError, Rulebook, check, decide, import_trees, repair
+from cmr_verify import (
+    InputError,
+    NoRepairError,
+    Rulebook,
+    check,
+    decide,
+    import_trees,
+    lint,
+    repair,
+)
 from cmr_verify.language.properties import load_properties
 from tests.verify.helpers import ROOT
 from tests.verify.trees.models import classifier, table
@@ -33,7 +42,8 @@ def test_the_commands(model, cli, write, tmp_path):
     done = cli("import", source, "--target", "approved", "--output", book)
     assert done.status == 0 and "Imported 5 trees on 3 features" in done.err
     done = cli("check", book, policy, "--selector", "exact")
-    assert done.status == 1 and '{"a": ' in done.out
+    assert done.status == 1 and '{"a": ' in done.out and "selector:" not in done.out
+    assert "use --selector exact" in cli("check", book, policy).out
     report = json.loads(cli("check", book, policy, "--selector", "exact", "--format", "json").out)
     jsonschema.validate(
         report, json.loads((ROOT / "cmr_verify/schemas/report.schema.json").read_text())
@@ -72,6 +82,8 @@ def test_named_classes(cli, write, tmp_path):
 
 def test_a_repair_is_checked_with_the_trees(model, write, tmp_path):
     rulebook = import_trees(model, "approved")
+    with pytest.raises(InputError, match="no roles to edit"):
+        repair(rulebook, text=POLICY)
     with pytest.raises(NoRepairError, match="blind"):
         repair(
             rulebook, text=POLICY + "property blind: independent(approved, group(job))", guards=True
@@ -96,6 +108,8 @@ def test_a_feature_that_no_tree_reads():
     assert check(rulebook, text="independent(y, group(shoe_size), group(sex))").ok
     assert not check(rulebook, text="shoe_size > 50 & sex == m -> !y", selector="exact").ok
     assert (decide(rulebook, frame)["y"] == model.predict(frame)).all()
+    unused = {finding.concept for finding in lint(rulebook).findings}
+    assert "sex=m" in unused and unused.isdisjoint(rulebook.selector.inputs)
 
 
 def test_a_range_that_holds_no_float(model):

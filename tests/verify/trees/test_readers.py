@@ -246,7 +246,11 @@ def test_a_damaged_file_is_refused_or_read_and_never_crashes(form):
 @pytest.mark.parametrize("name", ["adult", "bank-marketing", "car", "penguins", "telco-churn"])
 def test_every_row_of_real_tables(name, kind, shared):
     frame = pd.read_csv(shared / f"data/tables/{name}.csv.gz")
-    labels = frame.pop(frame.columns[-1]).astype("category").cat.codes.to_numpy()
+    labels = (
+        frame.pop("species" if name == "penguins" else frame.columns[-1])
+        .astype("category")
+        .cat.codes.to_numpy()
+    )
     frame = frame[[c for c in frame if frame[c].dtype.kind in "if" or frame[c].nunique() < 100]]
     for column in frame.select_dtypes(exclude="number"):
         frame[column] = frame[column].astype("category")
@@ -256,3 +260,5 @@ def test_every_row_of_real_tables(name, kind, shared):
     sample = np.random.default_rng(0).permutation(len(frame))[:4000]
     model = classifier(kind, trees=20, depth=6).fit(frame.iloc[sample], labels[sample])
     assert_alike(model, frame)
+    if len(frame.select_dtypes("number").columns):
+        assert_alike(model, at_the_edges(model, frame, 1))
