@@ -22,6 +22,19 @@ from cmr_verify.trees.ensemble import LEAF, Ensemble, Mask
 
 Leaves = dict[int, int]  # The literal of each leaf of one tree that can be reached.
 
+_SETTINGS = {
+    "num_workers": 1,
+    "catch_sigint_signal": False,
+    # Proofs come from the linear relaxation, which is tight only with all the clauses in it.
+    "linearization_level": 2,
+    "add_lp_constraints_lazily": False,
+    # On trees, these cost more than they save.
+    "cut_level": 0,
+    "cp_model_probing_level": 0,
+    "symmetry_level": 0,
+    "max_presolve_iterations": 1,
+}
+
 
 class Program:
     """Formulas and contests. Literals are signed integers, as in `Clauses`.
@@ -77,8 +90,8 @@ class Program:
         """Those of the concepts that are true in a solution, or None if there is no solution."""
         asked = {name: self._boolean(self._clauses.literal(atom(name))) for name in concepts}
         solver = self._library.CpSolver()
-        solver.parameters.num_workers = 1
-        solver.parameters.catch_sigint_signal = False
+        for name, value in _SETTINGS.items():
+            setattr(solver.parameters, name, value)
         with ThreadPoolExecutor(1) as pool:
             job = pool.submit(solver.solve, self._model)
             status = result_of(job, solver.stop_search, self._deadline)
