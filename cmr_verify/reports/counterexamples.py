@@ -3,6 +3,7 @@
 What the lines say of an outcome is true of every input that fits what they say of the input.
 """
 
+import json
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import repeat
 
@@ -26,6 +27,7 @@ from cmr_verify.reports.words import (
     why_false,
 )
 from cmr_verify.rulebook.model import Decision, Rulebook
+from cmr_verify.trees import TREES_KEY
 
 Field = tuple[str, Iterable[str]]
 
@@ -37,6 +39,7 @@ _SELECTOR_ONLY = (
 _SELECTOR_DIFFERS = (
     "The selector: no rule{veto} tells these inputs apart, but it {picks} different rules."
 )
+_NOT_THE_TREES = "The selector is free, and may decide as the trees never do: use --selector exact."
 
 
 def counterexample_fields(example: Counterexample, report: Report) -> Iterator[Field]:
@@ -67,10 +70,22 @@ def counterexample_parts(example: Counterexample, report: Report) -> Iterator[Fi
         yield from _pair(witness, witness.other, instance, theory)
     else:
         yield from _single(witness, instance, theory)
-    if example.cause == "selector":
+    if witness.row:
+        yield "try", _rows(witness.row, witness.other and witness.other.row)
+    if TREES_KEY in theory.metadata:  # Trees are meant to choose, so their choice is no news.
+        if not report.network:
+            yield "cause", [_NOT_THE_TREES]
+    elif example.cause == "selector":
         lines = [_SELECTOR_DIFFERS] if witness.other else _SELECTOR_ONLY
         picks, veto = "picks" if report.network else "may pick", " and no veto" * guarded
         yield "cause", [line.format(picks=picks, veto=veto) for line in lines]
+
+
+def _rows(row: Mapping[str, object], other: Mapping[str, object] | None) -> list[str]:
+    """A row in JSON, to put to the model in its own library, and what a second row changes."""
+    changes = {name: value for name, value in (other or {}).items() if value != row[name]}
+    first, second = (json.dumps(values, ensure_ascii=False) for values in (row, changes))
+    return [first, f"and then with {second}"] if changes else [first]
 
 
 def _single(witness: Witness, instance: Formula, theory: Rulebook) -> Iterator[Field | Step]:

@@ -42,7 +42,9 @@ def meaning(column, value):
         return Fraction(str(value)) if math.isfinite(value) else "unreadable"
     text = unicodedata.normalize("NFC", " ".join(value.split())).lower()
     if column == "owns":
-        return {"yes": True, "true": True, "1": True, "no": False, "0": False}.get(text, "unreadable")
+        return {"yes": True, "true": True, "1": True, "no": False, "0": False}.get(
+            text, "unreadable"
+        )
     return next((land for land in LANDS if land.lower() == text), "unseen")
 
 
@@ -57,7 +59,9 @@ def is_true(formula, row, decision):
     if kind == "yes":
         return decision
     values = [is_true(part, row, decision) for part in parts]
-    return {"!": not values[0], "&": all(values), "|": any(values), "->": values[0] <= values[-1]}[kind]
+    return {"!": not values[0], "&": all(values), "|": any(values), "->": values[0] <= values[-1]}[
+        kind
+    ]
 
 
 def columns_of(formula):
@@ -84,7 +88,9 @@ def written(formula):
         return " ".join(parts)
     if kind in ("land", "owns", "yes"):
         return f'"land={parts[0]}"' if parts else {"owns": "owns", "yes": YES}[kind]
-    return f"!({written(parts[0])})" if kind == "!" else f"({f' {kind} '.join(map(written, parts))})"
+    return (
+        f"!({written(parts[0])})" if kind == "!" else f"({f' {kind} '.join(map(written, parts))})"
+    )
 
 
 def a_test(draw, columns):
@@ -124,7 +130,11 @@ def history(draw, columns, size=250):
 
 def applicants(draw, columns, narrow=False, size=160):
     """Rows at and beside every constant, some with one value that is odd."""
-    step = (lambda x, to: float(str(np.nextafter(np.float32(x), np.float32(to))))) if narrow else math.nextafter
+    step = (
+        (lambda x, to: float(str(np.nextafter(np.float32(x), np.float32(to)))))
+        if narrow
+        else math.nextafter
+    )
     usual = {"land": LANDS, "owns": ["yes", "no"]}
     for column, constants in CONSTANTS.items():
         more = {"age": ["90"], "pay": ["500"]}.get(column, [])
@@ -145,7 +155,9 @@ def enforced(seed, columns, folder, **options):
     draw = random.Random(seed)
     policy, (table, labels) = a_policy(draw, columns), history(draw, columns)
     path = folder / "policy.prop"
-    path.write_text("\n".join(f"{kind} s{at}: {written(f)}" for at, (kind, f) in enumerate(policy)), "utf-8")
+    path.write_text(
+        "\n".join(f"{kind} s{at}: {written(f)}" for at, (kind, f) in enumerate(policy)), "utf-8"
+    )
     given = {"positive": "yes", "enforce": path, "test_fraction": 0, **options}
     model = train(table.assign(ok=labels), "ok", **given)
     return draw, policy, model, (table, labels)
@@ -174,25 +186,33 @@ def by_the_command(command, run, rows, names):
         table = csv.writer(file)
         table.writerow(names)
         table.writerows([row[name] for name in names] for row in rows)
-    lines = list(csv.DictReader(io.StringIO(command("predict", run, path, "--format=csv", status=2).out)))
+    lines = list(
+        csv.DictReader(io.StringIO(command("predict", run, path, "--format=csv", status=2).out))
+    )
     assert [line["last"] for line in lines] == ["0"] * (len(rows) - 1) + ["1"]
     assert all(bool(line["error"]) != bool(line["task:ok=yes"]) for line in lines)
     return [{"0": False, "1": True, "": None}[line["task:ok=yes"]] for line in lines]
 
 
 def feeds(inputs, rows):
-    return {n: np.array([row[n] for row in rows], float if n in NUMBERS else object) for n in inputs}
+    return {
+        n: np.array([row[n] for row in rows], float if n in NUMBERS else object) for n in inputs
+    }
 
 
 def by_the_graphs(model, rows, folder):
     inputs = export(model, folder / "stops.onnx").inputs
     stops = onnxruntime.InferenceSession(folder / "stops.onnx")
-    alone = one_by_one(lambda row: stops.run(["tasks"], feeds(inputs, [row]))[0].item(), rows, Exception)
+    alone = one_by_one(
+        lambda row: stops.run(["tasks"], feeds(inputs, [row]))[0].item(), rows, Exception
+    )
     with pytest.raises(Exception, match="no decision"):
         stops.run(["tasks"], feeds(inputs, rows))
     assert export(model, folder / "marks.onnx", mark_undecided=True, data=pd.DataFrame(rows))
     marks = onnxruntime.InferenceSession(folder / "marks.onnx")
-    tasks, decided, reason = marks.run(["tasks_if_decided", "decided", "reason"], feeds(inputs, rows))
+    tasks, decided, reason = marks.run(
+        ["tasks_if_decided", "decided", "reason"], feeds(inputs, rows)
+    )
     assert ((reason == 0) == decided).all() and not tasks[~decided].any()
     assert alone == [bool(said) if ok else None for (said,), ok in zip(tasks, decided, strict=True)]
     return alone
@@ -211,7 +231,11 @@ def require_the_contract(command, model, policy, draw, columns, folder):
     for row, decision in zip(rows, said, strict=True):
         if decision is not None:
             require_allowed(policy, row, decision)
-    for table in (frame, polars.DataFrame(rows)[names], pyarrow.Table.from_pylist(rows).select(names)):
+    for table in (
+        frame,
+        polars.DataFrame(rows)[names],
+        pyarrow.Table.from_pylist(rows).select(names),
+    ):
         assert marked(model.decide(table)) == said
         with pytest.raises(NoDecisionError):
             model.predict(table)
@@ -252,7 +276,9 @@ def test_the_estimator_is_such_a_route(seed, tmp_path):
     draw, policy, _, (table, labels) = enforced(seed, NUMBERS + TEXTS, tmp_path)
     estimator = CMRClassifier(enforce=tmp_path / "policy.prop", positive="yes").fit(table, labels)
     rows = applicants(draw, NUMBERS + TEXTS, size=60)
-    said = one_by_one(lambda row: estimator.predict(pd.DataFrame([row]))[0] == "yes", rows, ValueError)
+    said = one_by_one(
+        lambda row: estimator.predict(pd.DataFrame([row]))[0] == "yes", rows, ValueError
+    )
     assert marked(estimator.model_.decide(pd.DataFrame(rows))) == said
     decided = [(row, each) for row, each in zip(rows, said, strict=True) if each is not None]
     shuffled = polars.DataFrame([row for row, _ in decided])[TEXTS + NUMBERS[::-1]]
@@ -274,9 +300,14 @@ def test_a_numeric_graph_keeps_the_contract_in_openvino(seed, tmp_path, require)
     said = marked(model.decide(pd.DataFrame(rows)))
     inputs = export(model, tmp_path / "stops.onnx").inputs
     stops = openvino.Core().compile_model(tmp_path / "stops.onnx", "CPU", hints)
-    assert one_by_one(lambda row: stops(feeds(inputs, [row]))["tasks"].item(), rows, RuntimeError) == said
+    assert (
+        one_by_one(lambda row: stops(feeds(inputs, [row]))["tasks"].item(), rows, RuntimeError)
+        == said
+    )
     export(model, tmp_path / "marks.onnx", mark_undecided=True)
-    found = openvino.Core().compile_model(tmp_path / "marks.onnx", "CPU", hints)(feeds(inputs, rows))
+    found = openvino.Core().compile_model(tmp_path / "marks.onnx", "CPU", hints)(
+        feeds(inputs, rows)
+    )
     pairs = zip(found["tasks_if_decided"], found["decided"], strict=True)
     assert [bool(task) if decided else None for (task,), decided in pairs] == said
     for row, decision in zip(rows, said, strict=True):
