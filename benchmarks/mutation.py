@@ -46,7 +46,7 @@ EQUIVALENT = ROOT / "benchmarks/equivalent_mutants.toml"
 CACHE = ROOT / "build/mutation"
 TESTS = [
     "language", "logic", "rulebook", "checking", "engines", "cli", "reports", "evidence",
-    "selector", "test_api.py", "test_cases.py", "test_differential.py",
+    "selector", "trees", "test_api.py", "test_cases.py", "test_differential.py",
 ]  # fmt: skip
 LEFT_OUT = "not ctrl_c"
 EQUIVALENT_SECONDS = 0.5  # A listed mutant is tried too, briefly, in case its reason is wrong.

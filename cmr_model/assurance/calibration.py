@@ -16,16 +16,15 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from cmr_model.assurance.binomial import require_chance
-from cmr_model.assurance.requirements import Requirement
-from cmr_model.assurance.seen import Digests, Seen, digests_of, packed, unpacked
-from cmr_model.assurance.worlds import Allowed, Mask, Worlds, factors_of, truth_table
+from cmr_model.assurance.fingerprints import Digests, Seen, digests_of, unpacked
+from cmr_model.assurance.rates import require_chance, truth_of
+from cmr_model.core.arrays import Bools
 from cmr_model.core.predictions import Predictions
 from cmr_model.core.samples import Labelled
 from cmr_verify import InputError, Rulebook
-from cmr_verify.toolkit import Factor
+from cmr_verify.toolkit import Factor, Requirement, Worlds, factors_of, truth_table
 
-FORMAT, VERSION = "cmr-calibration", 1
+FORMAT, VERSION = "cmr-calibration", 2
 
 
 class Floor(NamedTuple):
@@ -38,15 +37,25 @@ class Floor(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """It is about the model whose `state` it names, and stale for any other."""
+    """Which concept values are plausible, given the probabilities of one model.
+
+    Attributes:
+        level: The largest chance that the true value of one factor is not plausible.
+        state: The hash of the model that was calibrated. For any other model it is stale.
+        floors: By a factor's first concept, the least plausible probability of each value.
+        rows: How many rows it was made from.
+        incomplete: How many of those left some factor's value unknown, and did not count for it.
+        seen: The record of those rows' inputs.
+        numbered: The record of each input together with its number in the file.
+    """
 
     level: float
     state: str
-    floors: Mapping[str, tuple[Floor, ...]]  # by a factor's first concept
+    floors: Mapping[str, tuple[Floor, ...]]
     rows: int
-    incomplete: int  # rows that left some factor's value unknown, and did not count for that
+    incomplete: int
     seen: Seen
-    numbered: Digests  # of each input together with its number in the file
+    numbered: Seen
 
     @classmethod
     def of(
@@ -55,7 +64,7 @@ class Calibration:
         """Calibrate on rows that have served for nothing else."""
         level = require_chance("the level", level)
         floors, complete = {}, np.ones(len(said), bool)
-        for factor, allowed in Worlds.labelled(rulebook, said, rows).allowed.items():
+        for factor, allowed in truth_of(rulebook, said, rows).allowed.items():
             known, chances = allowed.sum(1) == 1, _chances(factor, said, rulebook)
             complete &= known
             floors[factor.members[0]] = tuple(
@@ -65,17 +74,27 @@ class Calibration:
         if not any(floor.rows for each in floors.values() for floor in each):
             raise InputError("there are no concept labels to calibrate on")
         counts = len(said), int((~complete).sum())
-        return cls(level, state, floors, *counts, Seen().adding(rows), numbered_digests(rows))
+        numbered = Seen(np.unique(_numbered_digests(rows)))
+        return cls(level, state, floors, *counts, Seen().adding(rows), numbered)
 
-    def plausible(self, factors: Sequence[Factor], said: Predictions, book: Rulebook) -> Allowed:
-        """The set of each row, for these factors."""
+    def own_rows(self, rows: Labelled) -> Bools | None:
+        """Which of these rows it was made from, if they hold all of those under their numbers."""
+        digests = _numbered_digests(rows)
+        found = self.numbered.matches(digests)
+        has_all = len(np.unique(digests[found])) == len(self.numbered.digests)
+        return found if found.any() and has_all else None
+
+    def plausible(
+        self, factors: Sequence[Factor], said: Predictions, book: Rulebook
+    ) -> dict[Factor, Bools]:
+        """The values of each of these factors that are plausible on each row."""
         return {
             factor: _chances(factor, said, book)
             >= [floor.probability for floor in self.floors[factor.members[0]]]
             for factor in factors
         }
 
-    def safe(self, required: Sequence[Requirement], said: Predictions, book: Rulebook) -> Mask:
+    def safe(self, required: Sequence[Requirement], said: Predictions, book: Rulebook) -> Bools:
         """Where no plausible value breaks a requirement, and some meet its assumptions."""
         plausible = self.plausible(used(required, book), said, book)
         worlds, safe = Worlds(book, said.tasks, said.selected, plausible), np.ones(len(said), bool)
@@ -99,15 +118,15 @@ class Calibration:
         ]
 
     def dumps(self) -> str:
-        """The file."""
+        """The text of calibration.json."""
         floors = {name: [each._asdict() for each in self.floors[name]] for name in self.floors}
-        records = {"seen": self.seen.to_json(), "numbered": packed(self.numbered)}
+        records = {"seen": self.seen.to_json(), "numbered": self.numbered.to_json()}
         whole = {"format": FORMAT, "version": VERSION, **vars(self), "floors": floors, **records}
         return json.dumps(whole, indent=2, ensure_ascii=False) + "\n"
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
-        """The way back."""
+        """Read the parsed content of calibration.json."""
         floors = {
             name: tuple(
                 Floor(tuple(each["value"]), int(each["rows"]), float(each["probability"]))
@@ -116,7 +135,11 @@ class Calibration:
             for name, listed in stored["floors"].items()
         }
         counts = int(stored["rows"]), int(stored["incomplete"])
-        records = Seen.from_json(stored["seen"]), unpacked(stored["numbered"])
+        if stored["version"] == 1:
+            numbered = Seen(np.unique(unpacked(stored["numbered"])))
+        else:
+            numbered = Seen.from_json(stored["numbered"])
+        records = Seen.from_json(stored["seen"]), numbered
         return cls(
             require_chance("level", stored["level"]), stored["state"], floors, *counts, *records
         )
@@ -134,7 +157,7 @@ def used(required: Sequence[Requirement], rulebook: Rulebook) -> list[Factor]:
     return factors_of((factor.members[0] for each in required for factor in each.factors), rulebook)
 
 
-def numbered_digests(rows: Labelled) -> Digests:
+def _numbered_digests(rows: Labelled) -> Digests:
     """They tell the rows of one file apart, also where inputs repeat."""
     digests = digests_of(rows)
     return np.empty(0, np.uint64) if digests is None else digests ^ np.asarray(rows.rows, np.uint64)

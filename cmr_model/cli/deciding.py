@@ -1,12 +1,23 @@
-"""What `predict` and `evaluate` share: the model, and the concepts to set."""
+"""`cmr-model predict` and `cmr-model evaluate`."""
 
+import json
+from collections import Counter
+from dataclasses import asdict
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import click
 import numpy as np
 
-from cmr_model.cli.options import Options
+from cmr_model.cli import options
+from cmr_model.cli.options import PATH, Options
+from cmr_model.cli.reporting import details, say, summary, warn
+from cmr_model.core.outputs import require_replaceable
 from cmr_verify import InputError
+from cmr_verify.cli.toolkit import VERSION_COLUMN, write_trace
+from cmr_verify.toolkit import some_of
 
 
 def load_model(run: Path, deciding: Options, ruled: Options | None = None, **loading: Any) -> Any:
@@ -16,15 +27,16 @@ def load_model(run: Path, deciding: Options, ruled: Options | None = None, **loa
     model = load(run, device=deciding.get("device", "cpu"), **loading)
     used = {"set": deciding.get("set"), "true-concepts": deciding["true_concepts"]}
     used |= ruled or {}
-    for name in (name for name in used if used[name] and not has_rules(model)):
+    names = [name for name in used if used[name]]
+    if names and not has_rules(model):
         title = KINDS[model.kind].title
-        raise InputError(f"--{name} is not for {title}: it has no rules or labelled concepts")
+        raise InputError(f"--{names[0]} is not for {title}: it has no rules or labelled concepts")
     return model
 
 
 def has_rules(model: Any) -> bool:
     """Whether it is a `RuleModel`."""
-    from cmr_model.runtime.ruled import RuleModel
+    from cmr_model.model.rule_model import RuleModel
 
     return isinstance(model, RuleModel)
 
@@ -41,3 +53,193 @@ def overriding(examples: Any, path: Path, deciding: Options) -> Options:
     if np.isnan(np.asarray(examples.concepts)).all():
         raise InputError(f"--true-concepts: {path} has no concept labels")
     return {"set_concepts": examples.concepts}
+
+
+@click.command()
+@click.argument("run", type=PATH, metavar="DIR")
+@click.argument("data", type=PATH, metavar="INPUT")
+@click.option("--trace", type=PATH, metavar="FILE.csv", help="Also write a trace for the verifier.")
+@click.option("--format", "form", type=click.Choice(["text", "json", "csv"]), default="text")
+@click.option("--id", "id_column", metavar="COLUMN", help="Carry this column to the output.")
+@click.option(
+    "--reasons/--no-reasons",
+    default=None,
+    help="Say why, and what would change it.  [default: yes, but for csv]",
+)
+@click.option("--fixed", metavar="COLUMN", multiple=True, help="Propose no change to this.")
+@options.requirement
+@options.deciding
+@options.layout
+@options.own_encoder
+def predict(
+    run: Path,
+    data: Path,
+    trace: Path | None,
+    form: str,
+    id_column: str | None,
+    reasons: bool | None,
+    fixed: tuple[str, ...],
+    requirement: Options,
+    deciding: Options,
+    layout: Options,
+    encoder_from: str | None,
+) -> int:
+    """Decide on each row of INPUT with the run in DIR, and give the reason or the relevances.
+
+    A row that cannot be read, or that the model's proof does not cover, gets no decision. It is
+    named, the others are decided, and the exit status is 2.
+    """
+    from cmr_model.api.rows import chunks
+    from cmr_model.cli.writers import WRITERS
+
+    if trace:
+        if trace.exists() and data.exists() and trace.samefile(data):
+            raise InputError(f"--trace would overwrite the input, {data}")
+        require_replaceable(trace, VERSION_COLUMN, "--trace", "trace")
+    if fixed and reasons is False:
+        raise InputError("--fixed limits the changes that reasons propose: drop --no-reasons")
+    ruled = {"trace": trace, "reasons": reasons, "fixed": fixed}
+    model = load_model(
+        run, deciding, ruled, encoder=options.build_own_encoder(encoder_from), **requirement
+    )
+    explains = has_rules(model) and (bool(fixed) or form != "csv" if reasons is None else reasons)
+    writer = WRITERS[form](
+        model, id_column, partial(model.explain, fixed=fixed) if explains else None
+    )
+    counts, traced, overrides = Counter[str](), [], {}
+    wanted = {"every_column": bool(trace), "every_row": form != "text"}
+    with writer:
+        for part in chunks(model, data, layout, deciding["held_out"], id_column, **wanted):
+            said = None
+            if part.rows is not None:
+                overrides = overriding(part.rows, data, deciding)
+                part, said = _decided(model, part, overrides)
+            if said is not None:
+                safe = getattr(said, "safe", None)
+                counts.update(decided=len(said), flagged=0 if safe is None else int((~safe).sum()))
+                if trace:
+                    traced.append((said, part.rows.raw))
+            writer.write(part, said)
+            counts["undecided"] += len(part.undecided)
+            say(*(f"error: {data}, row {n}, {why}" for n, why in part.undecided.items()), err=True)
+    if trace and traced:
+        _write_trace(trace, model, traced, bool(overrides))
+    _conclude(model, counts)
+    return 2 if counts["undecided"] else 0
+
+
+def _decided(model: Any, part: Any, overrides: Options) -> tuple[Any, Any]:
+    """The part with only the rows that get a decision, and those decisions if there are any."""
+    if not has_rules(model):
+        return part, model.predict(part.rows)
+    attempt = model.attempt(part.rows, **overrides)
+    if attempt.refused:
+        undecided = dict(sorted({**part.undecided, **attempt.undecided}.items()))
+        part = part._replace(rows=part.rows.take(attempt.decided), undecided=undecided)
+    return part, attempt.given() if attempt.decided.any() else None
+
+
+def _conclude(model: Any, counts: Counter[str]) -> None:
+    proof = model.current_proof() if has_rules(model) else None
+    results = (result for report in (proof.reports if proof else ()) for result in report.results)
+    warn(*dict.fromkeys(note for result in results for note in result.warnings))
+    if counts["flagged"]:
+        warn(f"{counts['flagged']:,} of {counts['decided']:,} decisions are flagged as not safe")
+    if undecided := counts["undecided"]:
+        fact = f"no decision on {undecided:,} of {counts['decided'] + undecided:,} rows"
+        say(f"{fact}; correct them, or pass --skip-row", err=True)
+
+
+def _write_trace(trace: Path, model: Any, traced: list[tuple[Any, Any]], overridden: bool) -> None:
+    """With the raw numbers that a required file compares between cuts, if they decided."""
+    proof = model.current_proof()
+    checks = proof.checks if proof and not overridden else ()
+    compared = {name for each in checks for name in each.premises.compared_numbers}
+    raws = [raw for _, raw in traced]
+    numbers = {
+        name: [number for raw in raws for number in raw.numbers[name].tolist()]
+        for name in raws[0].numbers
+        if name in compared and all(name in raw.numbers for raw in raws)
+    }
+    decisions = chain.from_iterable(said.decisions() for said, _ in traced)
+    write_trace(trace, model.rulebook, decisions, numbers)
+    if unread := {name: 0 for raw in raws for name, rows in raw.unread.items() if rows.any()}:
+        warn(f"the trace has made-up values where the input has none, for {some_of(unread, 5)}")
+
+
+_SHARE = click.FloatRange(0, 1)
+
+
+@click.command()
+@click.argument("run", type=PATH, metavar="DIR")
+@click.argument("data", type=PATH)
+@click.option("--min-accuracy", type=_SHARE, help="Exit with status 1 below this accuracy.")
+@click.option("--min-recall", type=_SHARE, help="Exit with status 1 if any task's is below this.")
+@click.option("--min-concept-recall", type=_SHARE, help="The same for every predicted concept.")
+@click.option("--allow-missing-labels", is_flag=True, help="Gates judge by the labels there are.")
+@options.by
+@options.output_format
+@options.deciding
+@options.layout
+@options.own_encoder
+def evaluate(
+    run: Path,
+    data: Path,
+    min_accuracy: float | None,
+    min_recall: float | None,
+    min_concept_recall: float | None,
+    allow_missing_labels: bool,
+    by: str | None,
+    output_format: str,
+    deciding: Options,
+    layout: Options,
+    encoder_from: str | None,
+) -> int:
+    """Score the run in DIR on DATA: a labelled file, or its recipe's folder for the test set."""
+    from cmr_model.api.rows import chosen_rows, is_training_data
+    from cmr_model.core.predictions import group_lines, rates_by
+    from cmr_model.data.files import groups_beside
+    from cmr_model.data.table import Layout
+
+    model = load_model(run, deciding, encoder=options.build_own_encoder(encoder_from))
+    is_own, held_out = is_training_data(model, data), deciding["held_out"]
+    is_gate = any(each is not None for each in (min_accuracy, min_recall, min_concept_recall))
+    if is_own and is_gate and not model.source["test_rows"]:
+        fact = "a gate needs rows that the model has not seen, and training held out none of these"
+        raise InputError(fact, "use another file")
+    held_out = held_out or (is_own and is_gate)
+    examples, left_out = chosen_rows(model, data, layout, held_out, labelled=True)
+    overrides = overriding(examples, data, deciding)
+    evaluation, groups = model.evaluate(examples, **overrides).leaving_out(left_out), None
+    if by is not None:
+        said = (
+            model.attempt(examples, **overrides).given()
+            if has_rules(model)
+            else model.predict(examples)
+        )
+        groups = rates_by(groups_beside(data, by, Layout(**layout), said.rows, "--by"), said)
+    warnings = evaluation.warnings()
+    failed = evaluation.shortfalls(
+        min_accuracy,
+        min_recall,
+        allow_missing_labels=allow_missing_labels,
+        min_concept_recall=min_concept_recall,
+    )
+    if is_own and not held_out:
+        warnings.append("the model was trained on rows of this file; --held-out leaves them out")
+    elif is_own and not deciding["held_out"]:
+        warnings.append(
+            f"this is the training file: only its {len(examples):,} held-out rows count"
+        )
+    if output_format == "json":
+        head = {"format": "cmr-evaluation", "version": 1, "ok": not failed}
+        report = {**head, "failed": failed, "warnings": warnings, **asdict(evaluation)}
+        report |= {"by": by, "groups": list(map(asdict, groups))} if groups else {}
+        say(json.dumps(report, indent=2))
+    else:
+        rulebook = model.rulebook if has_rules(model) else None
+        say(*summary(evaluation), *details(evaluation, rulebook))
+        say(*group_lines(str(by), groups) if groups else ())
+    warn(*warnings)
+    say(*(f"failed: {gate}" for gate in failed), err=True)
+    return 1 if failed else 0

@@ -1,9 +1,10 @@
-"""The error and the warning that are particular to models."""
+"""The errors and the warning that are particular to models, and the refusal of a missing extra."""
 
 import warnings
+from importlib.util import find_spec
 from typing import Self
 
-from cmr_verify import CmrError, Report, Result
+from cmr_verify import CmrError, InputError, Report, Result
 from cmr_verify.toolkit import some_of
 
 
@@ -18,16 +19,27 @@ class RequirementError(CmrError):
         self.report = report
 
     @classmethod
-    def unproved(cls, report: Report) -> Self:
-        """Name the statements that a strict check does not accept."""
+    def unproved(cls, report: Report, advice: str | None = None) -> Self:
+        """Name the statements that a check does not accept, with any `advice` in the hint."""
         failures = [
             f"{result.name} is {'vacuous' if result.vacuous else result.verdict}"
             for result in report.results
-            if result.vacuous or result.verdict != "holds"
+            if (result.vacuous and report.strict) or result.verdict != "holds"
         ]
-        hints = (_hint(result) for result in report.results)
+        hints = [*map(_hint, report.results), advice]
         hint = "; ".join(dict.fromkeys(filter(None, hints))) or None
         return cls(f"the model is not proved: {some_of(failures)}", hint, report)
+
+
+class NoDecisionError(InputError):
+    """Some rows cannot be read, or lie outside a model's proof.
+
+    The message is about the first. `causes` has the reason for each, by the row's number.
+    """
+
+    def __init__(self, message: str, hint: str | None, causes: dict[int, str]) -> None:
+        super().__init__(message, hint)
+        self.causes = causes
 
 
 def _hint(result: Result) -> str | None:
@@ -46,3 +58,39 @@ def note(*texts: str) -> None:
     """Warn of each."""
     for text in texts:
         warnings.warn(text, Note, stacklevel=3)
+
+
+_TABLES = ("sklearn", "pandas", "clevercsv", "filelock", "narwhals")
+_NEEDED = ("torch", "torchvision", *_TABLES)
+
+
+def require_tables_extra() -> None:
+    """Refuse to go on without the packages that every kind of model needs."""
+    try:
+        _require("models need the tables or the train extra", "tables", _TABLES)
+    except InputError as error:
+        hint = f'{error.hint}, or for networks too: pip install ".[train]"'
+        raise InputError(error.message, hint) from None
+
+
+def require_train_extra() -> None:
+    """Refuse to go on without the packages of the `train` extra."""
+    _require("networks need the train extra", "train", _NEEDED)
+
+
+def require_onnx_extra() -> None:
+    """Refuse to go on without the packages that write and run ONNX."""
+    _require("ONNX needs the tables or the train extra", "tables", ("onnx", "onnxruntime"))
+
+
+def require_audit_extra(user: str, *packages: str) -> None:
+    """Refuse to go on without those packages of the `audit` extra that `user` needs."""
+    _require(f"{user} needs the audit extra", "audit", packages)
+
+
+def _require(fact: str, extra: str, packages: tuple[str, ...]) -> None:
+    if missing := [name for name in packages if find_spec(name) is None]:
+        raise InputError(
+            f"{fact}, and {', '.join(missing)} cannot be found",
+            f'install it from a clone of the project: pip install ".[{extra}]"',
+        )

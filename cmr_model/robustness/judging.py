@@ -1,36 +1,22 @@
-"""Whether a claim holds of every decision that some possible concept values lead to."""
+"""Whether a claim holds of every decision that some possible concept values allow."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import compress, product
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
-from cmr_model.robustness.claims import Claim, settled
-from cmr_model.robustness.outcomes import Outcomes
-from cmr_verify import Formula, UnknownError
-from cmr_verify.toolkit import (
-    FALSE,
-    TRUE,
-    Deadline,
-    Decision,
-    Perception,
-    Scope,
-    conjunction,
-    literal,
-    make_engine,
-)
-
-if TYPE_CHECKING:
-    from cmr_model.cmr.model import CMR
+from cmr_model.core.arrays import Bools
+from cmr_model.learn.neural.cmr import CMR
+from cmr_model.learn.neural.outcomes import Outcomes
+from cmr_verify import Rulebook, UnknownError
+from cmr_verify.toolkit import Claim, Claims, Requirement
 
 MOST_TRIED = 1024  # combinations of outcomes, on each of which the real selector is run
-Mask = NDArray[np.bool_]
 Picks = tuple[int, ...]  # an outcome of each of some parts
 
 
@@ -44,28 +30,27 @@ class Made(NamedTuple):
 class Judge:
     """For one model as it is now. `timeout` is for each question to the solver."""
 
-    def __init__(self, model: "CMR", perception: Perception, timeout: float | None) -> None:
-        self.model, self.timeout = model, timeout
+    def __init__(
+        self, model: CMR, rulebook: Rulebook, required: Sequence[Requirement], timeout: float | None
+    ) -> None:
+        self.model = model
         self.outcomes = outcomes = Outcomes(model.concepts)
         self.exact = model.selector.from_embedding is None
         self.part: list[int] = outcomes.part.tolist()
         self.roles = model.roles()
-        self._rulebook = perception.rulebook
-        self._engine = make_engine("sat", self._rulebook)
-        self._made: dict[Picks, Made] = {}
-        self._values = [
+        values = [
             dict(compress(zip(model.vocabulary.concepts, map(bool, true), strict=True), own))
             for true, own in zip(outcomes.table.tolist(), outcomes.columns.tolist(), strict=True)
         ]
-        self._is = [conjunction(literal(*each) for each in v.items()) for v in self._values]
-        self.can_fail, self.fails = cache(self._can_fail), cache(self._fails)
-        self._holds, self._left = cache(self._holds_within), cache(self._left_of)
+        self.claims = Claims(rulebook, required, values, timeout)
+        self._made: dict[Picks, Made] = {}
+        self._may_be, self._holds = cache(self.claims.may_be), cache(self._holds_within)
 
-    def holds(self, claim: Claim, possible: Mask) -> bool:
-        """Whether that is proved."""
+    def holds(self, claim: Claim, possible: Bools) -> bool:
+        """Whether the claim is proved for all the `possible` outcomes."""
         return claim.whole and self._holds(claim, possible.tobytes())
 
-    def combinations(self, possible: Mask, most: int = MOST_TRIED) -> list[Picks] | None:
+    def combinations(self, possible: Bools, most: int = MOST_TRIED) -> list[Picks] | None:
         """Every way to give each part a possible outcome, unless there are too many."""
         options: list[list[int]] = [[] for _ in self.outcomes.parts]
         for outcome in np.flatnonzero(possible).tolist():
@@ -91,21 +76,17 @@ class Judge:
         rules = self.model.slots.ids.gather(1, slots.T).T.tolist()
         return [Made(tuple(t), tuple(r)) for t, r in zip(tasks.tolist(), rules, strict=True)]
 
-    def failures(self, claim: Claim, possible: Mask) -> Iterator[Picks]:
+    def failures(self, claim: Claim, possible: Bools) -> Iterator[Picks]:
         """Each way for a free selector to fail, by the outcomes of the parts that can matter."""
-        matter = Scope([claim.formula], self._rulebook).concepts
-        goals = [claim.given, ~claim.formula, *(~self._is[at] for at in np.flatnonzero(~possible))]
-        outcomes = [at for at, values in enumerate(self._values) if not matter.isdisjoint(values)]
-        # So that a model gives a value to each concept of those parts.
-        goals += [self._is[at] | ~self._is[at] for at in outcomes]
-        while found := self._model(goals):
-            picks = tuple(
-                at
-                for at in outcomes
-                if all((name in found.concepts) == v for name, v in self._values[at].items())
-            )
-            yield picks
-            goals.append(~conjunction(self._is[at] for at in picks))
+        return self.claims.failures(claim, possible)
+
+    def can_fail(self, claim: Claim, made: Made) -> bool:
+        """Whether a decision breaks the claim under some values of the missing labels."""
+        return self._may_be(claim, False, *made)
+
+    def fails(self, claim: Claim, made: Made) -> bool:
+        """Whether a decision breaks the claim whatever the missing labels are."""
+        return not self._may_be(claim, True, *made)
 
     def _holds_within(self, claim: Claim, key: bytes) -> bool:
         possible = np.frombuffer(key, np.bool_)
@@ -115,29 +96,3 @@ class Judge:
             return next(self.failures(claim, possible), None) is None
         except UnknownError:
             return False
-
-    def _can_fail(self, claim: Claim, made: Made) -> bool:
-        """Under some values of the missing labels."""
-        left = self._left(claim, made)
-        return left is FALSE or (left is not TRUE and self._may(claim.given, ~left))
-
-    def _fails(self, claim: Claim, made: Made) -> bool:
-        """Whatever the missing labels are."""
-        left = self._left(claim, made)
-        return left is FALSE or (left is not TRUE and not self._may(claim.given, left))
-
-    def _left_of(self, claim: Claim, made: Made) -> Formula:
-        tasks = self.model.vocabulary.tasks
-        values: dict[object, bool] = dict(zip(tasks, made.tasks, strict=True))
-        for task, chosen in zip(self._rulebook.tasks, made.rules, strict=True):
-            values.update(((task.name, rule.id), rule.id == chosen) for rule in task.rules)
-        return settled(claim.formula, values)
-
-    def _may(self, *goals: Formula) -> bool:
-        try:
-            return self._model(list(goals)) is not None
-        except UnknownError:
-            return True
-
-    def _model(self, goals: list[Formula]) -> Decision | None:
-        return self._engine.model(goals, Deadline(self.timeout))

@@ -13,14 +13,9 @@ from cmr_verify.errors import some_of
 from cmr_verify.guarding.rounding import rounded
 from cmr_verify.language.properties import PropertyFile, Statement
 from cmr_verify.logic.cnf import conjuncts
-from cmr_verify.logic.formula import TRUE, Formula, atom, conjunction, node, parts
+from cmr_verify.logic.formula import TRUE, Formula, atom, conjunction, names_in, node, parts
 from cmr_verify.logic.printing import format_name
 from cmr_verify.rulebook.model import Rulebook
-
-
-def names_in(*formulas: Formula) -> set[str]:
-    """The concepts and tasks that some formulas name."""
-    return {part.label for part in parts(formulas) if part.op == "name"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +27,7 @@ class Requirement:
     bare: Formula  # Without the file's assumptions.
     tasks: frozenset[str]
     built_in: bool = False  # The rulebook's own veto or class set, which no added guard can undo.
+    also: tuple[str, ...] = ()  # The other statements, if it follows from several.
 
 
 def built_in(rulebook: Rulebook) -> Iterator[Requirement]:
@@ -72,13 +68,6 @@ class Specification:
         """The tasks and concepts of the statements about two inputs."""
         relations = (s.instances.formulas for s in self.left if s.relates_two_inputs)
         return names_in(*chain(*relations))
-
-    @cached_property
-    def hidden(self) -> set[str]:
-        """Concepts that a guard should read only if a property names them."""
-        inputs = self.rulebook.selector.inputs if self.rulebook.selector else None
-        unread = set(self.rulebook.concepts).difference(inputs) if isinstance(inputs, tuple) else ()
-        return self.related.union(unread)
 
     @property
     def warnings(self) -> Iterator[str]:

@@ -5,7 +5,17 @@ from collections.abc import Iterable
 from decimal import Decimal
 
 from cmr_verify.errors import InputError, did_you_mean, some_of
-from cmr_verify.logic.formula import TRUE, Comparison, Formula, Op, atom, node, parts, substitute
+from cmr_verify.logic.formula import (
+    TRUE,
+    Comparison,
+    Formula,
+    Op,
+    atom,
+    names_in,
+    node,
+    parts,
+    substitute,
+)
 from cmr_verify.logic.printing import format_formula, format_name
 from cmr_verify.rulebook.model import Group, Rulebook, Task
 from cmr_verify.rulebook.numbers import (
@@ -28,6 +38,7 @@ class Names:
         self.rulebook = rulebook
         self.known: dict[object, Formula] = {}  # The names that were defined or looked up.
         self._added: set[str] = set()  # Thresholds that comparisons needed, beyond the cuts.
+        self._cut_names: dict[str, dict[Cut, str]] = {}  # Of the numbers that were compared.
 
     def define(self, name: str, formula: Formula) -> None:
         """Give a formula a new name."""
@@ -107,10 +118,11 @@ class Names:
         return node("and", tuple(facts), Comparison(name, sign, decimal_text(constant)))
 
     def _threshold(self, number: Number, cut: Cut) -> Formula:
-        for name, own in number.cuts.items():
-            if own == cut:
-                return atom(name)
-        name = cut.name(number.name)
+        if number.name not in self._cut_names:
+            self._cut_names[number.name] = {own: name for name, own in number.cuts.items()}
+        if name := self._cut_names[number.name].get(cut):
+            return atom(name)
+        name = cut.name(number.name, short=True)
         while name in self.rulebook.position:  # Taken, by something that the group does not tie.
             name = re.sub(r"(>=?-?)(?=[^>]*$)", r"\g<1>0", name)
         self._added.add(name)
@@ -120,7 +132,7 @@ class Names:
         """Those that `Rulebook.with_thresholds` must add for these formulas."""
         if not self._added:
             return frozenset()
-        return frozenset(p.label for p in parts(formulas) if p.op == "name") & self._added
+        return frozenset(names_in(*formulas) & self._added)
 
     def relation(self, op: Op, task: str, items: Iterable[Formula]) -> Formula:
         """A property of two inputs that differ only in these concepts."""

@@ -2,17 +2,23 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from collections.abc import Set as AbstractSet
+from itertools import starmap
+from typing import TypeVar
 
-from cmr_verify.deadline import NEVER
+from cmr_verify.deadline import NEVER, Deadline
+from cmr_verify.engines.base import Unsat
+from cmr_verify.engines.cores import shrink
 from cmr_verify.engines.naive import Block, search_blocks
 from cmr_verify.engines.sat import SlicedSolver
 from cmr_verify.errors import InternalError
-from cmr_verify.logic.factors import Factor, factor_of
+from cmr_verify.logic.factors import Factor, factors_of
 from cmr_verify.logic.formula import Formula, atom, conjunction, literal
 from cmr_verify.logic.scope import Scope
 from cmr_verify.logic.tables import pack
 from cmr_verify.reasons.results import Outcome
 from cmr_verify.rulebook.model import Decision, Rulebook, Unit
+
+K = TypeVar("K")
 
 
 class Space:
@@ -22,8 +28,13 @@ class Space:
         self.rulebook, self.names = rulebook, tuple(task.name for task in unit)
         self.scope = Scope(map(atom, self.names), rulebook)
         self.concepts = frozenset(self.scope.concepts)
-        whole = dict.fromkeys(factor_of(c, rulebook) for c in rulebook.in_order(self.concepts))
-        self.factors = [factor.within(self.concepts) for factor in whole]
+        self.factors = [f.within(self.concepts) for f in factors_of(self.concepts, rulebook)]
+        # Of each concept, over the values of its factor.
+        self._tables = {
+            concept: pack(concept in value for value in factor.values)
+            for factor in self.factors
+            for concept in factor.members
+        }
         self._solver = self.solver()
         self._replayed: set[object] = set()
 
@@ -56,25 +67,30 @@ class Space:
 
         They depend on nothing but the answers, so an input gets the same ones in any company.
         """
-        allows = self._solver.allows
         values = {factor: self._values(factor.members, true) for factor in self.factors}
         fixed = [
             self._literal(goal),
             *(v for f in self.factors if f not in among for v in values[f]),
         ]
-        needed = list(among)
-        for factor in reversed(among):
-            if not allows([*fixed, *(v for f in needed if f is not factor for v in values[f])]):
-                needed.remove(factor)
+        needed = self._needed(fixed, {factor: values[factor] for factor in among})
         concepts = [c for factor in needed for c in self._narrowest_first(factor, true)]
-        facts = dict(zip(concepts, self._values(concepts, true), strict=True))
-        for concept in concepts:
-            if not allows([*fixed, *(v for c, v in facts.items() if c != concept)]):
-                del facts[concept]
+        facts = self._needed(fixed, {c: self._values([c], true) for c in reversed(concepts)})
         found = {concept: concept in true for concept in self.rulebook.in_order(facts)}
         rest = {c: c in true for f in self.factors if f not in among for c in f.members}
         self._replay(goal, true, found | rest)
         return found
+
+    def _needed(self, fixed: list[int], literals: Mapping[K, list[int]]) -> list[K]:
+        """The keys whose literals cannot be spared. The last are the first to be dropped.
+
+        The solver's cores depend on its history, so they are not used.
+        """
+
+        def refute(keys: Sequence[K], deadline: Deadline) -> Unsat | None:
+            assumed = [*fixed, *(each for key in keys for each in literals[key])]
+            return None if self._solver.allows(assumed) else Unsat(set(keys))
+
+        return shrink(refute, [], list(literals), NEVER)[0]
 
     def _narrowest_first(self, factor: Factor, true: frozenset[str]) -> list[str]:
         """So that a range is left as wide as it can be, and a category is named by its value."""
@@ -94,15 +110,18 @@ class Space:
         """On the rulebook itself: the input, and each one that fits the facts a change away."""
         if (key := (goal, *facts.items())) in self._replayed:
             return
-        near = [true] + [
-            true.difference(factor.members) | value
-            for factor in self.factors
-            for value in factor.values
-            if all(facts.get(c, c in value) == (c in value) for c in factor.members)
-        ]
-        tables = {concept: pack(concept in each for each in near) for concept in self.concepts}
+        # Bit 0 is the input itself. Then each factor has a bit for each of its values.
+        count = 1 + sum(len(factor.values) for factor in self.factors)
+        tables, start = {}, 1
+        for factor in self.factors:
+            elsewhere = (1 << count) - 1 - ((1 << len(factor.values)) - 1 << start)
+            for concept in factor.members:
+                unchanged = elsewhere if concept in true else 0
+                tables[concept] = self._tables[concept] << start | unchanged
+            start += len(factor.values)
+        goals = [goal, *starmap(literal, facts.items())]
         scope = Scope([goal], self.rulebook, self.scope)
-        if search_blocks([Block(self.rulebook, tables, len(near))], scope, [goal], NEVER):
+        if search_blocks([Block(self.rulebook, tables, count)], scope, goals, NEVER):
             raise InternalError("a reason does not replay on the rulebook")
         if len(self._replayed) > 1 << 14:
             self._replayed.clear()

@@ -8,6 +8,7 @@ from collections.abc import Set as AbstractSet
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
+from pathlib import Path
 from typing import Any, Literal
 
 from cmr_verify.errors import InputError, RulebookError, did_you_mean
@@ -180,6 +181,8 @@ class Rulebook:
     selector: Selector | None = None
     metadata: Mapping[str, Any] = field(default_factory=dict, hash=False)
     classes: tuple[ClassSet, ...] = ()
+    # Files that `save` writes beside it, by name: the trees that it was made with.
+    companions: Mapping[str, bytes] = field(default_factory=dict, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         _settle(
@@ -236,7 +239,10 @@ class Rulebook:
 
     def save(self, path: PathLike) -> None:
         """Write the JSON text, whole or not at all."""
-        write_atomically(path, self.dumps())
+        text = self.dumps()
+        for name, content in self.companions.items():
+            write_atomically(Path(path).parent / name, content)
+        write_atomically(path, text)
 
     @cached_property
     def origin(self) -> Origin:
@@ -286,7 +292,8 @@ class Rulebook:
         """The units of tasks that need no others, each after those that it names."""
         if self.guarded.isdisjoint(tasks):
             return [(self.task_by_name[name],) for name in self.in_order(tasks)]
-        return [unit for unit in self.units if unit[0].name in tasks]
+        places = sorted(self._place_of_unit[name] for name in tasks if name in self._place_of_unit)
+        return [self.units[place] for place in places]
 
     # Comparisons
 
@@ -361,6 +368,11 @@ class Rulebook:
     def units(self) -> tuple[Unit, ...]:
         """Every unit, each after those whose tasks it names."""
         return ordered_units(self)
+
+    @cached_property
+    def _place_of_unit(self) -> Mapping[str, int]:
+        """The index in `units`, by each unit's first task."""
+        return {unit[0].name: place for place, unit in enumerate(self.units)}
 
     def in_order(self, names: Iterable[str]) -> list[str]:
         """Concepts or tasks, sorted as the rulebook lists them."""

@@ -16,18 +16,20 @@ from sklearn.model_selection import train_test_split
 import cmr_model
 from cmr_model import Examples, SelfExplainer, Vocabulary, load
 from cmr_model.api.kinds import KINDS
+from cmr_model.api.rows import read_held_out
 from cmr_model.core.evaluation import score
 from cmr_model.core.samples import Samples
 from cmr_model.core.splits import split
-from cmr_model.runtime.sources import read_parts
-from cmr_model.senn.recipes import RECIPES
+from cmr_model.research.senn.recipes import RECIPES
 from cmr_verify import InputError
 from tests.model.test_commands import run, table  # noqa: F401
 from tests.model.toys import fruit, rules_of, trained
 
 
 def test_train_gives_the_run_of_the_command(run, table, tmp_path):
-    model = cmr_model.train(table, target="kind", positive="apple", epochs=3, out=tmp_path)
+    model = cmr_model.train(
+        table, target="kind", positive="apple", selector="concepts", epochs=3, out=tmp_path
+    )
     assert (model.held_out.examples, model.held_out.accuracy) == (80, 1)
     assert rules_of(load(tmp_path)) == rules_of(load(run))
     assert load(tmp_path).source == load(run).source
@@ -38,7 +40,7 @@ def test_train_gives_the_run_of_the_command(run, table, tmp_path):
 def test_one_item_stands_for_a_list_and_cuts_may_be_a_dictionary(tmp_path):
     path = tmp_path / "ages.csv"
     path.write_text("id,age,old\n" + "".join(f"{a},{a},{int(a >= 45)}\n" for a in range(30, 70)))
-    model = cmr_model.train(path, "old", ignore="id", cut={"age": [45]}, epochs=1)
+    model = cmr_model.train(path, "old", ignore="id", cut={"age": [45]})
     assert model.vocabulary.concepts == ("age>=45",)
 
 
@@ -57,7 +59,7 @@ def test_a_bad_keyword_is_named(table, options, message):
 
 
 def test_the_table_of_kinds_lists_the_recipes_of_a_senn():
-    assert list(KINDS["senn"].recipes()) == list(RECIPES)
+    assert list(KINDS["senn"].recipes) == list(RECIPES)
 
 
 def test_a_table_is_read_with_torch_absent(table):
@@ -67,8 +69,8 @@ find = PathFinder.find_spec
 PathFinder.find_spec = lambda name, *rest: None if name == "torch" else find(name, *rest)
 import cmr_model, cmr_model.cli
 from cmr_model import Evaluation, Predictions, Vocabulary, load, train
-from cmr_model.tables.files import load_problem
-from cmr_model.tables.choices import Choices
+from cmr_model.data.files import load_problem
+from cmr_model.data.choices import Choices
 print(len(load_problem({str(table)!r}, Choices(("kind",))).train))
 try:
     cmr_model.Reasoner
@@ -117,6 +119,6 @@ def test_splits_and_scores_are_those_of_scikit_learn(seed):
 
 def test_a_data_frame_finds_its_held_out_rows_again(table):
     frame = pd.read_csv(table)
-    model = cmr_model.train(frame, "kind", positive="apple", epochs=1)
-    assert len(read_parts(model, frame.copy(), {})[1]) == model.held_out.examples == 80
-    assert read_parts(model, frame[::-1], {})[1] is None
+    model = cmr_model.train(frame, "kind", positive="apple")
+    assert len(read_held_out(model, frame.copy(), {})[1]) == model.held_out.examples == 80
+    assert read_held_out(model, frame[::-1], {})[1] is None

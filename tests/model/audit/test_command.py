@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 import pytest
 
 from cmr_model.cli import cli
-from cmr_model.core import extra
+from cmr_model.core import errors
 from cmr_verify.cli.running import status_of
 from tests.model.senn.helpers import write_table
 
@@ -31,7 +31,9 @@ def test_the_gate_fails_just_below_the_worst_pair_and_never_says_holds(run, comm
 
 
 def test_a_gate_with_nothing_to_measure_is_unknown(run, command, tmp_path):
-    command("train", run[1], "--target", "ok", "--epochs", 1, "--out", tmp_path)
+    command(
+        "train", run[1], "--target", "ok", "--selector=concepts", "--epochs", 1, "--out", tmp_path
+    )
     said = command("audit", tmp_path, run[1], "--max-lipschitz", 9, status=3).out
     assert "unknown   this model's inputs are its concepts" in said and ", by changing " in said
 
@@ -59,7 +61,7 @@ def test_bad_options_are_named(run, command, options, message):
 
 def test_only_what_needs_the_extra_asks_for_it(run, command, monkeypatch, tmp_path):
     absent = ("captum", "bayes_opt", "matplotlib")
-    monkeypatch.setattr(extra, "find_spec", lambda name: None if name in absent else name)
+    monkeypatch.setattr(errors, "find_spec", lambda name: None if name in absent else name)
     command("audit", *run, *QUICK)
     for options in (["--method", "shap"], ["--black-box"], ["--picture", tmp_path / "a.png"]):
         assert 'pip install ".[audit]"' in command("audit", *run, *options, status=2).err

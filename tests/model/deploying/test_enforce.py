@@ -7,8 +7,8 @@ import torch
 
 import cmr_model
 from cmr_model import Examples, Reasoner, RequirementError, Vocabulary, load
-from cmr_model.runtime.specification import Specification
 from cmr_verify import Group, InputError, check
+from cmr_verify.toolkit import Specification
 from tests.model.toys import (
     FRUIT,
     QUICK,
@@ -82,10 +82,10 @@ def test_a_model_that_passes_is_left_alone(fruit_run, prop):
 @pytest.mark.parametrize("fitted", [True, False])
 def test_a_failure_says_why_and_changes_nothing(fruit_run, prop, text, limit, message, fitted):
     model = load(fruit_run) if fitted else Reasoner(FRUIT, **QUICK)
-    before, epochs = model._rules, len(model.history)
+    before, epochs = model.state.rulebook, len(model.history)
     with pytest.raises(RequirementError, match=message):
         model.enforce(prop(text), fruit(), max_accuracy_loss=limit)
-    assert model._rules == before and len(model.history) == epochs
+    assert model.state.rulebook == before and len(model.history) == epochs
 
 
 def test_a_task_that_is_left_constant_is_named(fruit_run, prop):
@@ -151,7 +151,9 @@ def test_the_cuts_are_the_constants_however_they_are_written(prop):
         property b given pay > 0: old -> y
         property c: increasing(y, group(pay))"""
     groups = [Group(n, "ordered", (f"{n}>=40",)) for n in ("age", "pay")]
-    cuts = Specification(prop(text)).cuts(Vocabulary(["age>=40", "pay>=40"], ["y"], groups))
+    cuts = Specification.read(prop(text)).cuts(
+        Vocabulary(["age>=40", "pay>=40"], ["y"], groups).outline()
+    )
     assert [cut.name(name) for name in sorted(cuts) for cut in sorted(cuts[name])] == [
         *["age>=17", "age>17", "age>=18", "age>18", "age>=65", "age>120.5", "pay>0"]
     ]

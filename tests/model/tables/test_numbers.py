@@ -9,13 +9,11 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from cmr_model.tables import delimited, lines
-from cmr_model.tables.cells import MARKS, TWO_READINGS, Texts
-from cmr_model.tables.files import schema_text
-from cmr_model.tables.schema import Schema
-from cmr_model.tables.screening import _right_in_ranges
-from cmr_model.tables.sources import read_table
-from cmr_model.tables.values import readings
+from cmr_model.data import delimited
+from cmr_model.data.cells import MARKS, TWO_READINGS, Texts, readings
+from cmr_model.data.schema import Schema
+from cmr_model.data.sources import read_table
+from cmr_model.data.training import _right_in_ranges
 from cmr_verify import InputError
 from tests.model.tables.helpers import FAULTS, column, decide, learn, true
 
@@ -40,14 +38,14 @@ def test_a_column_is_read_as_each_of_its_cells_would_be(cells):
 @pytest.mark.parametrize("size", [1, 2, 3, 7])
 def test_blocks_and_batches_may_end_anywhere(write, monkeypatch, size):
     path = write('a,b\r\n"e\u0301\r\nx" ,1\r\n\r\ny,2\rz,3', encoding="utf-8-sig")
-    monkeypatch.setattr(lines, "_BLOCK", size)
+    monkeypatch.setattr(delimited, "_BLOCK", size)
     monkeypatch.setattr(delimited, "_BATCH", size)
     table = read_table(path)
     assert (table.texts("a"), table.rows.tolist()) == (["é\nx", "y", "z"], [2, 4, 5])
 
 
 def test_a_file_past_the_limit_is_refused(write, monkeypatch):
-    monkeypatch.setattr(lines, "LIMIT_MB", 0)
+    monkeypatch.setattr(delimited, "LIMIT_MB", 0)
     with pytest.raises(InputError, match="larger than the limit"), write("a\n1\n").open() as file:
         read_table(file)
 
@@ -114,7 +112,7 @@ def test_strict_cuts_and_a_decimal_mark_are_stored_as_version_2(write):
     (group,) = problem.vocabulary.groups
     assert (group.concepts, group.missing) == (("x>=0", "x>0", "x>=5000", "x>5000"), "x=missing")
     assert problem.train.inputs[:, :4].sum(1).tolist() == [1, 2, 0, 3]
-    text = schema_text(problem.preprocessing)
+    text = Schema.from_json(problem.preprocessing["schema"]).dumps()
     assert '"cuts": [0, ">0", 5000, ">5000"], "decimal": "."' in text
     assert Schema.load(write(text)).dumps() == text
     with pytest.raises(InputError, match='need "version": 2'):

@@ -44,7 +44,7 @@ def test_a_counterexample_has_all_that_is_needed_to_act():
         ("red ^ red", "^ is false for that many"),
         ("cover apple", "the rules allow it"),
         ("cover apple & yellow", "no input and no choice of rules"),
-        ("red & green -> apple", "PASSED: 1 holds (1 vacuous)"),
+        ("red & green -> apple", "1 vacuous, which fails without --no-strict"),
         ("assume fresh: !bruised\n!bruised", "Assuming fresh (<text>:1)"),
     ],
 )
@@ -111,3 +111,4 @@ def test_an_exact_cover_is_worded_as_what_the_network_does():
 
 def test_vacuous_is_not_shown_as_a_pass_when_strict():
     assert report("red & green -> apple", strict=True).startswith("VACUOUS ")
+    assert "PASSED: 1 holds (1 vacuous)" in report("red & green -> apple", strict=False)

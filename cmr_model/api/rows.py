@@ -1,0 +1,197 @@
+"""The rows that a trained model is given: to train on, to be judged on, or to decide."""
+
+import hashlib
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from cmr_model.api.kinds import KINDS
+from cmr_model.assurance.fingerprints import digests_of
+from cmr_model.core.arrays import Indices
+from cmr_model.core.embedding import on_device
+from cmr_model.core.errors import note
+from cmr_model.core.problem import Problem
+from cmr_model.core.samples import Labelled, as_array
+from cmr_model.core.splits import split
+from cmr_model.data import files
+from cmr_model.data.choices import NO_CLUSTER
+from cmr_model.data.clusters import copies, joined
+from cmr_model.data.files import shown_cells, texts_beside
+from cmr_model.data.sources import (
+    as_pandas,
+    can_be_read_again,
+    holds_arrays,
+    is_frame,
+    is_source,
+    read_parts,
+)
+from cmr_model.data.table import Layout
+from cmr_model.model.base import Model
+from cmr_model.model.reader import Data
+from cmr_model.model.rule_model import RuleModel
+from cmr_verify import InputError
+
+Options = dict[str, Any]  # fields of `Layout`
+
+
+def describe_data(data: Data, test: Labelled | None) -> dict[str, Any]:
+    """What the manifest keeps of training data, so that its test rows can be found again."""
+    rows = "" if test is None else " ".join(map(str, test.rows.tolist()))
+    return {"sha256": _sha256(data), "test_rows": rows}
+
+
+def is_training_data(model: Model, data: Data) -> bool:
+    """Whether this is, byte for byte, what the model was trained on."""
+    known = model.source.get("sha256")
+    return known is not None and known == _sha256(data)
+
+
+def hashes_of(data: Data, rows: Labelled) -> dict[str, str]:
+    """What a report names its data by: the file if there is one, and the rows that it used."""
+    found = {"data": _sha256(data) if is_source(data) else None}
+    if (digests := digests_of(rows)) is not None:
+        labels = (np.nan_to_num(np.asarray(part), nan=2) for part in (rows.concepts, rows.tasks))
+        content = b"".join([digests.tobytes(), *(part.astype("u1").tobytes() for part in labels)])
+        found["rows used"] = hashlib.sha256(content).hexdigest()
+    return {name: value for name, value in found.items() if value}
+
+
+def read_held_out(model: Model, data: Data, layout: Options) -> tuple[Any, Any]:
+    """The labelled examples, and apart from them any that training held out."""
+    examples = model.rows_to_train_on(data, Layout(**layout))
+    if not is_training_data(model, data):
+        return examples, None
+    held = np.isin(examples.rows, [int(row) for row in model.source["test_rows"].split()])
+    rest, test = (examples.take(np.flatnonzero(mask)) for mask in (~held, held))
+    return rest, test or None
+
+
+def read_splits(model: Model, data: Data, layout: Options) -> tuple[Any, Any, Any]:
+    """Examples to train on further, to validate on, and those that stay held out."""
+    if data is None:
+        return None, None, None
+    if problem := _recipe(model, data):
+        return problem.train, problem.validation, problem.test
+    examples, test = read_held_out(model, data, layout)
+    share, clusters = model.held_out_shares[1], None
+    if share:
+        named = model.source.get("cluster") if test is not None else None
+        clusters = clusters_of(model, data, layout, examples, named)
+    return *split(examples, share, model.settings.seed, clusters), test
+
+
+def clusters_of(
+    model: Model, data: Data, layout: Options, rows: Any, cluster: Any
+) -> Indices | None:
+    """A code for each row, equal for copies and for rows of one source."""
+    schema, numbers = model.reader.schema, np.asarray(rows.rows)
+    found = files.row_clusters(data, schema, Layout(**layout), numbers, cluster)
+    is_off = isinstance(cluster, str) and cluster == NO_CLUSTER
+    if is_off or (schema is not None and is_source(data)) or not hasattr(rows.inputs, "shape"):
+        return found
+    return joined(found, copies(as_array("inputs", rows.inputs)))
+
+
+def chosen_rows(
+    model: Model, data: Data, layout: Options, held_out: bool, labelled: bool = False
+) -> tuple[Any, int]:
+    """A recipe's test set, the data's rows, or those of them that training held out.
+
+    With it, if `labelled`, the number of rows left out for having no target.
+    """
+    problem = _recipe(model, data)
+    if not (problem or held_out):
+        if labelled:
+            return model.rows_to_score(data, Layout(**layout))
+        return model.rows_to_decide(data, Layout(**layout)), 0
+    examples = problem.test if problem else read_held_out(model, data, layout)[1]
+    if examples is None:
+        name = data if isinstance(data, str | os.PathLike) else "this table"
+        raise InputError(f"--held-out: the model's training held out no rows of {name}")
+    return examples, 0
+
+
+def _recipe(model: Model, data: Data) -> Problem[Any] | None:
+    """If the data can be the folder of the model's recipe: its problem, split as it was then."""
+    if "recipe" in model.source and isinstance(data, str | os.PathLike) and Path(data).is_dir():
+        with on_device(model.device):
+            return KINDS[model.kind].prepare(
+                model.source["recipe"], Path(data), model.source["seed"]
+            )
+    return None
+
+
+def _sha256(data: Data) -> str | None:
+    """None of a pipe or an open file, which can be read only once."""
+    if isinstance(data, list | tuple) or (is_frame(data) and can_be_read_again(data)):
+        frame = as_pandas(data) if is_frame(data) else pd.DataFrame(data)
+        cells = pd.util.hash_pandas_object(frame, index=False, categorize=False).to_numpy()
+        return hashlib.sha256(repr(list(frame.columns)).encode() + cells.tobytes()).hexdigest()
+    if not isinstance(data, str | os.PathLike) or not Path(data).is_file():
+        return None
+    with Path(data).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def originals(model: RuleModel, data: Data, layout: Options, rows: Any) -> dict[int, Any]:
+    """By its number, each row's input as a person would see it: an array, a text or a path."""
+    numbers = np.asarray(rows.rows).tolist()
+    is_table = can_be_read_again(data) and not holds_arrays(data)
+    if is_table and (cells := shown_cells(data, model.preprocessing, Layout(**layout), numbers)):
+        return cells
+    inputs = (rows.inputs[at] for at in range(len(rows)))
+    return {n: each for n, each in zip(numbers, inputs, strict=True) if hasattr(each, "shape")}
+
+
+CELLS = 600_000  # in a chunk
+
+
+class Chunk(NamedTuple):
+    """Some rows of a file, which are known by their numbers."""
+
+    rows: Any  # those that can be decided, or None
+    undecided: Mapping[int, str]  # the fault of each other
+    ids: Mapping[int, str]
+
+
+def chunks(
+    model: Model,
+    data: Path,
+    options: Options,
+    held_out: bool,
+    id_column: str | None,
+    every_column: bool,
+    every_row: bool,
+) -> Iterator[Chunk]:
+    """A file to decide on, a chunk at a time, so that memory does not grow with its length.
+
+    Only a table comes in several. Unless `every_column`, it is read as far as decisions need.
+    Unless `every_row` is wanted, a fault in all the first rows is raised.
+    """
+    layout = Layout(**options)
+    if held_out or data.is_dir() or holds_arrays(data):
+        rows = chosen_rows(model, data, options, held_out)[0]
+        numbers = np.asarray(rows.rows)
+        ids = texts_beside(data, id_column, layout, numbers, "--id") if id_column else []
+        yield Chunk(rows, {}, dict(zip(numbers.tolist(), ids, strict=False)))
+        return
+    files.stored_schema(data, model.preprocessing)
+    needs, noted = model.needs(), set[str]()
+    for at, table in enumerate(read_parts(data, layout, CELLS, lenient=True)):
+        texts = table.texts(id_column) if id_column else []
+        known = dict(zip(table.rows.tolist(), texts, strict=False))
+        reading = table, model.preprocessing, model.vocabulary, layout, needs.concepts
+        with on_device(model.device):
+            samples, notes, undecided = files.load_decidable(
+                *reading,
+                spare=every_column,
+                known_only=needs.known_only,
+                allow_empty=bool(at) or every_row,  # At the start, that is a fault of the file.
+            )
+        note(*(each for each in notes if each not in noted))
+        noted.update(notes)
+        yield Chunk(samples if len(samples) else None, undecided, known)

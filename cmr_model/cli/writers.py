@@ -1,0 +1,311 @@
+"""Decisions as `predict` prints them, a part at a time: as text, JSON or CSV."""
+
+import csv
+import json
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from itertools import repeat
+from tempfile import SpooledTemporaryFile
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from cmr_model.api.rows import Chunk
+from cmr_model.cli.reporting import say
+from cmr_model.core.predictions import Predictions
+from cmr_model.core.vocabulary import Vocabulary
+from cmr_model.model.frames import decision_columns
+from cmr_model.model.reasons import Reason, to_explain
+from cmr_model.model.rule_model import RuleModel
+from cmr_verify import Rulebook
+from cmr_verify.cli.toolkit import facts_text
+from cmr_verify.toolkit import Decision, acting_lines, missing_name, report_document, some_of
+
+_SHOWN = 8  # concepts of a SENN's decision, in text
+CSV_FORMAT = "cmr-predictions-v2"
+_IN_MEMORY = 2**20  # characters of a CSV; the rest waits in a temporary file
+_FORMULA = re.compile(r"(?!-[0-9]+(\.[0-9]+)?\Z)[-=+@\uff0d\uff1d\uff0b\uff20]")
+
+Explain = Callable[[Predictions], list[tuple[Reason, ...]]]
+
+
+class Writer:
+    """The concepts of columns that no decision rests on are left out."""
+
+    def __init__(self, model: Any, id_column: str | None, explain: Explain | None) -> None:
+        self.model, self.id_column, self.explain = model, id_column, explain
+        self.has_rules, self.names = isinstance(model, RuleModel), model.vocabulary
+        self.started = False
+
+    def write(self, part: Chunk, said: Any) -> None:
+        """`said` is None if no row of the part could be decided."""
+        raise NotImplementedError
+
+    def close(self) -> None:
+        """After the last part."""
+
+    def abandon(self) -> None:
+        """In place of `close`, when not all the parts could be decided."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
+        if error is None:
+            self.close()
+        elif error is not BrokenPipeError:
+            self.abandon()
+
+    def _shown(self, said: Predictions) -> Predictions:
+        needed = self.model.needs().concepts
+        kept = [needed is None or name in needed for name in self.names.concepts]
+        return replace(said, concepts=said.concepts & kept)
+
+
+class Text(Writer):
+    def write(self, part: Chunk, said: Any) -> None:
+        if said is None:
+            return
+        titles = [
+            f"row {row}" + (f" ({self.id_column} {part.ids[row]})" if self.id_column else "")
+            for row in said.rows.tolist()
+        ]
+        titles = [" ".join(title.split()) for title in titles]
+        if self.has_rules:
+            say(*self._lines(said, titles))
+        else:
+            say(*_senn_lines(self.model, said, titles, not self.started))
+        self.started = True
+
+    def abandon(self) -> None:
+        if self.started:
+            say("INCOMPLETE: the command stopped before the end of the input")
+
+    def _lines(self, said: Predictions, titles: Sequence[str]) -> Iterator[str]:
+        rulebook, exclusive = self.model.state.rulebook, self.names.exclusive
+        reasons, needed = self.explain and self.explain(said), self.model.needs().concepts
+        for at, decision in enumerate(self._shown(said).decisions()):
+            yield f"{titles[at]}: {_verdict(decision, exclusive)}"
+            yield f"  concepts: {', '.join(_facts(decision, rulebook, needed)) or 'none is true'}"
+            if reasons:
+                lines = [line for reason in reasons[at] for line in str(reason).split("\n")]
+            else:
+                tasks = to_explain(rulebook, decision, exclusive)
+                lines = [line for y in tasks for line in acting_lines(rulebook, decision, y)]
+            yield from (f"  {line}" for line in lines)
+            if said.probability is not None and (said.tasks[at].any() or not exclusive):
+                yield f"  chance that the label agrees: {min(said.probability[at], 0.99):.0%}"
+            if said.safe is not None and not said.safe[at]:
+                yield "  FLAGGED: the calibration does not show that it is safe"
+
+
+def _verdict(decision: Decision, exclusive: bool) -> str:
+    true = [task for task, value in decision.tasks.items() if value]
+    if not exclusive:
+        return ", ".join(f"{t}: {'yes' if t in true else 'no'}" for t in decision.tasks)
+    if len(true) == 1:
+        return true[0]
+    return f"no decision: {'several classes are' if true else 'no class is'} true"
+
+
+def _facts(decision: Decision, rulebook: Rulebook, needed: frozenset[str] | None) -> Iterator[str]:
+    """The true concepts, with the thresholds of one quantity as a range."""
+    true = decision.concepts
+    for concept in rulebook.concepts:
+        group = rulebook.group_of.get(concept)
+        if group is None or group.kind != "ordered" or concept == group.missing:
+            if concept in true:
+                yield concept
+        elif concept == group.concepts[0] and (needed is None or concept in needed):
+            absent = (group.missing or missing_name(group.name)) in true
+            if not absent and (concept in true or group.name in rulebook.numbers):
+                yield facts_text({name: name in true for name in group.concepts}, rulebook)
+
+
+class Json(Writer):
+    """One document, with a line for each decision. It is whole only if the command ends."""
+
+    def __init__(self, model: Any, id_column: str | None, explain: Explain | None) -> None:
+        super().__init__(model, id_column, explain)
+        self.undecided: list[dict[str, Any]] = []
+        self.waiting: list[str] = []  # for its comma
+
+    def write(self, part: Chunk, said: Any) -> None:
+        def named(row: int) -> dict[str, Any]:
+            return {"row": row, **({"id": part.ids[row]} if self.id_column else {})}
+
+        self.undecided += [{**named(row), "reason": why} for row, why in part.undecided.items()]
+        if said is None:
+            return
+        self._start(said)
+        entries = self._entries(said) if self.has_rules else _senn_entries(said)
+        for row, name, entry in zip(said.rows.tolist(), said.classes(), entries, strict=True):
+            whole = {**named(row), **({"class": name} if self.names.exclusive else {}), **entry}
+            self.waiting.append(json.dumps(whole))
+        say(*(f"{line}," for line in self.waiting[:-1]))
+        del self.waiting[:-1]
+
+    def close(self) -> None:
+        self._start(None)
+        more = f', "undecided": {json.dumps(self.undecided)}' * bool(self.undecided)
+        say(*self.waiting, f"]{more}}}")
+
+    def _start(self, said: Any) -> None:
+        if self.started:
+            return
+        head: dict[str, Any] = {"format": "cmr-predictions", "version": 2}
+        if not self.has_rules:
+            head |= {"format": "cmr-explanations", "version": 1}
+            head |= {"concepts": said.names if said else ()}
+        elif self.model.proof is not None:
+            head["proof"] = report_document(self.model.proof)
+        say(f'{json.dumps(head)[:-1]}, "decisions": [')
+        self.started = True
+
+    def _entries(self, said: Predictions) -> Iterator[dict[str, Any]]:
+        def by_name(names: Sequence[str], values: Any) -> dict[str, float]:
+            return dict(zip(names, values.astype(float).round(6).tolist(), strict=True))
+
+        rulebook, reasons = self.model.state.rulebook, self.explain and self.explain(said)
+        for at, decision in enumerate(self._shown(said).decisions()):
+            entry: dict[str, Any] = {
+                "concepts": rulebook.in_order(decision.concepts),
+                "selected": decision.selected,
+                "tasks": decision.tasks,
+            }
+            entry["probabilities"] = by_name(self.names.tasks, said.probabilities[at])
+            if said.probability is not None:
+                entry["probability"] = round(float(said.probability[at]), 6)
+                entry["label_estimates"] = by_name(self.names.tasks, said.scores[at])
+            if said.concept_probabilities is not None and self.model.parts.perceiver.predicts:
+                chances = said.concept_probabilities[at]
+                entry["concept_probabilities"] = by_name(self.names.concepts, chances)
+            if said.safe is not None:
+                entry["safe"] = bool(said.safe[at])
+            if said.has_proof:
+                entry["proved"] = True
+            if reasons:
+                entry["reasons"] = [reason.to_json() for reason in reasons[at]]
+            yield entry
+
+
+class Csv(Writer):
+    """A line for each row of the input, in its order, decided or not.
+
+    Nothing is printed before every row is done, and the column `last` is 1 in the final line
+    alone. So what is cut short cannot be taken for the whole.
+    """
+
+    def __init__(self, model: Any, id_column: str | None, explain: Explain | None) -> None:
+        super().__init__(model, id_column, explain)
+        self.titles = list(self._columns(model.no_predictions() if self.has_rules else None))
+        self.spool = SpooledTemporaryFile(_IN_MEMORY, "w+", encoding="utf-8", newline="\n")  # noqa: SIM115
+        self.lines = csv.writer(self.spool, lineterminator="\n")
+        own = ["row", *self.titles, "error", "format", "last"]
+        ids = ["id:" * (id_column in own) + as_text(id_column)] if id_column else []
+        self.waiting: list[Sequence[Any]] = [ids + own]  # until it is known not to be the last
+
+    def write(self, part: Chunk, said: Any) -> None:
+        lines: list[Any] = []
+        if said is not None:
+            found = self._columns(said)  # Where concepts are set, nothing is said of `safe`.
+            columns = said.rows.tolist(), *(found.get(name, repeat("")) for name in self.titles)
+            lines += zip(*columns, repeat(""), repeat(CSV_FORMAT), repeat(0))
+        if part.undecided:
+            empty = [""] * len(self.titles)
+            lines += [(n, *empty, why, CSV_FORMAT, 0) for n, why in part.undecided.items()]
+            lines.sort(key=lambda line: line[0])
+        if self.id_column:
+            lines = [(as_text(part.ids[line[0]]), *line) for line in lines]
+        self.started |= bool(lines)
+        *done, last = self.waiting + lines
+        self.lines.writerows(done)
+        self.waiting = [last]
+
+    def close(self) -> None:
+        (last,) = self.waiting
+        self.lines.writerow([*last[:-1], 1] if self.started else last)
+        with self.spool:
+            self.spool.seek(0)
+            while lines := self.spool.readlines(_IN_MEMORY):
+                say("".join(lines).removesuffix("\n"))
+
+    def abandon(self) -> None:
+        self.spool.close()
+
+    def _columns(self, said: Any) -> dict[str, list[Any]]:
+        if not self.has_rules:
+            return _senn_columns(self.names, said)
+        found = {name: _cells(values) for name, values in decision_columns(said).items()}
+        if self.explain:
+            texts = ("\n".join(map(str, reasons)) for reasons in self.explain(said))
+            found["reason"] = [as_text(text.replace("\n", "; ")) for text in texts]
+        return found
+
+
+def _cells(values: Any) -> list[Any]:
+    """A column of `decision_columns`, with 0 and 1 for truth values."""
+    if isinstance(values.dtype, pd.StringDtype):
+        codes, texts = pd.factorize(values)
+        values = pd.array(np.array([*map(as_text, texts), ""], object)[codes], object)
+    elif isinstance(values.dtype, pd.BooleanDtype):
+        values = values.astype("Int64")
+    cells: list[Any] = values.to_numpy(object, na_value="").tolist()
+    return cells
+
+
+def as_text(cell: str) -> str:
+    """With an apostrophe before what a spreadsheet would run as a formula."""
+    return "'" + cell if _FORMULA.match(cell) else cell
+
+
+WRITERS = {"text": Text, "json": Json, "csv": Csv}
+
+
+def _senn_columns(names: Vocabulary, said: Any) -> dict[str, list[Any]]:
+    """The decisions and their probabilities, for CSV. Without any, the columns are empty."""
+    nothing = np.zeros((0, len(names.tasks)))
+    tasks, scores = (nothing, nothing) if said is None else (said.tasks, said.scores)
+    columns: dict[str, Any] = {}
+    if names.exclusive:
+        columns["class"] = np.array(list(map(as_text, names.tasks)), object)[tasks.argmax(1)]
+    else:
+        columns |= {f"task:{y}": tasks[:, at].astype(int) for at, y in enumerate(names.tasks)}
+    rounded = scores.astype(float).round(6)
+    columns |= {f"probability:{y}": rounded[:, at] for at, y in enumerate(names.tasks)}
+    return {name: values.tolist() for name, values in columns.items()}
+
+
+def _senn_entries(said: Any) -> Iterator[dict[str, Any]]:
+    """Each decision with its relevances, for JSON."""
+    tasks = said.vocabulary.tasks
+    for at, decided in enumerate(said.tasks):
+        yield {
+            "tasks": dict(zip(tasks, decided.tolist(), strict=True)),
+            "scores": dict(zip(tasks, said.scores[at].tolist(), strict=True)),
+            "values": said.concepts[at].tolist(),
+            "relevances": dict(zip(tasks, said.relevances[at].tolist(), strict=True)),
+        }
+
+
+def _senn_lines(model: Any, said: Any, titles: Sequence[str], first: bool) -> Iterator[str]:
+    """The same as text. The `first` part says what the concepts look like."""
+    if first and model.prototypes:
+        yield "Each concept, by the training rows that show it best:"
+        for name, (high, low) in zip(said.names, model.prototypes.rows.tolist(), strict=True):
+            yield f"  {name}: highest on {some_of(high)}; lowest on {some_of(low)}"
+    names, width, terms = said.vocabulary, max(map(len, said.names)), said.contributions
+    for at, decided in enumerate(said.tasks):
+        for task in decided.nonzero()[0] if names.exclusive else range(len(decided)):
+            verdict = "" if names.exclusive else f": {'yes' if decided[task] else 'no'}"
+            chance = f"probability {said.scores[at, task]:.3f}"
+            yield f"{titles[at]}: {names.tasks[task]}{verdict} ({chance})"
+            yield f"  {'':{width}}  relevance ×   value = contribution"
+            order = (-abs(terms[at, task])).argsort(stable=True)
+            for i in order[:_SHOWN]:
+                product = f"{said.relevances[at, task, i]:+9.3f} × {said.concepts[at, i]:+7.3f}"
+                yield f"  {said.names[i]:{width}}  {product} = {terms[at, task, i] + 0:+.3f}"
+            if len(rest := order[_SHOWN:]):
+                yield f"  {f'{len(rest)} more':{width + 21}} = {terms[at, task, rest].sum():+.3f}"

@@ -1,0 +1,101 @@
+"""What `export` and `check_export` give back."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from cmr_verify import Report
+from cmr_verify.toolkit import counted, some_of
+
+
+@dataclass(frozen=True, kw_only=True)
+class Shipment:
+    """An exported file, and how it compares with its run.
+
+    Attributes:
+        path, sha256: The file, and the hash of its content.
+        inputs: The type and shape of each.
+        outside: The preprocessing that is left to the caller.
+        faults: How it differs from the run.
+        proofs: The checks that the run has passed: of its specification, and of further files.
+        unconfirmed: Whether the file's label claims a proof other than those.
+        has_encoder, has_selector: Which networks it holds.
+        marks_undecided: Whether it marks a row that gets no decision, rather than stops.
+        rows: How many both decide, if data were given.
+        near_ties: The numbers of the rows that differ where rounding may decide.
+        unknown: By its number, each row that only the model decides, with the value that the
+            file does not know.
+    """
+
+    path: Path
+    sha256: str
+    inputs: Mapping[str, str]
+    outside: tuple[str, ...]
+    faults: tuple[str, ...]
+    proofs: tuple[Report, ...]
+    unconfirmed: bool
+    has_encoder: bool
+    has_selector: bool
+    marks_undecided: bool
+    rows: int | None
+    near_ties: tuple[int, ...]
+    unknown: Mapping[int, str]
+
+    @property
+    def ok(self) -> bool:
+        """Whether no difference was found."""
+        return not self.faults
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def lines(self) -> Iterator[str]:
+        """What the command prints."""
+        yield f"{'file':<21}{self.path}"
+        yield f"{'sha256':<21}{self.sha256}"
+        for at, (name, kind) in enumerate(self.inputs.items()):
+            yield f"{'inputs' * (not at):<21}{name}: {kind}"
+        yield from (f"{'left to you':<21}{each}" for each in self.outside)
+        if self.faults:
+            yield from (f"FAILED: {each}" for each in self.faults)
+            return
+        yield f"{'logic':<21}the rulebook's, step for step"
+        if self.rows is not None:
+            ties = f", but for a near tie in row {some_of(self.near_ties)}" * bool(self.near_ties)
+            yield f"{'decisions':<21}the model's on {counted(self.rows, 'row')}{ties}"
+        elif self.has_encoder:
+            yield f"{'encoder':<21}not compared: pass --data"
+        if self.unknown:
+            values = some_of(dict.fromkeys(self.unknown.values()), 3)
+            rows = counted(len(self.unknown), "row")
+            yield f"{'no decision':<21}on {rows} that the model decides: it does not know {values}"
+        if self.unconfirmed:
+            yield f"{'label':<21}claims a proof that this check does NOT confirm"
+        marked = "has decided = false" if self.marks_undecided else "stops the runtime"
+        yield f"{'undecided row':<21}{marked}"
+        if self.proofs:
+            yield from self._carried(self.proofs[-1])
+        else:
+            yield f"{'proof':<21}none checked: pass --require"
+
+    def _carried(self, proof: Report) -> Iterator[str]:
+        statements = counted(sum(len(each.results) for each in self.proofs), "statement")
+        yield f"{'proof':<21}{statements}, each of which holds"
+        if not self.has_selector:
+            scope = "all of it, since the graph only compares and counts"
+        elif proof.selector == "exact":
+            scope = "only where the selector runs in IEEE float32, as the exact proof assumes"
+        else:
+            scope = (
+                "what is said of one input, whatever the logits are; what is said of two, only "
+                "if equal selector inputs give equal logits, in whatever batch"
+            )
+        yield f"{'carries over':<21}{scope}"
+        files = (file for each in self.proofs for file in each.files)
+        if assumed := dict.fromkeys(each.name for file in files for each in file.assumptions):
+            yield f"{'assumed':<21}{some_of(assumed)}: a row that fails it gets no decision"
+        if any(kind.startswith("float64") for kind in self.inputs.values()):
+            yield (
+                f"{'precision':<21}a runtime that narrows float64 to float32 keeps seven digits, "
+                "and takes a number that close to a cut for the cut itself"
+            )
