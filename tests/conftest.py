@@ -1,5 +1,6 @@
 import os
 import shutil
+import sys
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -11,6 +12,9 @@ SHARED = Path(__file__).resolve().parents[2] / "shared"
 # Under GitHub Actions, commands would print annotations that the tests do not expect.
 for variable in ("GITHUB_ACTIONS", "GITHUB_WORKSPACE"):
     os.environ.pop(variable, None)
+
+# Importing OpenVINO's converter reports the import to its makers. The tests need the runtime alone.
+sys.modules["openvino.tools.ovc"] = None
 
 settings.register_profile(
     "seeded",
