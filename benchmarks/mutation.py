@@ -1,4 +1,7 @@
-"""Mutation testing: python -m benchmarks.mutation [FILE...] [--since REVISION] [--tests PATH...]
+"""Mutation testing: python -m benchmarks.mutation [PART | FILE]... [--since REVISION]
+
+The parts are `verifier` and `trees`, which are the trusted files of docs/reference/guarantees.md,
+and `model`, which is the code that reads a row and decides on it. By default all three are run.
 
 A mutant is one small change inside one function. It is killed if a test that reaches its line
 fails, or takes far longer than usual. One that cannot change any result is listed, with the reason,
@@ -32,22 +35,19 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
+from multiprocessing import get_context
 from pathlib import Path
 from types import CodeType, FunctionType
-from typing import Any
+from typing import Any, NamedTuple
 
 import coverage
 import hypothesis
 import pytest
 
-from tests.verify.trusted import PACKAGE, ROOT, trusted_files
+from tests.verify.trusted import ROOT, trusted_files
 
 EQUIVALENT = ROOT / "benchmarks/equivalent_mutants.toml"
 CACHE = ROOT / "build/mutation"
-TESTS = [
-    "language", "logic", "rulebook", "checking", "engines", "cli", "reports", "evidence",
-    "selector", "trees", "test_api.py", "test_cases.py", "test_differential.py",
-]  # fmt: skip
 LEFT_OUT = "not ctrl_c"
 EQUIVALENT_SECONDS = 0.5  # A listed mutant is tried too, briefly, in case its reason is wrong.
 MEMORY_BYTES = 4 << 30
@@ -61,6 +61,37 @@ SWAPS: dict[type, type] = {
 }  # fmt: skip
 OPPOSITES = {"all": "any", "conjunction": "disjunction", "TRUE": "FALSE"}
 OPPOSITES |= {other: one for one, other in OPPOSITES.items()}
+
+
+class Part(NamedTuple):
+    """Files to mutate, and the tests that are to notice. Both are from the repository's root."""
+
+    files: list[str]
+    tests: list[str]
+
+
+def under(folder: str, names: str) -> list[str]:
+    return [f"{folder}/{name}" for name in names.split()]
+
+
+TRUSTED = [f"cmr_verify/{name}" for name in trusted_files()]
+TREES = [file for file in TRUSTED if file.startswith("cmr_verify/trees/")]
+PARTS = {
+    "verifier": Part(
+        [file for file in TRUSTED if file not in TREES],
+        under("tests/verify", "language logic rulebook checking engines cli reports evidence")
+        + under("tests/verify", "selector test_api.py test_cases.py test_differential.py"),
+    ),
+    "trees": Part(TREES, ["tests/verify/trees"]),
+    "model": Part(
+        under("cmr_model/data", "lookup.py encoding.py columns.py")
+        + under("cmr_model/model", "deciding.py proofs.py")
+        + under("cmr_model/exports", "logic.py columns.py outputs.py assumptions.py")
+        + under("cmr_verify/specifying", "premises.py"),
+        under("tests/model", "test_deciding_cases.py test_premises.py shipping/test_steps.py")
+        + under("tests/model", "tables"),
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -411,24 +442,23 @@ class Mutation:
         return not stale and not counts["surviving"]
 
 
+def run_part(part: Part, since: str | None, seconds: float) -> None:
+    """In a process of its own, since pytest runs only once in each. Ends it with the status."""
+    options = ["-qs", "--no-summary", "--hypothesis-profile=mutation", "-k", LEFT_OUT]
+    with tempfile.TemporaryDirectory() as folder:
+        plugin = Mutation(part.files, since, seconds, Path(folder))
+        tests = [str(ROOT / test) for test in part.tests]
+        pytest.main([*options, f"--basetemp={folder}/tests", *tests], [plugin])
+    sys.exit(not plugin.passed)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument(
-        "files",
-        nargs="*",
-        type=Path,
-        default=[PACKAGE / name for name in trusted_files()],
-        help="files to mutate (default: those that docs/reference/guarantees.md lists)",
-    )
+    parser.add_argument("what", nargs="*", default=list(PARTS), help="parts, or files to mutate")
     parser.add_argument("--since", help="mutate only the lines that changed after this revision")
-    parser.add_argument(
-        "--tests",
-        nargs="+",
-        default=[str(ROOT / "tests/verify" / name) for name in TESTS],
-        help="test files or folders (default: those of the trusted files)",
-    )
+    parser.add_argument("--tests", nargs="+", help="test files or folders, in place of a part's")
     parser.add_argument(
         "--seconds",
         type=float,
@@ -436,10 +466,18 @@ def main() -> int:
         help="CPU time after which a mutant begins no further test; a rerun goes on from there",
     )
     arguments = parser.parse_args()
-    for path in arguments.files:
-        if not path.is_file() or not path.resolve().is_relative_to(ROOT):
-            parser.error(f"{path} is not a file of this repository")
-    files = [path.resolve().relative_to(ROOT).as_posix() for path in arguments.files]
+    files = []
+    for name in arguments.what:
+        path = Path(name).resolve()
+        if name not in PARTS and not (path.is_file() and path.is_relative_to(ROOT)):
+            parser.error(f"{name} is neither a part nor a file of this repository")
+        files += PARTS[name].files if name in PARTS else [path.relative_to(ROOT).as_posix()]
+    if arguments.tests:
+        parts = [Part(files, [os.path.relpath(test, ROOT) for test in arguments.tests])]
+    elif others := set(files).difference(*(part.files for part in PARTS.values())):
+        parser.error(f"{min(others)} is in no part, so it needs --tests")
+    else:
+        parts = [Part([f for f in part.files if f in files], part.tests) for part in PARTS.values()]
     hypothesis.settings.register_profile(
         "mutation",
         derandomize=True,
@@ -449,11 +487,15 @@ def main() -> int:
         report_multiple_bugs=False,
         suppress_health_check=list(hypothesis.HealthCheck),
     )
-    options = ["-qs", "--no-summary", "--hypothesis-profile=mutation", "-k", LEFT_OUT]
-    with tempfile.TemporaryDirectory() as folder:
-        plugin = Mutation(files, arguments.since, arguments.seconds, Path(folder))
-        pytest.main([*options, f"--basetemp={folder}/tests", *arguments.tests], [plugin])
-    return 0 if plugin.passed else 1
+    failed = False
+    for part in (part for part in parts if part.files):
+        process = get_context("fork").Process(
+            target=run_part, args=(part, arguments.since, arguments.seconds)
+        )
+        process.start()
+        process.join()
+        failed |= process.exitcode != 0
+    return int(failed)
 
 
 if __name__ == "__main__":
