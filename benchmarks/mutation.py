@@ -162,10 +162,8 @@ def functions_in(node: ast.AST, prefix: str = "") -> Iterator[tuple[str, ast.Fun
 
 def nodes_in(node: ast.AST, parent: ast.AST) -> Iterator[tuple[Any, ast.AST]]:
     """Each node that may be changed, with its parent: not f-strings, nor `strict=` of `zip`."""
-    if isinstance(node, ast.JoinedStr):
-        return
-    if isinstance(node, ast.keyword) and node.arg == "strict":
-        if isinstance(parent, ast.Call) and ast.unparse(parent.func) == "zip":
+    match node, parent:
+        case (ast.JoinedStr(), _) | (ast.keyword("strict"), ast.Call(ast.Name("zip"))):
             return
     yield node, parent
     for child in ast.iter_child_nodes(node):
@@ -216,7 +214,7 @@ def cpu_seconds() -> float:
 
 
 def in_child(work: Callable[[], None]) -> int:
-    """Do some work in a forked process. Gives its exit status, or minus the signal that ended it."""
+    """Work in a forked process. Gives its exit status, or minus the signal that ended it."""
     sys.stdout.flush()
     child = os.fork()
     if child == 0:
@@ -290,9 +288,9 @@ class Mutation:
 
     def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> None:
         """End a mutant before pytest describes the failure, which takes longer than most tests."""
-        if self.stop_at_failure and call.excinfo and not item.get_closest_marker("xfail"):
-            if not call.excinfo.errisinstance(pytest.skip.Exception):
-                os._exit(1)
+        failed = call.excinfo and not call.excinfo.errisinstance(pytest.skip.Exception)
+        if self.stop_at_failure and failed and not item.get_closest_marker("xfail"):
+            os._exit(1)
 
     def find_functions(self) -> None:
         gc.unfreeze()
@@ -405,7 +403,7 @@ class Mutation:
         return result
 
     def judge_all(self) -> bool:
-        """Print the survivors, the stale entries and the counts. True if there is none of either."""
+        """Print the survivors, the stale entries and the counts. True if it finds neither."""
         equivalent = tomllib.loads(EQUIVALENT.read_text("utf-8"))
         stale = [f"{file}: no such file" for file in equivalent if not (ROOT / file).exists()]
         counts: Counter[str] = Counter()

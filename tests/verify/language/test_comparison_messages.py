@@ -51,7 +51,9 @@ def test_the_hint_fits_the_kind_of_name(text, ending):
 
 
 def test_an_unknown_threshold_lists_the_cuts_of_its_own_number():
-    assert mistake('"age>=30"').hint.startswith("""the model's cuts of age are "age>=18", "age>=65";""")
+    assert mistake('"age>=30"').hint.startswith(
+        """the model's cuts of age are "age>=18", "age>=65";"""
+    )
 
 
 def test_a_comparison_between_cuts_says_why_it_needs_the_groups():

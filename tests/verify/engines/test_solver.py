@@ -1,0 +1,42 @@
+"""The solvers under the sat engine and under the making of guards."""
+
+import pytest
+
+from cmr_verify import UnknownError, atom, selected
+from cmr_verify.deadline import NEVER, Deadline
+from cmr_verify.engines.sat import SlicedSolver
+from cmr_verify.engines.solver import FactSolver, Solver
+from tests.verify.helpers import PLAIN
+
+
+def test_no_search_begins_once_the_time_is_up():
+    with pytest.raises(UnknownError, match="out of time"):
+        Solver(Deadline(0)).allows([])
+
+
+def test_a_solver_of_facts_knows_the_whole_group_of_each_name():
+    solver = FactSolver(PLAIN, ["a", "x_0"], NEVER)
+    assert list(solver.variable) == ["a", "x_0", "x_1", "x_2"]
+    first, second, third = solver.of([("a", True), ("x_0", True), ("x_1", True)])
+    assert solver.needed([], [first, second]) is None
+    assert solver.true_names() == {"a", "x_0"}
+    assert solver.needed([], [first, second, third]) == [second, third]
+    assert solver.needed([second], [first, third]) == [third]
+
+
+@pytest.mark.parametrize(
+    "goals", [(atom("x_0"), atom("x_1")), (selected("y", 1), selected("y", 2))]
+)
+def test_a_constraint_is_encoded_once(goals):
+    solver, clauses = SlicedSolver(PLAIN, (), NEVER), []
+    solver.solve(goals[:1], NEVER)
+    solver.add = clauses.append
+    solver.solve(goals[1:], NEVER)
+    assert not clauses
+
+
+def test_a_solver_accounts_for_the_tasks_that_it_has_encoded():
+    solver = SlicedSolver(PLAIN, (), NEVER)
+    solver.solve([atom("y")], NEVER)
+    assert solver.tasks == {"y"}
+    assert solver.size >= sum(len(r.positive + r.negative) for r in PLAIN.task("y").rules)
