@@ -12,7 +12,7 @@ from cmr_model.data.columns import Numeric, Valued
 from cmr_model.data.lookup import Lookup, lookup
 from cmr_model.data.schema import Schema
 from cmr_model.exports.graph import ML, Graph
-from cmr_model.exports.outputs import NAMES, not_finite, refuse
+from cmr_model.exports.outputs import INFINITE, NAMES, refuse
 
 _UNKNOWN = -1  # as the outcome of a text
 _LARGEST_INPUT = 1e18
@@ -99,7 +99,9 @@ class ColumnSteps:
         numbers = graph("Unsqueeze", graph.input(input_name(column.name), np.float64), [1])
         if each.codes:
             numbers = graph("Where", self._is(numbers, each.codes), np.float64(np.nan), numbers)
-        odd = graph("IsInf", numbers) if column.missing else not_finite(graph, numbers)
+        odd = graph("GreaterOrEqual", graph("Abs", numbers), INFINITE)
+        if not column.missing:
+            odd = graph("Or", odd, graph("IsNaN", numbers))
         if each.refused:
             odd = graph("Or", odd, self._is(numbers, each.refused))
         refuse(graph, odd, f"the column {column.name} has a value that is missing or out of range")

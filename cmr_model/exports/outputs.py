@@ -22,6 +22,8 @@ PLAIN = {CONCEPTS: "concepts", SELECTED: "selected", TASKS: "tasks"}
 MARKED = {**PLAIN, TASKS: "tasks_if_decided"}
 NAMES = {*PLAIN.values(), *MARKED.values(), DECIDED, REASON}
 REFUSED = "/refused_"  # starts the name of each `[batch, 1]` that is true of refused rows
+# A runtime that narrows float64 may turn an infinity into the largest float32, as OpenVINO does.
+INFINITE = np.float64(np.finfo(np.float32).max)
 _KINDS = {CONCEPTS: bool, SELECTED: np.int64, TASKS: bool}
 
 
@@ -30,14 +32,10 @@ def refuse(graph: Graph, rows: str, reason: str) -> None:
     graph.refusals[graph("Identity", rows, name=f"{REFUSED}{len(graph.refusals)}")] = reason
 
 
-def not_finite(graph: Graph, values: str) -> str:
-    """Element by element."""
-    return graph("Or", graph("IsNaN", values), graph("IsInf", values))
-
-
 def refuse_not_finite(graph: Graph, values: str, what: str) -> None:
     """Give no decision on a row with any NaN or infinity among these values."""
-    found = not_finite(graph, graph("Flatten", values))
+    values = graph("Flatten", values)
+    found = graph("Or", graph("IsNaN", values), graph("IsInf", values))
     refuse(graph, graph.any(found), f"{what} are NaN or infinite")
 
 

@@ -21,7 +21,7 @@ from cmr_model.data.table import Layout, Table
 from cmr_model.exports import writing
 from cmr_model.exports.checking import first_line, label_of, listed, marks_rows, session
 from cmr_model.exports.columns import input_name
-from cmr_model.exports.outputs import DECIDED, MARKED, PLAIN
+from cmr_model.exports.outputs import DECIDED, INFINITE, MARKED, PLAIN
 from cmr_model.model.parts import Parts
 from cmr_model.model.perceivers import PredictedConcepts
 from cmr_model.model.reader import Data
@@ -195,7 +195,7 @@ def _as_given(table: Table, column: Column) -> Any:
 def _is_doubtful(values: NDArray[Any], column: Valued, schema: Schema) -> Bools:
     each = lookup(column, schema.missing_values)
     if isinstance(column, Numeric):
-        return np.isin(values, each.doubtful)
+        return np.isin(values, each.doubtful) | (np.abs(values) >= INFINITE)
     return np.array([text not in each.spellings for text in values], bool)
 
 

@@ -12,11 +12,13 @@ from cmr_model.model.base import Model
 from cmr_model.model.enforcing import by_frequency
 from cmr_model.model.state import LITERAL_ROLES, ROLES, Ban, RuleState
 from cmr_verify import InputError, Rule, Rulebook
-from cmr_verify.toolkit import PathLike, column_of, parse_rule, some_of
+from cmr_verify.toolkit import PathLike, Specification, column_of, parse_rule, some_of
 
 
 class Editable(Model):
     """Each edit makes a new `RuleState`. One that is refused changes nothing."""
+
+    specification: Specification | None
 
     @property
     @abstractmethod
@@ -176,7 +178,7 @@ class Editable(Model):
             raise InputError(f"the guard {text} is true of no input, and would do nothing")
         rivals = (rule for each in rulebook.unit_of[task] for rule in each.rules)
         sources = (rule.metadata.get("property") for rule in rivals if rule.priority > 0)
-        if enforced := dict.fromkeys(filter(None, sources)):
+        if (enforced := dict.fromkeys(filter(None, sources))) and not self.specification:
             note(f"this guard may overrule those for {some_of(enforced, 3)}: check again")
         return task, rule
 

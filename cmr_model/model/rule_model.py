@@ -61,7 +61,7 @@ class RuleModel(Editable):
     def __init__(self, learner: Learner) -> None:
         super().__init__(Reader(learner.vocabulary))
         self.learner = learner
-        self.specification: Specification | None = None
+        self.specification = None
         self.enforcement: Enforcement | None = None
         self.calibration: Calibration | None = None
         self.unlabelled: frozenset[str] = frozenset()

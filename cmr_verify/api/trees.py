@@ -20,13 +20,14 @@ def import_trees(
 
     Check it with `selector="exact"`. Its `save` writes the trees beside it.
 
-    model: the path of a LightGBM or XGBoost file, a Booster or a classifier of either, or a tree,
-        a forest or gradient boosting of scikit-learn.
-    target: the name of the one task of a model of two classes, or else of the class set.
-    positive: of two classes, the one for which the task is true. By default 1 or True.
-    classes: names for the classes, in the model's order. By default its own, or 0, 1, 2 and so on.
-    categories: for some categorical features, the names of their codes 0, 1, 2 and so on.
-    rounds: use only so many rounds of LightGBM or XGBoost. By default those that `predict` uses.
+    Args:
+        model: the path of a LightGBM or XGBoost file, a Booster or a classifier of either, or a
+            tree, a forest or gradient boosting of scikit-learn.
+        target: the name of the one task of a model of two classes, or else of the class set.
+        positive: of two classes, the one for which the task is true. By default 1 or True.
+        classes: names for the classes, in the model's order. By default its own, or numbers.
+        categories: for some categorical features, the names of their codes, from 0 up.
+        rounds: use only so many rounds of LightGBM or XGBoost. By default as in `predict`.
     """
     from cmr_verify.trees.readers import read_model
 
@@ -43,8 +44,9 @@ def import_trees(
 def decide(rulebook: RulebookLike, table: Any) -> dict[str, Any]:
     """What imported trees decide within their guards: for each task, an array of Booleans.
 
-    rulebook: one that was imported from a model of trees and perhaps repaired, or its file.
-    table: a DataFrame, or a dict of columns, with each of the model's features.
+    Args:
+        rulebook: one that was imported from a model of trees and perhaps repaired, or its file.
+        table: a DataFrame, or a dict of columns, with each of the model's features.
     """
     from cmr_verify.logic.selecting import choose
     from cmr_verify.trees.selector import TreeSelector

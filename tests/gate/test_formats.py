@@ -73,7 +73,7 @@ def test_a_report_gives_the_exact_selector_and_the_reason_for_unknown(form):
     report = check("fruit.json", "good.prop", timeout=0, groups=False)
     said = words(form, render(form, [replace(report, network=Origin("w.safetensors", "ab" * 32))]))
     assert report.results[0].reason in said and "groups were ignored" in said
-    assert "ab" * 32 in said and "The selector is the network" in said and "is free" not in said
+    assert "ab" * 32 in said and "The selector is the real one" in said and "is free" not in said
 
 
 @every_format

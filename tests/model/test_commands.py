@@ -56,7 +56,7 @@ def test_train_writes_a_run_and_records_its_command_without_paths(run):
     assert {path.name for path in run.iterdir()} == {*files, "selector.safetensors"}
     assert Rulebook.load(run / "rulebook.json").metadata["commands"] == [
         "cmr-model train fruit.csv --out OUT --target kind --positive apple"
-        " --epochs 3 --selector concepts"
+        " --selector concepts --epochs 3"
     ]
     true = {("colour=red", "round"), ("colour=green", "round", "!soft")}
     assert rules_of(load(run)) == {TASK: true}

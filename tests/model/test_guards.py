@@ -98,7 +98,7 @@ def test_guards_bind_every_selector_in_training_and_after_loading(selector, tmp_
     assert obeys_its_theory(loaded, data) and loaded.rulebook == model.rulebook
     said = loaded.predict(data, data.concepts).tasks
     assert (said[:, 0] == (apple & ~soft).numpy()).mean() > 0.97
-    assert json.loads((tmp_path / "manifest.json").read_text())["version"] == 2
+    assert json.loads((tmp_path / "manifest.json").read_text())["version"] == 3
 
 
 def test_a_guard_changes_only_the_decisions_that_it_is_about():

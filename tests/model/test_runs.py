@@ -149,7 +149,7 @@ def test_a_run_is_overwritten_only_when_asked(run):
 @pytest.mark.parametrize(
     ("name", "change", "message"),
     [
-        ("manifest.json", lambda m: m.update(version=3), "upgrade cmr-verify"),
+        ("manifest.json", lambda m: m.update(version=99), "upgrade cmr-verify"),
         ("manifest.json", lambda m: m.update(format="other"), "not a cmr-run file"),
         ("manifest.json", lambda m: m.update(model="other"), 'kind "other"'),
         ("manifest.json", lambda m: m.update(weights_sha256="0"), "it has changed"),

@@ -54,10 +54,19 @@ def test_the_rate_is_of_the_rows_with_a_premise_and_the_gate_is_on_its_bound(com
     assert clustered["examples"] == 150
 
 
-def test_rows_of_the_training_are_refused_under_any_name(command, road, tmp_path):
+def test_rows_of_the_training_are_left_out_under_any_name(command, road, tmp_path):
     np.savez(tmp_path / "again.npz", **{**np.load(road / "train.npz"), "drive": np.zeros(1500)})
     for data in (road / "train.npz", tmp_path / "again.npz"):
-        assert "train" in command("assure", road / "run", data, road / "stop.prop", status=2).err
+        assert (
+            json.loads(command("assure", road / "run", data, "--format=json").out)["examples"]
+            == 300
+        )
+    arrays, used = dict(np.load(road / "test.npz")), load(road / "run").source["test_rows"].split()
+    trained = np.setdiff1d(np.arange(1500), np.array(used, int) - 1)[:6]
+    arrays["inputs"][:6] = np.load(road / "train.npz")["inputs"][trained]
+    np.savez(tmp_path / "standard.npz", **arrays)
+    found = assure(road / "run", tmp_path / "standard.npz")
+    assert len(found.predictions) == 1494 and "6 of 1,500 rows" in found.warnings[0]
 
 
 def test_flags_catch_the_failures_and_go_stale_with_the_model(command, road, tmp_path):
@@ -114,18 +123,20 @@ def test_a_rare_concept_with_few_labels_is_not_written_off(seed):
 
 def test_held_out_frames_of_drives_that_were_trained_on_are_refused(command, road):
     words = ["assure", road / "run", road / "train.npz", road / "stop.prop", "--held-out"]
-    assert "whole clusters" in command(*words, "--cluster=drive", status=2).err
+    assert 'train with --cluster "drive"' in command(*words, "--cluster=drive", status=2).err
 
 
-def test_copies_of_rows_make_a_bound_nominal(road, tmp_path):
+def test_copies_of_rows_count_once_or_make_a_bound_nominal(road, tmp_path):
     arrays = dict(np.load(road / "test.npz"))
     arrays |= {name: arrays[name][:30].repeat(20, 0) for name in ("inputs", "concepts", "tasks")}
     np.savez(copies := tmp_path / "copies.npz", **arrays)
-    assert "600 of 600" in assure(road / "run", copies, road / "stop.prop").nominal
+    assert len(assure(road / "run", copies).predictions) == 30
+    assert "600 of 600" in assure(road / "run", copies, cluster="none").nominal
     assert assure(road / "run", road / "test.npz", road / "stop.prop").nominal is None
 
 
 def test_joined_claims_are_counted_where_one_of_their_premises_is_true(road, tmp_path):
     (path := tmp_path / "both.prop").write_text("(pedestrian -> stop) & (red -> stop)")
-    (rate,) = assure(road / "run", road / "test.npz", path).results
+    own, rate = assure(road / "run", road / "test.npz", path).results
+    assert own.name == "stops"
     assert rate.rows == np.load(road / "test.npz")["concepts"].any(1).sum()

@@ -42,16 +42,16 @@ def test_a_mistake_in_the_specification_is_found_before_training(command, table,
     assert "go with --enforce" in command(*train, "--max-accuracy-loss", 0, status=2).err
 
 
-def test_predict_flags_the_rows_outside_the_proof(command, run, table, prop):
+def test_predict_decides_no_row_outside_the_proof(command, run, table, prop):
+    everything = json.loads(command("predict", run, table, "--format=json").out)["decisions"]
+    soft = [each["row"] for each in everything if "soft" in each["concepts"]]
     predict = ["predict", run, table, "--require", prop(f"assume ripe: !soft\n{FIRM}")]
-    output = command(*predict, "--format", "json")
+    output = command(*predict, "--format", "json", status=2)
     result = json.loads(output.out)
     assert result["proof"]["ok"] and result["proof"]["scope"]["selector"] == "free"
-    soft = ["soft" in decision["concepts"] for decision in result["decisions"]]
-    assert [not decision["proved"] for decision in result["decisions"]] == soft
-    assert result["decisions"][soft.index(True)]["failed_assumptions"][0]["name"] == "ripe"
-    assert f"{sum(soft)} of 400" in output.err
-    assert command(*predict).out.count("NOT PROVED: the assumption ripe") == sum(soft)
+    assert [each["row"] for each in result["undecided"]] == soft
+    assert len(result["decisions"]) == 400 - len(soft) and f"{len(soft)} of 400" in output.err
+    assert command(*predict, status=2).err.count("the assumption ripe") == len(soft)
 
 
 @pytest.mark.parametrize(

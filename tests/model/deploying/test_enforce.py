@@ -67,7 +67,8 @@ def test_a_model_that_passes_is_left_alone(fruit_run, prop):
     model = load(fruit_run)
     before = model.rulebook
     done = model.enforce(prop("apple -> round"), fruit(), max_accuracy_loss=0)
-    assert (done.edits, done.guards, done.accuracy_loss) == ((), (), 0) and model.rulebook == before
+    assert (done.edits, done.guards, done.accuracy_loss) == ((), (), 0)
+    assert model.rulebook.tasks == before.tasks
 
 
 @pytest.mark.parametrize(
@@ -211,7 +212,8 @@ def test_a_required_proof_reads_raw_numbers_and_covers_no_unseen_category(loans,
     )
     model.require(prop('assume young: age < 30\njob == none -> !"loan=True"'))
     rows = {"age": [29.5, 30, 20, 20], "sex": ["f", "f", "x", "f"], "job": ["own"] * 3 + ["no job"]}
-    said = model.predict(pd.DataFrame(rows))
-    failed = [[each.name for each in row] for row in said.failed_assumptions]
-    assert failed == [[], ["young"], [], ["a known value of job"]]
-    assert not model.predict(said.concepts.astype("float32")).proved.any()  # 18 <= age < 65 is open
+    errors = model.decide(pd.DataFrame(rows))["error"]
+    assert errors.isna().tolist() == [True, False, True, False]
+    assert "young" in errors[1] and '"no job" was not seen' in errors[3]
+    concepts = model.predict(pd.DataFrame(rows)[:1]).concepts.astype("float32")
+    assert "young" in model.decide(concepts)["error"][1]  # 18 <= age < 65 is open

@@ -1,4 +1,4 @@
-"""A model loads only if it is proved, and says on which decisions the proof is silent."""
+"""A model loads only if it is proved, and gives no decision where the proof is silent."""
 
 import pytest
 import torch
@@ -14,31 +14,31 @@ property given round: apple -> !soft
 """
 
 
-def test_each_decision_names_the_assumptions_that_fail_on_it(fruit_run, prop):
+def test_an_undecided_row_names_the_first_assumption_that_fails_on_it(fruit_run, prop):
     files = prop(ASSUMING), prop("assume !yellow\n!banana", "other.prop")
     data = fruit()
-    predictions = load(fruit_run, require=files).predict(data)
+    errors = load(fruit_run, require=files).decide(data)["error"].fillna("")
     expected = [
         ["firm"] * soft + ["dull_bananas"] * (banana and shiny) + ["line 1"] * yellow
         for (_, _, yellow, _, soft, shiny), (_, banana) in zip(
             data.concepts.bool().tolist(), data.tasks.bool().tolist(), strict=True
         )
     ]
-    assert [[a.name for a in row] for row in predictions.failed_assumptions] == expected
-    assert predictions.proved.tolist() == [not names for names in expected]
+    for error, names in zip(errors, expected, strict=True):
+        assert error.startswith(f"the assumption {names[0]} ") if names else not error
     assert {len(names) for names in expected} == {0, 1, 2, 3}
 
 
-def test_flags_are_about_the_concepts_that_were_decided_on(prop):
+def test_assumptions_are_about_the_concepts_that_were_decided_on(prop):
     model = seeing(epochs=2).fit(photos())
     model.require(prop("assume !soft\napple -> !soft"))
     assert model.predict(photos(20), {"soft": False}).proved.all()
-    assert not model.predict(photos(20), {"soft": True}).proved.any()
+    assert model.decide(photos(20), {"soft": True})["error"].notna().all()
 
 
 def test_without_a_requirement_nothing_is_proved(fruit_run):
     predictions = load(fruit_run).predict(fruit(5))
-    assert predictions.failed_assumptions is None and not predictions.proved.any()
+    assert not predictions.proved.any()
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
 from cmr_model import CMRClassifier, load
-from cmr_model.core.errors import Note
 from cmr_verify import check
 
 pytestmark = pytest.mark.filterwarnings("ignore::cmr_model.core.errors.Note")
@@ -73,5 +72,5 @@ def test_no_row_slips_past_a_requirement_in_silence(loans, spec):
     model = CMRClassifier(enforce=path).fit(loans, y)
     with pytest.raises(ValueError, match="missing"):
         model.predict(loans.assign(defaulted=None))
-    with pytest.warns(Note, match="no proof covers the rows at 0: it assumes adult"):
+    with pytest.raises(ValueError, match="row 1 gets no decision: the assumption adult"):
         model.predict(loans[:1].assign(income=3))

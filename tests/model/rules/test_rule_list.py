@@ -239,6 +239,7 @@ def test_the_guards_that_are_reported_are_those_saved(loans, spec):
     path = spec(f'property up: increasing("{YES}", group(income))\nincome < 20 & owns -> "{YES}"')
     model = train(loans, "loan", enforce=path)
     assert f'must "{YES}" <- owns' in map(str, model.enforcement.guards)
+    model.drop_specification()
     with pytest.warns(Note, match="may overrule those for"):
         model.veto(f'"{YES}" <- defaulted')
 

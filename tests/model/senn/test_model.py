@@ -110,8 +110,9 @@ def test_images_are_learned_saved_and_shown_by_their_prototypes(tmp_path):
     assert np.allclose(said.relevances.sum(1), 0, atol=1e-6)
     assert loaded.prototypes.rows[:, 0, 0].tolist() == (said.concepts.argmax(0) + 1).tolist()
     assert loaded.prototypes.rows[:, 1, 0].tolist() == (said.concepts.argmin(0) + 1).tolist()
-    assert torch.equal(loaded.prototypes.images[:, :, :, 0], images[loaded.prototypes.rows - 1])
-    assert (tmp_path / "prototypes.png").read_bytes().startswith(b"\x89PNG")
+    assert torch.equal(model.prototypes.images[:, :, :, 0], images[loaded.prototypes.rows - 1])
+    assert model.prototype_picture().startswith(b"\x89PNG")
+    assert loaded.prototypes.images is None and not (tmp_path / "prototypes.png").exists()
 
 
 def test_an_interrupted_fit_resumes_to_the_same_weights(tmp_path):

@@ -135,7 +135,9 @@ def test_nothing_is_written_without_its_proof_or_over_another_file(command, lend
     assert not path.exists()
     for _ in range(2):
         assert "3 statements" in command("export", run, "--output", path).out
-    assert "would overwrite" in command("export", run, "--output", prop("x"), status=2).err
+    notes = prop("x", "notes")
+    assert "would overwrite" in command("export", run, "--output", notes, status=2).err
+    assert "name it a.onnx" in command("export", run, "--output", tmp_path / "a.SQL", status=2).err
     assert "not a valid ONNX" in command("export", run, "--check", prop("xyz"), status=2).err
 
 

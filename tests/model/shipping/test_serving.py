@@ -116,7 +116,7 @@ def test_the_service_decides_and_refuses_to_start_without_its_proof(lender, prop
             status, answer = ask(minor)
             assert (status, answer["tasks"], answer["proved"]) == (200, {"loan=yes": False}, True)
             assert answer["reasons"][0]["changes"]["text"] == "age >= 18"
-            assert ask(minor | {"job": "other"})[1]["proved"] is False
+            assert ask(minor | {"job": "other"})[0] == 400
             assert ask({"age": 30})[0] == ask(str(lender / "loans.csv"))[0] == 400
         finally:
             server.terminate()

@@ -144,8 +144,8 @@ def test_an_array_names_the_clusters(tmp_path, load):
     inputs[2] = inputs[0]
     labels, drive = np.arange(40)[:, None] % 2, np.arange(40) // 2
     np.savez(path, inputs=inputs, concepts=labels, tasks=labels, drive=drive)
-    assert same(load(path)[1], [0, 1, 0, *range(3, 40)])
-    assert same(load(path, Choices(cluster="drive"))[1], np.maximum(drive, 1))
+    assert same(load(path).clusters, [0, 1, 0, *range(3, 40)])
+    assert same(load(path, Choices(cluster="drive")).clusters, np.maximum(drive, 1))
 
 
 @pytest.mark.parametrize("seed", range(5))

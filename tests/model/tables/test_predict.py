@@ -114,11 +114,14 @@ def test_a_trace_has_the_numbers_that_settle_a_required_comparison(predict, writ
         assert status_of(verifier, list(map(str, words))) == status
 
 
-def test_an_unseen_category_is_not_proved_where_a_property_names_its_column(lender, predict, write):
+def test_an_unseen_category_is_not_decided_where_a_property_names_its_column(
+    lender, predict, write
+):
     rows = write("work,sex,rich\nWithout pay,m,1\nWithout-pay,m,1\npaid,x,1\n")
     claim = write('work == "Without-pay" -> !"y=1"', "knock-out.prop")
     _, report, _ = predict(lender, rows, "--require", claim)
-    assert [each["proved"] for each in report["decisions"]] == [False, True, True]
+    assert [each["row"] for each in report["decisions"]] == [3, 4]
+    assert "not seen in training" in report["undecided"][0]["reason"]
 
 
 def test_a_file_without_a_header_needs_its_columns_named(lender, predict, write):

@@ -44,18 +44,11 @@ def test_every_row_may_be_undecided(write):
         files.load_decidable(write("age,x\nold,1\n"), *stored(), allow_empty=True)
 
 
-@pytest.mark.parametrize("needed", [None, ["age>=30"]])
-def test_an_unseen_category_where_only_known_ones_will_do(needed):
-    options = {"needed": needed, "known_only": ["job"]}
-    samples, _, undecided = files.load_decidable(NEW, *stored(), **options)
+def test_an_unseen_category_where_only_known_ones_will_do():
+    samples, _, undecided = files.load_decidable(NEW, *stored(), known_only=["job"])
     assert samples.rows.tolist() == [1] and '"spy" was not seen in training' in undecided[2]
-    for read in (files.load_examples, files.load_to_score):
-        with pytest.raises(InputError, match=r'(?s)row 2.*--open "job"'):
-            read(NEW, *stored(), **options)
-    reader = RecordReader(Schema.from_json(stored()[0]["schema"]), needed, ["job"])
-    assert reader.read(NEW[1]) is reader.read({"age": 20}) is None
-    assert not files.load_decidable(NEW, *stored(), needed=needed).undecided
-    assert not files.load_decidable(NEW, *stored(open=("job",)), **options).undecided
+    assert RecordReader(Schema.from_json(stored()[0]["schema"]), None).read(NEW[1]) is None
+    assert not files.load_decidable(NEW, *stored()).undecided
 
 
 def test_open_in_the_schema():

@@ -23,10 +23,11 @@ from cmr_verify.logic.formula import atom
 from cmr_verify.logic.pairs import operands
 from cmr_verify.rulebook.guards import allowed
 from cmr_verify.rulebook.model import Decision
-from cmr_verify.toolkit import TREES_FILE, Ensemble, Output, Tree, TreeSelector, with_trees
 from cmr_verify.trees.contests import Margin
 from cmr_verify.trees.engine import TreeEngine
+from cmr_verify.trees.ensemble import Ensemble, Output, Tree
 from cmr_verify.trees.regions import Regions, factors_of, values_of
+from cmr_verify.trees.selector import TREES_FILE, TreeSelector, with_trees
 from tests.verify.helpers import FRUIT_JSON
 
 HEAD = """

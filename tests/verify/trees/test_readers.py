@@ -11,7 +11,9 @@ import pandas as pd
 import pytest
 
 from cmr_verify import InputError, decide, import_trees
-from cmr_verify.toolkit import TreeSelector, concepts_of, read_model
+from cmr_verify.trees.readers import read_model
+from cmr_verify.trees.selector import TreeSelector
+from cmr_verify.trees.values import concepts_of
 from tests.verify.trees.models import JOBS, KINDS, beside, classifier, decided, table, thresholds
 
 
