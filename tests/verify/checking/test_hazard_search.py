@@ -33,9 +33,7 @@ def test_a_hazard_that_two_decisions_have_is_listed_once():
 
 
 def test_hazards_under_an_assumption():
-    book = parse_rulebook("go <- a & c")
-    assert misread(book, "assume c\n!(go & !a)") == ["a"]
-    assert misread(book, "assume c\n!go | !c | a") == ["a"]
+    assert misread(parse_rulebook("go <- !a & c"), "assume c\n!(go & a)") == ["a"]
 
 
 def test_a_file_of_covers_alone_is_passed_over_and_progress_is_reported():

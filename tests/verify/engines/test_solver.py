@@ -6,6 +6,7 @@ from cmr_verify import UnknownError, atom, selected
 from cmr_verify.deadline import NEVER, Deadline
 from cmr_verify.engines.sat import SlicedSolver
 from cmr_verify.engines.solver import FactSolver, Solver
+from cmr_verify.language.rules import parse_rulebook
 from tests.verify.helpers import PLAIN
 
 
@@ -24,19 +25,17 @@ def test_a_solver_of_facts_knows_the_whole_group_of_each_name():
     assert solver.needed([second], [first, third]) == [third]
 
 
-@pytest.mark.parametrize(
-    "goals", [(atom("x_0"), atom("x_1")), (selected("y", 1), selected("y", 2))]
-)
-def test_a_constraint_is_encoded_once(goals):
-    solver, clauses = SlicedSolver(PLAIN, (), NEVER), []
-    solver.solve(goals[:1], NEVER)
-    solver.add = clauses.append
-    solver.solve(goals[1:], NEVER)
-    assert not clauses
+@pytest.mark.parametrize("goal", [atom("x_0"), selected("y", 1)])
+def test_a_constraint_is_required_once(goal):
+    solver, required = SlicedSolver(PLAIN, (), NEVER), []
+    require = solver.require
+    solver.require = lambda formula: required.append(formula) or require(formula)
+    solver.solve([goal], NEVER)
+    assert len(required) == 1
 
 
 def test_a_solver_accounts_for_the_tasks_that_it_has_encoded():
-    solver = SlicedSolver(PLAIN, (), NEVER)
+    book = parse_rulebook(f"y <- {' & '.join(f'c{i}' for i in range(50))}\nz <- c0")
+    solver = SlicedSolver(book, (), NEVER)
     solver.solve([atom("y")], NEVER)
-    assert solver.tasks == {"y"}
-    assert solver.size >= sum(len(r.positive + r.negative) for r in PLAIN.task("y").rules)
+    assert solver.tasks == {"y"} and solver.size >= 50

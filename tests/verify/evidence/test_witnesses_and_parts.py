@@ -70,15 +70,15 @@ def test_a_version_is_a_positive_integer(validated, version):
         validated("y -> a", lambda manifest: manifest.update(version=version))
 
 
-def sizes(monkeypatch, instances, tasks=1, literals=1, group=0, smallest=4):
+def sizes(monkeypatch, instances, tasks=1, literals=1, group=0, premise="t"):
     """Of the parts of a statement that has so many instances for each task."""
-    monkeypatch.setattr(parts, "SMALLEST_PART", smallest)
+    monkeypatch.setattr(parts, "SMALLEST_PART", 4)
     concepts = [f"c{i}" for i in range(max(instances, literals, group))]
     lines = [f"concepts: [{', '.join(concepts)}]"]
     lines += [f"group g: at_most_one [{', '.join(concepts[:group])}]"] * bool(group)
     lines += [f"y{i} <- {' & '.join(concepts[:literals])}" for i in range(tasks)]
     book = parse_rulebook("\n".join(lines))
-    text = f"forall t in tasks, i in 0..{instances - 1}: t -> c{{i}}"
+    text = f"forall t in tasks, i in 0..{instances - 1}: {premise} -> c{{i}}"
     (question,) = questions(parse_properties(text, book).checks[0], [], book)
     found = parts.split(question)
     assert sorted(member for part in found for member in part) == list(range(instances * tasks))
@@ -98,3 +98,7 @@ def test_parts_grow_with_what_each_must_encode_again(monkeypatch):
 def test_a_part_ends_early_where_a_task_is_done_with(monkeypatch):
     assert sizes(monkeypatch, 5, tasks=3, literals=200) == [5, 5, 5]
     assert sizes(monkeypatch, 20, tasks=2, literals=92) == [6, 6, 6, 6, 6, 6, 4]
+
+
+def test_a_part_goes_on_while_later_instances_need_its_task(monkeypatch):
+    assert sizes(monkeypatch, 10, tasks=2, literals=92, premise="t & y0") == [6, 12, 2]
