@@ -31,7 +31,7 @@ import time
 import tomllib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from contextlib import redirect_stderr, redirect_stdout, suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
@@ -303,7 +303,12 @@ class Mutation:
         for cached in self.caches:  # Or only the first test would reach a cached function's lines.
             cached.cache_clear()
         item = self.tests[test]
-        item.ihook.pytest_runtest_protocol(item=item, nextitem=None)
+        with (
+            Path(os.devnull).open("w") as silence,
+            redirect_stdout(silence),
+            redirect_stderr(silence),
+        ):
+            item.ihook.pytest_runtest_protocol(item=item, nextitem=None)
 
     def leave_out(self, test: str) -> None:
         print(f"\nleft out, as it fails with no mutation: {self.tests.pop(test).nodeid}")

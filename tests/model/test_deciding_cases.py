@@ -41,7 +41,15 @@ LAYERED = parse_rulebook("""
 """)
 ONE_SET = parse_rulebook("concepts: [a, b]\nclasses kind: [p, q]\np <- a\nq <- b")
 PLAIN = parse_rulebook("concepts: [a, b]\ny <- a\ny <- a & b\ny <- !b\nz <- b")
-BOOKS = [LAYERED, ONE_SET, PLAIN]
+RANKED = parse_rulebook("""
+    concepts: [a, b]
+    classes kind: [p, q]
+    p <- a (priority 2)
+    p <- false (priority -1)
+    q <- b (priority -2)
+    q <- false (priority -1)
+""")  # No rule has priority 0.
+BOOKS = [LAYERED, ONE_SET, RANKED, PLAIN]
 
 
 def every_input(book, times=1):

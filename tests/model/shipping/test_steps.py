@@ -211,3 +211,11 @@ def test_the_graph_refuses_the_rows_that_the_model_does(prop, assumed, has_numbe
     said = SimpleNamespace(concepts=concepts, **decided._asdict())
     outside = proof.outside(said, Raw({"age": 1.0 * ages} if has_numbers else {}), frozenset())
     assert outside and refused(graph, feeds) == [row in outside for row in range(len(ages))]
+
+
+def test_a_constant_is_a_step_in_a_graph_of_one_task(prop):
+    book = parse_rulebook("y <- a")
+    proof = Proof([Specification.read(prop("assume a | false\nproperty p: y")).check(book)])
+    feeds = {CONCEPTS: np.array([[True], [False]]), SELECTED: np.ones((2, 1), np.int64)}
+    add_assumptions(graph := fed(feeds), proof, book, None)
+    assert refused(graph, feeds) == [False, True]

@@ -35,7 +35,7 @@ def test_a_constraint_is_required_once(goal):
 
 
 def test_a_solver_accounts_for_the_tasks_that_it_has_encoded():
-    book = parse_rulebook(f"y <- {' & '.join(f'c{i}' for i in range(50))}\nz <- c0")
-    solver = SlicedSolver(book, (), NEVER)
+    body = " & ".join(f"c{i}" for i in range(10))
+    solver = SlicedSolver(parse_rulebook(f"y <- {body}\n" * 10 + "z <- c0"), (), NEVER)
     solver.solve([atom("y")], NEVER)
-    assert solver.tasks == {"y"} and solver.size >= 50
+    assert solver.tasks == {"y"} and solver.size >= 10 * 10
