@@ -448,6 +448,7 @@ class Mutation:
 def run_part(part: Part, since: str | None, seconds: float) -> None:
     """In a process of its own, since pytest runs only once in each. Ends it with the status."""
     options = ["-qs", "--no-summary", "--hypothesis-profile=mutation", "-k", LEFT_OUT]
+    options += ["-p", "no:faulthandler"]  # A mutant may crash a library.
     with tempfile.TemporaryDirectory() as folder:
         plugin = Mutation(part.files, since, seconds, Path(folder))
         tests = [str(ROOT / test) for test in part.tests]

@@ -113,7 +113,7 @@ def convert(
 
 def _labels(foreign: Foreign, count: int, classes: Sequence[object] | None) -> tuple[str, ...]:
     own = range(count) if foreign.classes is None else foreign.classes
-    if len(own) != count or (foreign.link == "share" and len(own) < 2):
+    if len(own) != count:
         raise InputError(f"it was fitted on {len(own)} class, so it decides nothing")
     labels = tuple(map(category_text, own if classes is None else classes))
     if isinstance(classes, str) or not len(labels) == len(set(labels)) == count:
