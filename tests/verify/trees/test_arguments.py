@@ -132,12 +132,15 @@ def test_a_contest_has_each_outcome_that_rounding_allows_unless_it_must_be_clear
 @pytest.mark.usefixtures("cp_model")
 @pytest.mark.parametrize("first_wins", [True, False])
 def test_a_contest_that_is_won_is_lost_only_if_a_tree_turns_against_it(first_wins):
-    ensemble = ladder().ensemble
+    tests, leaves = [["f"], ["g"], ["g"], *[[]] * 4], [-1] * 4
+    values = UNIT * np.array([0, 0, 0, 0, 2, 1, 3])
+    both = Tree(tests, [1, 3, 5, *leaves], [2, 4, 6, *leaves], values)  # of f and g
+    ensemble = ladder([both, STEPS[2]]).ensemble
     for winner, loser in product(ROWS, ROWS):
         one, other = (winner, loser) if first_wins else (loser, winner)
         asked = facts(one), facts(other, SECOND), WON & ~ALSO if first_wins else ALSO & ~WON
         found = program_of(ensemble, *asked, names=(FIRST, SECOND)).solve([])
-        turns = any(before > after for before, after in zip(winner, loser, strict=True))
+        turns = lead((*winner[:2], 0)) > lead((*loser[:2], 0)) or winner[2] > loser[2]
         assert (found is not None) == (turns and lead(winner) >= -SLACK and lead(loser) < SLACK)
 
 
@@ -151,7 +154,7 @@ def test_a_program_has_no_variable_for_what_cannot_matter():
     assert variables(plain, reached=(plain.test < 0) & (np.arange(9) != 8)) == variables(idle)
 
 
-def test_the_solver_has_one_worker_and_leaves_ctrl_c_to_python(cp_model, monkeypatch):
+def test_the_solver_has_one_worker_and_leaves_signals_to_python(cp_model, monkeypatch):
     solver = cp_model.CpSolver()
     monkeypatch.setattr(cp_model, "CpSolver", lambda: solver)
     program_of(ladder().ensemble).solve([])
@@ -199,9 +202,11 @@ def test_a_rule_may_be_selected_within_the_rounding_error():
 @pytest.mark.usefixtures("cp_model")
 def test_a_firm_witness_is_found_if_there_is_one():
     engine = engine_of(ladder())
-    for near, firm in [((0, 0, 1), (0, 1, 1)), ((1, 0, 1), (1, 1, 1)), ((1, 1, 0), (1, 0, 0))]:
-        goal = literal("y", lead(near) >= 0) & (facts(near) | facts(firm))
-        assert engine.firm_model(goal, decided(near), NEVER) == decided(firm)
+    near_ties = [row for row in ROWS if -SLACK <= lead(row) < SLACK]
+    for near, other in product(near_ties, ROWS):
+        goal = (atom("y") | ~atom("y")) & (facts(near) | facts(other))
+        found = engine.firm_model(goal, decided(near), NEVER)
+        assert found == (None if other in near_ties else decided(other))
 
 
 @pytest.mark.usefixtures("cp_model")
