@@ -19,7 +19,7 @@ from cmr_model.data.choices import Choices
 from cmr_model.data.table import Layout
 from cmr_model.model.enforcing import require_share
 from cmr_model.model.old import version_1, version_2
-from cmr_model.model.reader import Data
+from cmr_model.model.reader import Data, Reader
 from cmr_model.model.rule_model import RuleModel
 from cmr_model.model.runs import checkpoints
 from cmr_verify import InputError, UnknownError
@@ -211,6 +211,10 @@ class _Job:
             fact = f"{flag(idle[0])} is for an encoder, and this table's columns are the concepts"
             raise InputError(fact, "leave it out, or name the concept labels with --concepts")
         note(*problem.notes)
+        if "hide" in settings:  # A column that was left out, as an id is, needs no hiding.
+            schema = Reader(problem.vocabulary, problem.preprocessing).schema
+            left_out = {column.name for column in schema.having("ignore")} if schema else set()
+            settings["hide"] = [n for n in names_of(settings["hide"]) if n not in left_out]
         if specification and (hidden := specification.hidden(problem.vocabulary.outline())):
             settings["hide"] = tuple(dict.fromkeys((*names_of(settings.get("hide", ())), *hidden)))
         return kind.model().for_problem(problem, **settings)

@@ -97,6 +97,10 @@ def faults(found: onnx.ModelProto, model: RuleModel) -> Iterator[str]:
     if not set(_digests(expected, own, decided)) <= set(_digests(found, theirs, decided)):
         yield "it does not test for every row on which the run gives no decision"
     yield from _on_probes(found, rulebook, bool(logits))
+    try:
+        session(found)
+    except Exception as error:  # onnxruntime's errors share no base class.
+        yield f"onnxruntime cannot load it: {first_line(error)}"
     if not writing.label_for(model, rulebook).items() <= label.items():
         yield "its label holds another rulebook, or other names, than the run's"
 

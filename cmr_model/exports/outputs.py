@@ -4,8 +4,9 @@ Any step may `refuse` some rows. A graph cannot raise an error, so by default it
 tensor to be reshaped to another size, which ONNX forbids and no runtime can carry out. The step is
 named after the reason, so the runtime's message has it. A graph that *marks* rows goes on instead.
 
-Both dimensions of the new shape depend on the data. Where only one does, optimisers work it out
-from the old shape, and the step can no longer fail: onnxruntime's and OpenVINO's each do.
+Should a runtime get past that step, every output has no rows at all. OpenVINO does: it drops a
+reshaping of one dimension as idle. That is as well, since on one thread it loses any error, and
+gives the outputs of the call before. So the step must stay one that OpenVINO drops.
 """
 
 from collections.abc import Sequence
@@ -24,6 +25,7 @@ NAMES = {*PLAIN.values(), *MARKED.values(), DECIDED, REASON}
 REFUSED = "/refused_"  # starts the name of each `[batch, 1]` that is true of refused rows
 # A runtime that narrows float64 may turn an infinity into the largest float32, as OpenVINO does.
 INFINITE = np.float64(np.finfo(np.float32).max)
+_ALL_ROWS = 2**31 - 1
 _KINDS = {CONCEPTS: bool, SELECTED: np.int64, TASKS: bool}
 
 
@@ -46,21 +48,22 @@ def add_outputs(graph: Graph, concepts: int, tasks: int, marks: bool) -> list[on
     if marks:
         _mark(graph, list(graph.refusals))
     else:
-        excess = _stop(graph)
+        rows = _stop(graph)
         for value, name in names.items():
-            graph("Reshape", value, graph("Add", graph("Shape", value), excess), name=name)
+            graph("Slice", value, [0], rows, [0], name=name)
     outputs = [described(names[value], _KINDS[value], width) for value, width in widths.items()]
     return [*outputs, described(DECIDED, bool), described(REASON, np.int64)] if marks else outputs
 
 
 def _stop(graph: Graph) -> str:
-    """`[0]` if no row is refused. Should a runtime get past a step, it is more, which fails too."""
+    """How many rows to give out: all if none is refused, and otherwise 0."""
     terms = []
     for at, (rows, reason) in enumerate(graph.refusals.items(), 1):
-        count = graph("ReduceSum", graph.cast(rows, np.int64), [0])
-        shape = graph("Add", graph("Squeeze", count, [0]), [1, 1])
-        terms += [count, graph("Reshape", [0], shape, name=f"/no decision ({at}): {reason}")]
-    return graph("ReduceSum", graph("Concat", *terms, axis=0), [0], keepdims=0)
+        count = graph("ReduceSum", graph.cast(rows, np.int64), [0], keepdims=0)
+        size = graph("Add", count, [1])
+        terms += [count, graph("Reshape", [0], size, name=f"/no decision ({at}): {reason}")]
+    refused = graph("ReduceSum", graph("Concat", *terms, axis=0), [0])
+    return graph("Where", graph("Equal", refused, [0]), [_ALL_ROWS], [0])
 
 
 def _mark(graph: Graph, refusals: Sequence[str]) -> None:

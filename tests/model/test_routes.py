@@ -289,7 +289,7 @@ def test_the_estimator_is_such_a_route(seed, tmp_path):
         assert other_is_allowed or chances[int(not decision)] == 0
 
 
-@pytest.mark.parametrize("seed", SEEDS[2:6])
+@pytest.mark.parametrize("seed", SEEDS[1:6])
 def test_a_numeric_graph_keeps_the_contract_in_openvino(seed, tmp_path, require):
     """It computes in float32, so the rows lie beside each constant by one step of that."""
     require("openvino", module=True)
@@ -297,11 +297,12 @@ def test_a_numeric_graph_keeps_the_contract_in_openvino(seed, tmp_path, require)
 
     draw, policy, model, _ = enforced(seed, NUMBERS, tmp_path)
     rows, hints = applicants(draw, NUMBERS, narrow=True), {"INFERENCE_PRECISION_HINT": "f32"}
+    hints["INFERENCE_NUM_THREADS"] = 1 + seed % 2  # On one, it loses errors and repeats its output.
     said = marked(model.decide(pd.DataFrame(rows)))
     inputs = export(model, tmp_path / "stops.onnx").inputs
     stops = openvino.Core().compile_model(tmp_path / "stops.onnx", "CPU", hints)
     assert (
-        one_by_one(lambda row: stops(feeds(inputs, [row]))["tasks"].item(), rows, RuntimeError)
+        one_by_one(lambda row: stops(feeds(inputs, [row]))["tasks"].item(), rows, ValueError)
         == said
     )
     export(model, tmp_path / "marks.onnx", mark_undecided=True)

@@ -235,3 +235,8 @@ def test_a_class_sets_scores_rank_as_well_as_it_decides():
     model.add_classes("apple")
     scores = model.fit(data).evaluate(data)
     assert scores.auc >= scores.accuracy > 0.98
+
+
+def test_an_id_that_is_left_out_may_be_hidden_too(loans):
+    table = loans.assign(email=[f"patient{at % 60}@example.org" for at in range(len(loans))])
+    assert "@" not in train(table, "ok", hide=["email", "street"]).rulebook.dumps()
