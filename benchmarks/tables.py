@@ -1,6 +1,6 @@
 """Two suites of tables with default settings, beside a tree and boosting; Adult; whole processes.
 
-python -m benchmarks.tables accuracy|adult|speed --data-dir DIR
+python -m benchmarks.tables accuracy|adult|ranking|speed --data-dir DIR
 """
 
 import argparse
@@ -16,12 +16,13 @@ import numpy as np
 import pandas as pd
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.impute import SimpleImputer
-from sklearn.model_selection import GridSearchCV, StratifiedKFold
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import GridSearchCV, StratifiedKFold, train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 
 from cmr_model import train
-from cmr_verify import InputError, certify, validate
+from cmr_verify import certify, validate
 
 ROOT = Path(__file__).resolve().parents[1]
 UCI = "heart-cleveland pima-diabetes breast-cancer-wisconsin ionosphere wine glass yeast"
@@ -35,6 +36,14 @@ SUITES = {
     "second": [f"tables-2/{n}.csv.gz" for n in SECOND.split()],  # not used to develop the search
 }
 ADULT = {"target": "income", "positive": ">50K", "ignore": ["fnlwgt", "education"]}
+POLICY, HIDDEN = ROOT / "properties/adult.prop", ["sex", "race", "native_country"]
+RISING = ["capital_gain", "education_num"]
+RANKED = {  # the target, its positive class, and the columns to leave out
+    "tables/adult": ("income", ">50K", ["fnlwgt"]),
+    "tables/bank-marketing": ("y", "yes", ["duration"]),
+    "tables-2/taiwan-credit": ("default", 1, []),
+    "tables/telco-churn": ("Churn", "Yes", []),
+}
 
 
 def read(path: Path) -> pd.DataFrame:
@@ -49,18 +58,13 @@ def read(path: Path) -> pd.DataFrame:
 def ours(rows: pd.DataFrame, test: pd.DataFrame, selector: str) -> dict[str, float]:
     """Accuracy, rules with the default, and rows with no class. One that is refused is wrong."""
     model = train(rows, "y", test_fraction=0, selector=selector, device="cpu")
-    test_rows = test
-    try:
-        said = model.predict(test).classes()
-    except InputError:  # A value is missing in a column that training found complete.
-        test_rows = test.dropna(subset=rows.columns[rows.notna().all()])
-        said = model.predict(test_rows).classes()
-    right = sum(name == f"y={label}" for name, label in zip(said, test_rows.y, strict=True))
+    said = model.decide(test)["class"]
+    right = (said == "y=" + test.y).sum()
     rules = sum(not rule.never for task in model.rulebook.tasks for rule in task.rules)
     return {
         f"{selector} %": 100 * right / len(test),
         f"{selector} size": rules,
-        f"{selector} undecided": said.count(None) + len(test) - len(said),
+        f"{selector} undecided": said.isna().sum(),
     }
 
 
@@ -107,7 +111,7 @@ def accuracy(data: Path, suites: list[str], selectors: list[str], with_peers: bo
 
 def adult(data: Path) -> None:
     """On the fifth of the rows that `train` holds out."""
-    path, policy = data / "tables/adult.csv.gz", ROOT / "properties/adult.prop"
+    path, policy = data / "tables/adult.csv.gz", POLICY
     for seed in (1, 2, 3):
         with TemporaryDirectory() as folder:
             run, proofs = Path(folder, "run"), Path(folder, "proofs")
@@ -125,6 +129,43 @@ def adult(data: Path) -> None:
             f"cost {(missed + 5 * wrongly) / dear.examples:.3f} a row",
             flush=True,
         )
+
+
+def ranking(data: Path) -> None:
+    """The AUC on a fifth of the rows, beside LightGBM stopped early on a tenth of the rest."""
+    for name, (target, positive, ignored) in RANKED.items():
+        frame = pd.read_csv(data / f"{name}.csv.gz", na_values=["?", " "]).drop(columns=ignored)
+        found = np.mean([ranked(frame, target, positive, seed) for seed in (1, 2, 3)], 0)
+        print(f"{name}: trees {found[0]:.4f}, LightGBM {found[1]:.4f}", flush=True)
+    target, positive, _ = RANKED["tables/adult"]
+    frame = pd.read_csv(data / "tables/adult.csv.gz", na_values="?").drop(columns=ADULT["ignore"])
+    found = np.mean([ranked(frame, target, positive, seed, POLICY) for seed in (1, 2, 3)], 0)
+    print(f"with adult.prop: trees {found[0]:.4f}, LightGBM {found[1]:.4f}")
+
+
+def ranked(
+    frame: pd.DataFrame, target: str, positive: object, seed: int, policy: Path | None = None
+) -> tuple[float, float]:
+    """Under the policy, LightGBM gets its monotone constraints, and lacks its hidden columns."""
+    import lightgbm
+
+    rows, test = train_test_split(frame, test_size=0.2, stratify=frame[target], random_state=seed)
+    options = {"positive": positive, "selector": "trees", "enforce": policy, "seed": seed}
+    model = train(rows, target, test_fraction=0, **options)
+    own = model.decide(test).filter(like="label_estimate:").iloc[:, 0].fillna(0.5)
+    inputs = frame.drop(columns=[target, *(HIDDEN if policy else [])])
+    inputs = inputs.astype(dict.fromkeys(inputs.select_dtypes(exclude="number"), "category"))
+    labels, signs = frame[target] == positive, [int(bool(policy) and n in RISING) for n in inputs]
+    fit, stop = train_test_split(rows.index, test_size=0.1, random_state=seed)
+    peer = lightgbm.train(
+        {"objective": "binary", "monotone_constraints": signs, "verbose": -1, "num_threads": 1},
+        lightgbm.Dataset(inputs.loc[fit], labels[fit]),
+        1000,
+        [lightgbm.Dataset(inputs.loc[stop], labels[stop])],
+        callbacks=[lightgbm.early_stopping(30, verbose=False)],
+    )
+    theirs = peer.predict(inputs.loc[test.index])
+    return roc_auc_score(labels[test.index], own), roc_auc_score(labels[test.index], theirs)
 
 
 def write_large(path: Path, rows: int) -> None:
@@ -159,6 +200,7 @@ def speed(data: Path) -> None:
         for path, *options in (
             (data / "tables/german-credit.csv.gz", "class"),
             (data / "tables/adult.csv.gz", "income", "--ignore", "fnlwgt"),
+            (data / "tables/adult.csv.gz", "income", "--ignore", "fnlwgt", "--selector", "trees"),
             (large, "y"),
         ):
             figures = timed("train", path, "--target", *options, "--out", run, "--overwrite")
@@ -169,7 +211,7 @@ def speed(data: Path) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["accuracy", "adult", "speed"])
+    parser.add_argument("part", choices=["accuracy", "adult", "ranking", "speed"])
     parser.add_argument(
         "--data-dir", type=Path, required=True, help="with uci/, tables/, tables-2/"
     )
@@ -182,5 +224,7 @@ if __name__ == "__main__":
         accuracy(given.data_dir, given.suites, given.selectors, not given.no_peers)
     elif given.part == "adult":
         adult(given.data_dir)
+    elif given.part == "ranking":
+        ranking(given.data_dir)
     else:
         speed(given.data_dir)

@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from cmr_model.api.comparing import Comparison
     from cmr_model.api.estimator import CMRClassifier
     from cmr_model.assurance.results import Assurance
+    from cmr_model.classifier_model import ClassifierModel
     from cmr_model.core.errors import NoDecisionError, RequirementError
     from cmr_model.core.evaluation import Evaluation, Scores
     from cmr_model.core.predictions import Predictions
@@ -33,6 +34,7 @@ __all__ = [
     "Audit",
     "Batch",
     "CMRClassifier",
+    "ClassifierModel",
     "Comparison",
     "Enforcement",
     "EpochReport",
@@ -67,6 +69,7 @@ _HOMES = {
     "Batch": "core.samples",
     "CMR": "learn.neural.cmr",
     "CMRClassifier": "api.estimator",
+    "ClassifierModel": "classifier_model",
     "Comparison": "api.comparing",
     "Enforcement": "model.enforcing",
     "EpochReport": "core.progress",

@@ -15,7 +15,6 @@ from cmr_model.learn.neural.learner import NetworkLearner, stored_encoder
 from cmr_model.model import runs
 from cmr_model.model.reader import Data, Reader
 from cmr_model.model.rule_model import RuleModel
-from cmr_model.torch_state import pick_device
 from cmr_verify import InputError
 from cmr_verify.toolkit import PathLike
 
@@ -44,8 +43,8 @@ class Reasoner(RuleModel):
         **settings: Any,
     ) -> None:
         chosen = Settings.of(settings)
-        if chosen.selector == "rules":
-            raise InputError("a Reasoner has a selector network", "use RuleListModel")
+        if chosen.selector not in ("concepts", "embedding", "both"):
+            raise InputError("a Reasoner has a selector network", "for other kinds, call train")
         super().__init__(NetworkLearner.built(vocabulary, encoder, chosen))
 
     @classmethod
@@ -82,7 +81,7 @@ class Reasoner(RuleModel):
             model._restore(manifest)
         model._check_run(folder, manifest)
         model.learner.require_probe(manifest)
-        model.module.to(pick_device(device)).eval()
+        model.learner.move_to(device)
         return model
 
     @property

@@ -7,7 +7,6 @@ from cmr_model.core.errors import require_train_extra
 from cmr_model.core.problem import Problem
 from cmr_model.core.settings import Settings
 from cmr_model.core.vocabulary import Vocabulary
-from cmr_model.data.schema import Schema
 from cmr_model.learn.search.learner import ListLearner
 from cmr_model.model import runs
 from cmr_model.model.reader import Reader
@@ -56,13 +55,6 @@ class RuleListModel(RuleModel):
             model._restore(manifest)
         model._check_run(folder, manifest)
         return model
-
-    def narrow(self, schema: Schema) -> None:
-        """Forget the cuts that this `schema` lacks. Nothing may read them."""
-        self.reader = Reader(
-            schema.vocabulary(), {**self.preprocessing, "schema": schema.to_json()}
-        )
-        self.learner.narrow(self.vocabulary)
 
     def as_network(self) -> Any:
         """A copy as a `Reasoner` that makes the same decisions, for code that needs torch."""

@@ -23,3 +23,7 @@ from cmr_verify.specifying.claims import Claim, Claims
 from cmr_verify.specifying.requirements import Requirement, Worlds, factors_of, truth_table
 from cmr_verify.specifying.specification import Checked, Paths, Relation, Specification
 from cmr_verify.traces import Trace
+from cmr_verify.trees.ensemble import Ensemble, Output, Tree
+from cmr_verify.trees.readers import read_model
+from cmr_verify.trees.readers.conversion import Feature
+from cmr_verify.trees.selector import TREES_FILE, with_trees

@@ -91,6 +91,14 @@ def assure(
     if any(each.factors for each in required) and np.isnan(np.asarray(rows.concepts)).all():
         raise InputError("there are no concept labels to read the properties on")
     results = tuple(measure(each, truth, said, confidence, limit, decided) for each in required)
+    if model.state.unguarded.rulebook != model.state.rulebook:
+        bare = model.parts.unguarded().decide(rows)
+        worlds = truth_of(model.state.unguarded.rulebook, bare, rows)
+        others = (measure(each, worlds, bare, confidence, None, decided) for each in required)
+        results = tuple(
+            replace(own, unguarded_rows=other.rows, unguarded_failures=other.failures)
+            for own, other in zip(results, others, strict=True)
+        )
     flags, scores = None, None
     if model.calibration and is_calibrated:
         safe = model.calibration.safe(required, said, rulebook) & decided
@@ -218,7 +226,8 @@ def _within(
     from cmr_model.reasoner import Reasoner
     from cmr_model.robustness.proving import Prover
 
-    assert isinstance(model, Reasoner)
+    if not isinstance(model, Reasoner):
+        raise InputError("cannot bound a classifier that runs elsewhere", "leave --epsilon out")
     prover = Prover(model.module, model.state.rulebook, rows, required, epsilon, timeout)
     if queries is None:
         return prover.run()

@@ -1,4 +1,4 @@
-"""A rule list as a scikit-learn classifier."""
+"""A scikit-learn classifier that meets a specification: a rule list, or guards around another."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,16 +22,22 @@ from sklearn.utils.validation import (
 )
 
 from cmr_model.api.keywords import Keywords
+from cmr_model.api.problems import to_specification
+from cmr_model.api.wrapping import Wrapped, fitted, for_scores
+from cmr_model.classifier_model import ClassifierModel
 from cmr_model.core.errors import NoDecisionError, note
 from cmr_model.core.predictions import Predictions
 from cmr_model.data.cells import MISSING
 from cmr_model.data.choices import Choices
 from cmr_model.data.columns import Categorical, Valued
 from cmr_model.data.files import read_training
+from cmr_model.data.own_classifier import lifted
 from cmr_model.data.sources import as_pandas, is_frame
 from cmr_model.data.table import Layout
 from cmr_model.data.training import TrainingTable, screen
+from cmr_model.learn.classifiers.importing import Foreign
 from cmr_model.learn.search.tables import to_search, with_used_cuts
+from cmr_model.model.rule_model import RuleModel
 from cmr_model.model.rulebooks import ranking
 from cmr_model.rule_list import RuleListModel
 from cmr_verify import InputError, Rulebook
@@ -47,13 +53,15 @@ class _NoDecision(NoDecisionError, ValueError):
 
 
 class CMRClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """An ordered list of rules, of which the first that fires decides.
+    """An ordered list of rules, of which the first that fires decides; or your own classifier.
 
     It takes arrays, and frames of pandas, Polars or Arrow with numbers, categories and missing
     values. A frame is read by its column names.
 
     Parameters
     ----------
+    estimator : a classifier, fitted or not, that decides wherever the guards leave a choice. With
+        "trees", boosted trees are fitted to keep `increasing` and its like. None is a rule list.
     rules : the most rules beside the default class; None is 31. The data may support fewer.
     class_weight : `{class: cost of a mistake on one of its rows}`, or "balanced".
     enforce : one or more property files. `fit` ends with rules that pass them, or raises.
@@ -64,13 +72,15 @@ class CMRClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     Attributes
     ----------
     rulebook_ : the rules, for `cmr_verify`. A task is named `TARGET=CLASS`, by `y.name` or "y".
-    model_ : the `RuleListModel`, which edits and explains.
+    model_ : the model, which edits and explains.
+    estimator_ : the fitted copy of your classifier, if you gave one.
     """
 
     def __init__(
         self,
-        rules: int | None = None,
+        estimator: Any = None,
         *,
+        rules: int | None = None,
         class_weight: Any = None,
         enforce: Any = None,
         positive: Any = None,
@@ -80,6 +90,7 @@ class CMRClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         open: Any = None,
         random_state: Any = 1,
     ) -> None:
+        self.estimator = estimator
         self.rules = rules
         self.class_weight = class_weight
         self.enforce = enforce
@@ -108,14 +119,19 @@ class CMRClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if self.positive is not None and len(seen) > 2:
             raise ValueError(f"positive is for two classes, and y has {len(seen)}")
         with _as_value_errors():
-            data = self._table(frame, pd.Series(y, frame.index, name=target))
-            (column,) = (c for c in data.schema.having("target") if isinstance(c, Categorical))
-            values = {label: column.value_of(str(label)) for label in seen.tolist()}
-            if len(set(values.values()) - {None}) < len(values):
-                raise InputError(f"the classes {some_of(seen)} cannot be told apart by their names")
-            tasks = {label: f"{column.name}={value}" for label, value in values.items()}
-            costs = {tasks[label]: cost for label, cost in self._costs(classes, y, weights).items()}
-            self.model_ = self._learned(data, weights, costs)
+            labels = pd.Series(y, frame.index, name=target)
+            self._takes_array = not is_frame(X)
+            if self.estimator is None or self.estimator == "trees":
+                data = self._table(frame, labels, self._choices(target))
+                tasks = _tasks(data.schema, seen.tolist())
+                costs = {tasks[c]: cost for c, cost in self._costs(classes, y, weights).items()}
+                self.model_ = self._learned(data, weights, cost=costs)
+            else:
+                given = None if sample_weight is None else np.asarray(sample_weight)[kept]
+                wrapped = fitted(self.estimator, self._given(frame), y, given)
+                self.estimator_, classes = wrapped.estimator, np.asarray(wrapped.labels)
+                self.model_ = self._around(wrapped, frame, labels)
+                tasks = _tasks(self.model_.reader.schema, wrapped.labels)
         names = list(self.model_.vocabulary.tasks)
         places = {task: at for at, task in enumerate(names)}
         # After the tasks come "no task is true", and then a class that had no weight.
@@ -141,11 +157,10 @@ class CMRClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """
         predictions = self._predictions(X)
         chances, said = self._by_class(predictions.probabilities), self._by_class(predictions.tasks)
-        if self.class_weight is None:
-            gap = (chances - said).max(1) - (chances * said).sum(1) + 1e-6
-            chances += said * gap.clip(0)[:, None]
-        shares: NDArray[np.float64] = chances / chances.sum(1, keepdims=True)
-        return shares
+        has_trend = len(self.classes_) > 2 and self.model_.state.monotone  # Lifting could break it.
+        chances /= chances.sum(1, keepdims=True)
+        is_lifted = self.class_weight is None and not has_trend
+        return np.asarray(lifted(chances, said > 0) if is_lifted else chances, float)
 
     def estimate_label(self, X: Any) -> NDArray[np.float64]:
         """The calibrated probability that a row's label is each class, whatever the guards say.
@@ -196,12 +211,18 @@ class CMRClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             return X[self._labels]
         return X
 
-    def _table(self, frame: pd.DataFrame, y: "pd.Series[Any]") -> TrainingTable:
-        """A complete column may be missing later, unless a blank could slip past a requirement."""
+    def _given(self, frame: pd.DataFrame) -> Any:
+        """The rows as the user's classifier takes them."""
+        return frame.to_numpy() if self._takes_array else frame.set_axis(self._labels, axis=1)
+
+    def _choices(self, target: str) -> Choices:
         given = {"positive": self.positive, "cut": self.cut, "categorical": self.categorical}
-        keywords = Keywords({"target": y.name, "open": self.open, **given})
+        keywords = Keywords({"target": target, "open": self.open, **given})
         choices = Choices(**keywords.take(Choices), _keep_ids=True)
-        choices = replace(choices, categorical=(*choices.categorical, str(y.name)))
+        return replace(choices, categorical=(*choices.categorical, target))
+
+    def _table(self, frame: pd.DataFrame, y: "pd.Series[Any]", choices: Choices) -> TrainingTable:
+        """A complete column may be missing later, unless a blank could slip past a requirement."""
         layout = Layout(not_missing=tuple(set(MISSING).intersection(map(str, y.unique())) - {""}))
         data = read_training(pd.concat([frame, y.map(str)], axis=1), choices, layout)
         if self.enforce is not None:
@@ -221,18 +242,47 @@ class CMRClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         costs = compute_class_weight(self.class_weight, classes=classes, y=classes).clip(1e-6, 1e6)
         return dict(zip(seen.tolist(), costs[np.isin(classes, seen)].tolist(), strict=True))
 
-    def _learned(self, data: TrainingTable, weights: Any, costs: dict[str, float]) -> RuleListModel:
+    def _around(self, wrapped: Wrapped, frame: pd.DataFrame, y: "pd.Series[Any]") -> RuleModel:
+        """Its trees are taken only if they decide the training rows as it does."""
+        if self.class_weight is not None:
+            raise InputError(
+                "class_weight is for a model that is fitted here", "set the estimator's"
+            )
+        choices, given = self._choices(str(y.name)), self._given(frame)
+        if foreign := wrapped.trees(self._columns):
+            try:
+                data = self._table(frame, y, replace(choices, _features=foreign.features))
+                is_same = wrapped.agrees(*foreign.suited(data, ()), given)
+            except InputError:
+                is_same = False
+            if is_same:
+                return self._learned(data, None, foreign)
+        data = self._table(frame, y, for_scores(choices, frame))
+        data, own = wrapped.with_scores(replace(data, notes=()), frame, given)
+        model = self._learned(data, None)
+        assert isinstance(model, ClassifierModel)
+        model.use(own)
+        return model
+
+    def _learned(
+        self, data: TrainingTable, weights: Any, foreign: Foreign | None = None, **settings: Any
+    ) -> RuleModel:
         seed = self.random_state
         seed = seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31)
         specification = None if self.enforce is None else Specification.read(self.enforce)
-        if specification is not None:
-            data = data.keeping(specification.cuts(data.schema.vocabulary().outline()))
-        wide, problem = to_search(data, int(seed), weights)
+        data, imported = to_specification(data, specification, foreign)
+        wide, problem = to_search(data, int(seed), weights, for_trees=self.estimator is not None)
         note(*data.notes, *problem.notes, *screen(data.table, data.schema))
-        hide = () if self.hide is None else self.hide
-        model = RuleListModel.for_problem(
-            problem, rules=self.rules, seed=seed, hide=hide, cost=costs
-        )
+        settings |= {
+            "rules": self.rules,
+            "seed": seed,
+            "hide": () if self.hide is None else self.hide,
+        }
+        model: RuleModel
+        if self.estimator is None:
+            model = RuleListModel.for_problem(problem, **settings)
+        else:
+            model = ClassifierModel.for_problem(problem, imported, **settings)
         model.add_label_classes(problem.train)
         if specification is None:
             model.fit(problem.train)
@@ -245,7 +295,10 @@ class CMRClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _predictions(self, X: Any) -> Predictions:
         check_is_fitted(self)
         with _as_value_errors():
-            said = self.model_.predict(self._frame(X, reset=False))
+            frame, own = self._frame(X, reset=False), self.model_.reader.classifier
+            said = self.model_.predict(
+                frame.assign(**own.scores(self._given(frame))) if own else frame
+            )
         if not (has_class := self._by_class(said.tasks).any(1)).all():
             raise ValueError(f"the guards rule out every class for row {has_class.argmin() + 1}")
         return said
@@ -268,10 +321,13 @@ class CMRClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         for unit in self.rulebook_.units if self.__sklearn_is_fitted__() else ():
             groups, (musts, listed, resorts) = self.rulebook_.groups, ranking(unit)
             lines = [(format_veto(t.name, veto, groups), "") for t in unit for veto in t.vetoes]
-            for task, rule in (*musts, *listed, *resorts):
+            for task, rule in (*musts, *listed, *resorts) if self.estimator is None else musts:
                 text = format_rule(task, replace(rule, priority=0), groups)
                 lines.append((text, f"{rule.metadata.get('uses', '')}"))
-            lines += [(f"otherwise not {unit[0].name}", "")] * (len(unit) == 1)
+            if self.estimator is not None:
+                lines.append(("otherwise the classifier chooses", ""))
+            elif len(unit) == 1:
+                lines.append((f"otherwise not {unit[0].name}", ""))
             cells = '<tr><td style="text-align: left"><code>{}</code></td><td>{}</td></tr>'
             rows += "".join(cells.format(*map(escape, line)) for line in lines)
         head = "<tr><th>The first rule that fires decides</th><th>Training rows</th></tr>"
@@ -279,6 +335,15 @@ class CMRClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
         return {"text/plain": repr(self), "text/html": self._repr_html_()}
+
+
+def _tasks(schema: Any, labels: list[Any]) -> dict[Any, str]:
+    """The name of each class, as a task."""
+    (column,) = (c for c in schema.having("target") if isinstance(c, Categorical))
+    values = {label: column.value_of(str(label)) for label in labels}
+    if len(set(values.values()) - {None}) < len(values):
+        raise InputError(f"the classes {some_of(labels)} cannot be told apart by their names")
+    return {label: f"{column.name}={value}" for label, value in values.items()}
 
 
 def _weights(given: Any, rows: int) -> NDArray[np.float64]:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from cmr_model.classifier_model import ClassifierModel
 from cmr_model.core.errors import require_train_extra
 from cmr_model.core.problem import Problem
 from cmr_model.core.settings import Schedule, Settings
@@ -62,6 +63,9 @@ KINDS = {
         catalogue.RECIPE_NAMES,
         catalogue.prepare_recipe,
     ),
+    "classifier": Kind(
+        "a classifier", lambda: ClassifierModel, Settings, (), catalogue.prepare_recipe
+    ),
     "senn": Kind("a SENN", _self_explainer, SennSettings, RECIPE_NAMES, _senn_recipe),
 }
 
@@ -86,7 +90,8 @@ def load(
 
     Args:
         folder: The run.
-        encoder: A new instance of your own encoder, if the run has one. No code is stored.
+        encoder: No code is stored, so pass a new instance of your own encoder, or the fitted
+            classifier that `CMRClassifier` was given, if the run has one.
         device: Where any networks compute: "cpu", "cuda" or "auto".
         require: Further property files. Only a model that passes them, and whatever it was
             trained to enforce, loads.
@@ -95,7 +100,7 @@ def load(
     """
     name = read_manifest(Path(folder)).get("model")
     kind = kind_named(name).model()
-    if name == "cmr":
+    if name in ("cmr", "classifier"):
         model = kind.load(folder, encoder, device)
     elif encoder is not None:
         raise InputError("the model was not trained with an encoder of the user's own")

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from cmr_model.api.baseline import Features
 from cmr_model.api.kinds import KINDS, Kind
 from cmr_model.api.rows import describe_data
 from cmr_model.core.arrays import Indices
@@ -17,13 +18,19 @@ from cmr_model.core.splits import split_twice
 from cmr_model.core.vocabulary import Vocabulary
 from cmr_model.data import features, files
 from cmr_model.data.choices import Choices
+from cmr_model.data.columns import Categorical, Numeric
 from cmr_model.data.files import read_training
 from cmr_model.data.schema import Schema
 from cmr_model.data.sources import holds_arrays
 from cmr_model.data.table import Layout
 from cmr_model.data.training import TrainingTable, screen
+from cmr_model.learn.classifiers.boosting import MOST_VALUES
+from cmr_model.learn.classifiers.importing import Foreign, Imported
+from cmr_model.learn.search.rows import MOST_ROWS
 from cmr_model.learn.search.tables import encoded, to_search, with_used_cuts
+from cmr_model.model.base import Model
 from cmr_model.model.reader import Data
+from cmr_model.model.rule_model import RuleModel
 from cmr_model.rule_list import RuleListModel
 from cmr_verify import InputError
 from cmr_verify.toolkit import Cut, PathLike, Specification
@@ -42,14 +49,21 @@ class PlainTable:
     """
 
     def __init__(
-        self, data: TrainingTable, shares: tuple[float, float], seed: int, clusters: Indices | None
+        self,
+        data: TrainingTable,
+        shares: tuple[float, float],
+        seed: int,
+        clusters: Indices | None,
+        for_trees: bool = False,
+        imported: Imported | None = None,
     ) -> None:
+        self.imported = imported
         nothing = np.empty((len(data), 0), np.float32)
         positions = Samples(nothing, nothing, data.tasks(), np.arange(len(data)))
         rest, validation, test = split_twice(positions, shares, seed, clusters)
         parts = {"train": rest, "validation": validation, "test": test}
         self._data, self._rows = data, {name: p.rows for name, p in parts.items() if p}
-        self._wide, self._searched = to_search(data.take(rest.rows), seed)
+        self._wide, self._searched = to_search(data.take(rest.rows), seed, None, for_trees)
         self._notes = [*data.notes, *self._searched.notes, *screen(data.table, data.schema)]
 
     def problem(self, with_test: bool) -> Problem[Samples]:
@@ -58,7 +72,7 @@ class PlainTable:
         parts = self._parts(data, ["validation", "test"] if with_test else ["validation"])
         return replace(self._searched, notes=tuple(self._notes), **parts)
 
-    def settled(self, model: RuleListModel) -> Samples | None:
+    def settled(self, model: RuleModel) -> Samples | None:
         """Let a trained model forget the cuts that it has no use for, and give the test rows."""
         data = with_used_cuts(self._data, self._wide, model.parts.concepts_read)
         model.narrow(data.schema)
@@ -81,11 +95,48 @@ class PlainTable:
         notes = tuple(self._notes)
         return Problem(data.schema.vocabulary(), **parts, preprocessing=stored, notes=notes)
 
+    def features(self, part: str) -> Features:
+        """The raw columns of the "test" rows, or of as many "train" rows as a search takes."""
+        rows = self._rows[part]
+        if part == "train" and len(rows) > MOST_ROWS:
+            rows = np.sort(np.random.default_rng(0).choice(rows, MOST_ROWS, replace=False))
+        data = self._data.take(rows)
+        columns, values = data.schema.labels("concept"), []
+        for column in columns:
+            if isinstance(column, Numeric):
+                values.append(data.numbers(column.name))
+            elif isinstance(column, Categorical):
+                codes = column.match(data.table)
+                values.append(np.where((codes < 0) | (codes >= MOST_VALUES), np.nan, codes))
+            else:
+                present = data.table.values(column.name).present
+                values.append(np.where(present, column.read(data.table)[:, 0], np.nan))
+        names, kinds = [c.name for c in columns], [isinstance(c, Categorical) for c in columns]
+        return Features(np.column_stack(values), data.tasks(), names, kinds)
+
     def _parts(self, data: TrainingTable, names: list[str]) -> dict[str, Any]:
         parts = {name: encoded(data.take(self._rows[name])) for name in names if name in self._rows}
         notes = (text for part in parts.values() for text in part.notes)
         self._notes = list(dict.fromkeys([*self._notes, *notes]))
         return {name: part.train for name, part in parts.items()}
+
+
+def to_specification(
+    data: TrainingTable, specification: Specification | None, foreign: Foreign | None
+) -> tuple[TrainingTable, Imported | None]:
+    """The table with the cuts of any specification, and any trees over its concepts.
+
+    A classifier that is given chooses no cuts, so its table needs no more.
+    """
+    named = frozenset[str]()
+    if specification:
+        data = data.keeping(specification.cuts(data.schema.vocabulary().outline()))
+        named = specification.premises(data.schema.vocabulary().outline()).concepts
+        blanks = {name for each in data.schema.labels("concept") for name in each.missing_names}
+        named = named - blanks | specification.quoted  # `age < 18` names no blank of its own.
+    if foreign or data.schema.scores:
+        data = replace(data, open=())
+    return foreign.suited(data, named) if foreign else (data, None)
 
 
 @dataclass(frozen=True)
@@ -99,6 +150,7 @@ class Source:
     schema: PathLike | None = None
     test_fraction: float | None = None
     validation_fraction: float | None = None
+    selector_from: Any = None
     specification: Specification | None = None  # its numbers become cuts
 
     def problem(self, kind: Kind, seed: int) -> Problem[Any]:
@@ -129,19 +181,31 @@ class Source:
             return False
         return self.schema is None or not Schema.load(self.schema).having("input")
 
+    @property
+    def has_scores(self) -> bool:
+        """Whether a classifier's scores are among its columns."""
+        return bool(self.choices.scores or (self.schema and Schema.load(self.schema).scores))
+
     def plain(self, kind: Kind, seed: int) -> PlainTable:
         """A plain table, split as for this kind of model."""
         self._require_no_stray_recipe(kind)
-        data = read_training(self.data, self.choices, self.layout, self.schema)
-        if self.specification:
-            data = data.keeping(self._cuts(data.schema.vocabulary()))
+        if self.selector_from is not None and self.schema is not None:
+            raise InputError(
+                "--selector-from fixes how its columns are read, and so would --schema"
+            )
+        foreign = None if self.selector_from is None else Foreign.read(self.selector_from)
+        choices = replace(self.choices, _features=foreign.features if foreign else ())
+        data = read_training(self.data, choices, self.layout, self.schema)
+        data, imported = to_specification(data, self.specification, foreign)
         shares = self.shares(kind)
         clusters = data.clusters() if self.choices.joins_rows and any(shares) else None
-        return PlainTable(data, shares, seed, clusters)
+        return PlainTable(data, shares, seed, clusters, kind is KINDS["classifier"], imported)
 
     def shares(self, kind: Kind) -> tuple[float, float]:
         """Of all rows, that for testing; of the rest, that for validation."""
         test, validation = kind.model().held_out_shares
+        if kind is KINDS["classifier"] and not self.is_plain:
+            validation = Model.held_out_shares[1]  # Its encoder has epochs to pick among.
         return (
             test if self.test_fraction is None else self.test_fraction,
             validation if self.validation_fraction is None else self.validation_fraction,

@@ -184,10 +184,11 @@ def chunks(
     for at, table in enumerate(read_parts(data, layout, CELLS, lenient=True)):
         texts = table.texts(id_column) if id_column else []
         known = dict(zip(table.rows.tolist(), texts, strict=False))
-        reading = table, model.preprocessing, model.vocabulary, layout, needs.concepts
+        given = model.reader.scored(table, layout), model.preprocessing, model.vocabulary, layout
         with on_device(model.device):
             samples, notes, undecided = files.load_decidable(
-                *reading,
+                *given,
+                needs.concepts,
                 spare=every_column,
                 known_only=needs.known_only,
                 allow_empty=bool(at) or every_row,  # At the start, that is a fault of the file.

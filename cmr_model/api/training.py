@@ -5,17 +5,21 @@ from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from cmr_model.api.baseline import Alternative, Features, alternative
 from cmr_model.api.keywords import Keywords, flag
 from cmr_model.api.kinds import KINDS, Kind, kind_named
-from cmr_model.api.problems import Source
+from cmr_model.api.problems import PlainTable, Source
 from cmr_model.api.revising import Destination, Edits
 from cmr_model.core.embedding import on_device
 from cmr_model.core.errors import RequirementError, note
 from cmr_model.core.problem import Problem
-from cmr_model.core.progress import EpochReport, Step
+from cmr_model.core.progress import EpochReport, Step, is_main_process
 from cmr_model.core.settings import Settings
 from cmr_model.core.vocabulary import names_of
 from cmr_model.data.choices import Choices
+from cmr_model.data.columns import Embedded
 from cmr_model.data.table import Layout
 from cmr_model.model.enforcing import require_share
 from cmr_model.model.old import version_1, version_2
@@ -47,6 +51,7 @@ def train(
     *,
     model: str = "cmr",
     abstain: bool = False,
+    baseline: bool = False,
     on_step: Callable[[Step], None] | None = None,
     on_epoch: Callable[[EpochReport], None] | None = None,
     **options: Any,
@@ -61,6 +66,8 @@ def train(
         target: The column to predict, or several.
         model: "cmr" for a model with rules, or "senn".
         abstain: Name no class where no rule fires, rather than a default class.
+        baseline: Also fit a plain classifier, as the command does. The model's `alternative` then
+            compares the two.
         on_step: Gets a `Step`, for a progress display.
         on_epoch: Gets an `EpochReport` after each epoch.
         **options: The fields of `Settings` (or of `SennSettings`), and the keywords below.
@@ -75,6 +82,10 @@ def train(
         text, image: Columns of texts, or of the paths of images.
         encoder: The name of the pretrained encoder for those, or a module of your own.
         schema: An earlier run's `schema.json`, to reuse its columns and names.
+
+    A classifier as the selector, beside `selector="trees"`:
+        selector_from: The file of a LightGBM or XGBoost model, or a fitted classifier of trees.
+        scores: Columns with the scores of a classifier that runs elsewhere.
 
     How a file was saved:
         delimiter, decimal, encoding: By default they are found out, and the encoding is UTF-8.
@@ -127,6 +138,8 @@ def train(
         "abstain": abstain,
         "encoder": own is not None,
         "on_epoch": on_epoch,
+        "scores": choices.scores,
+        "selector_from": source.selector_from is not None,
     }
     _require_suitable(kind, settings, [name for name, value in about_rules.items() if value])
     if required.get("enforce") == ():
@@ -135,8 +148,8 @@ def train(
         raise InputError("--max-accuracy-loss, --allow-dropping and --timeout go with --enforce")
     if required:
         source = replace(source, specification=Specification.read(required["enforce"]))
-    if model == "rules":
-        settings.setdefault("selector", "rules")
+    if model in ("rules", "classifier"):
+        settings.setdefault("selector", "rules" if model == "rules" else "trees")
     seed, requirements = kind.settings.of(settings).seed, Requirements(**required)
 
     with destination.claimed() as destination, on_device(settings.get("device", "auto")):
@@ -149,7 +162,8 @@ def train(
         elif destination.resume and version_1.left_checkpoint(Path(destination.out or "")):
             trained, problem = job.resume_version_1(seed, {**watching, "on_epoch": on_epoch})
         else:
-            trained, problem = job.train_rules(seed, {**watching, "on_epoch": on_epoch})
+            watching["on_epoch"] = on_epoch
+            trained, problem = job.train_rules(seed, watching, baseline)
         trained.source = source.describe(problem, seed)
         destination.finish(trained, problem.test)
     return trained
@@ -167,19 +181,21 @@ class _Job:
     abstain: bool
     destination: Destination
 
-    def train_rules(self, seed: int, watching: dict[str, Any]) -> tuple[RuleModel, Problem[Any]]:
+    def train_rules(
+        self, seed: int, watching: dict[str, Any], baseline: bool
+    ) -> tuple[RuleModel, Problem[Any]]:
         """A model with rules, and the problem that it was trained on."""
         source, enforce, table = self.source, bool(self.requirements.enforce), None
-        kind = self._kind()
+        kind, given = self._kind(), dict[str, Any]()
         if not source.is_plain or self.encoder is not None:
             problem = source.problem(kind, seed)
-        elif kind is KINDS["rules"]:
-            table = source.plain(kind, seed)
-            problem = table.problem(with_test=enforce)
-        else:
+        elif kind is KINDS["cmr"]:
             of_a_search = {k: v for k, v in self.settings.items() if k in ("seed", "cost")}
-            problem = source.plain(kind, seed).for_network(of_a_search)
-        model = self.untrained(kind, problem)
+            problem = (table := source.plain(kind, seed)).for_network(of_a_search)
+        else:
+            problem = (table := source.plain(kind, seed)).problem(with_test=enforce)
+            given = {"imported": table.imported} if table.imported else {}
+        model = self.untrained(kind, problem, **given)
         if source.data_dir is None or enforce or self.abstain:
             model.add_label_classes(problem.train, self.abstain)
         self.edits.make(model, problem.train)
@@ -187,7 +203,11 @@ class _Job:
             self._enforce(model, problem, self.with_checkpoints(watching))
         else:
             model.fit(problem.train, problem.validation, **self.with_checkpoints(watching))
-        return model, problem if table is None else replace(problem, test=table.settled(model))
+        if table and kind is not KINDS["cmr"]:
+            problem = replace(problem, test=table.settled(model))
+        if baseline and problem.test and is_main_process():
+            model.alternative = _alternative(model, problem, table, seed)
+        return model, problem
 
     def resume_version_1(
         self, seed: int, watching: dict[str, Any]
@@ -201,7 +221,7 @@ class _Job:
             self._enforce(model, problem, watching)
         return model, problem
 
-    def untrained(self, kind: Kind, problem: Problem[Any]) -> Any:
+    def untrained(self, kind: Kind, problem: Problem[Any], **given: Any) -> Any:
         """A model of that kind, which hides what the specification wants it independent of."""
         settings, specification = dict(self.settings), self.source.specification
         if self.encoder is not None:
@@ -215,9 +235,14 @@ class _Job:
             schema = Reader(problem.vocabulary, problem.preprocessing).schema
             left_out = {column.name for column in schema.having("ignore")} if schema else set()
             settings["hide"] = [n for n in names_of(settings["hide"]) if n not in left_out]
-        if specification and (hidden := specification.hidden(problem.vocabulary.outline())):
+        can_hide = specification and not (given or self.source.has_scores)
+        if (
+            specification
+            and can_hide
+            and (hidden := specification.hidden(problem.vocabulary.outline()))
+        ):
             settings["hide"] = tuple(dict.fromkeys((*names_of(settings.get("hide", ())), *hidden)))
-        return kind.model().for_problem(problem, **settings)
+        return kind.model().for_problem(problem, **given, **settings)
 
     def with_checkpoints(self, watching: dict[str, Any]) -> dict[str, Any]:
         """The keywords for the training that starts now."""
@@ -228,13 +253,21 @@ class _Job:
         plain, out = self.source.is_plain and self.encoder is None, self.destination.out
         resumed = self.destination.resume and out is not None and checkpoints(Path(out))
         selector = self.settings.get("selector", "rules" if plain and not resumed else "concepts")
-        if selector != "rules":
-            return KINDS["cmr"]
-        if not plain:
-            fact = "--selector rules is for a plain table, whose columns are the concepts"
-            raise InputError(fact, "where they are predicted, use --selector concepts")
-        Settings(selector="rules").require_use_for(self.settings)
-        return KINDS["rules"]
+        given = {"scores": self.source.has_scores, "trees": self.source.selector_from is not None}
+        if implied := [name for name in given if given[name]]:
+            selector = self.settings.get("selector", implied[0])
+            if implied != [selector]:
+                raise InputError("--selector, --selector-from and --scores each say what selects")
+        elif selector == "scores":
+            raise InputError(
+                "the selector has no scores to read", "name their columns with --scores"
+            )
+        if selector in ("rules", "trees") and not plain:
+            fact = f"--selector {selector} is for a plain table, whose columns are the concepts"
+            raise InputError(fact, "where they are predicted, use --selector concepts or --scores")
+        Settings(selector=selector).require_use_for(self.settings, has_encoder=not plain)
+        kinds = {"rules": "rules", "trees": "classifier", "scores": "classifier"}
+        return KINDS[kinds.get(selector, "cmr")]
 
     def _enforce(self, model: RuleModel, problem: Problem[Any], watching: dict[str, Any]) -> None:
         limits = {**asdict(self.requirements), **watching}
@@ -254,6 +287,24 @@ class _Job:
                 )
             raise
         note(*model.enforcement.warnings)
+
+
+def _alternative(
+    model: RuleModel, problem: Problem[Any], table: PlainTable | None, seed: int
+) -> Alternative | None:
+    """None where the inputs are no rows of numbers, as raw images are not."""
+    assert problem.test is not None
+    if table:
+        return alternative(
+            model, table.features("train"), table.features("test"), problem.test, seed
+        )
+    if getattr(problem.train.inputs, "ndim", 0) != 2 or problem.train.inputs.dtype == np.uint8:
+        return None
+    schema, parts = model.reader.schema, (problem.train, problem.test)
+    is_table = schema and not any(isinstance(each, Embedded) for each in schema.having("input"))
+    kinds = [False] * problem.train.inputs.shape[1] if is_table else []
+    train, test = (Features(np.asarray(p.inputs), np.asarray(p.tasks), (), kinds) for p in parts)
+    return alternative(model, train, test, problem.test, seed)
 
 
 def _require_suitable(kind: Kind, settings: dict[str, Any], about_rules: list[str]) -> None:

@@ -58,6 +58,8 @@ class Rate:
     open_examples: tuple[int, ...]
     failing: Bools = field(repr=False, compare=False)  # by position
     may_fail: Bools = field(repr=False, compare=False)
+    unguarded_rows: int | None = None  # `rows` and `failures` of the model without its guards
+    unguarded_failures: int | None = None
 
     @property
     def rate(self) -> float | None:

@@ -177,6 +177,13 @@ def blame(rate: Rate) -> str:
     return some_of((f"{error} ({count:,})" for error, count in rate.blame), _MOST)
 
 
+def unguarded(rate: Rate) -> str:
+    """The failures of the model without its guards, if it has any guard."""
+    if rate.unguarded_rows is None:
+        return ""
+    return f"{rate.unguarded_failures:,} of {counted(rate.unguarded_rows, 'row')}"
+
+
 def meaning(assurance: Assurance) -> str:
     """What the bounds say."""
     said = (
@@ -237,6 +244,8 @@ def lines(assurance: Assurance) -> Iterator[str]:
         if rate.rows + rate.open + rate.outside == len(assurance.predictions):
             observed += ": all rows, as no premise narrows them"
         yield f"  failures  {rate.failures:,} of {counted(rate.rows, 'row')}{observed}"
+        if rate.unguarded_rows is not None:
+            yield f"  unguarded {unguarded(rate)} would fail without the guards"
         if rate.open:
             rows = some_of(rate.open_examples)
             yield f"  open      {rate.open:,} more, whose labels do not settle it, such as {rows}"
@@ -281,7 +290,7 @@ def _page(assurance: Assurance) -> str:
     theory = assurance.hazards.theory
     page = template.render(
         found=assurance,
-        text={each.__name__: each for each in sentences},
+        text={each.__name__: each for each in (*sentences, unguarded)},
         counted=counted,
         some_of=some_of,
         exhibit=exhibit,

@@ -3,14 +3,15 @@
 import pkgutil
 import sys
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import fields
 from functools import wraps
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
 import click
 
-from cmr_model.core.errors import require_train_extra
 from cmr_model.core.settings import Settings
 from cmr_verify import InputError
 from cmr_verify.cli.toolkit import SELECTORS
@@ -94,9 +95,9 @@ building_and_training = bundle(
     one(
         "--selector",
         None,
-        "What it reads; with rules, priorities decide.  [default: rules for a plain table, "
-        "else concepts]",
-        click.Choice(["rules", "concepts", "embedding", "both"]),
+        "A rule list, boosted trees, or a network that reads concepts, an embedding or both.  "
+        "[default: rules for a plain table, else concepts]",
+        click.Choice(["rules", "trees", "concepts", "embedding", "both"]),
     ),
     many("--hide", "CONCEPT", "Keep a concept or group from both the rules and the selector."),
     _setting("width", "Of rule embeddings and hidden layers."),
@@ -124,6 +125,7 @@ columns = bundle(
     many("--cut cuts", "COLUMN=A,B", "The thresholds of a numeric column; >A is strict."),
     many("--open", "COLUMN", "Take unseen categories here, even if a requirement names it."),
     one("--cluster", "COLUMN", "Hold rows out by this column.  [default: an id that repeats]"),
+    many("--scores", "COLUMN[=CLASS]", "A classifier's probability or logit, to decide by."),
     many("--concepts", "COLUMN", "A column of concept labels; the others are then the input."),
     many("--text", "COLUMN", "A column of texts."),
     many("--image", "COLUMN", "A column of image paths."),
@@ -231,29 +233,34 @@ drop_specification = click.option(
 own_encoder = click.option(
     "--encoder-from",
     metavar="MODULE:FUNCTION",
-    help="Call this for a new instance of your own encoder.",
+    help="Call this for a new instance of your own encoder, or for your fitted classifier.",
 )
 
 _HINT = "name a function or class that takes no arguments and returns an nn.Module: nets:build"
+
+
+def _seeded(seed: int) -> AbstractContextManager[object]:
+    """A classifier needs no torch."""
+    if find_spec("torch") is None:
+        return nullcontext()
+    from cmr_model.torch_state import seeded
+
+    return seeded(seed % 2**32)
 
 
 def build_own_encoder(name: str | None, seed: int = 0) -> Any:
     """The encoder that `--encoder-from` names, if any. Its module may be in the current folder."""
     if name is None:
         return None
-    require_train_extra()
-    from torch import nn
-
-    from cmr_model.torch_state import seeded
-
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))  # last, so that no file there hides a library
     try:
-        with seeded(seed % 2**32):
-            encoder = pkgutil.resolve_name(name)()
+        build = pkgutil.resolve_name(name)
+        with _seeded(seed):
+            encoder = build()
     except Exception as error:  # It is the user's code.
         cause = f"{type(error).__name__}: {error}"
         raise InputError(f"--encoder-from {name}: {cause}", _HINT) from error
-    if not isinstance(encoder, nn.Module):
+    if not (hasattr(encoder, "state_dict") or hasattr(encoder, "classes_")):
         raise InputError(f"--encoder-from {name} gives a {type(encoder).__name__}", _HINT)
     return encoder

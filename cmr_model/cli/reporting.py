@@ -76,7 +76,7 @@ def progress() -> Iterator[Callable[[Step], None]]:
 def summary(evaluation: Scores, what: str = "examples") -> list[str]:
     """The figures of all tasks together."""
     figures = {what: f"{evaluation.examples:,}", "accuracy": _percent(evaluation.accuracy)}
-    if isinstance(evaluation, Evaluation):
+    if isinstance(evaluation, Evaluation) and evaluation.rules_only_accuracy is not None:
         figures["rules-only accuracy"] = _percent(evaluation.rules_only_accuracy)
     figures["AUC"] = _percent(evaluation.auc)
     if rarest := [task.positives for task in evaluation.tasks if task.auc is not None]:

@@ -34,6 +34,7 @@ _Result = TypeVar("_Result")
 @bundle(
     "table",
     one("--schema", "FILE", "Reuse the columns and names of an earlier run.", PATH),
+    one("--selector-from", "FILE", "Decide by the trees of a LightGBM or XGBoost model.", PATH),
     one("--test-fraction", "F", "Of all rows, held out for the report.  [default: 0.2]", float),
     one("--validation-fraction", "F", "Of the rest, to pick the epoch.  [default: 0.1]", float),
 )
@@ -80,12 +81,15 @@ def train(
         if "encoder" in given:
             raise InputError("--encoder and --encoder-from cannot be combined")
         given["encoder"] = options.build_own_encoder(encoder_from, settings.get("seed", 1))
+    given["baseline"] = model != "senn"
     trained = _call(
         api.train, source, model=model, data_dir=data_dir, abstain=abstain, **destination, **given
     )
     if "enforce" in specification:
         _report_enforcement(trained.enforcement)
     _report(trained, destination["out"])
+    if model != "senn" and trained.alternative:
+        say(*trained.alternative.lines())
     if prototype_picture:
         write_atomically(prototype_picture, trained.prototype_picture())
 
@@ -209,3 +213,5 @@ def _report_enforcement(done: Any) -> None:
         f"{'accuracy lost':<21}{100 * done.accuracy_loss:.2f} points ({done.accuracy_before:.2%} "
         f"to {done.accuracy_after:.2%} on the {done.examples:,} {done.measured_on} examples)",
     )
+    if done.probability_keeps:
+        say(f"{'probability':<21}keeps {some_of(done.probability_keeps)} too")

@@ -182,6 +182,8 @@ class Json(Writer):
             if said.concept_probabilities is not None and self.model.parts.perceiver.predicts:
                 chances = said.concept_probabilities[at]
                 entry["concept_probabilities"] = by_name(self.names.concepts, chances)
+            if said.overruled is not None:
+                entry["overruled"] = bool(said.overruled[at].any())
             if said.safe is not None:
                 entry["safe"] = bool(said.safe[at])
             if said.has_proof:

@@ -129,7 +129,7 @@ class Scores:
 class Evaluation(Scores):
     """With the figures that only a model with rules has."""
 
-    rules_only_accuracy: float  # saying yes wherever any rule fires
+    rules_only_accuracy: float | None  # saying yes wherever any rule fires; None for a classifier
     concept_accuracy: float | None
     no_class: int | None  # abstentions, where the tasks are classes
     several_classes: int | None
@@ -146,7 +146,7 @@ class Evaluation(Scores):
                 f"{self.undecided:,} of {self.examples:,} rows lie outside the model's proof: "
                 "they get no decision, and count as wrong"
             )
-        gap = self.accuracy - self.rules_only_accuracy
+        gap = 0 if self.rules_only_accuracy is None else self.accuracy - self.rules_only_accuracy
         if abs(gap) > _GAP:
             cause = ", not the rules, is classifying" if gap > 0 else " passes over right rules"
             found.append(
@@ -230,11 +230,12 @@ def evaluate(
     scored_concepts = map(_score_concept, rulebook.concepts, predictions.concepts.T, concepts.T)
     scored_rows = ~np.isnan(labels).all(1)
     true_tasks = predictions.tasks[scored_rows & decided].sum(1)
+    by_rules = accuracy(predictions.rules_only, examples, exclusive, decided)
     return Evaluation(
         examples=plain.examples,
         unlabelled=plain.unlabelled,
         accuracy=plain.accuracy,
-        rules_only_accuracy=accuracy(predictions.rules_only, examples, exclusive, decided),
+        rules_only_accuracy=None if rulebook.has_classifier else by_rules,
         auc=plain.auc,
         concept_accuracy=_mean(right[known]),
         no_class=int((true_tasks == 0).sum()) if exclusive else None,

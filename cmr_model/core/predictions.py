@@ -43,6 +43,7 @@ class Predictions:
         safe: With a calibration and a proof: no plausible concepts break a property.
         probability: Where the scores are calibrated: the chance that the label agrees with the
             row's decision.
+        overruled: Where the selector is a classifier: the tasks on which a guard overruled it.
         has_proof: Whether the model is held to property files, which then cover every row.
         within_guards: Gives `probabilities`, from the concepts, the tasks and the scores.
     """
@@ -58,6 +59,7 @@ class Predictions:
     concept_probabilities: NDArray[np.float32] | None = None
     safe: NDArray[np.bool_] | None = None
     probability: NDArray[np.float64] | None = None
+    overruled: NDArray[np.bool_] | None = None
     has_proof: bool = False
     within_guards: Callable[..., NDArray[np.float32]] | None = field(default=None, repr=False)
 

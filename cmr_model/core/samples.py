@@ -20,6 +20,7 @@ class Raw:
     # By the name of a concept that the model did not need: the rows that gave it no value.
     unread: Mapping[str, NDArray[np.bool_]] = field(default_factory=dict)
     read_as: tuple[str, ...] | None = None  # the concepts, whose cuts differ from model to model
+    scores: NDArray[np.float64] | None = None  # [rows, the schema's score columns]
 
     def require_read(self, needed: Collection[str] | None) -> None:
         """Rows that were read before an edit or a requirement may lack concepts that it needs."""
@@ -34,7 +35,9 @@ class Raw:
         def taken(part: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
             return {name: column[at] for name, column in part.items()}
 
-        return type(self)(taken(self.numbers), taken(self.unseen), taken(self.unread), self.read_as)
+        numbers, unseen, unread = map(taken, (self.numbers, self.unseen, self.unread))
+        scores = None if self.scores is None else self.scores[at]
+        return type(self)(numbers, unseen, unread, self.read_as, scores)
 
 
 class Batch(NamedTuple):

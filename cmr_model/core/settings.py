@@ -68,6 +68,7 @@ class Settings(Schedule):
         rules: The most rules to learn.
         start: Seed the rules from the labels, or at random as in the paper.
         selector: What the selector reads. With "rules" there is none, and priorities decide.
+            With "trees" or "scores" it is a classifier.
         hide: Concepts and groups to keep from both the rules and the selector.
         width: Of rule embeddings and hidden layers.
         beta: The weight of the task against the regulariser.
@@ -84,7 +85,7 @@ class Settings(Schedule):
 
     rules: int | None = None
     start: Literal["cover", "random"] = "cover"
-    selector: Literal["rules", "concepts", "embedding", "both"] = "concepts"
+    selector: Literal["rules", "trees", "scores", "concepts", "embedding", "both"] = "concepts"
     hide: tuple[str, ...] = ()
     width: int = 100
     beta: float | None = None
@@ -109,15 +110,21 @@ class Settings(Schedule):
                 'select on "concepts"',
             )
 
-    def require_use_for(self, given: Mapping[str, Any]) -> None:
-        """Refuse a setting that was given to a rule list, and that only a network has."""
-        idle = [name for name in OF_NETWORKS if given.get(name) is not None]
-        if given.get("device") == "cuda":
+    def require_use_for(self, given: Mapping[str, Any], has_encoder: bool = False) -> None:
+        """Refuse a setting that was given, and that this kind of selector has no use for."""
+        if self.selector not in _WITHOUT_A_NETWORK:
+            return
+        unused = [*OF_SELECTOR_NETWORKS, *(() if has_encoder else OF_GRADIENTS)]
+        unused += ["rules", "balance"] * (self.selector != "rules")
+        idle = [name for name in unused if given.get(name) is not None]
+        if given.get("device") == "cuda" and not has_encoder:
             idle.append("device cuda")
-        if idle and self.selector == "rules":
+        if idle:
             option = "--start-from" if idle[0] == "start" else f"--{idle[0].replace('_', '-')}"
-            fact = f"{option} is for a selector network, and a rule list is found by a search"
-            raise InputError(fact, "leave it out, or train with --selector concepts")
+            owner = "a model that learns rules" if idle[0] in ("rules", "balance") else None
+            fact = f"{option} is for {owner or 'a selector network'}"
+            hint = f"leave it out, or train with --selector {'rules' if owner else 'concepts'}"
+            raise InputError(f"{fact}, and {_WITHOUT_A_NETWORK[self.selector]}", hint)
 
     def mistake_costs(self, names: Vocabulary) -> Floats:
         """`[2, T]`: on a task's negative rows, and its positive ones. A class has the second."""
@@ -132,11 +139,19 @@ class Settings(Schedule):
         return table
 
 
-OF_NETWORKS = (  # the settings that only training by gradient has a use for
+OF_GRADIENTS = (  # the settings that only training by gradient has a use for
     "epochs", "batch_size", "learning_rate", "weight_decay", "restore_best", "mixed_precision",
-    "workers", "start", "width", "beta", "label_noise", "prototypes", "inverse_frequency",
+    "workers",
+)  # fmt: skip
+OF_SELECTOR_NETWORKS = (
+    "start", "width", "beta", "label_noise", "prototypes", "inverse_frequency",
     "predicted_concepts", "task_weight", "reset_every", "robust",
 )  # fmt: skip
+_WITHOUT_A_NETWORK = {
+    "rules": "a rule list is found by a search",
+    "trees": "here trees decide",
+    "scores": "here a classifier's scores decide",
+}
 _ABOVE_ZERO = math.ulp(0.0)
 _BOUNDS = {  # lowest allowed, first too high, in words
     "seed": (0, 2**32, "from 0 to 2^32 - 1"),

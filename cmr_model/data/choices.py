@@ -5,19 +5,21 @@ guessed on a whole file tells a model nothing about the labels of its held-out r
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from pathlib import Path
 
 from cmr_model.core.embedding import DEFAULTS
 from cmr_model.data.cells import exactly, readings
-from cmr_model.data.columns import Categorical, Column, Embedded, Image, Numeric, Role, Text
+from cmr_model.data.columns import Categorical, Column, Embedded, Image, Numeric, Role, Score, Text
 from cmr_model.data.guessing import Guess
+from cmr_model.data.imported import feature_column
 from cmr_model.data.schema import Schema
+from cmr_model.data.scores import with_scores
 from cmr_model.data.table import Table
 from cmr_verify import InputError
-from cmr_verify.toolkit import Cut, some_of
+from cmr_verify.toolkit import Cut, Feature, some_of
 
 NO_CLUSTER = "none"
 _CUT = re.compile(r"(.+?)(?:=|(?=>))((?:>=?)?[^=>]*(?:,\s*>=?[^=>]*)*)")
@@ -40,6 +42,8 @@ class Choices:
         open: Columns that take unseen categories even where a requirement names them.
         cluster: The column or array that says which rows come from one source. By default it is
             an id column that repeats, and "none" says that there is none.
+        scores: Columns of a classifier's scores, each perhaps with its class, as in `p=yes`.
+        _features: Those of imported trees, which fix how their columns are read.
         _keep_ids: Whether to learn from columns that look like ids, as an estimator must.
         _by_row: Whether to know of no copies or sources, as an older checkpoint did.
     """
@@ -55,6 +59,8 @@ class Choices:
     encoder: str | None = None
     open: tuple[str, ...] = ()
     cluster: str | None = None
+    scores: tuple[str, ...] = ()
+    _features: tuple[Feature, ...] = ()
     _keep_ids: bool = False
     _by_row: bool = False
 
@@ -78,7 +84,10 @@ class Chosen:
         self.cuts: dict[str, tuple[Cut, ...]] = {}
         for name, cuts in (_parse_cut(table, text) for text in choices.cuts):
             self.cuts[name] = self.cuts.get(name, ()) + cuts
+        self.scores = dict(each for text in choices.scores for each in _parse_scores(table, text))
+        self.features = {_header_of(table, each): each for each in choices._features}
         self.named = {
+            "--scores": list(self.scores),
             "--target": expand_names(table, choices.targets),
             "--ignore": expand_names(table, choices.ignore),
             "--concepts": expand_names(table, choices.concepts),
@@ -116,6 +125,8 @@ class Chosen:
             raise InputError(f'column "{name}" is named by both {options[0]} and {options[1]}')
         if "--target" in options or "--ignore" in options:
             return "target" if "--target" in options else "ignore"
+        if "--scores" in options:
+            return "score"
         if "--concepts" in options:
             return "concept"
         if not self.named["--concepts"]:
@@ -137,6 +148,20 @@ def expand_names(table: Table, given: Iterable[str]) -> list[str]:
             matches = [name for name in table.columns if re.fullmatch(pattern, name)]
             names += matches if matches and not table.find(part) else [table.require(part)]
     return names
+
+
+def _parse_scores(table: Table, text: str) -> Iterator[tuple[str, str | None]]:
+    """Each column of `p`, `p_*` or `p1=yes,p2=no`, with any class that is named for it."""
+    for part in [text] if table.find(text) else text.split(","):
+        name, _, value = (part, "", "") if table.find(part) else part.partition("=")
+        yield from ((each, value.strip() or None) for each in expand_names(table, name))
+
+
+def _header_of(table: Table, feature: Feature) -> str:
+    if (found := table.find(feature.name)) is None:
+        hint = "give the table the features that they were fitted on, or use their --scores"
+        raise InputError(f'{table.name} has no column "{feature.name}", which the trees read', hint)
+    return found
 
 
 def _parse_cut(table: Table, text: str) -> tuple[str, tuple[Cut, ...]]:
@@ -165,6 +190,8 @@ def guess_schema(table: Table, chosen: Chosen) -> tuple[Schema, list[str]]:
     notes: list[str] = []
     columns = tuple(_guessed(table, name, chosen, notes) for name in table.columns)
     schema = _opened(Schema(columns, table.missing, chosen.cluster or ""), table, chosen)
+    if chosen.scores:
+        schema = with_scores(schema, table, chosen.scores)
     if chosen.cluster is None and (cluster := _guessed_cluster(table, schema)):
         schema = replace(schema, cluster=cluster)
         notes.append(
@@ -225,8 +252,12 @@ def _opened(schema: Schema, table: Table, chosen: Chosen) -> Schema:
 
 def _guessed(table: Table, name: str, chosen: Chosen, notes: list[str]) -> Column:
     role = chosen.role(name)
-    if role == "ignore":
-        return Column(name, role)
+    if name in chosen.features:
+        if role != "concept":
+            raise InputError(f'the trees read column "{name}", so it cannot have the role {role}')
+        return feature_column(table, name, chosen.features[name], chosen.cuts.get(name, ()))
+    if role in ("ignore", "score"):
+        return Score(name, role) if role == "score" else Column(name, role)
     for kind in (Text, Image):
         if name in chosen.named[f"--{kind.kind}"]:
             return kind(name, role, chosen.encoder or DEFAULTS[kind.kind])
@@ -257,6 +288,7 @@ def _revised(name: str, saved: Column, chosen: Chosen) -> Column:
     agrees = {
         "--target": saved.role == "target" and same_class,
         "--concepts": saved.role == "concept",
+        "--scores": saved.role == "score",
         "--text": embeds and isinstance(saved, Text),
         "--image": embeds and isinstance(saved, Image),
         "--categorical": isinstance(saved, Categorical),

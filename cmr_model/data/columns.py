@@ -1,7 +1,7 @@
 """The kinds of column: the names that each gives, and its cells as numbers.
 
 A column has a role. A `concept` column is read as concepts, or as their labels when the table
-also has `input` columns; a `target` column gives tasks.
+also has `input` columns; a `target` column gives tasks; a `score` column is a classifier's.
 """
 
 import math
@@ -24,7 +24,7 @@ from cmr_verify.toolkit import Cut, missing_name, read_threshold, value_name
 ABSENT, UNSEEN = -1, -2  # In place of the position of a value.
 NOT_SEEN = "was not seen in training, and a requirement names this column"
 
-Role = Literal["concept", "target", "input", "ignore"]
+Role = Literal["concept", "target", "input", "score", "ignore"]
 
 
 @dataclass(frozen=True)
@@ -309,4 +309,27 @@ class Image(Embedded):
         return embedding
 
 
-KINDS = {kind.kind: kind for kind in (Column, Boolean, Categorical, Numeric, Text, Image)}
+@dataclass(frozen=True)
+class Score(Column):
+    """A classifier's probability or `logit` for a `task`, or `against` it."""
+
+    task: str = ""
+    against: bool = False
+    logit: bool = False
+    decimal: str = ""
+
+    kind = "score"
+    roles = ("score",)
+
+    def read(self, table: Table) -> NDArray[np.float64]:
+        """A score for each row."""
+        scores = read_numbers(table, self.name, self.decimal).values
+        if (absent := np.isnan(scores)).any():
+            raise table.fault(self.name, absent, "the classifier has given no score", None)
+        if not self.logit and (odd := (scores < 0) | (scores > 1)).any():
+            cause = '"{}" is no probability, as the scores in training were'
+            raise table.fault(self.name, odd, cause, None)
+        return scores
+
+
+KINDS = {kind.kind: kind for kind in (Column, Boolean, Categorical, Numeric, Text, Image, Score)}

@@ -20,6 +20,7 @@ from cmr_model.data.columns import (
     Column,
     Image,
     Numeric,
+    Score,
     Text,
     Valued,
 )
@@ -88,6 +89,7 @@ def encode(
         else:
             rows, block = reader.read(partial(_spare if spare else _unread, column=column))
         parts[column.name] = rows, block if keep_numbers else block._replace(numbers=None)
+    scores = [reader.read(partial(_score, column=column)) for column in schema.scores]
     blocks = {name: reader.kept(part) for name, part in parts.items()}
     inputs = np.concatenate([block.values for block in blocks.values()], 1, dtype=np.float32)
     truths = {
@@ -105,6 +107,7 @@ def encode(
             for name in column.concepts
         },
         None if given else tuple(vocabulary.concepts),
+        np.column_stack([reader.kept(part).values for part in scores]) if scores else None,
     )
     concepts = reader.stacked(labels, vocabulary.concepts) if given else inputs
     samples = Samples(inputs, concepts, reader.stacked(tasks, vocabulary.tasks), reader.rows, raw)
@@ -207,6 +210,10 @@ def stand_in(column: Valued) -> Mask:
 def _complete_rows(table: Table) -> Block:
     table.refuse_ragged()
     return Block(np.empty((len(table), 0)), [])
+
+
+def _score(table: Table, column: Score) -> Block:
+    return Block(column.read(table), [])
 
 
 def _unread(table: Table, column: Column) -> Block:

@@ -26,7 +26,7 @@ from cmr_model.data.arrays import Arrays
 from cmr_model.data.choices import NO_CLUSTER, Choices
 from cmr_model.data.clusters import joined, sources, table_copies
 from cmr_model.data.columns import Column, Image, Text
-from cmr_model.data.encoding import Reading, encode, with_missing
+from cmr_model.data.encoding import Reading, encode, is_needed, with_missing
 from cmr_model.data.schema import Schema
 from cmr_model.data.sources import Source, can_be_read_again, holds_arrays, read_table, source_name
 from cmr_model.data.table import Layout, Table, rows_in_words
@@ -105,7 +105,7 @@ def load_examples(
 
 
 def load_decidable(
-    source: Source | Table,
+    source: Source,
     preprocessing: Mapping[str, Any],
     vocabulary: Vocabulary,
     layout: Layout | None = None,
@@ -119,9 +119,14 @@ def load_decidable(
     """Each row of a table, whatever its targets hold: as an example, or with its fault."""
     schema = stored_schema(source, preprocessing)
     columns = (Column(c.name, "ignore") if c.role == "target" else c for c in schema.columns)
-    if not isinstance(source, Table):
-        source = read_table(source, layout, blank=True, lenient=lenient)
-    schema = replace(schema, columns=tuple(columns))
+    source = read_table(source, layout, blank=True, lenient=lenient)
+    schema, incomplete = replace(schema, columns=tuple(columns)), {}
+    for column in schema.having("input") or schema.having("concept"):
+        if column.role == "input" or is_needed(column, needed):  # A misspelt key is no blank.
+            rows = source.lacking.get(source.find(column.name) or "", ())
+            incomplete |= dict.fromkeys(rows, f'it has no column "{column.name}"')
+    if incomplete:
+        source = replace(source, ragged={**incomplete, **source.ragged})
     return encode(
         source,
         schema,

@@ -222,7 +222,7 @@ class RecordReader:
             values = [record.get(name) for record in records]
             rows = [self._outcome(each, value) for value in values]
             refused = each.absent in rows and not each.column.missing
-            if refused or -1 in rows or name not in records[0]:
+            if refused or -1 in rows or not all(name in record for record in records):
                 return None
             blocks.append(each.concepts(rows))
             if each.thresholds:

@@ -14,6 +14,7 @@ from cmr_model.data.columns import (
     Column,
     Numeric,
     Role,
+    Score,
     Valued,
     as_cut,
     as_cuts,
@@ -26,7 +27,7 @@ FORMAT = "cmr-schema"
 VERSION = 3
 _ADDED = {  # A schema is written in the oldest version that can say it.
     2: '"decimal" and a cut such as ">5000"',
-    3: '"cluster", "float32", "open" and "spellings"',
+    3: '"cluster", "float32", "open", "spellings" and scores',
 }
 
 _TOP_LEVEL = {
@@ -62,12 +63,20 @@ class Schema:
         """The `concept` or the `target` columns."""
         return [column for column in self.having(role) if isinstance(column, Valued)]
 
+    @property
+    def scores(self) -> list[Score]:
+        """The columns that hold a classifier's scores."""
+        return [column for column in self.having("score") if isinstance(column, Score)]
+
     def vocabulary(self) -> Vocabulary:
         """The concepts, groups and tasks of a model of this table."""
         concepts, targets = self.labels("concept"), self.labels("target")
         if not concepts or not targets:
             raise InputError(f"no column has the role {'target' if concepts else 'concept'}")
         _refuse_clashes(concepts + targets)
+        for each in self.scores:
+            if each.task not in self.tasks or each.logit != self.scores[0].logit:
+                raise each.refusal('its "task" must be a task, and "logit" as in the other scores')
         return Vocabulary(
             concepts=[name for column in concepts for name in column.concepts],
             tasks=self.tasks,
@@ -179,7 +188,7 @@ def _cut_to_json(cut: Cut) -> float | str:
 def _oldest_version(document: Mapping[str, Any]) -> int:
     columns = document.get("columns", ())
     keys = {key for column in columns for key in column}
-    if "cluster" in document or keys & {"float32", "open", "spellings"}:
+    if "cluster" in document or keys & {"float32", "open", "spellings", "task"}:
         return 3
     cuts = (cut for column in columns for cut in column.get("cuts", ()))
     return 2 if "decimal" in keys or any(isinstance(cut, str) for cut in cuts) else 1

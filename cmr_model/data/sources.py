@@ -28,7 +28,7 @@ _ARROW = ("__arrow_c_stream__", "__arrow_c_array__")
 _CONVERTING = (*_ARROW, "__array__", "__dataframe__", "collect")
 
 Records: TypeAlias = Mapping[str, Any] | Iterable[Mapping[str, Any]]
-Source: TypeAlias = PathLike | IO[str] | IO[bytes] | pd.DataFrame | Records  # or any `is_frame`
+Source: TypeAlias = PathLike | IO[str] | IO[bytes] | pd.DataFrame | Records | Table  # or a frame
 
 
 def read_table(
@@ -43,11 +43,28 @@ def read_table(
         lenient: Whether to list rows with too few or too many cells in `Table.ragged`, rather
             than refuse the file.
     """
+    if isinstance(source, Table):
+        return source
     layout = layout or Layout()
     if isinstance(source, str | os.PathLike) or _is_open(source):
         (table,) = read_parts(source, layout, None, lenient=lenient)
         return table if blank else table.take(~table.blank())
+    if isinstance(source, Iterator) and not is_frame(source):
+        source = list(source)
+    if isinstance(source, Sequence) and all(isinstance(each, Mapping) for each in source):
+        return _read_records(source, layout)
     return read_frame(as_pandas(source), layout)
+
+
+def _read_records(records: Sequence[Any], layout: Layout) -> Table:
+    """`csv.DictReader` puts the extra cells of a ragged line under the key None."""
+    frame = as_pandas([{k: v for k, v in each.items() if k is not None} for each in records])
+    table, numbered = read_frame(frame, layout), list(enumerate(records, 1))
+    short = [(row, each) for row, each in numbered if len(each) - (None in each) < frame.shape[1]]
+    keys = zip(table.columns, frame.columns, strict=True)
+    lacking = {name: [row for row, each in short if key not in each] for name, key in keys}
+    ragged = {row: "it has more cells than columns" for row, each in numbered if None in each}
+    return replace(table, ragged=ragged, lacking=lacking)
 
 
 def read_parts(

@@ -36,6 +36,7 @@ RAGGED_HINT = (
     "write a delimiter for every cell and put quotes around a value that holds one, "
     "or pass --skip-row {} if the row is not data"
 )
+_RECORD_HINT = "give each record every column, with None where it has no value"
 _OTHER = {".": ",", ",": "."}
 _WORDS = {".": "point", ",": "comma"}
 _USUAL = {",": ".", ";": ","}  # The decimal mark that goes with a delimiter.
@@ -89,6 +90,8 @@ class Table:
     missing: tuple[str, ...]
     # By its number, the fault of each row with too few or too many cells. Its cells are empty.
     ragged: Mapping[int, str] = field(default_factory=dict)
+    # By the name of a column, the records that do not have it as a key.
+    lacking: Mapping[str, Sequence[int]] = field(default_factory=dict)
     # By decimal mark: a column and cell that showed it, and one that was assumed to have it.
     shown: dict[str, tuple[str, str]] = field(default_factory=dict)
     assumed: dict[str, tuple[str, str]] = field(default_factory=dict)
@@ -122,7 +125,8 @@ class Table:
         if rows := self.rows[np.isin(self.rows, [*self.ragged])].tolist():
             causes = {row: self.ragged[row] for row in rows}
             message = f"{self.name}, row {rows[0]}: {causes[rows[0]]}"
-            raise NoDecisionError(message, RAGGED_HINT.format(rows[0]), causes)
+            hint = RAGGED_HINT.format(rows[0]) if self.layout.delimiter else _RECORD_HINT
+            raise NoDecisionError(message, hint, causes)
 
     def find(self, name: str) -> str | None:
         """The header's spelling of a column's name, but for letter case, spaces, `_` and `-`."""
@@ -333,9 +337,18 @@ def _mark(table: Table, name: str, remembered: str) -> tuple[str, str]:
             assumed = cell
         # The other reading is the usual one in such a file. A single column has no delimiter.
         unusual = taken != held == usual and len(table.columns) > 1
-        if not taken or (unusual and (not shown or (held == "." and remembered != taken))):
+        # One odd cell must not change what the others have meant since training.
+        disputed = remembered not in ("", taken) and taken != usual
+        if (
+            not taken
+            or disputed
+            or (unusual and (not shown or (held == "." and remembered != taken)))
+        ):
             own = {mark: (name, example) for mark, example in shown.items()}
-            raise _two_readings(table, name, cell, own or table.shown, remembered)
+            error = _two_readings(table, name, cell, own or table.shown, remembered)
+            doubtful = cells.spread(texts.marks >= TWO_READINGS, False)
+            causes = table.fault(name, doubtful, '"{}" can be read in two ways', None).causes
+            raise NoDecisionError(error.message, error.hint, causes)
     if assumed:
         table.assumed.setdefault(taken, (name, assumed))
     for mark, (column, cell) in table.assumed.items():

@@ -68,7 +68,11 @@ class TrainingTable:
         spelt = {column.name: as_met(table, column) for column in read}
         schema = replace(schema, columns=tuple(spelt.get(c.name, c) for c in schema.columns))
         numeric = [c.name for c in schema.having("concept") if isinstance(c, Numeric)]
-        free = () if path else tuple(name for name in numeric if name not in chosen.cuts)
+        free = (
+            ()
+            if path
+            else tuple(name for name in numeric if name not in (*chosen.cuts, *chosen.features))
+        )
         return cls(table, schema, free, {}, (*dropped, *guessed, *_one_sided(table, schema)))
 
     def __len__(self) -> int:

@@ -17,8 +17,17 @@ from numpy.typing import NDArray
 from cmr_model.exports import writing
 from cmr_model.exports.columns import ColumnSteps, input_name
 from cmr_model.exports.graph import Graph, described
-from cmr_model.exports.logic import CONCEPT_LOGITS, CONCEPTS, EMBEDDING, LOGITS, SELECTED, TASKS
+from cmr_model.exports.logic import (
+    CONCEPT_LOGITS,
+    CONCEPTS,
+    EMBEDDING,
+    LOGITS,
+    PROBABILITIES,
+    SELECTED,
+    TASKS,
+)
 from cmr_model.exports.outputs import DECIDED, REFUSED, add_outputs
+from cmr_model.exports.probabilities import has_probabilities
 from cmr_model.model.old import version_2
 from cmr_model.model.rule_model import RuleModel
 from cmr_verify import InputError, Rulebook
@@ -84,11 +93,13 @@ def faults(found: onnx.ModelProto, model: RuleModel) -> Iterator[str]:
     if _frame(found, has_encoder) != _frame(expected, has_encoder):
         yield "its inputs, outputs or operator sets are not those of the run"
     ends = {CONCEPT_LOGITS, EMBEDDING} if has_encoder else set()
-    decided = {*ends, CONCEPTS, *logits, SELECTED, TASKS}
+    chances = [PROBABILITIES] * has_probabilities(model.parts.selector)
+    decided = {*ends, CONCEPTS, *logits, SELECTED, TASKS, *chances}
     parts = (
         ([CONCEPTS], ends, "the way it makes the concepts and keeps their groups"),
         (logits, ends | {CONCEPTS}, "its selector"),
         ([SELECTED, TASKS], {CONCEPTS, *logits}, "its logic"),
+        (chances, ends | {CONCEPTS, TASKS}, "the way it gives probabilities"),
         ([each.name for each in expected.graph.output], {*decided, *theirs}, "the way it stops"),
     )
     for outputs, given, words in parts:
@@ -111,6 +122,7 @@ def _add_inputs(graph: Graph, found: onnx.ModelProto, model: RuleModel) -> None:
         for column in schema.labels("input"):
             ColumnSteps(graph, schema).features(column)
     columns = {each.name for each in graph.inputs}
+    columns.update(input_name(each.name) for each in (schema.scores if schema else ()))
     for each in found.graph.input:
         if each.name not in columns and each.type.tensor_type.elem_type:
             writing.input_like(graph, each, each.name)

@@ -1,4 +1,4 @@
-"""A model's parts as steps of a graph: the decoder of concepts, the selector and the `Decider`.
+"""A model's parts as steps of a graph: the decoder of concepts, and the `Decider`.
 
 Logits are only compared, so whatever they hold, the rule that is selected is an allowed one.
 """
@@ -10,11 +10,9 @@ import numpy as np
 from cmr_model.exports.graph import Graph
 from cmr_model.model.deciding import Bodies, Decider, Stage
 from cmr_model.model.perceivers import Perceiver
-from cmr_model.model.selectors import SelectorLayers
-from cmr_verify import Rulebook
 
 CONCEPTS, LOGITS, SELECTED, TASKS = "/concepts", "/rule_logits", "/selected", "/tasks"
-CONCEPT_LOGITS, EMBEDDING = "/concept_logits", "/embedding"
+CONCEPT_LOGITS, EMBEDDING, PROBABILITIES = "/concept_logits", "/embedding", "/probabilities"
 _LOWEST = np.float32(-np.inf)
 
 
@@ -30,14 +28,20 @@ def add_logic(graph: Graph, decider: Decider, has_logits: bool) -> None:
         graph.joined(columns, decider.order, name)
 
 
-def _stage(graph: Graph, stage: Stage, values: str, logits: str | None) -> tuple[str, str]:
-    tasks, places = stage.ids.shape
+def add_levels(graph: Graph, stage: Stage, values: str) -> tuple[str, str]:
+    """`[batch, tasks, places]`: where each rule fires, and its level."""
+    tasks = len(stage.ids)
     fires = _true(graph, stage.rules, values, tasks)
     levels = graph("Where", fires, stage.firing, stage.idle)
     if stage.vetoes:
         true = graph.cast(_true(graph, stage.vetoes, values, tasks), np.float32)
         vetoed = graph.cast(graph("ReduceMax", true, [2]), bool)
         levels = graph("Where", vetoed, stage.vetoed, levels)
+    return fires, levels
+
+
+def _stage(graph: Graph, stage: Stage, values: str, logits: str | None) -> tuple[str, str]:
+    (tasks, places), (fires, levels) = stage.ids.shape, add_levels(graph, stage, values)
     keys = logits and graph("Gather", logits, stage.numbers, axis=1)
     firsts = np.arange(tasks) * places
     if stage.is_class_set:
@@ -86,16 +90,3 @@ def add_decoder(graph: Graph, perceiver: Perceiver) -> None:
     if free := sorted(set(range(len(shift))).difference(placed)):
         blocks.append(graph("Greater", graph("Gather", logits, free, axis=1), np.float32(0)))
     graph.joined(blocks, np.argsort(placed + free), CONCEPTS)
-
-
-def add_selector(graph: Graph, selector: SelectorLayers, rulebook: Rulebook) -> None:
-    """From `CONCEPTS`, which are the rulebook's, and any `EMBEDDING` to `LOGITS`."""
-    shortcut, hidden = [], []
-    if selector.from_concepts:
-        columns = [rulebook.position[name] for name in selector.reads]
-        shortcut = [graph.cast(graph("Gather", CONCEPTS, columns, axis=1), np.float32)]
-        hidden.append(graph("Gemm", shortcut[0], *selector.from_concepts))
-    if selector.from_embedding:
-        hidden.append(graph("Gemm", EMBEDDING, *selector.from_embedding))
-    summed = graph("Add", *hidden) if hidden[1:] else hidden[0]
-    graph("Gemm", graph.joined([graph("Relu", summed), *shortcut]), *selector.output, name=LOGITS)

@@ -15,18 +15,18 @@ import numpy as np
 import onnx
 
 from cmr_model.exports.graph import Graph, described
-from cmr_model.exports.logic import CONCEPTS, SELECTED, TASKS
+from cmr_model.exports.logic import CONCEPTS, PROBABILITIES, SELECTED, TASKS
 
 DECIDED, REASON = "decided", "reason"
-PLAIN = {CONCEPTS: "concepts", SELECTED: "selected", TASKS: "tasks"}
+PLAIN = {CONCEPTS: "concepts", SELECTED: "selected", TASKS: "tasks", PROBABILITIES: "probabilities"}
 # So that no program that was written for the plain file reads an undecided row as a no.
-MARKED = {**PLAIN, TASKS: "tasks_if_decided"}
+MARKED = {**PLAIN, TASKS: "tasks_if_decided", PROBABILITIES: "probabilities_if_decided"}
 NAMES = {*PLAIN.values(), *MARKED.values(), DECIDED, REASON}
 REFUSED = "/refused_"  # starts the name of each `[batch, 1]` that is true of refused rows
 # A runtime that narrows float64 may turn an infinity into the largest float32, as OpenVINO does.
 INFINITE = np.float64(np.finfo(np.float32).max)
 _ALL_ROWS = 2**31 - 1
-_KINDS = {CONCEPTS: bool, SELECTED: np.int64, TASKS: bool}
+_KINDS = {CONCEPTS: bool, SELECTED: np.int64, TASKS: bool, PROBABILITIES: np.float32}
 
 
 def refuse(graph: Graph, rows: str, reason: str) -> None:
@@ -42,15 +42,17 @@ def refuse_not_finite(graph: Graph, values: str, what: str) -> None:
 
 
 def add_outputs(graph: Graph, concepts: int, tasks: int, marks: bool) -> list[onnx.ValueInfoProto]:
-    """From `CONCEPTS`, `SELECTED`, `TASKS` and the refusals to what the caller gets."""
+    """From `CONCEPTS`, `SELECTED`, `TASKS`, any `PROBABILITIES` and the refusals to the outputs."""
     widths = {CONCEPTS: concepts, SELECTED: tasks, TASKS: tasks}
+    if any(PROBABILITIES in node.output for node in graph.nodes):
+        widths[PROBABILITIES] = tasks
     names = MARKED if marks else PLAIN
     if marks:
-        _mark(graph, list(graph.refusals))
+        _mark(graph, list(graph.refusals), PROBABILITIES in widths)
     else:
         rows = _stop(graph)
-        for value, name in names.items():
-            graph("Slice", value, [0], rows, [0], name=name)
+        for value in widths:
+            graph("Slice", value, [0], rows, [0], name=names[value])
     outputs = [described(names[value], _KINDS[value], width) for value, width in widths.items()]
     return [*outputs, described(DECIDED, bool), described(REASON, np.int64)] if marks else outputs
 
@@ -66,7 +68,7 @@ def _stop(graph: Graph) -> str:
     return graph("Where", graph("Equal", refused, [0]), [_ALL_ROWS], [0])
 
 
-def _mark(graph: Graph, refusals: Sequence[str]) -> None:
+def _mark(graph: Graph, refusals: Sequence[str], has_probabilities: bool) -> None:
     """`REASON` counts from 1. An undecided row has no true concept, no true task, and rule 0."""
     refused = graph.cast(graph.joined(refusals), np.float32)
     decided = graph("Less", graph("ReduceMax", refused, [1]), np.float32(0.5))
@@ -76,3 +78,5 @@ def _mark(graph: Graph, refusals: Sequence[str]) -> None:
     graph("And", CONCEPTS, decided, name=MARKED[CONCEPTS])
     graph("Where", decided, SELECTED, 0, name=MARKED[SELECTED])
     graph("And", TASKS, decided, name=MARKED[TASKS])
+    if has_probabilities:
+        graph("Where", decided, PROBABILITIES, np.float32(np.nan), name=MARKED[PROBABILITIES])

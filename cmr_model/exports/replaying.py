@@ -12,7 +12,7 @@ from cmr_model.core.arrays import Bools, Indices
 from cmr_model.core.embedding import on_device
 from cmr_model.core.samples import is_labelled
 from cmr_model.data.cells import Numbers
-from cmr_model.data.columns import Column, Embedded, Numeric, Valued
+from cmr_model.data.columns import Column, Embedded, Numeric, Score, Valued
 from cmr_model.data.encoding import with_missing
 from cmr_model.data.lookup import lookup
 from cmr_model.data.schema import Schema
@@ -21,15 +21,18 @@ from cmr_model.data.table import Layout, Table
 from cmr_model.exports import writing
 from cmr_model.exports.checking import first_line, label_of, listed, marks_rows, session
 from cmr_model.exports.columns import input_name
+from cmr_model.exports.logic import CONCEPTS, SELECTED, TASKS
 from cmr_model.exports.outputs import DECIDED, INFINITE, MARKED, PLAIN
 from cmr_model.model.parts import Parts
 from cmr_model.model.perceivers import PredictedConcepts
 from cmr_model.model.reader import Data
 from cmr_model.model.rule_model import RuleModel
+from cmr_model.model.selectors import SelectorLayers
 from cmr_verify import InputError
 
 NEAR_TIE = 1e-4  # a lead in logits, as a share of the larger, or of 1
 _BATCH = 64
+_COMPARED = CONCEPTS, SELECTED, TASKS
 
 Feeds = dict[str, NDArray[Any]]
 
@@ -55,7 +58,7 @@ def replay(
 ) -> Replay:
     """Give the file the `rows` that the model has read of the data, and the `unreadable` ones."""
     attempt, runner = model.attempt(rows), _Runner(found)
-    said, schema = attempt.said, model.reader.schema
+    said, schema, parts = attempt.said, model.reader.schema, model.parts
     doubts: dict[int, str] = {}
     if schema is None:
         runner.run_arrays(getattr(rows, "inputs", rows), said.rows)
@@ -63,6 +66,7 @@ def replay(
         raise InputError("this graph reads columns, so compare it on a table, in a file or a frame")
     else:
         table = with_missing(read_table(data, layout, blank=True, lenient=True), schema)
+        table = model.reader.scored(table, layout)
         doubts = runner.run_table(table, schema, said.rows.tolist())
         runner.run_unreadable(table, schema, unreadable)
     numbers, decided = said.rows.tolist(), attempt.decided
@@ -78,9 +82,9 @@ def replay(
         differ = np.hstack([whole != own.concepts, selected != own.selected, tasks != own.tasks])
         at = np.flatnonzero(differ.any(1))
         different, near = both[at], np.zeros(len(at), bool)
-        if len(at) and not model.state.is_list:
+        if len(at) and (parts.perceiver.predicts or isinstance(parts.selector, SelectorLayers)):
             some = rows.take(different) if is_labelled(rows) else rows[different]
-            near = _near_ties(model.parts, some, whole[at], selected[at])
+            near = _near_ties(parts, some, whole[at], selected[at])
     lacking = [row for row in said.rows[decided].tolist() if row not in runner.outputs]
     return Replay(
         rows=len(both),
@@ -142,7 +146,7 @@ class _Runner:
         feeds, usable = Feeds(), np.ones(len(table), bool)
         for column in columns:
             values = table.columns[table.require(column.name)].written()
-            if isinstance(column, Numeric):
+            if isinstance(column, Numeric | Score):
                 values = pd.to_numeric(values, errors="coerce").astype(float)
                 usable &= np.isnan(values) != table.values(column.name).present
             feeds[input_name(column.name)] = values
@@ -155,11 +159,12 @@ class _Runner:
         concepts = (
             each for each in schema.having("concept") if input_name(each.name) in self._inputs
         )
-        return schema.having("input") or list(concepts)
+        return [*(schema.having("input") or concepts), *schema.scores]
 
     def _run(self, feeds: Feeds, rows: list[int]) -> None:
         """A batch that stops the runtime is halved, until each row that does so is known."""
-        names = [*MARKED.values(), DECIDED] if self._marks else list(PLAIN.values())
+        names = [(MARKED if self._marks else PLAIN)[each] for each in _COMPARED]
+        names += [DECIDED] * self._marks
         try:
             outputs = self._session.run(names, feeds)
         except Exception as error:  # onnxruntime's errors share no base class.
@@ -173,7 +178,7 @@ class _Runner:
             if self._marks and not outputs[-1][at]:
                 self.errors[row] = "it is marked as undecided"
             else:
-                self.outputs[row] = tuple(each[at] for each in outputs[: len(PLAIN)])
+                self.outputs[row] = tuple(each[at] for each in outputs[: len(_COMPARED)])
 
 
 def _spans(rows: int) -> Iterator[slice]:
@@ -184,6 +189,8 @@ def _as_given(table: Table, column: Column) -> Any:
     """Text as it was written, and a number as the float64 that a caller would make of it."""
     if isinstance(column, Embedded):
         return column.items(table)
+    if isinstance(column, Score):
+        return column.read(table)
     if not isinstance(column, Numeric):
         return table.columns[table.require(column.name)].written()
     cells = table.values(column.name)
@@ -195,7 +202,7 @@ def _as_given(table: Table, column: Column) -> Any:
 def _is_doubtful(values: NDArray[Any], column: Valued, schema: Schema) -> Bools:
     each = lookup(column, schema.missing_values)
     if isinstance(column, Numeric):
-        return np.isin(values, each.doubtful) | (np.abs(values) >= INFINITE)
+        return np.asarray(np.isin(values, each.doubtful) | (np.abs(values) >= INFINITE))
     return np.array([text not in each.spellings for text in values], bool)
 
 
@@ -206,7 +213,7 @@ def _near_ties(parts: Parts, rows: Any, concepts: Bools, ids: Indices) -> Bools:
         return logits + NEAR_TIE * np.abs(logits).clip(1) * np.where(favoured, 1, -1)
 
     perceiver, tasks = parts.perceiver, parts.state.rulebook.tasks
-    seen = perceiver.perceive(rows)
+    seen = parts.perceive(rows)
     if isinstance(perceiver, PredictedConcepts):
         logits = nudged(perceiver.encode(rows)[0], concepts)
         seen = seen._replace(concepts=perceiver.decode(logits)[0])

@@ -17,17 +17,16 @@ from cmr_model.exports.logic import (
     CONCEPT_LOGITS,
     CONCEPTS,
     EMBEDDING,
-    LOGITS,
     add_decoder,
     add_logic,
-    add_selector,
 )
 from cmr_model.exports.outputs import add_outputs, refuse, refuse_not_finite
+from cmr_model.exports.probabilities import add_probabilities, has_probabilities
+from cmr_model.exports.selectors import add_selector
 from cmr_model.model.deciding import Decider
 from cmr_model.model.perceivers import GivenConcepts
 from cmr_model.model.proofs import Proof
 from cmr_model.model.rule_model import RuleModel
-from cmr_model.model.selectors import SelectorLayers
 from cmr_verify import InputError, Rulebook, __version__
 from cmr_verify.toolkit import sha256
 
@@ -42,6 +41,8 @@ def whole(model: RuleModel, rows: Any, marks: bool) -> onnx.ModelProto:
     rulebook = as_read(model.rulebook, model.needs().concepts)
     if model.parts.perceiver.predicts:
         outside = _add_encoder(graph, model, rows)
+    if model.reader.classifier:
+        outside.append("the scores: your classifier's probability for each class")
     after_the_encoder(graph, model, rulebook)
     built = graph.model(add_outputs(graph, len(rulebook.concepts), len(rulebook.tasks), marks))
     label = {
@@ -111,12 +112,12 @@ def after_the_encoder(graph: Graph, model: RuleModel, rulebook: Rulebook) -> Non
         graph.joined([columns.concepts(each) for each in read], name=CONCEPTS)
     else:
         _add_given(graph, perceiver)
-    if isinstance(selector, SelectorLayers):
-        add_selector(graph, selector, rulebook)
-        if selector.embedding_size:
-            refuse_not_finite(graph, EMBEDDING, "the values of the embedding")
-        refuse_not_finite(graph, LOGITS, "the selector's logits")
+    add_selector(graph, selector, rulebook)
     add_logic(graph, Decider(rulebook), not model.state.is_list)
+    if has_probabilities(selector):
+        add_probabilities(
+            graph, selector, replace(model.state, rulebook=rulebook).guarding, rulebook
+        )
     if proof := model.current_proof():
         add_assumptions(graph, proof, rulebook, columns)
 

@@ -150,7 +150,7 @@ class Guarding:
             if rule.priority > 0 and not rule.never:
                 rules[name].append(replace(rule, id=len(rules[name]) + 1))
         tasks = (replace(task, rules=tuple(rules[task.name])) for task in rulebook.tasks)
-        self._decider = Decider(replace(rulebook, tasks=tuple(tasks)))
+        self.decider = Decider(replace(rulebook, tasks=tuple(tasks)))
         columns = {name: at for at, name in enumerate(rulebook.task_by_name)}
         self._units = [[columns[task.name] for task in unit] for unit in rulebook.units]
 
@@ -158,7 +158,7 @@ class Guarding:
         self, concepts: Bools | Floats, tasks: Bools | Floats | None
     ) -> tuple[Bools, Bools]:
         """`[inputs, tasks]`: where a task may be true, and where a must makes it a candidate."""
-        decided = self._decider(concepts, None, tasks)
+        decided = self.decider(concepts, None, tasks)
         return decided.rules_only, decided.rules_only & decided.settled
 
     def probabilities(self, concepts: Bools, tasks: Bools, scores: Floats) -> Floats:

@@ -40,8 +40,14 @@ _MOST_RETRAININGS = 2
 _IDLE = "check and --require refuse a vacuous statement: if it is meant, write a -> b as !a | b"
 _MONOTONE = (
     "a neural selector may choose otherwise at any threshold, and no guard compares two inputs: "
-    "train a rule list on a table, with --selector rules"
+    "train on a table, with --selector rules or --selector trees"
 )
+_OF_A_CLASSIFIER = {
+    "rules_ignore": "a classifier decides here, and no rule: write independent",
+    "scores": "its scores may rest on anything: use --selector trees, or --selector-from its trees",
+    "trees": "no guard compares two inputs: fit the trees again with a monotone constraint or "
+    "without the column, as --selector trees does",
+}
 _BEYOND_GUARDS = {  # with what to do about each
     "independent": "train with --hide for those concepts, or enforce rules_ignore; "
     "no other requirement may name them",
@@ -65,6 +71,8 @@ class Enforcement:
         hidden: The concepts and groups that it has the model hide.
         notes: The warnings that do not come from the check.
         examples: How many rows the accuracies rest on.
+        probability_keeps: The statements about two inputs that are true of the estimated
+            probability too.
     """
 
     edits: tuple[Edit, ...]
@@ -76,6 +84,7 @@ class Enforcement:
     hidden: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     examples: int = 0
+    probability_keeps: tuple[str, ...] = ()
 
     @property
     def accuracy_loss(self) -> float:
@@ -134,11 +143,13 @@ class Enforcer:
         guards, hidden, target = _Guarded(), tuple[str, ...](), None
         if history:
             before, target = learner.parts.accuracy(measured), self._tuning_accuracy()
-        if not history or self._needs_guards():
-            relations = self.specification.relations(learner.vocabulary.outline())
-            hidden = self.specification.hidden(learner.vocabulary.outline())
-            guards = self._constrain(relations, hidden, is_trained=bool(history))
-            if not history or free.is_list:  # A list is kept monotone by its search alone.
+        relations = self.specification.relations(learner.vocabulary.outline())
+        self._require_within_reach(relations, is_trained=bool(history))
+        if not history or self._needs_guards(relations):
+            if learner.is_fitted_here:
+                hidden = self.specification.hidden(learner.vocabulary.outline())
+            guards = self._constrain(relations, hidden)
+            if not history or learner.keeps_relations:  # Only its learning can keep them.
                 self._history += learner.fit(self.rows, self.validation, history, self.watch)
                 target = None
         if not history and (guards.all or guards.has_classes or relations):
@@ -151,6 +162,8 @@ class Enforcer:
         elif not history:
             before = learner.parts.accuracy(measured)
         edits, report = self._repair_and_recover(target)
+        kept, doubts = self._of_probabilities(relations)
+        constant = _constant_tasks(learner.parts.decide(self.rows), self.rows)
         done = Enforcement(
             edits,
             before,
@@ -159,8 +172,9 @@ class Enforcer:
             word,
             _guards_added(guards.all, free.rulebook, report.rulebook),
             hidden,
-            (*guards.warnings, *_constant_tasks(learner.parts.decide(self.rows), self.rows)),
+            (*guards.warnings, *doubts, *constant, *self._partial(relations)),
             len(measured),
+            kept,
         )
         return done, self._history[len(history) :]
 
@@ -177,36 +191,62 @@ class Enforcer:
         return self.learner.parts.accuracy(self.validation or self.rows)
 
     def _check(self) -> Report:
-        return self.specification.check_learned(self._state.rulebook, self.timeout).report
+        return self.specification.check_learned(self.learner.parts.rulebook, self.timeout).report
 
-    def _needs_guards(self) -> bool:
-        report = self._check()
-        if not self._state.is_list:
+    def _needs_guards(self, relations: list[Relation]) -> bool:
+        """A model that passes still does if its probabilities were not fitted to the relations."""
+        report, learner = self._check(), self.learner
+        if not learner.shows_relations:
             _require_steerable(report)
-        return not report.ok
+        hidden, known = learner.vocabulary.hidden_names(learner.settings.hide), self._state.monotone
+        unheeded = any(
+            each.statement not in {m.statement for m in known} for each in _trends(relations)
+        )
+        unheeded |= any(r.kind == "independent" and not hidden >= {*r.concepts} for r in relations)
+        return not report.ok or (learner.keeps_relations and unheeded)
 
-    def _constrain(
-        self, relations: list[Relation], hidden: Sequence[str], is_trained: bool
-    ) -> _Guarded:
+    def _require_within_reach(self, relations: list[Relation], is_trained: bool) -> None:
+        """Refuse a statement about two inputs that no training of this model could make true."""
+        learner, has_classifier = self.learner, self._state.rulebook.has_classifier
+        hidden = learner.vocabulary.hidden_names(learner.settings.hide)
+        for kind, _, concepts, statement, _ in relations:
+            if has_classifier and (kind == "rules_ignore" or not learner.shows_relations):
+                hint = _OF_A_CLASSIFIER.get(kind, _OF_A_CLASSIFIER["scores"])
+                raise RequirementError(f"{statement} cannot be proved of this classifier", hint)
+            is_hidden = kind == "independent" and hidden.issuperset(concepts)
+            if kind in _BEYOND_GUARDS and not (learner.shows_relations or is_trained or is_hidden):
+                raise _beyond_guards(statement, kind)
+
+    def _of_probabilities(self, relations: list[Relation]) -> tuple[tuple[str, ...], list[str]]:
+        """The statements that the estimate keeps too, and a note on any others."""
+        parts, kept = self.learner.parts, dict[str, bool]()
+        for each in relations if self.learner.shows_relations else ():
+            if each.kind in _BEYOND_GUARDS:
+                is_kept = parts.state.is_list or each.holds_of_scores(parts.rulebook)
+                kept[each.statement] = kept.get(each.statement, True) and is_kept
+        doubtful = some_of(name for name in kept if not kept[name])
+        doubts = [f"the decisions keep {doubtful}, but the trees' probability may not"]
+        return tuple(name for name in kept if kept[name]), doubts * bool(doubtful)
+
+    def _partial(self, relations: list[Relation]) -> Iterator[str]:
+        """A note where what must not sway a decision still sways whether there is one."""
+        assumed = self.specification.premises(self.learner.vocabulary.outline()).assumed
+        blind = (each for each in relations if each.kind == "independent")
+        for name in dict.fromkeys(each.statement for each in blind if assumed & {*each.concepts}):
+            yield f"an assumption reads what {name} is about, which so decides who gets a decision"
+
+    def _constrain(self, relations: list[Relation], hidden: Sequence[str]) -> _Guarded:
         """Give the learner the guards, and the bans and demands that stand for the relations."""
         learner, state, names = self.learner, self._state, self.learner.vocabulary
-        if not (state.is_list or is_trained):
-            is_hidden = names.hidden(hidden) <= names.hidden(learner.settings.hide)
-            for each in relations:
-                if each.kind in _BEYOND_GUARDS and not (each.kind == "independent" and is_hidden):
-                    raise _beyond_guards(each.statement, each.kind)
         skeleton, guards = self._guarded(state.skeleton())
         bans = []
-        if state.is_list:
-            monotone = [
-                Monotone(each.task, list(each.concepts), each.kind == "increasing", each.statement)
-                for each in relations
-                if each.kind in ("increasing", "decreasing")
-            ]
+        if learner.shows_relations:
+            monotone = _trends(relations)
             skeleton = with_monotone_guards(skeleton, monotone)
             earlier = (each for each in state.monotone if each not in monotone)
             state = replace(state, monotone=(*monotone, *earlier))
-            bans += literal_bans(names.tasks, sorted(names.hidden_names(hidden)))
+            if state.is_list:
+                bans += literal_bans(names.tasks, sorted(names.hidden_names(hidden)))
             hide = tuple(dict.fromkeys((*learner.settings.hide, *hidden)))
             learner.configure(replace(learner.settings, hide=hide))
         state = state.guarded(skeleton)
@@ -255,14 +295,23 @@ class Enforcer:
             edits, report, reached = edits + more, passed, accuracy
         return edits, report
 
+    def _widening(self) -> list[str]:
+        """The statements for whose trend some guard was widened."""
+        rulebook, trends = self._state.rulebook, {each.statement for each in self._state.monotone}
+        guards = (guard for task in rulebook.tasks for guard in (*task.rules, *task.vetoes))
+        return sorted(trends.intersection(guard.metadata.get("property") for guard in guards))
+
     def _repair(self, repairable: RuleState) -> tuple[tuple[Edit, ...], Report]:
         """Leave the model passing, or raise. Returns the edits, and the check that it passes."""
         failed = self._check()
         if failed.ok:
             return (), failed
         violated = [result for result in failed.results if result.verdict == "violated"]
-        if not violated or (repairable.is_list and any(map(_relation, violated))):
-            raise RequirementError.unproved(failed)
+        if not violated or (self.learner.shows_relations and any(map(_relation, violated))):
+            advice = (
+                None if self.learner.is_fitted_here or not violated else _OF_A_CLASSIFIER["trees"]
+            )
+            raise RequirementError.unproved(failed, advice)
         _require_steerable(failed)
         _log.info("searching for a repair")
         # With labels for outputs, a row is lost only if the rules had it right.
@@ -272,6 +321,11 @@ class Enforcer:
         try:
             repair = self.specification.repair(failed.rulebook, trace, *limits, repairable.may_have)
         except NoRepairError as error:
+            if widening := self._widening():
+                clash = (
+                    f"it may clash with the other statements once {some_of(widening)} is met too"
+                )
+                raise RequirementError.unproved(failed, clash) from None
             hint = f"{error.hint}. Frozen rules, and hidden or forbidden concepts, stay as they are"
             raise RequirementError(error.message, hint, failed) from None
         self.learner.take(self._state.taking(repair.rulebook))
@@ -293,6 +347,14 @@ def by_frequency(names: Vocabulary, rows: Labelled) -> list[str]:
     """The tasks, from the one with the most positive labels."""
     counts = np.nansum(np.asarray(rows.tasks), 0)
     return [names.tasks[column] for column in (-counts).argsort(stable=True)]
+
+
+def _trends(relations: Iterable[Relation]) -> list[Monotone]:
+    return [
+        Monotone(each.task, list(each.concepts), each.kind == "increasing", each.statement)
+        for each in relations
+        if each.kind in ("increasing", "decreasing")
+    ]
 
 
 def _relation(result: Result) -> str | None:

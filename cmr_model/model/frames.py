@@ -22,6 +22,8 @@ def decision_columns(said: Predictions) -> dict[str, Any]:
     found |= _by_task("probability", names, said.probabilities.astype(float).round(6))
     if said.probability is not None:
         found |= _by_task("label_estimate", names, said.scores.astype(float).round(6))
+    if said.overruled is not None:
+        found["overruled"] = pd.array(np.asarray(said.overruled.any(1)))
     if said.has_proof:
         found["proved"] = pd.array(said.proved)
     if said.safe is not None:
@@ -35,7 +37,7 @@ def decision_frame(said: Predictions, undecided: Mapping[int, str]) -> pd.DataFr
     if undecided:
         frame = frame.reindex(pd.Index(sorted([*said.rows.tolist(), *undecided]), name="row"))
     frame["error"] = pd.array([undecided.get(row) for row in frame.index], pd.StringDtype())
-    return frame
+    return frame.reset_index()
 
 
 def _by_task(prefix: str, tasks: Sequence[str], values: Any) -> dict[str, Any]:

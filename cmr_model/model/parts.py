@@ -13,14 +13,14 @@ import numpy as np
 
 from cmr_model.core.evaluation import accuracy
 from cmr_model.core.predictions import Predictions
-from cmr_model.core.progress import Epoch, Watch
-from cmr_model.core.samples import Labelled
+from cmr_model.core.progress import Epoch, EpochReport, Watch
+from cmr_model.core.samples import Labelled, is_labelled
 from cmr_model.core.settings import Settings
 from cmr_model.core.vocabulary import Vocabulary
 from cmr_model.model.perceivers import Perceiver, Perception
 from cmr_model.model.selectors import Selector
 from cmr_model.model.state import RuleState
-from cmr_verify import InputError
+from cmr_verify import InputError, Rulebook
 from cmr_verify.toolkit import sha256
 
 _Kept = TypeVar("_Kept")
@@ -37,7 +37,18 @@ class Parts:
 
     def decide(self, inputs: Any, set_concepts: Any = None) -> Predictions:
         """Decide on one row or a million, with no regard to any proof."""
-        return self.conclude(self.perceiver.perceive(inputs, set_concepts))
+        return self.conclude(self.perceive(inputs, set_concepts))
+
+    def perceive(self, inputs: Any, set_concepts: Any = None) -> Perception:
+        """All that the selector and the rules get to see."""
+        seen = self.perceiver.perceive(inputs, set_concepts)
+        if self.selector.score_count and is_labelled(inputs):
+            return seen._replace(scores=inputs.raw.scores)
+        return seen
+
+    def unguarded(self) -> "Parts":
+        """As they would be without their vetoes and musts."""
+        return Parts(self.perceiver, self.state.unguarded, self.selector)
 
     def conclude(self, seen: Perception) -> Predictions:
         """The decisions that follow from these concepts."""
@@ -47,8 +58,12 @@ class Parts:
             logits = self.selector.logits(some)
             decided = decider(some.concepts, logits)
             scores = self.selector.scores(some, logits, decided)
-            pieces.append((decided.selected, decided.tasks, decided.rules_only, *scores))
-        *arrays, probability = (_joined(each) for each in zip(*pieces, strict=True))
+            overruled = None
+            if self.state.rulebook.has_classifier:
+                overruled = self.state.unguarded.decider(some.concepts, logits).tasks
+                overruled = overruled != decided.tasks
+            pieces.append((decided.selected, decided.tasks, decided.rules_only, *scores, overruled))
+        *arrays, probability, overruled = (_joined(each) for each in zip(*pieces, strict=True))
         return Predictions(
             self.perceiver.vocabulary,
             seen.rows,
@@ -56,6 +71,7 @@ class Parts:
             *arrays,
             concept_probabilities=seen.probabilities,
             probability=probability,
+            overruled=overruled,
             within_guards=self.state.within_guards,
         )
 
@@ -63,7 +79,8 @@ class Parts:
         """The predictions of no row at all, which still show what columns there are."""
         concepts = np.zeros((0, len(self.perceiver.vocabulary.concepts)), np.float32)
         embedding = np.zeros((0, self.selector.embedding_size), np.float32)
-        return self.conclude(Perception(np.zeros(0, np.int64), concepts > 0, concepts, embedding))
+        read = concepts > 0, concepts, embedding, np.zeros((0, self.selector.score_count))
+        return self.conclude(Perception(np.zeros(0, np.int64), *read))
 
     def accuracy(self, rows: Labelled) -> float:
         """The share of the labelled rows that it decides rightly."""
@@ -79,6 +96,11 @@ class Parts:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Parts, (self.perceiver, self.state, self.selector)
+
+    @cached_property
+    def rulebook(self) -> Rulebook:
+        """The rules, bound to the selector if the verifier can see into it."""
+        return self.selector.bound(self.state.rulebook)
 
     @cached_property
     def concepts_read(self) -> frozenset[str]:
@@ -113,6 +135,9 @@ class Learner(ABC):
 
     vocabulary: Vocabulary
     settings: Settings
+    is_fitted_here = True  # whether it fits the selector, or was given it
+    keeps_relations = False  # whether it learns so that `increasing` and its like are true
+    shows_relations = False  # whether the verifier can tell if they are
 
     @property
     @abstractmethod
@@ -157,6 +182,19 @@ class Learner(ABC):
     @abstractmethod
     def stored(self) -> Stored:
         """Its share of a run folder."""
+
+    def single_epoch(self, rows: Labelled, validation: Labelled | None, watch: Watch) -> Epoch:
+        """Learning that has no epochs counts as one, whose loss is the share of errors."""
+        loss = 1 - self.parts.accuracy(rows)
+        held_out = 1 - self.parts.accuracy(validation) if validation else None
+        if watch.on_epoch:
+            reported = loss if held_out is None else held_out
+            watch.on_epoch(EpochReport(1, loss, 0.0, reported, 1 - reported))
+        return Epoch(loss, held_out)
+
+    def narrow(self, names: Vocabulary) -> None:
+        """Take a vocabulary that lacks some given concepts, which nothing reads."""
+        raise NotImplementedError
 
     def probe(self) -> dict[str, Any]:
         """The manifest's entries that pin any code of the user's, which a run cannot store."""

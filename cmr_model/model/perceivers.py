@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from cmr_model.core.arrays import Bools, Floats, Indices
+from cmr_model.core.errors import NoDecisionError
 from cmr_model.core.samples import Labelled, Samples, as_array, is_labelled
 from cmr_model.core.vocabulary import Vocabulary
 from cmr_verify import Group, InputError
@@ -28,11 +29,12 @@ class Perception(NamedTuple):
     concepts: Bools  # [N, C]
     probabilities: Floats  # [N, C], before any threshold; 0 or 1 where given or set
     embedding: Floats | None = None  # [N, E], for a selector that reads one
+    scores: Floats | None = None  # [N, S], likewise
 
     def part(self, span: slice) -> "Perception":
         """Some of the rows."""
-        embedding = None if self.embedding is None else self.embedding[span]
-        return Perception(self.rows[span], self.concepts[span], self.probabilities[span], embedding)
+        arrays: list[Any] = [None if each is None else each[span] for each in self]
+        return Perception(*arrays)
 
 
 class Perceiver(ABC):
@@ -205,8 +207,9 @@ class PredictedConcepts(Perceiver):
     def perceive(self, inputs: Any, set_concepts: Any = None) -> Perception:
         logits, embedding = self.encode(inputs)
         rows = np.asarray(inputs.rows) if is_labelled(inputs) else np.arange(1, len(logits) + 1)
-        if not np.isfinite(logits).all():
-            raise InputError(*NOT_FINITE)
+        if odd := rows[~np.isfinite(logits).all(1)].tolist():
+            cause, hint = NOT_FINITE
+            raise NoDecisionError(f"row {odd[0]}: {cause}", hint, dict.fromkeys(odd, cause))
         return Perception(rows, *self.decode(logits, self._known(set_concepts, rows)), embedding)
 
 

@@ -14,10 +14,11 @@ from cmr_model.core.settings import Costs
 from cmr_model.core.vocabulary import Vocabulary
 from cmr_model.data import files
 from cmr_model.data.columns import Categorical
-from cmr_model.data.encoding import Reading, is_needed
+from cmr_model.data.encoding import Reading, is_needed, with_missing
 from cmr_model.data.lookup import RecordReader
+from cmr_model.data.own_classifier import OwnClassifier
 from cmr_model.data.schema import Schema
-from cmr_model.data.sources import holds_arrays, is_source
+from cmr_model.data.sources import holds_arrays, is_source, read_table
 from cmr_model.data.table import Layout
 from cmr_verify import InputError
 from cmr_verify.toolkit import some_of
@@ -40,10 +41,14 @@ class Needs(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Reader:
-    """`preprocessing` is JSON, and holds the schema if the model was trained on a table."""
+    """`preprocessing` is JSON, and holds the schema if the model was trained on a table.
+
+    A `classifier` adds its scores to each table.
+    """
 
     vocabulary: Vocabulary
     preprocessing: Mapping[str, Any] = field(default_factory=dict)
+    classifier: OwnClassifier | None = None
     _records: dict[frozenset[str], RecordReader] = field(default_factory=dict, init=False)
 
     @cached_property
@@ -56,7 +61,11 @@ class Reader:
         """Every row of the data, with whatever labels it has."""
         with on_device(device):
             samples, notes = files.load_examples(
-                data, self.preprocessing, self.vocabulary, layout, needs.concepts
+                self.scored(data, layout, blank=True),
+                self.preprocessing,
+                self.vocabulary,
+                layout,
+                needs.concepts,
             )
         note(*notes)
         return samples
@@ -83,7 +92,11 @@ class Reader:
             return self.decidable(data, layout, needs, device, lenient=False).samples, 0
         with on_device(device):
             samples, notes, left_out = files.load_to_score(
-                data, self.preprocessing, self.vocabulary, layout, needs.concepts
+                self.scored(data, layout),
+                self.preprocessing,
+                self.vocabulary,
+                layout,
+                needs.concepts,
             )
         note(*notes)
         return samples, left_out
@@ -92,11 +105,18 @@ class Reader:
         self, table: Any, layout: Layout, needs: Needs, device: str, **options: Any
     ) -> Reading:
         """A table's rows without their targets. The `options` are those of `encode`."""
+        table = self.scored(table, layout, blank=True, lenient=options.get("lenient", True))
         given = table, self.preprocessing, self.vocabulary, layout, needs.concepts
         with on_device(device):
             reading = files.load_decidable(*given, known_only=needs.known_only, **options)
         note(*reading.notes)
         return reading
+
+    def scored(self, data: Any, layout: Layout, **how: bool) -> Any:
+        """A table with the scores of any classifier. `how` has the options of `read_table`."""
+        if self.classifier is None or self.schema is None or holds_arrays(data):
+            return data
+        return self.classifier.scored(with_missing(read_table(data, layout, **how), self.schema))
 
     def whole_columns(self, names: frozenset[str]) -> frozenset[str] | None:
         """All the concepts of the columns that give these, or None without a plain table."""
@@ -107,7 +127,7 @@ class Reader:
 
     def records(self, data: Any, needed: frozenset[str]) -> Samples | None:
         """The quick way for a few clean records of a plain table. None for any other data."""
-        if self.schema is None:
+        if self.schema is None or self.schema.scores:
             return None
         if needed not in self._records:
             self._records[needed] = RecordReader(self.schema, needed)

@@ -19,21 +19,29 @@ _KEPT = 1 << 15
 class Reason(toolkit.Reason):
     """Why a task or a class set came out as it did, and what would change that.
 
-    `str` gives the lines that `cmr-model predict` prints.
+    `str` gives the lines that `cmr-model predict` prints. Where the selector is a classifier and
+    a guard has overruled it, `overruled` has the tasks that it would have made true.
     """
 
     rulebook: Rulebook = field(repr=False, compare=False)
+    overruled: tuple[str, ...] | None = None
 
     def __str__(self) -> str:
         return self._text
 
     @cached_property
     def _text(self) -> str:
-        return "\n".join(reason_lines(self, self.rulebook))
+        lines = list(reason_lines(self, self.rulebook))
+        if self.overruled is not None:
+            choice = self.overruled[0] if self.overruled else "no"
+            choice = "yes" if self.overruled and not self.tasks[1:] else choice
+            lines.insert(0, f"a guard overruled the classifier, which said {choice}")
+        return "\n".join(lines)
 
     def to_json(self) -> dict[str, Any]:
         """As `predict --format json` gives it."""
-        return reason_document(self, self.rulebook)
+        more = {} if self.overruled is None else {"overruled": list(self.overruled)}
+        return reason_document(self, self.rulebook) | more
 
 
 def to_explain(rulebook: Rulebook, decision: Decision, exclusive: bool) -> list[str]:
@@ -54,10 +62,16 @@ class Explainer:
         self._of = lru_cache(_KEPT)(self._find)
 
     def __call__(self, said: Predictions) -> list[tuple[Reason, ...]]:
-        rows = zip(said.concepts & self._read, said.selected.tolist(), said.tasks, strict=True)
-        return [self._of(c.tobytes(), tuple(ids), tasks.tobytes()) for c, ids, tasks in rows]
+        wished = said.tasks if said.overruled is None else said.tasks ^ said.overruled
+        columns = said.selected.tolist(), said.concepts & self._read, said.tasks, wished
+        return [
+            self._of(tuple(ids), *(each.tobytes() for each in flags))
+            for ids, *flags in zip(*columns, strict=True)
+        ]
 
-    def _find(self, concepts: bytes, ids: tuple[int, ...], tasks: bytes) -> tuple[Reason, ...]:
+    def _find(
+        self, ids: tuple[int, ...], concepts: bytes, tasks: bytes, wished: bytes
+    ) -> tuple[Reason, ...]:
         rulebook, names = self._rulebook, self._rulebook.task_by_name
         decision = Decision(
             frozenset(compress(rulebook.concepts, concepts)),
@@ -68,4 +82,9 @@ class Explainer:
             self._reasons.of(decision, task)
             for task in to_explain(rulebook, decision, self._exclusive)
         )
-        return tuple(Reason(**vars(each), rulebook=rulebook) for each in found)
+        unguarded, reasons = set(compress(names, wished)), []
+        for each in found:
+            own = tuple(task for task in each.tasks if task in unguarded)
+            overruled = None if own == tuple(each.outcome) or wished == tasks else own
+            reasons.append(Reason(**vars(each), rulebook=rulebook, overruled=overruled))
+        return tuple(reasons)

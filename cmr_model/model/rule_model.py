@@ -13,12 +13,13 @@ import pandas as pd
 
 from cmr_model.assurance.calibration import Calibration
 from cmr_model.core import evaluation
-from cmr_model.core.errors import note
+from cmr_model.core.errors import NoDecisionError, note
 from cmr_model.core.predictions import Predictions
 from cmr_model.core.progress import Epoch, EpochReport, Step, Watch
-from cmr_model.core.samples import Labelled, Raw
+from cmr_model.core.samples import Labelled, Raw, Samples, as_array, is_labelled
 from cmr_model.core.settings import Settings
 from cmr_model.core.vocabulary import names_of
+from cmr_model.data.schema import Schema
 from cmr_model.data.sources import holds_arrays, is_source
 from cmr_model.data.table import Layout
 from cmr_model.model import rulebooks, runs
@@ -32,8 +33,6 @@ from cmr_model.model.reasons import Explainer, Reason
 from cmr_model.model.state import RuleState
 from cmr_verify import InputError, Report, Rulebook
 from cmr_verify.toolkit import (
-    HASH_KEY,
-    SELECTOR_FILE,
     Checked,
     PathLike,
     Paths,
@@ -52,6 +51,7 @@ class RuleModel(Editable):
         learner: Makes the parts.
         specification: The property files that it was trained to, and is held to.
         enforcement: What `train` has just done to meet a specification.
+        alternative: How a plain classifier compares, if `train` was asked for a `baseline`.
         calibration: The plausible concept values, if it has been calibrated.
         unlabelled: The concepts that its encoder was given no label of.
     """
@@ -63,6 +63,7 @@ class RuleModel(Editable):
         self.learner = learner
         self.specification = None
         self.enforcement: Enforcement | None = None
+        self.alternative: Any = None
         self.calibration: Calibration | None = None
         self.unlabelled: frozenset[str] = frozenset()
         self._required: tuple[Specification, float | None, str] | None = None
@@ -111,18 +112,25 @@ class RuleModel(Editable):
 
         Returns:
             A row for each input, with the columns of `cmr-model predict --format csv`. Where
-            `error` gives a reason, all others are `pd.NA`, which is neither true nor false.
+            `error` gives a reason, the others but `row` are `pd.NA`, which is neither true nor
+            false. It has the index of a pandas input, and otherwise counts from 0.
         """
         self.require_trained()
         rows, undecided = inputs, dict[int, str]()
         if self.reader.schema is not None and is_source(inputs) and not holds_arrays(inputs):
             reading = inputs, Layout(), self.needs(), self.device
             rows, _, undecided = self.reader.decidable(*reading, allow_empty=True)
-        if undecided and not len(rows):
-            said = self.no_predictions()
-        else:
-            attempt = self.attempt(rows, set_concepts)
-            said, undecided = attempt.given(), undecided | attempt.undecided
+        said = self.no_predictions()
+        while len(rows) or not undecided:
+            try:
+                attempt = self.attempt(rows, set_concepts)
+            except NoDecisionError as error:  # The encoder has given NaN.
+                if not (is_labelled(rows) or hasattr(rows, "shape")):
+                    raise
+                rows, undecided = _without(rows, error.causes), undecided | error.causes
+            else:
+                said, undecided = attempt.given(), undecided | attempt.undecided
+                break
         frame = decision_frame(said, undecided)
         return frame.set_axis(inputs.index) if isinstance(inputs, pd.DataFrame) else frame
 
@@ -210,6 +218,12 @@ class RuleModel(Editable):
             return Needs(whole, proof.known_only(schema, whole))
 
         return parts.kept("needs", (self.reader, proof), find)
+
+    def narrow(self, schema: Schema) -> None:
+        """Forget the cuts of a plain table that this `schema` lacks. Nothing may read them."""
+        preprocessing = {**self.preprocessing, "schema": schema.to_json()}
+        self.reader = Reader(schema.vocabulary(), preprocessing, self.reader.classifier)
+        self.learner.narrow(self.vocabulary)
 
     # Thresholds and calibration
 
@@ -300,8 +314,11 @@ class RuleModel(Editable):
         for name in ("selector", "hide", "width"):
             if getattr(settings, name) != getattr(self.settings, name):
                 raise InputError(f"{name} shapes the model, so it cannot change once it is built")
-        settings.require_use_for(changed)
+        self._require_use_for(settings, changed)
         self.learner.configure(replace(settings, cost=self.reader.costs_by_task(settings.cost)))
+
+    def _require_use_for(self, settings: Settings, given: Mapping[str, Any]) -> None:
+        settings.require_use_for(given)
 
     def _training_sets(self, train: Any, validation: Any) -> tuple[Any, Any]:
         rows = self.labelled(train)
@@ -523,20 +540,18 @@ class RuleModel(Editable):
             manifest |= {"version": runs.VERSION, **held}
         contents: dict[str, str | bytes] = {runs.RULEBOOK: rulebook.dumps()}
         if selector := self.parts.selector.file():
-            contents[SELECTOR_FILE] = selector
+            contents[self.parts.selector.file_name] = selector
         if self.calibration:
             contents[runs.CALIBRATION] = self.calibration.dumps()
         self._write(folder, overwrite, manifest, stored.weights, contents)
 
     def _bound_rulebook(self, parts: Parts, weights: bytes) -> Rulebook:
         """The rulebook, with the hashes that tie it to all else that decides."""
-        hashes = {"weights_sha256": sha256(weights)}
-        if selector := parts.selector.file():
-            hashes[HASH_KEY] = sha256(selector)
+        hashes = {"weights_sha256": sha256(weights), **parts.rulebook.metadata}
         if self.specification:
             hashes[runs.SPECIFICATION_KEY] = self.specification.sha256
         hashes[runs.READING_KEY] = self._reading_sha256()
-        return replace(parts.state.rulebook, metadata={**self.provenance, **hashes})
+        return replace(parts.rulebook, metadata={**self.provenance, **hashes})
 
     def _reading_sha256(self) -> str:
         names = {"vocabulary": self.vocabulary.to_json(), "preprocessing": self.preprocessing}
@@ -550,6 +565,14 @@ class RuleModel(Editable):
         self.unlabelled = frozenset(manifest.get("unlabelled", ()))
         self.specification = runs.read_specification(Path(folder), manifest)
         self._enforced(self.parts)
+
+
+def _without(rows: Any, numbers: Iterable[int]) -> Any:
+    """Labelled rows or an array, less the rows of these numbers. The others keep theirs."""
+    if not is_labelled(rows):
+        unlabelled = np.empty((len(rows), 0), np.float32)
+        rows = Samples(as_array("inputs", rows), unlabelled, unlabelled)
+    return rows.take(np.flatnonzero(~np.isin(np.asarray(rows.rows), list(numbers))))
 
 
 def _rules_that_can_fire(rulebook: Rulebook) -> dict[str, int]:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import safetensors.numpy
 from filelock import FileLock, Timeout
 from safetensors import SafetensorError, safe_open
 
@@ -19,6 +20,7 @@ from cmr_verify import InputError, Rulebook, __version__
 from cmr_verify.toolkit import (
     HASH_KEY,
     SELECTOR_FILE,
+    TREES_FILE,
     Network,
     PathLike,
     Specification,
@@ -36,7 +38,7 @@ MANIFEST, WEIGHTS, RULEBOOK, SCHEMA = (
 PROTOTYPES, CALIBRATION = "prototypes.png", "calibration.json"
 CHECKPOINT, LOCK = "checkpoint.safetensors", ".cmr-lock"
 READING_KEY, SPECIFICATION_KEY = "reading_sha256", "specification_sha256"  # in a rulebook
-_FILES = (MANIFEST, WEIGHTS, RULEBOOK, SELECTOR_FILE, SCHEMA, PROTOTYPES, CALIBRATION)
+_FILES = (MANIFEST, WEIGHTS, RULEBOOK, SELECTOR_FILE, TREES_FILE, SCHEMA, PROTOTYPES, CALIBRATION)
 _CHECKPOINTS = (CHECKPOINT, Path(CHECKPOINT).with_suffix(".concepts").name)
 _READING = ("vocabulary", "preprocessing", "encoder", "input_shape")
 
@@ -122,7 +124,7 @@ def write_run(
     whole = {**header, "weights_sha256": sha256(weights), **manifest}
     text = json.dumps(whole, indent=2, ensure_ascii=False) + "\n"
     contents: dict[str, str | bytes] = {**files, WEIGHTS: weights, MANIFEST: text}
-    stale = {RULEBOOK, SELECTOR_FILE, PROTOTYPES, CALIBRATION, *_CHECKPOINTS}.difference(files)
+    stale = {*_FILES, *_CHECKPOINTS} - {SCHEMA, *contents}
     with locked(folder):
         require_vacant(folder, overwrite)
         # The rulebook leads, so that the one which a check reads is that of the model which loads.
@@ -152,6 +154,16 @@ def read_run(folder: Path) -> tuple[dict[str, Any], bytes]:
             f"{folder / WEIGHTS} is not the file that {MANIFEST} names: it has changed"
         )
     return manifest, weights
+
+
+def read_weights(data: bytes, name: str, version: int) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The arrays of a safetensors file, and the JSON of that `name` in its header."""
+    arrays, length = safetensors.numpy.load(data), int.from_bytes(data[:8], "little")
+    header = json.loads(json.loads(data[8 : 8 + length])["__metadata__"][name])
+    if header["version"] not in range(1, version + 1):
+        fact = f"this release cannot read version {header['version']!r} of {name}"
+        raise InputError(fact, "upgrade cmr-verify")
+    return arrays, header
 
 
 @contextmanager

@@ -5,9 +5,10 @@ decide nothing and which no proof covers.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from cmr_model.model.deciding import Bodies, Decided
 from cmr_model.model.perceivers import NOT_FINITE, Perception
 from cmr_model.model.rulebooks import ranking
 from cmr_verify import InputError, Rule, Rulebook, Task
-from cmr_verify.toolkit import selector_bytes
+from cmr_verify.toolkit import HASH_KEY, SELECTOR_FILE, selector_bytes, sha256
 
 Conjunction = tuple[int, ...]  # of columns of `[concepts, not concepts]`
 
@@ -29,6 +30,8 @@ class Selector(ABC):
     """The part of a model that chooses among rules."""
 
     embedding_size = 0  # of the embedding that it reads
+    score_count = 0  # the score columns that it reads
+    file_name = SELECTOR_FILE
 
     @property
     @abstractmethod
@@ -48,6 +51,22 @@ class Selector(ABC):
     def file(self) -> bytes | None:
         """What `--selector exact` reads, if the verifier can see into this selector."""
         return None
+
+    def bound(self, rulebook: Rulebook) -> Rulebook:
+        """The rulebook with the hash of that file."""
+        if (content := self.file()) is None:
+            return rulebook
+        return replace(rulebook, metadata={**rulebook.metadata, HASH_KEY: sha256(content)})
+
+
+def chance_of_agreeing(estimates: Floats, tasks: Bools, units: Iterable[Any]) -> Floats:
+    """That each row's labels are its decisions. A unit is the columns of a class set or a task."""
+    right = np.ones(len(tasks))
+    for columns in units:
+        chances, said = estimates[:, columns], tasks[:, columns]
+        agreeing = np.where(said, chances, 1 - chances) if len(columns) == 1 else chances * said
+        right *= agreeing.sum(1)
+    return right
 
 
 # A rule list
@@ -69,7 +88,7 @@ class Odds(NamedTuple):
 
     def features(self, rows: Bools) -> Bools:
         """What the weights apply to: the concepts, and a flag for the first true conjunction."""
-        weights, needed = _as_matrix(self.conjunctions, rows.shape[1])
+        weights, needed = as_matrix(self.conjunctions, rows.shape[1])
         true = rows.astype(np.float32) @ weights == needed
         first = true & (true.cumsum(1, np.int16) == 1)
         return np.concatenate([rows[:, list(self.concepts)], first], 1)
@@ -83,7 +102,8 @@ class Odds(NamedTuple):
 
 
 @lru_cache(64)
-def _as_matrix(conjunctions: tuple[Conjunction, ...], width: int) -> tuple[Floats, Floats]:
+def as_matrix(conjunctions: tuple[Conjunction, ...], width: int) -> tuple[Floats, Floats]:
+    """A conjunction is true where a row of concepts, times its column, gives its count."""
     literals = np.zeros((2 * width, len(conjunctions)), np.float32)
     for at, conjunction in enumerate(conjunctions):
         literals[list(conjunction), at] = 1
@@ -94,12 +114,12 @@ class Priorities(Selector):
     """A rule list's priorities leave no choice. `odds` gives the scores of each unit's tasks."""
 
     def __init__(self, rulebook: Rulebook, odds: Mapping[tuple[str, ...], Odds]) -> None:
-        self.odds, self._concepts = odds, rulebook.concepts
+        self.odds, self.concepts = odds, rulebook.concepts
         self._columns = {name: at for at, name in enumerate(rulebook.task_by_name)}
 
     @property
     def reads(self) -> Collection[str]:
-        return {self._concepts[at] for odds in self.odds.values() for at in odds.concepts}
+        return {self.concepts[at] for odds in self.odds.values() for at in odds.concepts}
 
     def logits(self, seen: Perception) -> None:
         return None
@@ -107,15 +127,12 @@ class Priorities(Selector):
     def scores(
         self, seen: Perception, logits: Floats | None, decided: Decided
     ) -> tuple[Floats, Floats]:
-        scores, right = np.zeros(decided.tasks.shape, np.float32), np.ones(len(decided.tasks))
-        for unit, odds in self.odds.items():
-            columns = [self._columns[name] for name in unit]
-            chances, said = odds.probabilities(seen.concepts), decided.tasks[:, columns]
-            scores[:, columns] = chances[:, -len(unit) :]
-            if len(unit) == 1:  # A task on its own has the classes no and yes.
-                said = np.hstack([~said, said])
-            right *= (chances * said).sum(1)
-        return scores, right
+        scores = np.zeros(decided.tasks.shape, np.float32)
+        units = [[self._columns[name] for name in unit] for unit in self.odds]
+        for columns, odds in zip(units, self.odds.values(), strict=True):
+            # A task on its own has the classes no and yes.
+            scores[:, columns] = odds.probabilities(seen.concepts)[:, -len(columns) :]
+        return scores, chance_of_agreeing(scores, decided.tasks, units)
 
 
 # A network

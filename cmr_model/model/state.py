@@ -83,6 +83,28 @@ class RuleState:
         rulebook = with_tasks(names.outline(), *(Task(name, (never,)) for name in names.tasks))
         return cls(rulebook, dict.fromkeys(names.tasks, 0), is_list=True)
 
+    def to_json(self) -> dict[str, Any]:
+        """As a learner stores it."""
+        return {
+            "rules": self.rulebook.dumps(),
+            "last_ids": self.last_ids,
+            "bans": sorted(list(ban[:3] if ban.rule is None else ban) for ban in self.bans),
+            "monotone": self.monotone,
+            "growing": self.growing,
+        }
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any], is_list: bool) -> Self:
+        """Read what `to_json` gave."""
+        return cls(
+            Rulebook.loads(stored["rules"]),
+            stored["last_ids"],
+            is_list,
+            frozenset(Ban(*each) for each in stored["bans"]),
+            tuple(Monotone(*each) for each in stored["monotone"]),
+            stored["growing"],
+        )
+
     # Questions
 
     @cached_property
@@ -98,6 +120,17 @@ class RuleState:
         else:
             musts = [Entry(task.name, rule) for task in self.rulebook.tasks for rule in task.rules]
         return Guarding(self.rulebook, musts)
+
+    @cached_property
+    def unguarded(self) -> "RuleState":
+        """Without the vetoes and musts. A must leaves a `never` rule, so the logits still fit."""
+
+        def lifted(rule: Rule) -> Rule:
+            is_must = rule.priority > 0 and self.is_guard(rule)
+            return Rule(rule.id, never=True, priority=-1) if is_must else rule
+
+        tasks = (Task(task.name, tuple(map(lifted, task.rules))) for task in self.rulebook.tasks)
+        return replace(self, rulebook=with_tasks(self.rulebook, *tasks))
 
     def within_guards(self, concepts: Bools, tasks: Bools, scores: Floats) -> Floats:
         """See `Guarding.probabilities`."""
@@ -129,6 +162,20 @@ class RuleState:
             ids = [rule.id for rule in task.rules if UNNUMBERED not in rule.metadata]
             last_ids[task.name] = max([last_ids[task.name], *ids])
         return replace(self, rulebook=rulebook, last_ids=last_ids)
+
+    def narrowed(self, names: Vocabulary) -> Self:
+        """For a vocabulary that lacks some concepts which nothing reads."""
+        kept, concepts, groups = set(names.concepts), tuple(names.concepts), tuple(names.groups)
+        monotone = (
+            each._replace(concepts=[name for name in each.concepts if name in kept])
+            for each in self.monotone
+        )
+        return replace(
+            self,
+            rulebook=replace(self.rulebook, concepts=concepts, groups=groups),
+            bans=frozenset(ban for ban in self.bans if ban.concept in kept),
+            monotone=tuple(monotone),
+        )
 
     def skeleton(self) -> Rulebook:
         """The rulebook to add guards to. Of a rule list, that is its guards alone."""

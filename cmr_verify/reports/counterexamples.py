@@ -71,7 +71,7 @@ def counterexample_parts(example: Counterexample, report: Report) -> Iterator[Fi
     else:
         yield from _single(witness, instance, theory)
     if witness.row:
-        yield "try", _rows(witness.row, witness.other and witness.other.row)
+        yield "try", _rows(witness.row, witness.other.row if witness.other else None)
     if TREES_KEY in theory.metadata:  # Trees are meant to choose, so their choice is no news.
         if not report.network:
             yield "cause", [_NOT_THE_TREES]

@@ -15,7 +15,8 @@ def acting_lines(rulebook: Rulebook, decision: Decision, task: str) -> list[str]
     """The vetoes and the rule that settled a task, or its class set. It takes no solver."""
     rule, vetoes = acting(rulebook.unit_of[task], decision)
     fired = rule if rule and decision.tasks[rule[0]] else None
-    return list(_acting(fired, vetoes, rulebook)) or ["no selected rule fires"]
+    idle = "the classifier chose" if rulebook.has_classifier else "no selected rule fires"
+    return list(_acting(fired, vetoes, rulebook)) or [idle]
 
 
 def _acting(
@@ -26,28 +27,30 @@ def _acting(
 
     for task, veto in vetoes:
         yield f"ruled out: {rule_text(task, veto, rulebook, True)}{source(veto)}"
-    for task, rule in [fired] if fired else ():
+    if fired and (fired[1].priority or not rulebook.has_classifier):
+        task, rule = fired
         yield f"rule {rule.id} fires: {format_rule(task, rule, rulebook.groups)}{source(rule)}"
 
 
 def reason_lines(reason: Reason, rulebook: Rulebook) -> Iterator[str]:
     """What acted, why, and what would change it."""
     yield from _acting(reason.rule if reason.outcome else None, reason.vetoes, rulebook)
-    if reason.rule and reason.alternatives and not reason.outcome:
+    chooser = "the classifier" if rulebook.has_classifier else "the network"
+    if reason.rule and reason.alternatives and not (reason.outcome or rulebook.has_classifier):
         task, rule = reason.rule
         yield f"rule {rule.id} does not fire: {format_rule(task, rule, rulebook.groups)}"
     facts, outcome = _facts(reason.facts, rulebook), _outcome(reason.outcome, reason)
     if reason.alternatives:
         others = " or ".join(_outcome(each, reason) for each in reason.alternatives)
-        yield f"the network chose {outcome} over {others}, as it may " + (
+        yield f"{chooser} chose {outcome} over {others}, as it may " + (
             f"wherever {facts}" if facts else "on any input"
         )
     else:
         yield f"{outcome} because {facts}" if facts else f"{outcome} on every input"
     if reason.opening:
-        yield f"the network could choose otherwise with {_facts(reason.opening, rulebook)}"
+        yield f"{chooser} could choose otherwise with {_facts(reason.opening, rulebook)}"
     elif reason.changes is None:
-        free = ", but the network may choose one" * bool(reason.alternatives)
+        free = f", but {chooser} may choose one" * bool(reason.alternatives)
         yield f"no permitted change would force another decision{free}"
     else:
         yield f"it would be otherwise with {_facts(reason.changes, rulebook)}"

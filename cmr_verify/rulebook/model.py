@@ -356,6 +356,13 @@ class Rulebook:
         return frozenset(self.class_of).union(own)
 
     @cached_property
+    def has_classifier(self) -> bool:
+        """Whether the selector alone chooses within the guards, since its rules are empty."""
+        free = [r for task in self.tasks for r in task.rules if not (r.priority or r.never)]
+        is_empty = not any(rule.positive or rule.negative for rule in free)
+        return self.selector is not None and bool(free) and is_empty
+
+    @cached_property
     def unit_of(self) -> Mapping[str, Unit]:
         """The tasks that are decided together with each, in rulebook order."""
         units: dict[str, Unit] = {task.name: (task,) for task in self.tasks}

@@ -72,7 +72,7 @@ class Premises:
                 its number, an assumption must be true throughout the row's range.
         """
         rulebook, size = self.rulebook, len(concepts)
-        tables = {name: packed(concepts[:, rulebook.position[name]]) for name in self._assumed}
+        tables = {name: packed(concepts[:, rulebook.position[name]]) for name in self.assumed}
 
         def chosen(part: Formula) -> int:
             return packed(decision_of(part, said, rulebook))
@@ -98,7 +98,8 @@ class Premises:
             yield Condition(conjunction(cases), _reason(each))
 
     @cached_property
-    def _assumed(self) -> frozenset[str]:
+    def assumed(self) -> frozenset[str]:
+        """The concepts that the assumptions speak of."""
         return self._named(self.assumptions)
 
     def _named(self, statements: Iterable[Statement]) -> frozenset[str]:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, Self
 from cmr_verify.checking.results import Report
 from cmr_verify.checking.runner import Options, run_check
 from cmr_verify.checking.verdicts import premise
+from cmr_verify.deadline import Deadline
 from cmr_verify.errors import InputError
 from cmr_verify.files import PathLike, sha256
 from cmr_verify.guarding.results import Guards
@@ -35,6 +36,9 @@ from cmr_verify.selector import real_selector
 from cmr_verify.selector.network import Network
 from cmr_verify.specifying.premises import Premises
 from cmr_verify.traces import Trace
+from cmr_verify.trees import TREES_KEY
+from cmr_verify.trees.regions import Regions
+from cmr_verify.trees.selector import TreeSelector
 
 FORMAT, VERSION = "cmr-specification", 1
 _QUOTED = re.compile(r'#.*|"((?:[^"\\\n]|\\.)*)"')
@@ -50,6 +54,18 @@ class Relation(NamedTuple):
     task: str
     concepts: list[str]
     statement: str
+    is_conditional: bool  # whether it has a `given`, or its file an assumption
+
+    def holds_of_scores(self, rulebook: Rulebook) -> bool:
+        """Whether each tree of the `rulebook` shows that the task's probability keeps it too."""
+        trees, is_free = TreeSelector.load(rulebook), self.kind == "independent"
+        regions = Regions(trees.ensemble, rulebook)
+        rises, falls = regions.trend(set(self.concepts), not is_free, Deadline(None))
+        if self.kind == "decreasing":
+            rises, falls = falls, rises
+        rivals = (task.name for task in rulebook.unit_of[self.task] if task.name != self.task)
+        others = [trees.column(self.task, False), *(trees.column(name, True) for name in rivals)]
+        return not (falls[trees.column(self.task, True)] or rises[others].any())
 
 
 class Checked(NamedTuple):
@@ -105,6 +121,12 @@ class Specification:
         """Those of the files, without their folders and includes."""
         return [each.main for each in self.captures]
 
+    @property
+    def quoted(self) -> set[str]:
+        """All that the files have in quotes, which they cannot be read without."""
+        texts = (text for each in self.captures for text in each.texts.values())
+        return {name for text in texts for name in _QUOTED.findall(text)}
+
     def without(self, other: Self | None) -> Self | None:
         """The files that the other does not have, or None if it has them all."""
         known = () if other is None else other.captures
@@ -137,12 +159,16 @@ class Specification:
         Args:
             rulebook: What to check.
             timeout: Seconds for each statement.
-            selector: "free" or "exact".
+            selector: "free" or "exact". What the free selector leaves unproved is put to the
+                rulebook's trees, if it has any.
             selector_file: The content of the file that the rulebook names, if it has one.
         """
-        files, weights = self.files(rulebook), selector_file if selector == "exact" else None
+        files, has_trees = self.files(rulebook), TREES_KEY in rulebook.metadata
+        weights = selector_file if selector == "exact" and not has_trees else None
         network = Network(weights, rulebook) if weights else real_selector(rulebook, selector)
         report = run_check(rulebook, files, Options(strict=True, timeout=timeout, network=network))
+        if has_trees and selector == "free" and not report.ok:
+            return self.check(rulebook, timeout, "exact")
         return Checked(report, Premises(files, rulebook))
 
     def check_learned(self, rulebook: Rulebook, timeout: float | None = None) -> Checked:
@@ -163,8 +189,7 @@ class Specification:
 
     def cuts(self, outline: Rulebook) -> dict[str, set[Cut]]:
         """The thresholds that it uses of each number. Those of the `outline` are provisional."""
-        texts = (text for each in self.captures for text in each.texts.values())
-        quoted = {name for text in texts for name in _QUOTED.findall(text)}
+        quoted = self.quoted
         named = {n for n in quoted if (read := read_threshold(n)) and read[0] in outline.numbers}
         # A file that names "age>=18" cannot be read until that is a cut.
         outline = replace(_with_ids(outline).with_thresholds(sorted(named)))
@@ -182,7 +207,9 @@ class Specification:
     def relations(self, outline: Rulebook) -> list[Relation]:
         """What it says of pairs of inputs, which no guard can bring about."""
         return [
-            Relation(formula.op, *operands(formula), each.name)
+            Relation(
+                formula.op, *operands(formula), each.name, bool(each.given or file.assumptions)
+            )
             for file in self.files(_with_ids(outline))
             for each in file.checks
             if each.relates_two_inputs

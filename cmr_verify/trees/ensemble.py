@@ -332,7 +332,7 @@ class Ensemble:
         return None
 
 
-def _between(numbers: Indexes, least: ArrayLike, beyond: ArrayLike) -> bool:
+def _between(numbers: Indexes, least: Any, beyond: Any) -> bool:
     return bool(((numbers >= least) & (numbers < beyond)).all())
 
 

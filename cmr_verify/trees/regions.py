@@ -29,7 +29,7 @@ class Trend(NamedTuple):
 
 def factors_of(concepts: Iterable[str], rulebook: Rulebook) -> list[Group]:
     """The groups of these concepts, each once. A free concept is a group by itself."""
-    found, seen = [], set()
+    found, seen = [], set[str]()
     for concept in concepts:
         if concept not in seen:
             found.append(

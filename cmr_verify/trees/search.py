@@ -42,7 +42,7 @@ def dials(rulebook: Rulebook, renamed: Mapping[str, str]) -> list[Dial]:
     for factor in factors_of((c for c in rulebook.concepts if c not in copies), rulebook):
         settings = values_of(factor)
         blank = np.array([name.endswith(missing_name("")) for name in factor.members])
-        is_plain = ~settings[:, blank].any(1)
+        is_plain = np.asarray(~settings[:, blank].any(1))
         if factor.members[0] in rulebook.group_of and factor.kind != "ordered":
             is_plain &= settings.any(1)
         first = [rulebook.position[name] for name in factor.members]
@@ -130,7 +130,7 @@ class Search:
         for dial in self._dials:
             rows = np.flatnonzero(self._random.random(len(points)) < shares)
             picks = self._random.integers(len(dial.settings), size=len(rows))
-            points[np.ix_(rows, dial.columns)] = dial.settings[picks]
+            points[np.ix_(rows, np.array(dial.columns))] = dial.settings[picks]
         points = points[self._fit(points)]
         return points[0] if len(points) else point
 

@@ -51,6 +51,35 @@ def fit(
     return history
 
 
+def fit_concepts(
+    model: CMR,
+    examples: Examples,
+    validation: Examples | None,
+    checkpoint: Checkpoint | None = None,
+    on_step: Callable[[Step], None] | None = None,
+) -> list[Epoch]:
+    """Train the encoder on the concept labels, and nothing else."""
+    _prepare(model, examples)
+    if not _trainable(model.encoder):
+        return [Epoch(_mean(_Concepts(model).loss, model, examples), None)]
+    taught, settings = _with_concept_labels(examples), model.settings
+    return train(
+        _Concepts(model), taught, validation, settings, checkpoint=checkpoint, on_step=on_step
+    )
+
+
+def _prepare(model: CMR, examples: Examples) -> None:
+    settings = model.settings
+    model.to(join(settings).device).eval()
+    with seeded(settings.seed), torch.no_grad():
+        inputs = next(in_order(examples, settings, model.device)).inputs
+        logits, embedding = model.encode(inputs)
+        model.selector(model.concepts(logits), embedding)  # gives lazy layers their sizes
+        if settings.robust:
+            hardening.prepare(model.encoder, model.concepts, settings.robust, inputs)
+    model.concepts.balance(examples.concepts, _LIFTS[settings.balance])
+
+
 def start(
     model: CMR,
     examples: Examples,
@@ -61,15 +90,7 @@ def start(
 ) -> None:
     """All that comes before a training loop, ours or a user's."""
     settings = model.settings
-    model.to(join(settings).device).eval()
-    with seeded(settings.seed), torch.no_grad():
-        inputs = next(in_order(examples, settings, model.device)).inputs
-        logits, embedding = model.encode(inputs)
-        model.selector(model.concepts(logits), embedding)  # gives lazy layers their sizes
-        if settings.robust:
-            hardening.prepare(model.encoder, model.concepts, settings.robust, inputs)
-
-    model.concepts.balance(examples.concepts, _LIFTS[settings.balance])
+    _prepare(model, examples)
     unlabelled = settings.predicted_concepts or bool(examples.concepts.isnan().any())
     if first and unlabelled and _trainable(model.encoder):
         # Seeding needs every concept of every example, so the encoder has to learn them first.

@@ -34,7 +34,7 @@ from cmr_model.learn.neural.tuning import tune_selector
 from cmr_model.model.parts import Learner, Parts, Stored
 from cmr_model.model.perceivers import GivenConcepts, Perceiver, PredictedConcepts
 from cmr_model.model.state import RuleState
-from cmr_model.torch_state import seeded, snapshot, strict_float32
+from cmr_model.torch_state import pick_device, seeded, snapshot, strict_float32
 from cmr_verify import InputError
 
 _OWN_ENCODER = "user"
@@ -176,6 +176,16 @@ class NetworkLearner(Learner):
         self, rows: Labelled, validation: Labelled | None, history: Sequence[Epoch], watch: Watch
     ) -> list[Epoch]:
         return self._train(tune_selector, rows, validation, history, watch)
+
+    def fit_concepts(
+        self, rows: Labelled, validation: Labelled | None, history: Sequence[Epoch], watch: Watch
+    ) -> list[Epoch]:
+        """Train the encoder alone, for a model whose selector is another's."""
+        return self._train(fitting.fit_concepts, rows, validation, history, watch)
+
+    def move_to(self, device: str) -> None:
+        """Decide on "cpu", "cuda" or "auto" from now on."""
+        self.module.to(pick_device(device)).eval()
 
     def seed(self, rows: Labelled, validation: Labelled | None, history: Sequence[Epoch]) -> None:
         """All that comes before a user's own loop."""

@@ -42,6 +42,22 @@ def choose_cuts(numbers: Floats, counts: Floats, given: Iterable[float] = ()) ->
     return tuple(cuts[at] for at in sorted(cuts.keys() - taken))
 
 
+def fine_cuts(numbers: Floats, most: int) -> tuple[float, ...]:
+    """For trees, which choose among many: a cut at every value, or at `most` quantiles."""
+    present = np.sort(numbers[~np.isnan(numbers)])
+    values = np.unique(present)
+    if len(values) <= most:
+        whole = bool((values % 1 == 0).all())
+        return tuple(_between(values, at, whole) for at in range(1, len(values)))
+    # Half are placed by the rows and half by the different values, which resolves a long tail.
+    places = np.linspace(0, 1, most // 2 + 2)[1:-1]
+    by_rows = values.searchsorted(present[(places * len(present)).astype(int)])
+    chosen = np.union1d(by_rows, (places * len(values)).astype(int))
+    slack = len(values) // (4 * most)
+    spans = ((max(at - 1 - slack, 0), min(at + slack, len(values) - 1)) for at in chosen if at)
+    return tuple(sorted({roundest(values[first], values[last]) for first, last in spans}))
+
+
 def roundest(above: float, at_most: float) -> float:
     """The number with the fewest digits in `(above, at_most]`; of several, the most central."""
     if above < 0 <= at_most:

@@ -10,17 +10,18 @@ import numpy as np
 import safetensors.numpy
 
 from cmr_model.core.arrays import Bools, Floats
-from cmr_model.core.progress import Epoch, EpochReport, Step, Watch
+from cmr_model.core.progress import Epoch, Step, Watch
 from cmr_model.core.samples import Labelled, Samples
 from cmr_model.core.settings import Settings
 from cmr_model.core.vocabulary import Vocabulary
 from cmr_model.learn.search.learning import Learning
+from cmr_model.model import runs
 from cmr_model.model.parts import Learner, Parts, Stored
 from cmr_model.model.perceivers import GivenConcepts
-from cmr_model.model.rulebooks import Monotone, with_tasks
+from cmr_model.model.rulebooks import with_tasks
 from cmr_model.model.selectors import Odds, Priorities
-from cmr_model.model.state import LITERAL_ROLES, Ban, RuleState, literal_bans
-from cmr_verify import InputError, Rulebook
+from cmr_model.model.state import LITERAL_ROLES, RuleState, literal_bans
+from cmr_verify import InputError
 
 _FORMAT, _VERSION = "cmr-rule-list", 2  # version 1, unless a ban is for a single rule
 _STEPS = 100
@@ -29,6 +30,8 @@ _log = logging.getLogger(__name__)
 
 class ListLearner(Learner):
     """Searches for a rule list on concepts that are given."""
+
+    keeps_relations = shows_relations = True
 
     def __init__(self, vocabulary: Vocabulary, settings: Settings) -> None:
         self.vocabulary, self.settings = vocabulary, settings
@@ -62,7 +65,7 @@ class ListLearner(Learner):
         state = state.having(learning.learned(state.rulebook, state.last_ids)).conformed()
         self._odds = learning.odds
         self.take(_with_uses(state, learning.concepts))
-        return [self._epoch(rows, validation, watch)]
+        return [self.single_epoch(rows, validation, watch)]
 
     def tune(
         self, rows: Labelled, validation: Labelled | None, history: Sequence[Epoch], watch: Watch
@@ -71,7 +74,7 @@ class ListLearner(Learner):
         learning.calibrate(self.parts.state.rulebook)
         self._odds = learning.odds
         self.take(self.parts.state)
-        return [self._epoch(rows, validation, watch)]
+        return [self.single_epoch(rows, validation, watch)]
 
     def accuracy_afresh(
         self,
@@ -123,49 +126,23 @@ class ListLearner(Learner):
             progress=progress,
         )
 
-    def _epoch(self, rows: Labelled, validation: Labelled | None, watch: Watch) -> Epoch:
-        """A search counts as an epoch, whose loss is the share of errors."""
-        loss = 1 - self.parts.accuracy(rows)
-        held_out = 1 - self.parts.accuracy(validation) if validation else None
-        if watch.on_epoch:
-            reported = loss if held_out is None else held_out
-            watch.on_epoch(EpochReport(1, loss, 0.0, reported, 1 - reported))
-        return Epoch(loss, held_out)
-
     def narrow(self, names: Vocabulary) -> None:
-        """Take a vocabulary that lacks some concepts which nothing reads."""
-        state, kept = self.parts.state, set(names.concepts)
-        columns, width = (
-            [self.vocabulary.concept(name) for name in names.concepts],
-            len(self.vocabulary.concepts),
-        )
+        columns = [self.vocabulary.concept(name) for name in names.concepts]
+        width = len(self.vocabulary.concepts)
         self.vocabulary, self._perceiver = names, GivenConcepts(names)
         self._odds = {unit: odds.renumbered(columns, width) for unit, odds in self._odds.items()}
-        rulebook = replace(
-            state.rulebook, concepts=tuple(names.concepts), groups=tuple(names.groups)
-        )
-        bans = frozenset(ban for ban in state.bans if ban.concept in kept)
-        monotone = tuple(
-            each._replace(concepts=[name for name in each.concepts if name in kept])
-            for each in state.monotone
-        )
-        self.take(replace(state, rulebook=rulebook, bans=bans, monotone=monotone))
+        self.take(self.parts.state.narrowed(names))
 
     # Storage
 
     def stored(self) -> Stored:
         """A safetensors file: the weights of the probabilities, and the rest in its header."""
         state = self.parts.state
-        bans = sorted(list(ban[:3] if ban.rule is None else ban) for ban in state.bans)
-        header = {
-            "version": _VERSION if any(ban.rule for ban in state.bans) else 1,
-            "rules": state.rulebook.dumps(),
-            "last_ids": state.last_ids,
-            "odds": [(unit, odds.concepts, odds.conjunctions) for unit, odds in self._odds.items()],
-            "bans": bans,
-            "monotone": state.monotone,
-            "growing": state.growing,
-        }
+        rules, last_ids, *rest = state.to_json().items()
+        odds = [(unit, odds.concepts, odds.conjunctions) for unit, odds in self._odds.items()]
+        version = _VERSION if any(ban.rule for ban in state.bans) else 1
+        # In this order, since the hash of an earlier release's file must come out the same.
+        header = dict([("version", version), rules, last_ids, ("odds", odds), *rest])
         weights = {f"odds.{at}": odds.weights for at, odds in enumerate(self._odds.values())}
         return Stored(
             safetensors.numpy.save(weights, {_FORMAT: json.dumps(header)}), {"version": 2}
@@ -173,24 +150,12 @@ class ListLearner(Learner):
 
     def restored(self, data: bytes) -> Self:
         """Take the rules and the probabilities from the file that `stored` gave."""
-        weights, length = safetensors.numpy.load(data), int.from_bytes(data[:8], "little")
-        header = json.loads(json.loads(data[8 : 8 + length])["__metadata__"][_FORMAT])
-        if header["version"] not in range(1, _VERSION + 1):
-            fact = f"this release cannot read version {header['version']!r} of a rule list"
-            raise InputError(fact, "upgrade cmr-verify")
+        weights, header = runs.read_weights(data, _FORMAT, _VERSION)
         self._odds = {
             tuple(unit): Odds(tuple(concepts), tuple(map(tuple, rules)), weights[f"odds.{at}"])
             for at, (unit, concepts, rules) in enumerate(header["odds"])
         }
-        state = RuleState(
-            Rulebook.loads(header["rules"]),
-            header["last_ids"],
-            is_list=True,
-            bans=frozenset(Ban(*each) for each in header["bans"]),
-            monotone=tuple(Monotone(*each) for each in header["monotone"]),
-            growing=header["growing"],
-        )
-        self.take(state)
+        self.take(RuleState.from_json(header, is_list=True))
         return self
 
 

@@ -28,6 +28,8 @@ from cmr_model.model.rulebooks import (
 from cmr_model.model.selectors import Odds
 from cmr_verify import Rule, Rulebook, Task
 
+Trend = tuple[int, list[int]]  # a class, and the columns of some concepts
+
 
 def columns_of(names: Vocabulary) -> list[Column]:
     """The groups, each with its `missing`."""
@@ -122,22 +124,12 @@ class Learning:
             for task, rule in present.listed
         )
         alone, counts = len(unit) == 1, self._counts(unit)
-        outcomes = {task.name: k for k, task in enumerate(unit, alone)}
-        rising, falling = (
-            [
-                (outcomes[task], [self.names.concept(name) for name in thresholds])
-                for task, thresholds, rises, _ in self.monotone
-                if task in outcomes and rises == wanted
-            ]
-            for wanted in (True, False)
-        )
         limits = Limits(
             most,
             0 if alone else None,
             self.hidden,
             self.banned[[tasks[0], tasks[0]] if alone else tasks],
-            rising,
-            falling,
+            *self._trends(unit),
             partial(_allowed, rulebook, unit),
             start,
             frozenset(rule for rule, stays in zip(start, frozen, strict=True) if stays),
@@ -198,8 +190,19 @@ class Learning:
             for guard in guards[:MOST_RULES]
             if shown.issuperset(guard.positive + guard.negative)
         ]
-        key = tuple(task.name for task in unit)
-        self.odds[key] = found.odds([*signs, *(rule.literals for rule in rules)])
+        key, (rising, falling) = tuple(task.name for task in unit), self._trends(unit)
+        limits = Limits(rising=rising, falling=falling)
+        self.odds[key] = found.odds([*signs, *(rule.literals for rule in rules)], limits)
+
+    def _trends(self, unit: Unit) -> tuple[list[Trend], list[Trend]]:
+        """The unit's classes that must rise with some concepts, and those that must fall."""
+        outcomes = {task.name: k for k, task in enumerate(unit, len(unit) == 1)}
+        rising, falling = list[Trend](), list[Trend]()
+        for task, concepts, rises, _ in self.monotone:
+            if task in outcomes:
+                trend = outcomes[task], list(map(self.names.concept, concepts))
+                (rising if rises else falling).append(trend)
+        return rising, falling
 
     def _counts(self, unit: Unit) -> Floats:
         labels = self.labels[:, [self.names.task(task.name) for task in unit]]

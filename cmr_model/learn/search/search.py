@@ -15,7 +15,7 @@ from cmr_model.core.arrays import Bools, Floats, Indices
 from cmr_model.learn.search.conjunctions import Conjunction, Conjunctions
 from cmr_model.learn.search.lists import ListSearch, Objective, Rule, RuleList
 from cmr_model.learn.search.rows import MOST_ROWS, TrainingRows, merged, sample
-from cmr_model.learn.search.teacher import Column, fit_logistic, teach
+from cmr_model.learn.search.teacher import Column, fit_logistic, fit_signed_logistic, teach
 from cmr_model.model.selectors import Odds
 
 _CONCEPT_RIDGE = 0.5
@@ -67,8 +67,14 @@ class Found(NamedTuple):
     rows: TrainingRows
     columns: list[Column]
 
-    def odds(self, rules: Sequence[Conjunction] | None = None) -> Odds:
-        """Fit probabilities to `rules` (by default the list's) and the columns that they read."""
+    def odds(
+        self, rules: Sequence[Conjunction] | None = None, limits: Limits | None = None
+    ) -> Odds:
+        """Fit probabilities to `rules` (by default the list's) and the columns that they read.
+
+        They rise and fall as the `limits` demand of the list. Which rule is the first to fire
+        does not, so a rule that reads such a number gets no weight of its own.
+        """
         rules = [rule.literals for rule in self.rules.rules] if rules is None else rules
         concepts, counts, relevance = self.rows
         used = {literal % len(relevance) for rule in rules for literal in rule}
@@ -76,9 +82,19 @@ class Found(NamedTuple):
             if used.intersection(column.concepts):
                 ranked = sorted(column.concepts, key=lambda concept: -relevance[concept])
                 used.update(c for c in ranked[: 4 if column.cuts else 12] if relevance[c])
+        free = replace(limits or Limits(), banned=None, hidden=()).usable(
+            len(counts), len(relevance)
+        )
+        may_rise, may_fall = np.hsplit(free, 2)
+        bound = set(np.flatnonzero(~(may_rise & may_fall).all(0)).tolist())
+        rules = [r for r in rules if bound.isdisjoint(literal % len(relevance) for literal in r)]
         odds = Odds(tuple(sorted(used)), tuple(rules), np.empty(0))
         ridge = np.repeat([_CONCEPT_RIDGE, _RULE_RIDGE], [len(used), len(rules)])
-        return odds._replace(weights=fit_logistic(odds.features(concepts), counts, ridge))
+        features = odds.features(concepts)
+        if bound.isdisjoint(used):
+            return odds._replace(weights=fit_logistic(features, counts, ridge))
+        signs = (each[:, list(odds.concepts)] for each in (may_fall, may_rise))
+        return odds._replace(weights=fit_signed_logistic(features, counts, ridge, *signs))
 
 
 def search(

@@ -11,13 +11,15 @@ from cmr_model.core.samples import Samples
 from cmr_model.data.columns import Numeric
 from cmr_model.data.encoding import encode
 from cmr_model.data.training import TrainingTable
-from cmr_model.learn.search.cuts import choose_cuts
+from cmr_model.learn.search.cuts import choose_cuts, fine_cuts
 from cmr_model.learn.search.rows import sample
 from cmr_verify.toolkit import Cut
 
+_FINE_CUTS = 2000  # of all columns together
+
 
 def to_search(
-    data: TrainingTable, seed: int, weights: Floats | None = None
+    data: TrainingTable, seed: int, weights: Floats | None = None, for_trees: bool = False
 ) -> tuple[TrainingTable, Problem[Samples]]:
     """Training rows with more cuts, chosen by their labels; and as many of them as a search takes.
 
@@ -29,9 +31,12 @@ def to_search(
     rows, thinned = sample(counts, seed)
     searched = data if len(rows) == len(data) else data.take(rows)
     cuts: dict[str, Collection[Cut | float]] = {}
+    most = int(np.clip(_FINE_CUTS // max(len(data.open), 1), 16, 240))
     for name in data.open:
         given = [float(cut.value) for cut in _cuts(data, name)] if guessed else []
-        cuts[name] = choose_cuts(searched.numbers(name), thinned, given) or _cuts(data, name)
+        numbers = searched.numbers(name)
+        chosen = fine_cuts(numbers, most) if for_trees else choose_cuts(numbers, thinned, given)
+        cuts[name] = chosen or _cuts(data, name)
     problem = encoded(searched.with_cuts(cuts, keep=guessed))
     weights = weights[rows] * thinned.sum(1) / counts[rows].sum(1)
     weighted = replace(problem, train=replace(problem.train, weights=weights))

@@ -177,3 +177,28 @@ def fit_logistic(features: Bools | Floats, counts: Floats, ridge: Floats) -> Flo
         if (move * slope).sum() < 1e-7 * sizes.sum():
             break
     return weights
+
+
+def fit_signed_logistic(
+    features: Bools, counts: Floats, ridge: Floats, may_fall: Bools, may_rise: Bools
+) -> Floats:
+    """As `fit_logistic`. The masks say which signs each class's first weights may have."""
+    from scipy.optimize import Bounds, minimize
+
+    distinct, counts = merged(features, counts)
+    design = np.column_stack([distinct, np.ones(len(distinct))])
+    sizes, ridge, shape = counts.sum(0), np.append(ridge, 1e-2), (len(counts), design.shape[1])
+
+    def loss(flat: Floats) -> tuple[float, Floats]:
+        weights = flat.reshape(shape)
+        chances = softmax(weights @ design.T)
+        value = (ridge * weights**2).sum() / 2 - (counts * np.log(chances.clip(1e-300))).sum()
+        return value, ((chances * sizes - counts) @ design + ridge * weights).ravel()
+
+    low, high = np.full(shape, -np.inf), np.full(shape, np.inf)
+    low[:, : may_fall.shape[1]][~may_fall] = 0
+    high[:, : may_rise.shape[1]][~may_rise] = 0
+    bounds, options = Bounds(low.ravel(), high.ravel()), {"maxiter": _STEPS, "ftol": 1e-6}
+    found = minimize(loss, np.zeros(low.size), jac=True, bounds=bounds, options=options)
+    weights: Floats = found.x.reshape(shape)
+    return weights

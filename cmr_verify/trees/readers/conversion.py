@@ -179,7 +179,8 @@ class _Splits:
             for node, place in self._inner(nodes):
                 if (nodes["node_type"][node] == _NUMERICAL) == (place in used):
                     raise InputError(f"it reads {self._names[place]} as a number and as a category")
-                if place in used:
+                # scikit-learn's splits also list a code for blanks, which no value ever gets.
+                if place in used and not foreign.unknown_is_blank:
                     used[place].update(_codes(nodes, node))
         self._categories = self._named(used, given)
         self._blanks = {

@@ -216,4 +216,4 @@ def test_a_required_proof_reads_raw_numbers_and_covers_no_unseen_category(loans,
     assert errors.isna().tolist() == [True, False, True, False]
     assert "young" in errors[1] and '"no job" was not seen' in errors[3]
     concepts = model.predict(pd.DataFrame(rows)[:1]).concepts.astype("float32")
-    assert "young" in model.decide(concepts)["error"][1]  # 18 <= age < 65 is open
+    assert "young" in model.decide(concepts)["error"][0]  # 18 <= age < 65 is open

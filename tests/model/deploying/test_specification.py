@@ -240,3 +240,38 @@ def test_a_class_sets_scores_rank_as_well_as_it_decides():
 def test_an_id_that_is_left_out_may_be_hidden_too(loans):
     table = loans.assign(email=[f"patient{at % 60}@example.org" for at in range(len(loans))])
     assert "@" not in train(table, "ok", hide=["email", "street"]).rulebook.dumps()
+
+
+def test_another_row_never_changes_what_a_number_means(loans, prop):
+    model = train(loans.assign(pay=loans.pay + 0.5), "ok", enforce=prop(f"pay > 7500 -> !{YES}"))
+    claim, odd = {"pay": "9,000"}, {"pay": "12,5"}
+    assert model.predict(claim).classes() == ["ok=no"]
+    assert model.decide([claim, odd, {"pay": 50}])["error"].isna().tolist() == [False, True, True]
+
+
+def test_a_misspelt_or_ragged_record_is_not_taken_for_a_blank(loans, prop):
+    blanks = loans.assign(age=loans.age.where(loans.index > 20))
+    model = train(
+        blanks, "ok", positive="yes", ignore="street", enforce=prop(f"age < 18 -> !{YES}")
+    )
+    records = [{"age": None, "pay": 50}, {"aeg": 12, "pay": 50}, {"age": 1, "pay": 8, None: ["50"]}]
+    for given in (records, iter(records)):
+        decisions = model.decide(given)
+        assert decisions["error"].isna().tolist() == [True, False, False]
+        assert (decisions.index.tolist(), decisions["row"].tolist()) == ([0, 1, 2], [1, 2, 3])
+    with pytest.raises(InputError, match='row 2: it has no column "age"'):
+        model.predict(records[:2])
+
+
+def test_an_input_of_nan_is_one_undecided_row():
+    model, inputs = seeing(epochs=1).fit(photos(50)), photos(3).inputs
+    expected = model.predict(inputs).tasks[[0, 2], 0].tolist()
+    inputs[1, 0] = torch.nan
+    decisions = model.decide(inputs)
+    assert "NaN" in decisions["error"][1] and decisions["task:apple"].dropna().tolist() == expected
+
+
+def test_an_assumption_on_a_protected_column_is_pointed_out(loans, prop):
+    policy = prop(f"assume age < 65\nproperty blind: independent({YES}, group(age))")
+    done = train(loans, "ok", enforce=policy).enforcement
+    assert any("what blind is about" in each for each in done.warnings)
