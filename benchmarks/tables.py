@@ -40,8 +40,8 @@ POLICY, HIDDEN = ROOT / "properties/adult.prop", ["sex", "race", "native_country
 RISING = ["capital_gain", "education_num"]
 RANKED = {  # the target, its positive class, and the columns to leave out
     "tables/adult": ("income", ">50K", ["fnlwgt"]),
-    "tables/bank-marketing": ("y", "yes", ["duration"]),
-    "tables-2/taiwan-credit": ("default", 1, []),
+    "tables/bank-marketing": ("subscribed", "yes", ["duration"]),
+    "tables-2/taiwan-credit": ("default", "yes", []),
     "tables/telco-churn": ("Churn", "Yes", []),
 }
 

@@ -17,7 +17,7 @@ from cmr_model.model.rule_model import RuleModel
 from cmr_verify.toolkit import Relation, column_of, some_of
 
 _MOST_BOOSTED = 20  # classes and tasks, since each takes its own trees
-_MOST_SWEPT, _STEPS = 1000, 16  # rows, and values of a column, for a statement about two inputs
+_MOST_SWEPT, _STEPS = 500, 12  # rows, and values of a column, for a statement about two inputs
 _AUC_GAP = 0.02
 
 
@@ -195,13 +195,13 @@ def _swept(relation: Relation, task: int, plain: _Plain, values: Floats, column:
     own = values[:, column]
     tried = np.unique(own[~np.isnan(own)])
     tried = tried[np.linspace(0, len(tried) - 1, min(len(tried), _STEPS)).astype(int)]
-    said, broken = plain.decide(values)[0][:, task], np.zeros(len(values), bool)
-    for value in tried:
-        other = plain.decide(np.where(np.arange(values.shape[1]) == column, value, values))[0]
-        change = (other[:, task].astype(int) - said) * np.sign(value - own)
-        against = {"increasing": change < 0, "decreasing": change > 0}
-        broken |= against.get(relation.kind, other[:, task] != said)
-    return broken
+    changed = np.repeat(values[None], len(tried) + 1, 0)
+    changed[1:, :, column] = tried[:, None]
+    decided = plain.decide(np.concatenate(changed))[0][:, task].reshape(len(changed), -1)
+    change = decided[1:].astype(int) - decided[0]
+    trend = change * np.sign(tried[:, None] - own)
+    against = {"increasing": trend < 0, "decreasing": trend > 0, "independent": change != 0}
+    return np.asarray(against[relation.kind].any(0))
 
 
 def _advice(model: RuleModel, figures: Sequence[Figures], is_plain: bool) -> str:

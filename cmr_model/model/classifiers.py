@@ -58,13 +58,18 @@ class Classifier(Selector):
     def class_scores(self, seen: Perception) -> Floats:
         """`[rows, outputs + 1]`. The last is the 0 of whatever has no score."""
 
+    def scored(self, seen: Perception) -> Perception:
+        return seen._replace(scores=self.class_scores(seen))
+
     def logits(self, seen: Perception) -> Floats:
-        return self.class_scores(seen)[:, self.rule_columns]
+        assert seen.scores is not None
+        return seen.scores[:, self.rule_columns]
 
     def scores(
         self, seen: Perception, logits: Floats | None, decided: Decided
     ) -> tuple[Floats, Floats]:
-        found, estimates = self.class_scores(seen), np.zeros(decided.tasks.shape, np.float32)
+        assert seen.scores is not None
+        found, estimates = seen.scores.astype(float), np.zeros(decided.tasks.shape, np.float32)
         for tasks, columns in self.units:
             if self.scale is None:
                 shares = found[:, columns] + TINY

@@ -16,11 +16,10 @@ from typing import NamedTuple
 import numpy as np
 
 from cmr_model.core.errors import RequirementError
-from cmr_model.core.predictions import Predictions
 from cmr_model.core.progress import Epoch, Watch
 from cmr_model.core.samples import Labelled
 from cmr_model.core.vocabulary import Vocabulary
-from cmr_model.model.parts import Learner
+from cmr_model.model.parts import Learner, Parts
 from cmr_model.model.rulebooks import GUARD, Monotone, with_last_resorts, with_monotone_guards
 from cmr_model.model.state import RuleState, literal_bans
 from cmr_verify import (
@@ -37,6 +36,7 @@ from cmr_verify import (
 from cmr_verify.toolkit import Relation, Specification, some_of
 
 _MOST_RETRAININGS = 2
+_GLANCE = 1000  # rows, which mostly show that no task is constant
 _IDLE = "check and --require refuse a vacuous statement: if it is meant, write a -> b as !a | b"
 _MONOTONE = (
     "a neural selector may choose otherwise at any threshold, and no guard compares two inputs: "
@@ -163,7 +163,7 @@ class Enforcer:
             before = learner.parts.accuracy(measured)
         edits, report = self._repair_and_recover(target)
         kept, doubts = self._of_probabilities(relations)
-        constant = _constant_tasks(learner.parts.decide(self.rows), self.rows)
+        constant = _constant_tasks(learner.parts, self.rows)
         done = Enforcement(
             edits,
             before,
@@ -273,8 +273,11 @@ class Enforcer:
     def _repair_and_recover(self, target: float | None) -> tuple[tuple[Edit, ...], Report]:
         """Repair, and train on while the accuracy is below the target: by default, today's."""
         repairable = self._state  # What a repair freezes is open to the next, unlike the user's.
+        report = self._check()
+        if report.ok and target is None:
+            return (), report
         target = self._tuning_accuracy() if target is None else target
-        edits, report = self._repair(repairable)
+        edits, report = self._repair(repairable, report)
         reached = self._tuning_accuracy()
         for _ in range(_MOST_RETRAININGS):
             if reached >= target:
@@ -284,7 +287,7 @@ class Enforcer:
             watch = Watch(on_step=self.watch.on_step)
             self._history += self.learner.fit(self.rows, self.validation, history, watch)
             try:
-                more, passed = self._repair(repairable)
+                more, passed = self._repair(repairable, self._check())
                 accuracy = self._tuning_accuracy()
             except (RequirementError, UnknownError):
                 accuracy = reached
@@ -301,9 +304,8 @@ class Enforcer:
         guards = (guard for task in rulebook.tasks for guard in (*task.rules, *task.vetoes))
         return sorted(trends.intersection(guard.metadata.get("property") for guard in guards))
 
-    def _repair(self, repairable: RuleState) -> tuple[tuple[Edit, ...], Report]:
+    def _repair(self, repairable: RuleState, failed: Report) -> tuple[tuple[Edit, ...], Report]:
         """Leave the model passing, or raise. Returns the edits, and the check that it passes."""
-        failed = self._check()
         if failed.ok:
             return (), failed
         violated = [result for result in failed.results if result.verdict == "violated"]
@@ -377,9 +379,12 @@ def _beyond_guards(statement: str, kind: str, report: Report | None = None) -> R
     return RequirementError(fact, _BEYOND_GUARDS[kind], report)
 
 
-def _constant_tasks(said: Predictions, rows: Labelled) -> Iterator[str]:
+def _constant_tasks(parts: Parts, rows: Labelled) -> Iterator[str]:
     """A note for each task that has one value on all these rows, while its labels have both."""
-    labels = np.asarray(rows.tasks).T
+    some = parts.decide(rows.take(np.arange(min(len(rows), _GLANCE)))).tasks
+    if (some.any(0) != some.all(0)).all():
+        return
+    said, labels = parts.decide(rows), np.asarray(rows.tasks).T
     for name, values, label in zip(said.vocabulary.tasks, said.tasks.T, labels, strict=True):
         if values.all() == values.any() and (label == 0).any() and (label == 1).any():
             value = "true" if values[0] else "false"

@@ -42,9 +42,8 @@ class Parts:
     def perceive(self, inputs: Any, set_concepts: Any = None) -> Perception:
         """All that the selector and the rules get to see."""
         seen = self.perceiver.perceive(inputs, set_concepts)
-        if self.selector.score_count and is_labelled(inputs):
-            return seen._replace(scores=inputs.raw.scores)
-        return seen
+        given = inputs.raw.scores if is_labelled(inputs) else None
+        return self.selector.scored(seen._replace(scores=given))
 
     def unguarded(self) -> "Parts":
         """As they would be without their vetoes and musts."""
@@ -80,7 +79,7 @@ class Parts:
         concepts = np.zeros((0, len(self.perceiver.vocabulary.concepts)), np.float32)
         embedding = np.zeros((0, self.selector.embedding_size), np.float32)
         read = concepts > 0, concepts, embedding, np.zeros((0, self.selector.score_count))
-        return self.conclude(Perception(np.zeros(0, np.int64), *read))
+        return self.conclude(self.selector.scored(Perception(np.zeros(0, np.int64), *read)))
 
     def accuracy(self, rows: Labelled) -> float:
         """The share of the labelled rows that it decides rightly."""

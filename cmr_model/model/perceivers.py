@@ -29,7 +29,7 @@ class Perception(NamedTuple):
     concepts: Bools  # [N, C]
     probabilities: Floats  # [N, C], before any threshold; 0 or 1 where given or set
     embedding: Floats | None = None  # [N, E], for a selector that reads one
-    scores: Floats | None = None  # [N, S], likewise
+    scores: Floats | None = None  # [N, S]: a table's, and then the classifier's for each class
 
     def part(self, span: slice) -> "Perception":
         """Some of the rows."""

@@ -38,6 +38,10 @@ class Selector(ABC):
     def reads(self) -> Collection[str]:
         """The concepts on which a logit or a score may depend."""
 
+    def scored(self, seen: Perception) -> Perception:
+        """With whatever it works out once, for both its logits and its scores."""
+        return seen
+
     @abstractmethod
     def logits(self, seen: Perception) -> Floats | None:
         """`[rows, rules]`, or None if the priorities leave nothing to choose."""
