@@ -251,12 +251,14 @@ SEEDS = [0, 1, 2, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_every_route_decides_as_was_proved_or_not_at_all(seed, command, tmp_path):
-    options = {"selector": "concepts", "epochs": 1, "width": 8} if seed % 3 == 2 else {}
+    network = {"selector": "concepts", "epochs": 1, "width": 8}
+    options = [{}, {"selector": "trees"}, network][seed % 3]
     draw, policy, model, _ = enforced(seed, NUMBERS + TEXTS, tmp_path, **options)
     (tmp_path / "policy.prop").unlink()
     require_the_contract(command, model, policy, draw, NUMBERS + TEXTS, tmp_path)
     model = load(tmp_path / "run")
-    model.add_rule(f"{YES} <- owns")
+    if model.kind != "classifier":
+        model.add_rule(f"{YES} <- owns")
     for rule in model.rulebook.tasks[0].rules:
         try:
             model.remove("ok=yes", rule.id)
@@ -274,7 +276,9 @@ def test_the_estimator_is_such_a_route(seed, tmp_path):
     import polars
 
     draw, policy, _, (table, labels) = enforced(seed, NUMBERS + TEXTS, tmp_path)
-    estimator = CMRClassifier(enforce=tmp_path / "policy.prop", positive="yes").fit(table, labels)
+    estimator = CMRClassifier(
+        [None, "trees"][seed % 2], enforce=tmp_path / "policy.prop", positive="yes"
+    ).fit(table, labels)
     rows = applicants(draw, NUMBERS + TEXTS, size=60)
     said = one_by_one(
         lambda row: estimator.predict(pd.DataFrame([row]))[0] == "yes", rows, ValueError
@@ -295,7 +299,9 @@ def test_a_numeric_graph_keeps_the_contract_in_openvino(seed, tmp_path, require)
     require("openvino", module=True)
     import openvino
 
-    draw, policy, model, _ = enforced(seed, NUMBERS, tmp_path)
+    draw, policy, model, _ = enforced(
+        seed, NUMBERS, tmp_path, selector=["rules", "trees"][seed // 2 % 2]
+    )
     rows, hints = applicants(draw, NUMBERS, narrow=True), {"INFERENCE_PRECISION_HINT": "f32"}
     hints["INFERENCE_NUM_THREADS"] = 1 + seed % 2  # On one, it loses errors and repeats its output.
     said = marked(model.decide(pd.DataFrame(rows)))
