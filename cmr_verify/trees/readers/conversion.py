@@ -174,7 +174,11 @@ class _Splits:
         self._columns = foreign.columns or range(len(self._names))
         self._cuts: dict[int, set[Cut]] = {}
         self._cut_above = cache(_cut_above)
-        used: dict[int, set[int]] = {place: set() for place in foreign.categories}
+        # The codes that need a name. Where an unknown one is read as a blank, all known ones do.
+        used = {
+            place: set(known if foreign.unknown_is_blank else ())
+            for place, known in foreign.categories.items()
+        }
         for nodes in trees:
             for node, place in self._inner(nodes):
                 if (nodes["node_type"][node] == _NUMERICAL) == (place in used):

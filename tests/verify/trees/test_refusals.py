@@ -72,11 +72,17 @@ def test_names_of_categories_must_cover_the_codes_that_are_used():
     rows = pd.DataFrame({"job": pd.Categorical([0, 1, 2] * 40), "spare": pd.Categorical([0] * 120)})
     model = classifier("histograms", 1).fit(rows, rows["job"] == 1)
     assert read_model(model, "y", categories={"job": list("abc"), "spare": ["a"]})
-    with refused(r"at least \d categories"):
-        read_model(model, "y", categories={"job": ["a"]})
+    with refused(r"at least 3 categories"):
+        read_model(model, "y", categories={"job": ["a", "b"]})
     with refused("no categorical feature") as caught:
         read_model(model, "y", categories={"colour": ["a"]})
     assert caught.value.hint.startswith("those are: ")
+
+
+def test_a_categorical_feature_that_no_split_reads_needs_one_name():
+    foreign = lightgbm.from_object(classifier("lightgbm", 1).fit([[0], [1]], [0, 1]), None)
+    found = convert(replace(foreign, categories={0: {}}), "y", None, None, {"Column_0": ["a"]})
+    assert found.features[0].categories == ("a",)
 
 
 def test_features_that_do_not_fit_the_trees():
