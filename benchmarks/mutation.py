@@ -86,7 +86,7 @@ PARTS = {
     "model": Part(
         under("cmr_model/data", "lookup.py encoding.py columns.py")
         + under("cmr_model/model", "deciding.py proofs.py")
-        + under("cmr_model/exports", "logic.py columns.py outputs.py assumptions.py")
+        + under("cmr_model/exports", "logic.py selectors.py columns.py outputs.py assumptions.py")
         + under("cmr_verify/specifying", "premises.py"),
         under("tests/model", "test_deciding_cases.py test_premises.py shipping/test_steps.py")
         + under("tests/model", "tables"),

@@ -11,14 +11,24 @@ import pytest
 
 from cmr_model import Vocabulary
 from cmr_model.core.samples import Raw
-from cmr_model.data.columns import Boolean, Categorical, Numeric
+from cmr_model.data.columns import Boolean, Categorical, Numeric, Score
 from cmr_model.data.schema import Schema
 from cmr_model.exports import logic
 from cmr_model.exports.assumptions import add_assumptions
 from cmr_model.exports.columns import ColumnSteps, input_name
 from cmr_model.exports.graph import Graph
-from cmr_model.exports.logic import CONCEPT_LOGITS, CONCEPTS, EMBEDDING, LOGITS, SELECTED, TASKS
+from cmr_model.exports.logic import (
+    CONCEPT_LOGITS,
+    CONCEPTS,
+    EMBEDDING,
+    LOGITS,
+    PROBABILITIES,
+    SELECTED,
+    TASKS,
+)
 from cmr_model.exports.outputs import add_outputs, refuse, refuse_not_finite
+from cmr_model.exports.selectors import CLASS_SCORES, add_selector
+from cmr_model.model.classifiers import GivenScores, Trees
 from cmr_model.model.deciding import Decider
 from cmr_model.model.perceivers import GivenConcepts, Perception
 from cmr_model.model.proofs import Proof
@@ -26,6 +36,7 @@ from cmr_model.model.selectors import Layer, SelectorLayers
 from cmr_verify import Group
 from cmr_verify.language.rules import parse_rulebook
 from cmr_verify.toolkit import Specification
+from cmr_verify.trees.ensemble import Ensemble, Output, Tree
 from tests.model.test_deciding_cases import BOOKS, PLAIN, every_input, some_logits
 
 onnxruntime.set_default_logger_severity(4)
@@ -87,9 +98,48 @@ def test_the_graph_gives_the_selector_s_logits(columns, width):
     layers = layer(len(columns), 3), layer(width, 3), layer(3 + len(columns), 4)
     selector = SelectorLayers(PLAIN, columns, *layers)
     feeds = {CONCEPTS: every_input(PLAIN), EMBEDDING: draw.standard_normal((4, 2), np.float32)}
-    logic.add_selector(graph := fed(feeds), selector, PLAIN)
+    add_selector(graph := fed(feeds), selector, PLAIN)
     expected = selector.logits(Perception(None, feeds[CONCEPTS], None, feeds[EMBEDDING]))
     np.testing.assert_allclose(*run(graph, feeds, LOGITS), expected, atol=1e-5)
+    feeds[EMBEDDING][0] = -inf
+    assert refused(graph, feeds) == [bool(width), False, False, False]
+    assert len(graph.refusals) == 1 + bool(width)
+
+
+def require_same_ranking(graph, feeds, selector, scores):
+    found, logits = run(graph, feeds, CLASS_SCORES, LOGITS)
+    assert found.tolist() == scores.tolist()
+    expected = scores[:, selector.rule_columns]
+    assert np.array_equal(*(each[:, None] > each[..., None] for each in (logits, expected)))
+
+
+YES_OR_NO = parse_rulebook("concepts: [a, b, c]\ny <- true\ny <- false\nz <- true")
+LEAF = Tree([[]], [-1], [-1], [0.5])
+DEEP = Tree([["c"], ["a", "b"], *[[]] * 3], [1, 3, -1, -1, -1], [2, 4, -1, -1, -1], [0, 0, 1, 2, 3])
+WIDE = DEEP._replace(values=np.arange(10).reshape(5, 2) % 3)
+
+
+@pytest.mark.parametrize(
+    "trees",
+    [[LEAF], [DEEP, LEAF, DEEP._replace(values=[0, 0, 4, 1e-12, 2], output=1)], [WIDE, WIDE]],
+)
+def test_the_graph_sums_and_ranks_as_the_trees_do(trees):
+    ensemble = Ensemble.of(trees, [Output("y"), Output("y", False)], base=[-0.5, 2])
+    selector, feeds = Trees(YES_OR_NO, ensemble, ()), {CONCEPTS: every_input(YES_OR_NO)}
+    add_selector(graph := fed(feeds), selector, YES_OR_NO)
+    scores = selector.class_scores(Perception(None, feeds[CONCEPTS], None))
+    require_same_ranking(graph, feeds, selector, scores)
+
+
+@pytest.mark.parametrize("logit", [False, True])
+def test_the_graph_ranks_given_scores_in_float64_and_refuses_odd_ones(logit):
+    selector = GivenScores(YES_OR_NO, [Score("x", "score", "y", logit=logit)])
+    add_selector(graph := Graph(), selector, YES_OR_NO)
+    feeds = {"x": np.array([0, 0.25, 0.5, nextafter(0.5, 1), 1])}
+    scores = selector.class_scores(Perception(None, None, None, scores=feeds["x"][:, None]))
+    require_same_ranking(graph, feeds, selector, scores)
+    values = [0, 1, -0.1, 1.5e38, -1.5e38, 2e38, -2e38, nan]
+    assert refused(graph, {"x": np.array(values)}) == [0, 0, *[not logit] * 3, 1, 1, 1]
 
 
 # Columns
@@ -153,6 +203,7 @@ def with_outputs(values, marks):
     feeds |= {CONCEPTS: np.ones((size, 2), bool), TASKS: np.ones((size, 1), bool)}
     refuse_not_finite(graph := fed(feeds), "x", "the values")
     refuse(graph, graph.any(graph("Less", "x", np.float32(0))), "below zero")
+    graph("Cast", TASKS, to=onnx.TensorProto.FLOAT, name=PROBABILITIES)
     ends = add_outputs(graph, 2, 1, marks)
     found = run(graph, feeds, *ends)
     return {end.name: array.tolist() for end, array in zip(ends, found, strict=True)}
@@ -160,14 +211,28 @@ def with_outputs(values, marks):
 
 def test_a_plain_graph_stops_at_a_refused_row_and_says_why():
     expected = {"concepts": [[1, 1]] * 2, "selected": [[7]] * 2, "tasks": [[1]] * 2}
-    assert with_outputs([[0, 1], [2, 3]], marks=False) == expected
+    assert with_outputs([[0, 1], [2, 3]], marks=False) == expected | {"probabilities": [[1]] * 2}
     for value, reason in ((nan, r"\(1\): the values are NaN"), (-1, r"\(2\): below zero")):
         with pytest.raises(Exception, match=f"no decision {reason}"):
             with_outputs([[0, 1], [2, value]], marks=False)
 
 
+def test_a_runtime_that_goes_on_past_a_refused_row_gives_no_rows():
+    feeds = {CONCEPTS: np.ones((2, 1), bool), SELECTED: np.ones((2, 1), np.int64)}
+    feeds[TASKS] = np.array([[False], [True]])
+    refuse(graph := fed(feeds), TASKS, "it says yes")
+    ends = add_outputs(graph, 1, 1, marks=False)
+    for node in graph.nodes:
+        if node.op_type == "Reshape":  # As OpenVINO drops it.
+            node.op_type = "Identity"
+            del node.input[1]
+    assert [each.shape for each in run(graph, feeds, *ends)] == [(0, 1)] * 3
+
+
 def test_a_marked_row_has_its_first_reason_and_no_decision():
-    assert with_outputs([[0, 1], [nan, -1], [0, -1], [inf, 0]], marks=True) == {
+    found = with_outputs([[0, 1], [nan, -1], [0, -1], [inf, 0]], marks=True)
+    np.testing.assert_equal(found.pop("probabilities_if_decided"), [[1], [nan], [nan], [nan]])
+    assert found == {
         "concepts": [[1, 1], *[[0, 0]] * 3],
         "selected": [[7], [0], [0], [0]],
         "tasks_if_decided": [[1], [0], [0], [0]],

@@ -10,7 +10,7 @@ import pytest
 from cmr_model import NoDecisionError, Vocabulary
 from cmr_model.core import errors
 from cmr_model.core.embedding import BadImage
-from cmr_model.data.columns import Boolean, Categorical, Image, Numeric, Text
+from cmr_model.data.columns import Boolean, Categorical, Image, Numeric, Score, Text
 from cmr_model.data.encoding import encode, labelled, observed
 from cmr_model.data.schema import Schema
 from cmr_model.data.sources import read_table
@@ -80,6 +80,17 @@ def test_an_input_may_be_as_large_as_1e18():
     assert observed(table(x=[-1e18]), Numeric("x", "input")).values.tolist() == [[-1e18]]
     with pytest.raises(NoDecisionError, match="beyond the limit of 1e18"):
         observed(table(x=[0, -1.1e18]), Numeric("x", "input"))
+
+
+@pytest.mark.parametrize(("logit", "refused"), [(False, [-0.1, 1.1, None]), (True, [None])])
+def test_a_score_must_be_given_and_a_probability_must_be_one(logit, refused):
+    column = Score("x", "score", "y", logit=logit)
+    for value in (-0.1, 0, 0.5, 1, 1.1, None):
+        if value in refused:
+            with pytest.raises(NoDecisionError, match=r"no score|no probability"):
+                column.read(table(x=[0.5, value]))
+        else:
+            assert column.read(table(x=[value])).tolist() == [value]
 
 
 def test_a_note_names_five_unseen_values():

@@ -67,7 +67,7 @@ def test_a_record_and_a_frame_of_up_to_sixteen_are_read():
 
 def test_a_column_that_is_not_needed_may_be_left_out():
     require_as_encoded([{"age": 30}, {"age": 70}], {"age>=18"})
-    require_as_encoded([{"age": 30, "job": None}, {"age": 70}], {"age>=18"})
+    require_as_encoded([{"age": 30, "job": None}, {"age": 70, "job": "paid"}], {"age>=18"})
     assert quickly([{"age": 30}, {"age": 70, "job": "paid"}], {"age>=18"}) is None
     assert quickly({"age": 30}, {"age>=18", "job=paid"}) is None
 
