@@ -39,12 +39,15 @@ class Figures(NamedTuple):
 
 
 class Breaks(NamedTuple):
-    """On how many of the `rows` that a requirement applies to each model breaks it."""
+    """On how many of the `rows` that a requirement applies to each model breaks it.
+
+    `theirs` is None where that cannot be measured, as under a `given`.
+    """
 
     name: str
     rows: int
     ours: int
-    theirs: int
+    theirs: int | None
 
 
 @dataclass(frozen=True)
@@ -72,12 +75,17 @@ class Alternative:
         def both(spec: str, *values: float | None) -> list[str]:
             return ["undefined" if value is None else format(value, spec) for value in values]
 
-        figures = zip(("accuracy", "AUC", "log loss"), (".2%", ".2%", ".3f"), strict=True)
+        figures = zip(
+            ("accuracy", "AUC of the estimate", "its log loss"), (".2%", ".2%", ".3f"), strict=True
+        )
         table = [[f"on {self.rows:,} held-out rows", "this model", self.name]]
         for (title, spec), *values in zip(figures, self.ours, self.theirs, strict=True):
             table.append([title, *both(spec, *values)])
         for name, rows, *counts in self.breaks:
-            table.append([f"breaks {name}", *(f"{count:,} of {rows:,}" for count in counts)])
+            cells = (
+                "not measured" if count is None else f"{count:,} of {rows:,}" for count in counts
+            )
+            table.append([f"breaks {name}", *cells])
         first, second = (max(len(row[at]) for row in table) + 2 for at in (0, 1))
         yield ""
         yield from (f"{title:<{first}}{ours:<{second}}{theirs}" for title, ours, theirs in table)
@@ -106,7 +114,9 @@ def alternative(
         )
         breaks.append(Breaks(own.name, max(own.rows, other.rows), own.failures, other.failures))
     if model.specification and train.columns:
-        breaks += _of_two_inputs(model, plain, held_out)
+        breaks += _of_two_inputs(
+            model, plain, held_out._replace(values=held_out.values[attempt.decided])
+        )
     gains = right[1].astype(float) - right[0]
     is_behind = gains.mean() > max(2 * gains.std() / len(gains) ** 0.5, 0.005)
     is_behind |= (figures[1].auc or 0) - (figures[0].auc or 1) > _AUC_GAP and len(gains) >= 500
@@ -176,7 +186,7 @@ def _of_two_inputs(model: RuleModel, plain: _Plain, held_out: Features) -> Itera
     """A row breaks one if some other value of a column shows it. Ours is proved never to."""
     assert model.specification is not None
     rulebook, values = model.state.rulebook, held_out.values[:_MOST_SWEPT]
-    broken: dict[str, Bools] = {}
+    broken, unmeasured = dict[str, Bools](), set[str]()
     for each in model.specification.relations(rulebook):
         groups = (rulebook.group_of.get(name) for name in each.concepts)
         read = zip(groups, each.concepts, strict=True)
@@ -184,11 +194,15 @@ def _of_two_inputs(model: RuleModel, plain: _Plain, held_out: Features) -> Itera
         whole = all(
             set(g.concepts) <= {*each.concepts} for g in rulebook.groups if g.name in columns
         )
-        if each.kind != "rules_ignore" and whole and not each.is_conditional:
+        broken.setdefault(each.statement, np.zeros(len(values), bool))
+        if each.kind == "rules_ignore" or each.is_conditional or not (whole and len(values)):
+            unmeasured.add(each.statement)
+        else:
             for at in (at for at, name in enumerate(held_out.columns) if name in columns):
                 found = _swept(each, model.vocabulary.task(each.task), plain, values, at)
-                broken[each.statement] = broken.get(each.statement, False) | found
-    return (Breaks(name, len(values), 0, int(rows.sum())) for name, rows in broken.items())
+                broken[each.statement] |= found
+    for name, rows in broken.items():
+        yield Breaks(name, len(values), 0, None if name in unmeasured else int(rows.sum()))
 
 
 def _swept(relation: Relation, task: int, plain: _Plain, values: Floats, column: int) -> Bools:

@@ -39,7 +39,7 @@ class Wrapped(NamedTuple):
             with suppress(InputError):
                 found = Foreign.read(self.estimator, columns)
                 classes = tuple(map(str, self.labels))
-                return replace(found, model=found.model._replace(classes=classes))
+                return replace(found, model=found.model._replace(classes=classes), has_labels=True)
         return None
 
     def agrees(self, data: TrainingTable, imported: Imported, given: Any) -> bool:
@@ -91,6 +91,8 @@ def fitted(estimator: Any, given: Any, y: Any, weights: Any) -> Wrapped:
         if wants_codes:
             return Wrapped(estimator, labels.tolist())
     else:
+        if weights is not None:
+            raise InputError("sample_weight is for fitting, and this classifier is fitted already")
         estimator = deepcopy(estimator)  # Or fitting it again would change this model.
     if not hasattr(estimator, "classes_"):
         raise InputError(f"a {type(estimator).__name__} is no classifier: it has no classes_")

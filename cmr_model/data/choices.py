@@ -255,6 +255,8 @@ def _guessed(table: Table, name: str, chosen: Chosen, notes: list[str]) -> Colum
     if name in chosen.features:
         if role != "concept":
             raise InputError(f'the trees read column "{name}", so it cannot have the role {role}')
+        if name in chosen.named["--categorical"] and chosen.features[name].categories is None:
+            raise InputError(f'--categorical: the trees read column "{name}" as a number')
         return feature_column(table, name, chosen.features[name], chosen.cuts.get(name, ()))
     if role in ("ignore", "score"):
         return Score(name, role) if role == "score" else Column(name, role)

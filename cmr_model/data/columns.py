@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 
 from cmr_model.core.embedding import BadImage, Medium
 from cmr_model.core.errors import require_train_extra
-from cmr_model.data.cells import Mask, identity, label_value, spelling, spelt_out, truth
-from cmr_model.data.table import Quantities, Table, read_numbers
+from cmr_model.data.cells import Mask, Numbers, identity, label_value, spelling, spelt_out, truth
+from cmr_model.data.table import Quantities, Table, read_numbers, widened
 from cmr_verify import Group, InputError
 from cmr_verify.toolkit import Cut, missing_name, read_threshold, value_name
 
@@ -182,19 +182,24 @@ class Numeric(Valued):
     """A concept `name>=cut` or `name>cut` for each cut. As an input: the number, or else `fill`.
 
     `decimal` is the mark that the column had in training, if it showed one. In a `float32`
-    column, a number that is float32's version of a cut stands for that cut.
+    column, a number that is float32's version of a cut stands for that cut. Trees that were
+    fitted elsewhere take a float32 as it is, so in a column `of_trees` that goes only for the
+    `stated` cuts, which are not theirs.
     """
 
     cuts: tuple[Cut, ...] = ()
     fill: float = 0.0
     decimal: str = ""
     float32: bool = False
+    of_trees: bool = False
+    stated: tuple[Cut, ...] = ()
 
     kind = "numeric"
 
     def __post_init__(self) -> None:
         super().__post_init__()
         object.__setattr__(self, "cuts", as_cuts(self.cuts))
+        object.__setattr__(self, "stated", as_cuts(self.stated))
         if not all(map(math.isfinite, [*(float(cut.value) for cut in self.cuts), self.fill])):
             raise self.refusal("its numbers must be finite")
         if self.role in ("concept", "target") and not self.cuts:
@@ -214,7 +219,19 @@ class Numeric(Valued):
 
     def numbers(self, table: Table) -> Quantities:
         """The column's numbers in a table."""
-        return replace(read_numbers(table, self.name, self.decimal), float32=self.float32)
+        found = read_numbers(table, self.name, self.decimal)
+        texts, float32 = found.cells.texts, self.float32
+        if self.of_trees and isinstance(texts, Numbers) and texts.as_given.dtype == np.float32:
+            wide, float32 = Numbers(texts.as_given.astype(float)), True
+            found = replace(
+                found, cells=replace(found.cells, texts=wide), of_texts=wide.numbers(".")
+            )
+        return replace(found, float32=float32, widened=self.widened)
+
+    @cached_property
+    def widened(self) -> dict[float, float]:
+        """The numbers that may be a cut in float32, each with what it would then stand for."""
+        return widened(self.stated if self.of_trees else self.cuts)
 
     def read(self, table: Table) -> Mask:
         return self.numbers(table).compare(self.cuts)[0]

@@ -21,7 +21,9 @@ def feature_column(table: Table, name: str, feature: Feature, cuts: tuple[Cut, .
     except InputError as error:
         hint = "the trees read it as a number: give the table the values that they were fitted on"
         raise InputError(error.message, hint) from None
-    return Numeric(name, "concept", missing, (*feature.cuts, *cuts), decimal=mark)
+    return Numeric(
+        name, "concept", missing, (*feature.cuts, *cuts), decimal=mark, of_trees=True, stated=cuts
+    )
 
 
 def _categories(table: Table, name: str, known: tuple[str, ...], missing: bool) -> Categorical:

@@ -31,7 +31,7 @@ from cmr_model.data.cells import (
 from cmr_model.data.columns import UNSEEN, Boolean, Categorical, Column, Numeric, Valued
 from cmr_model.data.encoding import is_needed, stand_in
 from cmr_model.data.schema import Schema
-from cmr_model.data.table import Table, column_name, folded, widened
+from cmr_model.data.table import Table, column_name, folded
 
 _CASES = (str.lower, str.upper, str.title, str.capitalize)
 _WORDS = ("1", "0", "1.0", "0.0", "yes", "no", "true", "false", "y", "n", "t", "f")
@@ -72,7 +72,7 @@ class Lookup:
     @cached_property
     def widened(self) -> dict[float, float]:
         """The numbers that may be a cut in float32, each with what it would then stand for."""
-        return widened(self.column.cuts) if isinstance(self.column, Numeric) else {}
+        return self.column.widened if isinstance(self.column, Numeric) else {}
 
     @property
     def snapped(self) -> dict[float, float]:

@@ -27,7 +27,7 @@ FORMAT = "cmr-schema"
 VERSION = 3
 _ADDED = {  # A schema is written in the oldest version that can say it.
     2: '"decimal" and a cut such as ">5000"',
-    3: '"cluster", "float32", "open", "spellings" and scores',
+    3: '"cluster", "float32", "of_trees", "open", "spellings" and scores',
 }
 
 _TOP_LEVEL = {
@@ -112,7 +112,10 @@ class Schema:
         for name, given in cuts.items():
             if not isinstance(column := columns.get(name), Numeric):
                 raise InputError(f'the schema has no numeric column "{name}" to cut')
+            given = list(given)
             new = as_cuts([*given, *column.cuts] if keep else given)
+            if column.of_trees:
+                column = replace(column, stated=as_cuts([*given, *column.stated]))
             columns[name] = replace(column, cuts=new) if new else Column(name, "ignore")
         return replace(self, columns=tuple(columns.values()))
 
@@ -172,8 +175,8 @@ def _column_to_json(column: Column) -> dict[str, Any]:
         value = getattr(column, field.name)
         if value != field.default or (field.name == "missing" and column.role != "target"):
             entry[field.name] = list(value) if isinstance(value, tuple) else value
-    if "cuts" in entry:
-        entry["cuts"] = [_cut_to_json(cut) for cut in entry["cuts"]]
+    for key in {"cuts", "stated"}.intersection(entry):
+        entry[key] = [_cut_to_json(cut) for cut in entry[key]]
     return entry
 
 
@@ -188,7 +191,7 @@ def _cut_to_json(cut: Cut) -> float | str:
 def _oldest_version(document: Mapping[str, Any]) -> int:
     columns = document.get("columns", ())
     keys = {key for column in columns for key in column}
-    if "cluster" in document or keys & {"float32", "open", "spellings", "task"}:
+    if "cluster" in document or keys & {"float32", "of_trees", "open", "spellings", "task"}:
         return 3
     cuts = (cut for column in columns for cut in column.get("cuts", ()))
     return 2 if "decimal" in keys or any(isinstance(cut, str) for cut in cuts) else 1

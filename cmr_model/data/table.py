@@ -218,6 +218,7 @@ class Quantities:
     mark: str
     assumed: str  # a cell with two readings, where nothing in the column shows the mark
     float32: bool = False  # whether a cut that was widened from float32 stands for the cut
+    widened: Mapping[float, float] = field(default_factory=dict)  # such numbers, with that cut
 
     @cached_property
     def values(self) -> Floats:
@@ -230,7 +231,7 @@ class Quantities:
         Rounding keeps order, so only a cell that has the same float as a cut needs its digits read.
         """
         given, notes, printed = self.of_texts.copy(), [], []
-        for wide, meant in widened(cuts).items():
+        for wide, meant in self.widened.items():
             if self.float32:
                 given[self.of_texts == wide] = meant
             elif self.cells.spread(self.of_texts == wide, False).any():

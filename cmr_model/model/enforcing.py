@@ -42,6 +42,10 @@ _MONOTONE = (
     "a neural selector may choose otherwise at any threshold, and no guard compares two inputs: "
     "train on a table, with --selector rules or --selector trees"
 )
+_RIVALS = (
+    "where a veto of another class ends, that class may take over, against the trend: "
+    "write that veto without the number, or leave the trend out"
+)
 _OF_A_CLASSIFIER = {
     "rules_ignore": "a classifier decides here, and no rule: write independent",
     "scores": "its scores may rest on anything: use --selector trees, or --selector-from its trees",
@@ -310,10 +314,10 @@ class Enforcer:
             return (), failed
         violated = [result for result in failed.results if result.verdict == "violated"]
         if not violated or (self.learner.shows_relations and any(map(_relation, violated))):
-            advice = (
-                None if self.learner.is_fitted_here or not violated else _OF_A_CLASSIFIER["trees"]
-            )
-            raise RequirementError.unproved(failed, advice)
+            advice = _OF_A_CLASSIFIER["trees"]
+            if self.learner.is_fitted_here:
+                advice = _RIVALS if any(unit[2:] for unit in failed.rulebook.units) else ""
+            raise RequirementError.unproved(failed, advice if violated else None)
         _require_steerable(failed)
         _log.info("searching for a repair")
         # With labels for outputs, a row is lost only if the rules had it right.

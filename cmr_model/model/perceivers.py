@@ -168,7 +168,8 @@ class GivenConcepts(Perceiver):
             raise InputError(fact)
         columns, signs, starts, least, groups = self.sums
         if groups:
-            sums = np.add.reduceat(concepts.T[columns] * signs[:, None], starts)
+            by_concept = np.ascontiguousarray(concepts.T)
+            sums = np.add.reduceat(by_concept[columns] * signs[:, None].astype(np.int16), starts)
             broken = (sums < least[:, None]) | (sums > 1)
             if broken.any():
                 first = broken.any(1).argmax()

@@ -53,6 +53,8 @@ def decide(rulebook: RulebookLike, table: Any) -> dict[str, Any]:
     from cmr_verify.trees.values import concepts_of
 
     loaded = rulebook_of(rulebook)
-    trees, concepts = TreeSelector.load(loaded), concepts_of(loaded, table)
+    trees = TreeSelector.load(loaded)
+    guards = frozenset[str]().union(*(task.concepts for task in loaded.tasks))
+    concepts = concepts_of(loaded, table, guards)
     decided = choose(loaded, concepts, trees.logits(concepts)).tasks
     return dict(zip(loaded.task_by_name, decided.T, strict=True))

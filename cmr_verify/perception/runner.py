@@ -12,6 +12,7 @@ from cmr_verify.engines import make_engine
 from cmr_verify.engines.base import Engine
 from cmr_verify.errors import InputError, UnknownError
 from cmr_verify.language.properties import PropertyFile, Statement
+from cmr_verify.logic.scope import Scope
 from cmr_verify.perception.copies import Perception
 from cmr_verify.perception.search import HazardSearch
 from cmr_verify.rulebook.model import Rulebook
@@ -28,7 +29,9 @@ def find_hazards(
     kept = [replace(file, checks=list(filter(_is_read, file.checks))) for file in files]
     if not any(file.checks for file in kept):
         raise InputError("there is no property of one input", "covers and pairs have no hazards")
-    report = run_check(rulebook, kept, options)
+    is_free = rulebook.has_classifier and options.network is None
+    report = run_check(_with_fewer_cuts(rulebook, kept) if is_free else rulebook, kept, options)
+    report = replace(report, rulebook=rulebook)
 
     @cache
     def setting(thresholds: frozenset[str]) -> tuple[Perception, Engine]:
@@ -49,6 +52,23 @@ def find_hazards(
     ]
     left_out = (each.name for file in files for each in file.checks if not _is_read(each))
     return replace(report, results=tuple(results), errors=errors, left_out=tuple(left_out))
+
+
+def _with_fewer_cuts(rulebook: Rulebook, files: Sequence[PropertyFile]) -> Rulebook:
+    """Trees have hundreds of cuts. One that no guard or statement names only splits a hazard."""
+    named = set[str]().union(*(task.concepts for task in rulebook.tasks))
+    for each in (each for file in files for each in (*file.assumptions, *file.checks)):
+        for part in (each, *each.given):
+            named |= Scope([part.formula], rulebook.with_thresholds(part.thresholds)).direct
+    groups, dropped = [], set[str]()
+    for group in rulebook.groups:
+        if group.name in rulebook.numbers:
+            cuts = tuple(name for name in group.concepts if name in named) or group.concepts[:1]
+            dropped.update(set(group.concepts).difference(cuts))
+            group = replace(group, concepts=cuts)
+        groups.append(group)
+    concepts = tuple(name for name in rulebook.concepts if name not in dropped)
+    return replace(rulebook, concepts=concepts, groups=tuple(groups), selector=None)
 
 
 def _is_read(statement: Statement) -> bool:

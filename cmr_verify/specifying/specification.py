@@ -54,7 +54,7 @@ class Relation(NamedTuple):
     task: str
     concepts: list[str]
     statement: str
-    is_conditional: bool  # whether it has a `given`, or its file an assumption
+    is_conditional: bool  # whether it has a `given`
 
     def holds_of_scores(self, rulebook: Rulebook) -> bool:
         """Whether each tree of the `rulebook` shows that the task's probability keeps it too."""
@@ -207,9 +207,7 @@ class Specification:
     def relations(self, outline: Rulebook) -> list[Relation]:
         """What it says of pairs of inputs, which no guard can bring about."""
         return [
-            Relation(
-                formula.op, *operands(formula), each.name, bool(each.given or file.assumptions)
-            )
+            Relation(formula.op, *operands(formula), each.name, bool(each.given))
             for file in self.files(_with_ids(outline))
             for each in file.checks
             if each.relates_two_inputs

@@ -7,7 +7,7 @@ import re
 
 TREES_KEY = "trees_sha256"  # In a rulebook's metadata: the hash of its trees' file.
 SOURCE_KEY = "trees_from"  # And the library that fitted them, if they were imported.
-EXTRA_HINT = "install it with: pip install 'cmr-verify[trees]'"
+EXTRA_HINT = 'in a clone: pip install ".[trees]"'
 
 
 def library_of(data: bytes) -> str | None:

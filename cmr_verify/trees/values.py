@@ -46,10 +46,11 @@ def blank_name(feature: str, categories: AbstractSet[str]) -> str:
     return value_name(feature, _BLANK) if "missing" in categories else missing_name(feature)
 
 
-def concepts_of(rulebook: Rulebook, table: Any) -> Mask:
+def concepts_of(rulebook: Rulebook, table: Any, stated: AbstractSet[str] = frozenset()) -> Mask:
     """[rows, concepts] for a `table`: a DataFrame, or a mapping from features to columns.
 
     Each concept of the `rulebook` must be a cut or a category of a feature, as after an import.
+    A float32 is taken as it is, unless it is float32's version of a cut that a policy has `stated`.
     """
     if not hasattr(table, "keys"):
         raise InputError(f"expected a DataFrame or a dict of columns, not a {type(table).__name__}")
@@ -58,7 +59,13 @@ def concepts_of(rulebook: Rulebook, table: Any) -> Mask:
         column = _column(table, group.name)
         blank = np.array([_is_blank(value) for value in column], np.bool_)
         if group.name in rulebook.numbers:
-            found |= _number_concepts(rulebook.numbers[group.name], column, blank)
+            number = rulebook.numbers[group.name]
+            if getattr(table[_key(table, group.name)], "dtype", None) in (np.float32, "Float32"):
+                own = (float(cut.value) for name, cut in number.cuts.items() if name in stated)
+                with np.errstate(over="ignore"):
+                    meant = {float(np.float32(value)): value for value in own}
+                column = [meant.get(value, value) for value in column]
+            found |= _number_concepts(number, column, blank)
         else:
             found |= _category_concepts(group, column, blank)
     if stray := next((name for name in rulebook.concepts if name not in found), None):
@@ -68,7 +75,7 @@ def concepts_of(rulebook: Rulebook, table: Any) -> Mask:
     return np.stack([found[name] for name in rulebook.concepts], 1)
 
 
-def _column(table: Any, name: str) -> list[Any]:
+def _key(table: Any, name: str) -> Any:
     """LightGBM writes a space in a name as an underscore."""
     keys = {normal(str(key)): key for key in table}
     matches = (
@@ -76,7 +83,11 @@ def _column(table: Any, name: str) -> list[Any]:
     )
     if len(matches) != 1:
         raise InputError(f'the table has no column "{name}"', did_you_mean(name, keys))
-    column = np.asarray(table[matches[0]], dtype=object)
+    return matches[0]
+
+
+def _column(table: Any, name: str) -> list[Any]:
+    column = np.asarray(table[_key(table, name)], dtype=object)
     if column.ndim != 1:
         raise InputError(f'"{name}" must be one column, with a value for each row')
     return list(column)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from cmr_model.core.arrays import softmax
+from cmr_model.data.cells import readings
 from cmr_model.data.columns import Categorical, Valued
 from cmr_model.data.imported import concepts_for
 from cmr_model.data.training import TrainingTable
@@ -48,8 +49,13 @@ class Foreign:
             fact = f"the trees have {count:,} thresholds, and the limit is {MOST_CONCEPTS:,}"
             raise InputError(fact, "use their scores instead, with --scores or CMRClassifier")
         names = columns or [each.name for each in model.features]
-        named = zip(model.features, names, strict=True)
-        return cls(tuple(each._replace(name=name) for each, name in named), model, bool(labels))
+        named, numbers = zip(model.features, names, strict=True), list(range(len(labels)))
+        labels = [str(each) if isinstance(each, np.bool_) else each for each in labels]
+        return cls(
+            tuple(each._replace(name=name) for each, name in named),
+            model,
+            labels not in ([], numbers),
+        )
 
     def suited(self, data: TrainingTable, named: Collection[str]) -> tuple[TrainingTable, Imported]:
         """The table with its classes in the trees' order, and the trees over its concepts.
@@ -104,7 +110,9 @@ class Foreign:
         if target.positive and len(classes) > 2:
             raise InputError(f"the trees have {len(classes)} classes", "leave --positive out")
         named = [target.value_of(label) for label in classes]
-        if set(target.values) == set(named) - {None}:  # The table may lack a class.
+        is_numbered = all(readings(value) for value in target.values)
+        # The class 1 of a file need not be a table's yes. The table may lack a class.
+        if (self.has_labels or is_numbered) and set(target.values) == set(named) - {None}:
             return [value or label for value, label in zip(named, classes, strict=True)], []
         hint = f"write the target as the trees number its classes, from 0 to {len(classes) - 1}"
         if len(target.values) != len(classes) or (self.has_labels and any(named)):

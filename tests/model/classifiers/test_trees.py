@@ -13,7 +13,7 @@ from sklearn.ensemble import (
 from sklearn.tree import DecisionTreeClassifier
 
 from cmr_model import CMRClassifier, RequirementError, assure, compare, load, train
-from cmr_verify import InputError, certify, check, import_trees, validate
+from cmr_verify import InputError, certify, check, decide, hazards, import_trees, repair, validate
 from tests.model.classifiers.helpers import KNOCK_OUTS, YES, by_policy, require_the_same_graph
 
 pytestmark = pytest.mark.filterwarnings("ignore::cmr_model.core.errors.Note")
@@ -220,3 +220,34 @@ def test_a_blank_category_leaves_no_phantom_among_the_known_ones():
         rows, labels
     )
     assert import_trees(theirs, "y").groups[0].concepts == ("x0=0", "x0=missing")
+
+
+@pytest.mark.parametrize("kind", ["lightgbm", "histograms"])
+def test_a_float32_is_as_it_is_to_the_trees_and_as_it_is_written_to_the_policy(
+    kind, prop, tmp_path
+):
+    table = pd.DataFrame({"ratio": np.float32(np.arange(400) % 20 / 100 + 0.6)})
+    theirs, _ = fitted(kind, table, labels := pd.Series(np.arange(400) % 2 == 0, name="ok"))
+    rows = pd.DataFrame({"ratio": np.arange(590, 800, 5) / 1000}).astype(np.float32)
+    expected = theirs.predict(rows) & (rows.ratio < np.float32(0.7))
+    policy = 'ratio >= 0.7 -> !"ok=True"'
+    guarded = CMRClassifier(theirs, enforce=prop(policy)).fit(table, labels)
+    assert guarded.model_.settings.selector == "trees"
+    assert np.array_equal(guarded.predict(rows), expected)
+    require_the_same_graph(guarded.model_, rows, tmp_path)
+    gated = repair(import_trees(theirs, "ok=True"), text=policy, guards=True).rulebook
+    assert np.array_equal(decide(gated, rows)["ok=True"], expected)
+
+
+def test_the_class_1_of_a_model_need_not_be_the_tables_yes(past):
+    table, ok, _ = past
+    theirs, _ = fitted("histograms", table, (ok == "no").astype(int))
+    assert train(table.assign(ok=ok), "ok", selector_from=theirs).held_out.accuracy > 0.8
+
+
+def test_the_hazards_of_trees_are_those_of_their_guards(past, prop):
+    table, ok, _ = past
+    policy = prop(f"age < 18 -> !{YES}")
+    model = train(table.assign(ok=ok), "ok", positive="yes", selector="trees", enforce=policy)
+    (result,) = hazards(model.rulebook, policy).results
+    assert len(model.rulebook.numbers["age"].cuts) > 20 and len(result.hazards) == 1
