@@ -120,7 +120,7 @@ def load_decidable(
     schema = stored_schema(source, preprocessing)
     columns = (Column(c.name, "ignore") if c.role == "target" else c for c in schema.columns)
     source = read_table(source, layout, blank=True, lenient=lenient)
-    schema, incomplete = replace(schema, columns=tuple(columns)), {}
+    schema, incomplete = replace(schema, columns=tuple(columns)), dict[int, str]()
     for column in schema.having("input") or schema.having("concept"):
         if column.role == "input" or is_needed(column, needed):  # A misspelt key is no blank.
             rows = source.lacking.get(source.find(column.name) or "", ())

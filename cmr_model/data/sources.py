@@ -50,7 +50,7 @@ def read_table(
         (table,) = read_parts(source, layout, None, lenient=lenient)
         return table if blank else table.take(~table.blank())
     if isinstance(source, Iterator) and not is_frame(source):
-        source = list(source)
+        source = list[Any](source)
     if isinstance(source, Sequence) and all(isinstance(each, Mapping) for each in source):
         return _read_records(source, layout)
     return read_frame(as_pandas(source), layout)

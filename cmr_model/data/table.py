@@ -348,7 +348,9 @@ def _mark(table: Table, name: str, remembered: str) -> tuple[str, str]:
             own = {mark: (name, example) for mark, example in shown.items()}
             error = _two_readings(table, name, cell, own or table.shown, remembered)
             doubtful = cells.spread(texts.marks >= TWO_READINGS, False)
-            causes = table.fault(name, doubtful, '"{}" can be read in two ways', None).causes
+            causes = table.fault(
+                name, doubtful, '"{}" can be read in two ways: see --decimal', None
+            ).causes
             raise NoDecisionError(error.message, error.hint, causes)
     if assumed:
         table.assumed.setdefault(taken, (name, assumed))

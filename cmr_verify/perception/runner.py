@@ -31,7 +31,6 @@ def find_hazards(
         raise InputError("there is no property of one input", "covers and pairs have no hazards")
     is_free = rulebook.has_classifier and options.network is None
     report = run_check(_with_fewer_cuts(rulebook, kept) if is_free else rulebook, kept, options)
-    report = replace(report, rulebook=rulebook)
 
     @cache
     def setting(thresholds: frozenset[str]) -> tuple[Perception, Engine]:
@@ -68,7 +67,8 @@ def _with_fewer_cuts(rulebook: Rulebook, files: Sequence[PropertyFile]) -> Ruleb
             group = replace(group, concepts=cuts)
         groups.append(group)
     concepts = tuple(name for name in rulebook.concepts if name not in dropped)
-    return replace(rulebook, concepts=concepts, groups=tuple(groups), selector=None)
+    fewer = replace(rulebook, concepts=concepts, groups=tuple(groups), selector=None)
+    return fewer.standing_for(rulebook)
 
 
 def _is_read(statement: Statement) -> bool:

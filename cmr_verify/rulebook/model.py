@@ -249,6 +249,12 @@ class Rulebook:
         """The file it was loaded from; otherwise no path, and the hash that `save` would give."""
         return Origin(None, sha256(self.dumps()))
 
+    def standing_for(self, other: Rulebook) -> Rulebook:
+        """A copy that reports name as they would the `other`, of which it is a coarser view."""
+        copy = replace(self)
+        _settle(copy, origin=other.origin)
+        return copy
+
     # Questions
 
     def task(self, name: str) -> Task:

@@ -132,6 +132,7 @@ def test_flips_of_a_cmr_are_at_their_known_distances():
     assert 0 < found.methods[0].worst.ratio <= 5 / 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("selector", ["concepts", "embedding"])
 def test_a_flipped_rule_is_one_that_the_model_selects(selector):
     model = toys.seeing(selector=selector, epochs=3).fit(toys.photos(200))

@@ -1,5 +1,6 @@
 import numpy as np
 import onnxruntime
+import pytest
 
 from cmr_model import export
 
@@ -8,6 +9,10 @@ KNOCK_OUTS = f"""
 property minors: age < 18 -> !{YES}
 property rich: age >= 18 & pay >= 70 & job != none -> {YES}
 """
+
+
+def slow(*values):
+    return [pytest.param(value, marks=pytest.mark.slow) for value in values]
 
 
 def by_policy(table, said):

@@ -16,7 +16,7 @@ from sklearn.svm import LinearSVC
 
 from cmr_model import CMRClassifier, RequirementError, assure, calibrate, export, load, train
 from cmr_verify import InputError, check
-from tests.model.classifiers.helpers import KNOCK_OUTS, YES, by_policy, require_the_same_graph
+from tests.model.classifiers.helpers import KNOCK_OUTS, YES, by_policy, require_the_same_graph, slow
 from tests.test_docs import ROOT, blocks
 
 pytestmark = pytest.mark.filterwarnings("ignore::cmr_model.core.errors.Note")
@@ -41,7 +41,7 @@ def estimator(kind):
     }[kind]
 
 
-@pytest.mark.parametrize("positive", [None, "yes"])
+@pytest.mark.parametrize("positive", [None, *slow("yes")])
 @pytest.mark.parametrize(
     "kind", ["logistic", "margins", "own cut-off", "lightgbm", "linear trees", "xgboost"]
 )

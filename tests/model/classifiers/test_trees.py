@@ -14,7 +14,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from cmr_model import CMRClassifier, RequirementError, assure, compare, load, train
 from cmr_verify import InputError, certify, check, decide, hazards, import_trees, repair, validate
-from tests.model.classifiers.helpers import KNOCK_OUTS, YES, by_policy, require_the_same_graph
+from tests.model.classifiers.helpers import KNOCK_OUTS, YES, by_policy, require_the_same_graph, slow
 
 pytestmark = pytest.mark.filterwarnings("ignore::cmr_model.core.errors.Note")
 
@@ -27,7 +27,7 @@ def swept(model, table, column, values):
 
 
 @pytest.mark.parametrize("selector", ["rules", "trees"])
-@pytest.mark.parametrize("target", ["one task", "two classes", "three classes"])
+@pytest.mark.parametrize("target", ["one task", *slow("two classes", "three classes")])
 def test_the_decision_and_the_probability_keep_the_policy(
     selector, target, past, new, prop, tmp_path
 ):
@@ -86,7 +86,7 @@ def as_numbers(table):
     return table.drop(columns="job").fillna({"pay": 0})
 
 
-@pytest.mark.parametrize("target", ["yes", "no", "two classes", "three classes"])
+@pytest.mark.parametrize("target", ["yes", *slow("no", "two classes", "three classes")])
 @pytest.mark.parametrize(
     "kind", ["lightgbm", "xgboost", "histograms", "tree", "forest", "boosting"]
 )
@@ -195,6 +195,7 @@ def test_a_cost_moves_the_decisions_of_trees_and_not_their_estimate(past, new):
     assert np.array_equal(wary.predict(new) == "yes", chances[:, 1] > 0.9)
 
 
+@pytest.mark.slow
 def test_train_shows_the_plain_classifier_and_what_closes_the_gap(command, prop, tmp_path):
     random = np.random.default_rng(0)
     table = pd.DataFrame(random.normal(size=(1500, 4)).round(2), columns=list("abcd"))
@@ -222,7 +223,7 @@ def test_a_blank_category_leaves_no_phantom_among_the_known_ones():
     assert import_trees(theirs, "y").groups[0].concepts == ("x0=0", "x0=missing")
 
 
-@pytest.mark.parametrize("kind", ["lightgbm", "histograms"])
+@pytest.mark.parametrize("kind", [*slow("lightgbm"), "histograms"])
 def test_a_float32_is_as_it_is_to_the_trees_and_as_it_is_written_to_the_policy(
     kind, prop, tmp_path
 ):

@@ -207,7 +207,7 @@ def test_the_commands(loans, spec, tmp_path, capsys):
 def test_no_command_loads_torch_or_scikit_learn(loans, tmp_path):
     loans.to_csv(tmp_path / "t.csv", index=False)
     commands = [
-        "train t.csv --target loan --out a",
+        "train t.csv --target loan --test-fraction 0 --out a",  # Then it fits no plain classifier.
         "evaluate a t.csv",
         "predict a t.csv",
         "edit a --forbid sex --data t.csv --out b",

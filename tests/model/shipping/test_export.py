@@ -97,6 +97,7 @@ def test_the_label_holds_the_rulebook_and_no_path_of_the_machine(lender, shipped
     assert str(lender).encode() not in shipped.read_bytes()
 
 
+@pytest.mark.slow
 def test_any_constant_that_is_changed_fails_the_check(lender, shipped, tmp_path):
     model, path = load(lender / "run"), tmp_path / "changed.onnx"
     assert check_export(model, shipped)

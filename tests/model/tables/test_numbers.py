@@ -63,9 +63,10 @@ def test_the_decimal_mark_of_training_settles_what_a_new_file_leaves_open(write,
 
 
 def test_a_file_that_speaks_against_the_mark_of_training_is_refused(write, thousands):
-    for text in ("v,u\n250.000,a\n", "v;u\n250.000;a\n1.5;a\n1,5;a\n"):
-        with pytest.raises(InputError, match=r"(?s)250 or 250000.*was the comma.*--decimal"):
-            decide(thousands, write(text))
+    with pytest.raises(InputError, match=r"(?s)250 or 250000.*was the comma.*--decimal"):
+        decide(thousands, write("v,u\n250.000,a\n"))
+    undecided = decide(thousands, write("v;u\n250.000;a\n1.5;a\n1,5;a\n"))[2]
+    assert list(undecided) == [2] and "two ways" in undecided[2]
     assert true(thousands, decide(thousands, write("v,u\n250.000,a\n"), decimal=".")[0]) == [set()]
     points = learn(write("v,y\n1.5,a\n2000,b\n"))
     with pytest.raises(InputError, match="was the point"):

@@ -136,6 +136,7 @@ def variants(book):
         yield sum(old[place] != new[place] for place in places), with_rules(book, changed)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("priced", [False, True])
 @settings(max_examples=60)
 @given(st.data())

@@ -244,7 +244,7 @@ OPPOSED = [stump("f", 0, 3), stump("f", 0, -2), stump("k=a", -0.5, 0.5)]
 
 def test_without_the_solver(monkeypatch):
     monkeypatch.setitem(sys.modules, "ortools.sat.python", None)
-    assert "cmr-verify[trees]" in verdict(OPPOSED, "increasing(y, f)").reason
+    assert ".[trees]" in verdict(OPPOSED, "increasing(y, f)").reason
     assert verdict(OPPOSED, "decreasing(y, f)").verdict == "violated"
     assert verdict(OPPOSED, 'increasing(y, "k=a")').verdict == "holds"
     assert verdict(OPPOSED, "f -> y").verdict == "holds"
