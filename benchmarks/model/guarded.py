@@ -9,6 +9,7 @@ import json
 import warnings
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from textwrap import dedent
 
 import pandas as pd
 from common import Figures, Results, parser
@@ -21,11 +22,19 @@ from cmr_verify import certify, validate
 
 ASPECTS = ["food", "ambiance", "service", "noise"]
 OPINIONS = {"unknown": "unknown", "Negative": "bad", "Positive": "good"}
-POLICY = """
-let positive = "verdict=positive"
-property both_bad: food == bad & service == bad -> !positive
-property both_good: food == good & service == good -> positive
-"""
+POLICIES = {
+    "as cebab_strict.prop": """
+        let praise = any("*=good")
+        let complaint = any("*=bad")
+        property all_bad: all("*=bad") & !praise -> !"verdict=positive"
+        property all_good: all("*=good") & !complaint -> "verdict=positive"
+        property two_complaints: at_least(2, "*=bad") & !praise -> !"verdict=positive"
+    """,
+    "food and service decide": """
+        property both_bad: food == bad & service == bad -> !"verdict=positive"
+        property both_good: food == good & service == good -> "verdict=positive"
+    """,
+}
 
 
 def reviews(path: Path) -> pd.DataFrame:
@@ -48,15 +57,15 @@ def scored(data_dir: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
     return rows, test
 
 
-def measure(rows: pd.DataFrame, test: pd.DataFrame, seed: int, scratch: Path) -> Figures:
-    (policy := scratch / "reviews.prop").write_text(POLICY)
+def measure(rows: pd.DataFrame, test: pd.DataFrame, text: str, seed: int, scratch: Path) -> Figures:
+    (policy := scratch / "reviews.prop").write_text(dedent(text))
     columns = {"text": "review", "concepts": ASPECTS, "scores": "p", "positive": "positive"}
     run = {"enforce": policy, "out": scratch / "run", "seed": seed, "device": "cpu"}
     model = train(rows, "verdict", test_fraction=0, **columns, **run)
     checked = scratch / "proof", scratch / "run/rulebook.json", policy
     rates = assure(model, test).results
     return {
-        "the regression": 100 * ((test.p > 0.5) == (test.verdict == "positive")).mean(),
+        "the regression": 100 * float(((test.p > 0.5) == (test.verdict == "positive")).mean()),
         "with guards": 100 * model.evaluate(test).accuracy,
         "certified": int(certify(*checked).ok and validate(*checked).ok),
         "rows with a premise": sum(each.rows for each in rates),
@@ -70,8 +79,9 @@ def main() -> None:
     warnings.simplefilter("ignore")
     tables, results = scored(args.data_dir), Results("guarded")
     for seed in args.seeds:
-        with TemporaryDirectory() as scratch:
-            results.add("logistic regression", seed, measure(*tables, seed, Path(scratch)))
+        for name, text in POLICIES.items():
+            with TemporaryDirectory() as scratch:
+                results.add(name, seed, measure(*tables, text, seed, Path(scratch)))
     results.show()
 
 
