@@ -214,4 +214,4 @@ def _report_enforcement(done: Any) -> None:
         f"to {done.accuracy_after:.2%} on the {done.examples:,} {done.measured_on} examples)",
     )
     if done.probability_keeps:
-        say(f"{'probability':<21}keeps {some_of(done.probability_keeps)} too")
+        say(f"{'probability':<21}its estimate keeps {some_of(done.probability_keeps)} too")

@@ -126,7 +126,7 @@ class Categorical(Valued):
         if self.open and self.closed:
             raise self.refusal('it cannot be both "open" and "closed"', "remove one of the two")
 
-    @property
+    @cached_property
     def names(self) -> tuple[str, ...]:
         return tuple(value_name(self.name, value) for value in self._named)
 

@@ -20,7 +20,8 @@ from cmr_model.core.progress import Epoch, Watch
 from cmr_model.core.samples import Labelled
 from cmr_model.core.vocabulary import Vocabulary
 from cmr_model.model.parts import Learner, Parts
-from cmr_model.model.rulebooks import GUARD, Monotone, with_last_resorts, with_monotone_guards
+from cmr_model.model.relations import Relations
+from cmr_model.model.rulebooks import GUARD, with_last_resorts, with_monotone_guards
 from cmr_model.model.state import RuleState, literal_bans
 from cmr_verify import (
     Edit,
@@ -28,36 +29,15 @@ from cmr_verify import (
     InputError,
     NoRepairError,
     Report,
-    Result,
     Rulebook,
     UnknownError,
     UnmeetableError,
 )
-from cmr_verify.toolkit import Relation, Specification, some_of
+from cmr_verify.toolkit import Specification, some_of
 
 _MOST_RETRAININGS = 2
 _GLANCE = 1000  # rows, which mostly show that no task is constant
 _IDLE = "check and --require refuse a vacuous statement: if it is meant, write a -> b as !a | b"
-_MONOTONE = (
-    "a neural selector may choose otherwise at any threshold, and no guard compares two inputs: "
-    "train on a table, with --selector rules or --selector trees"
-)
-_RIVALS = (
-    "where a veto of another class ends, that class may take over, against the trend: "
-    "write that veto without the number, or leave the trend out"
-)
-_OF_A_CLASSIFIER = {
-    "rules_ignore": "a classifier decides here, and no rule: write independent",
-    "scores": "its scores may rest on anything: use --selector trees, or --selector-from its trees",
-    "trees": "no guard compares two inputs: fit the trees again with a monotone constraint or "
-    "without the column, as --selector trees does",
-}
-_BEYOND_GUARDS = {  # with what to do about each
-    "independent": "train with --hide for those concepts, or enforce rules_ignore; "
-    "no other requirement may name them",
-    "increasing": _MONOTONE,
-    "decreasing": _MONOTONE,
-}
 _log = logging.getLogger(__name__)
 
 
@@ -147,17 +127,17 @@ class Enforcer:
         guards, hidden, target = _Guarded(), tuple[str, ...](), None
         if history:
             before, target = learner.parts.accuracy(measured), self._tuning_accuracy()
-        relations = self.specification.relations(learner.vocabulary.outline())
-        self._require_within_reach(relations, is_trained=bool(history))
-        if not history or self._needs_guards(relations):
-            if learner.is_fitted_here:
-                hidden = self.specification.hidden(learner.vocabulary.outline())
-            guards = self._constrain(relations, hidden)
+        outline = learner.vocabulary.outline()
+        relations = self._relations = Relations(self.specification.relations(outline), learner)
+        relations.require_within_reach(is_trained=bool(history))
+        if not history or self._needs_guards():
+            hidden = self.specification.hidden(outline) if learner.is_fitted_here else ()
+            guards = self._constrain(hidden)
             if not history or learner.keeps_relations:  # Only its learning can keep them.
                 self._history += learner.fit(self.rows, self.validation, history, self.watch)
                 target = None
-        if not history and (guards.all or guards.has_classes or relations):
-            _log.info("training without the specification, to measure its cost")
+        if not history and (guards.all or guards.has_classes or relations.all):
+            _log.info("measuring what the specification costs")
             shown = learner.vocabulary.hidden_names(hidden)
             bans = frozenset(ban for ban in free.bans if ban.concept not in shown)
             hide = tuple(sorted(learner.vocabulary.hidden_names(settings.hide) - shown))
@@ -166,7 +146,8 @@ class Enforcer:
         elif not history:
             before = learner.parts.accuracy(measured)
         edits, report = self._repair_and_recover(target)
-        kept, doubts = self._of_probabilities(relations)
+        kept = relations.kept_by_estimates()
+        doubts = relations.notes(kept, self.specification.premises(outline).assumed)
         constant = _constant_tasks(learner.parts, self.rows)
         done = Enforcement(
             edits,
@@ -176,9 +157,9 @@ class Enforcer:
             word,
             _guards_added(guards.all, free.rulebook, report.rulebook),
             hidden,
-            (*guards.warnings, *doubts, *constant, *self._partial(relations)),
+            (*guards.warnings, *doubts, *constant),
             len(measured),
-            kept,
+            tuple(name for name in kept if kept[name]),
         )
         return done, self._history[len(history) :]
 
@@ -197,55 +178,20 @@ class Enforcer:
     def _check(self) -> Report:
         return self.specification.check_learned(self.learner.parts.rulebook, self.timeout).report
 
-    def _needs_guards(self, relations: list[Relation]) -> bool:
+    def _needs_guards(self) -> bool:
         """A model that passes still does if its probabilities were not fitted to the relations."""
         report, learner = self._check(), self.learner
         if not learner.shows_relations:
-            _require_steerable(report)
-        hidden, known = learner.vocabulary.hidden_names(learner.settings.hide), self._state.monotone
-        unheeded = any(
-            each.statement not in {m.statement for m in known} for each in _trends(relations)
-        )
-        unheeded |= any(r.kind == "independent" and not hidden >= {*r.concepts} for r in relations)
-        return not report.ok or (learner.keeps_relations and unheeded)
+            self._relations.require_repairable(report)
+        return not report.ok or (learner.keeps_relations and not self._relations.are_heeded)
 
-    def _require_within_reach(self, relations: list[Relation], is_trained: bool) -> None:
-        """Refuse a statement about two inputs that no training of this model could make true."""
-        learner, has_classifier = self.learner, self._state.rulebook.has_classifier
-        hidden = learner.vocabulary.hidden_names(learner.settings.hide)
-        for kind, _, concepts, statement, _ in relations:
-            if has_classifier and (kind == "rules_ignore" or not learner.shows_relations):
-                hint = _OF_A_CLASSIFIER.get(kind, _OF_A_CLASSIFIER["scores"])
-                raise RequirementError(f"{statement} cannot be proved of this classifier", hint)
-            is_hidden = kind == "independent" and hidden.issuperset(concepts)
-            if kind in _BEYOND_GUARDS and not (learner.shows_relations or is_trained or is_hidden):
-                raise _beyond_guards(statement, kind)
-
-    def _of_probabilities(self, relations: list[Relation]) -> tuple[tuple[str, ...], list[str]]:
-        """The statements that the estimate keeps too, and a note on any others."""
-        parts, kept = self.learner.parts, dict[str, bool]()
-        for each in relations if self.learner.shows_relations else ():
-            if each.kind in _BEYOND_GUARDS:
-                is_kept = parts.state.is_list or each.holds_of_scores(parts.rulebook)
-                kept[each.statement] = kept.get(each.statement, True) and is_kept
-        doubtful = some_of(name for name in kept if not kept[name])
-        doubts = [f"the decisions keep {doubtful}, but the trees' probability may not"]
-        return tuple(name for name in kept if kept[name]), doubts * bool(doubtful)
-
-    def _partial(self, relations: list[Relation]) -> Iterator[str]:
-        """A note where what must not sway a decision still sways whether there is one."""
-        assumed = self.specification.premises(self.learner.vocabulary.outline()).assumed
-        blind = (each for each in relations if each.kind == "independent")
-        for name in dict.fromkeys(each.statement for each in blind if assumed & {*each.concepts}):
-            yield f"an assumption reads what {name} is about, which so decides who gets a decision"
-
-    def _constrain(self, relations: list[Relation], hidden: Sequence[str]) -> _Guarded:
+    def _constrain(self, hidden: Sequence[str]) -> _Guarded:
         """Give the learner the guards, and the bans and demands that stand for the relations."""
         learner, state, names = self.learner, self._state, self.learner.vocabulary
         skeleton, guards = self._guarded(state.skeleton())
         bans = []
         if learner.shows_relations:
-            monotone = _trends(relations)
+            monotone = self._relations.trends
             skeleton = with_monotone_guards(skeleton, monotone)
             earlier = (each for each in state.monotone if each not in monotone)
             state = replace(state, monotone=(*monotone, *earlier))
@@ -254,7 +200,7 @@ class Enforcer:
             hide = tuple(dict.fromkeys((*learner.settings.hide, *hidden)))
             learner.configure(replace(learner.settings, hide=hide))
         state = state.guarded(skeleton)
-        for each in relations:
+        for each in self._relations.all:
             if each.kind == "rules_ignore":
                 bans += literal_bans(state.rulebook.needed([each.task]), each.concepts)
         learner.take(state.forbidding(bans))
@@ -302,23 +248,13 @@ class Enforcer:
             edits, report, reached = edits + more, passed, accuracy
         return edits, report
 
-    def _widening(self) -> list[str]:
-        """The statements for whose trend some guard was widened."""
-        rulebook, trends = self._state.rulebook, {each.statement for each in self._state.monotone}
-        guards = (guard for task in rulebook.tasks for guard in (*task.rules, *task.vetoes))
-        return sorted(trends.intersection(guard.metadata.get("property") for guard in guards))
-
     def _repair(self, repairable: RuleState, failed: Report) -> tuple[tuple[Edit, ...], Report]:
         """Leave the model passing, or raise. Returns the edits, and the check that it passes."""
         if failed.ok:
             return (), failed
-        violated = [result for result in failed.results if result.verdict == "violated"]
-        if not violated or (self.learner.shows_relations and any(map(_relation, violated))):
-            advice = _OF_A_CLASSIFIER["trees"]
-            if self.learner.is_fitted_here:
-                advice = _RIVALS if any(unit[2:] for unit in failed.rulebook.units) else ""
-            raise RequirementError.unproved(failed, advice if violated else None)
-        _require_steerable(failed)
+        self._relations.require_repairable(failed)
+        if not any(result.verdict == "violated" for result in failed.results):
+            raise RequirementError.unproved(failed)
         _log.info("searching for a repair")
         # With labels for outputs, a row is lost only if the rules had it right.
         said, labels = self.learner.parts.decide(self.rows), np.asarray(self.rows.tasks)
@@ -327,10 +263,8 @@ class Enforcer:
         try:
             repair = self.specification.repair(failed.rulebook, trace, *limits, repairable.may_have)
         except NoRepairError as error:
-            if widening := self._widening():
-                clash = (
-                    f"it may clash with the other statements once {some_of(widening)} is met too"
-                )
+            if widening := some_of(self._relations.widening()):
+                clash = f"it may clash with the other statements once {widening} is met too"
                 raise RequirementError.unproved(failed, clash) from None
             hint = f"{error.hint}. Frozen rules, and hidden or forbidden concepts, stay as they are"
             raise RequirementError(error.message, hint, failed) from None
@@ -353,34 +287,6 @@ def by_frequency(names: Vocabulary, rows: Labelled) -> list[str]:
     """The tasks, from the one with the most positive labels."""
     counts = np.nansum(np.asarray(rows.tasks), 0)
     return [names.tasks[column] for column in (-counts).argsort(stable=True)]
-
-
-def _trends(relations: Iterable[Relation]) -> list[Monotone]:
-    return [
-        Monotone(each.task, list(each.concepts), each.kind == "increasing", each.statement)
-        for each in relations
-        if each.kind in ("increasing", "decreasing")
-    ]
-
-
-def _relation(result: Result) -> str | None:
-    """The kind of a violated statement, if it is one that no guard can bring about."""
-    kind = getattr(result.instance, "op", None)
-    return kind if kind in _BEYOND_GUARDS else None
-
-
-def _require_steerable(report: Report) -> None:
-    """A free selector may pick apart for two inputs, so all rules would have to be made alike."""
-    for result in report.results:
-        if result.instance is not None and (kind := _relation(result)):
-            task = result.instance.args[0].label
-            if len(report.rulebook.task(task).rules) > 1:
-                raise _beyond_guards(result.name, kind, report)
-
-
-def _beyond_guards(statement: str, kind: str, report: Report | None = None) -> RequirementError:
-    fact = f"{statement} depends on the selector, which cannot be held to it"
-    return RequirementError(fact, _BEYOND_GUARDS[kind], report)
 
 
 def _constant_tasks(parts: Parts, rows: Labelled) -> Iterator[str]:

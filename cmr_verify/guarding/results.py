@@ -72,10 +72,6 @@ class Guards:
     def musts(self) -> tuple[Guard, ...]:
         return tuple(guard for guard in self.all if guard.priority > 0)
 
-    @property
-    def last_resorts(self) -> tuple[Guard, ...]:
-        return tuple(guard for guard in self.all if guard.priority < 0)
-
     def added_to(self, rulebook: Rulebook) -> Rulebook:
         """The rulebook with the musts above all its rules, and the last resorts below them."""
         classes = tuple(dict.fromkeys((*rulebook.classes, *self.classes)))

@@ -119,7 +119,7 @@ def test_a_last_resort_that_would_name_a_task_is_widened_with_a_warning():
     tasks = [Task("x", [NEVER], [Rule(1, ["a", "z"])]), *OUTLINE.tasks[1:]]
     book = replace(OUTLINE, tasks=tasks, classes=[ClassSet("k", ["x", "y"])])
     guards = built("z & b -> x | y", book)
-    assert [str(guard) for guard in guards.last_resorts] == ["last resort y <- b"]
+    assert [str(guard) for guard in guards.all if guard.priority < 0] == ["last resort y <- b"]
     assert "cannot name tasks" in guards.warnings[0]
 
 

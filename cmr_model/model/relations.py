@@ -1,0 +1,116 @@
+"""Statements about two inputs, which no guard can bring about: what a learner can do for them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from cmr_model.core.errors import RequirementError
+from cmr_model.model.parts import Learner
+from cmr_model.model.rulebooks import Monotone
+from cmr_verify import Report, Result
+from cmr_verify.toolkit import Relation, some_of
+
+_MONOTONE = (
+    "a neural selector may choose otherwise at any threshold, and no guard compares two inputs: "
+    "train on a table, with --selector rules or --selector trees"
+)
+_OF_A_NETWORK = {  # what to do about each kind that depends on the selector
+    "independent": "train with --hide for those concepts, or enforce rules_ignore; "
+    "no other requirement may name them",
+    "increasing": _MONOTONE,
+    "decreasing": _MONOTONE,
+}
+_NO_RULES = "a classifier decides here, and no rule: write independent"
+_OF_SCORES = "its scores may rest on anything: use --selector trees, or --selector-from its trees"
+_OF_IMPORTED_TREES = (
+    "no guard compares two inputs: fit the trees again with a monotone constraint or without the "
+    "column, as --selector trees does"
+)
+_OF_RIVALS = (
+    "where a veto of another class ends, that class may take over, against the trend: "
+    "write that veto without the number, or leave the trend out"
+)
+
+
+@dataclass(frozen=True)
+class Relations:
+    """All the instances that a specification has, for one learner."""
+
+    all: Sequence[Relation]
+    learner: Learner
+
+    @property
+    def trends(self) -> list[Monotone]:
+        """Those of `increasing` and `decreasing`."""
+        return [
+            Monotone(each.task, list(each.concepts), each.kind == "increasing", each.statement)
+            for each in self.all
+            if each.kind in ("increasing", "decreasing")
+        ]
+
+    @property
+    def are_heeded(self) -> bool:
+        """Whether the learner was told of them all, so that its probabilities keep them too."""
+        known = {each.statement for each in self.learner.parts.state.monotone}
+        blind = (each for each in self.all if each.kind == "independent")
+        return all(each.statement in known for each in self.trends) and all(map(self._hides, blind))
+
+    def require_within_reach(self, is_trained: bool) -> None:
+        """Refuse one that no training of this model could make true."""
+        shows, rulebook = self.learner.shows_relations, self.learner.parts.state.rulebook
+        for each in self.all:
+            if rulebook.has_classifier and (each.kind == "rules_ignore" or not shows):
+                fact = f"{each.statement} cannot be proved of this classifier"
+                raise RequirementError(
+                    fact, _NO_RULES if each.kind == "rules_ignore" else _OF_SCORES
+                )
+            if each.kind in _OF_A_NETWORK and not (shows or is_trained or self._hides(each)):
+                raise _beyond_guards(each.statement, each.kind)
+
+    def require_repairable(self, failed: Report) -> None:
+        """Refuse a check that one of them fails, since only rules that are all alike would pass."""
+        for result in filter(_kind, failed.results):
+            if self.learner.shows_relations:
+                advice = _OF_RIVALS if any(unit[2:] for unit in failed.rulebook.units) else None
+                is_own = self.learner.is_fitted_here
+                raise RequirementError.unproved(failed, advice if is_own else _OF_IMPORTED_TREES)
+            assert result.instance is not None
+            if len(failed.rulebook.task(result.instance.args[0].label).rules) > 1:
+                raise _beyond_guards(result.name, _kind(result), failed)
+
+    def widening(self) -> list[str]:
+        """The statements for whose trend some guard was widened."""
+        tasks = self.learner.parts.state.rulebook.tasks
+        sources = {rule.metadata.get("property") for t in tasks for rule in (*t.rules, *t.vetoes)}
+        return sorted({each.statement for each in self.trends} & sources)
+
+    def kept_by_estimates(self) -> dict[str, bool]:
+        """For each statement, whether the estimated probability is known to keep it too."""
+        parts, kept = self.learner.parts, dict[str, bool]()
+        for each in self.all if self.learner.shows_relations else ():
+            if each.kind in _OF_A_NETWORK:
+                is_kept = parts.state.is_list or each.holds_of_scores(parts.rulebook)
+                kept[each.statement] = kept.get(each.statement, True) and is_kept
+        return kept
+
+    def notes(self, kept: dict[str, bool], assumed: frozenset[str]) -> Iterator[str]:
+        """What their proofs leave out. `assumed` has the concepts that assumptions read."""
+        if doubtful := [name for name in kept if not kept[name]]:
+            yield f"the decisions keep {some_of(doubtful)}, but the trees' probability may not"
+        blind = (each for each in self.all if each.kind == "independent")
+        for name in dict.fromkeys(each.statement for each in blind if assumed & {*each.concepts}):
+            yield f"an assumption reads what {name} is about, so that decides who gets a decision"
+
+    def _hides(self, relation: Relation) -> bool:
+        hidden = self.learner.vocabulary.hidden_names(self.learner.settings.hide)
+        return relation.kind == "independent" and hidden.issuperset(relation.concepts)
+
+
+def _kind(result: Result) -> str:
+    """That of a violated statement which depends on the selector. Of any other, nothing."""
+    kind = str(getattr(result.instance, "op", ""))
+    return kind if result.verdict == "violated" and kind in _OF_A_NETWORK else ""
+
+
+def _beyond_guards(statement: str, kind: str, report: Report | None = None) -> RequirementError:
+    fact = f"{statement} depends on the selector, which cannot be held to it"
+    return RequirementError(fact, _OF_A_NETWORK[kind], report)
