@@ -115,7 +115,7 @@ def require_same_ranking(graph, feeds, selector, scores):
 
 YES_OR_NO = parse_rulebook("concepts: [a, b, c]\ny <- true\ny <- false\nz <- true")
 LEAF = Tree([[]], [-1], [-1], [0.5])
-DEEP = Tree([["c"], ["a", "b"], *[[]] * 3], [1, 3, -1, -1, -1], [2, 4, -1, -1, -1], [0, 0, 1, 2, 3])
+DEEP = Tree([["c"], ["a", "b"], *[[]] * 3], [2, 3, -1, -1, -1], [1, 4, -1, -1, -1], [0, 0, 1, 2, 3])
 WIDE = DEEP._replace(values=np.arange(10).reshape(5, 2) % 3)
 
 
@@ -129,6 +129,16 @@ def test_the_graph_sums_and_ranks_as_the_trees_do(trees):
     add_selector(graph := fed(feeds), selector, YES_OR_NO)
     scores = selector.class_scores(Perception(None, feeds[CONCEPTS], None))
     require_same_ranking(graph, feeds, selector, scores)
+
+
+def test_a_graph_of_trees_may_have_one_concept_and_one_score():
+    book, stump = (
+        parse_rulebook("y <- a"),
+        Tree([["a"], [], []], [1, -1, -1], [2, -1, -1], [0, 1, 2]),
+    )
+    feeds = {CONCEPTS: every_input(book)}
+    add_selector(graph := fed(feeds), Trees(book, Ensemble.of([stump], [Output("y")]), ()), book)
+    assert run(graph, feeds, CLASS_SCORES)[0].tolist() == [[1, 0], [2, 0]]
 
 
 @pytest.mark.parametrize("logit", [False, True])

@@ -62,3 +62,16 @@ def test_the_values_that_a_network_may_be_fed():
     assert options("red", "green") == [[[1, 0], [0, 1]]]
     assert options("red") == [[[0], [1]]]
     assert options("n>=1", "n=missing") == [[[0, 0], [1, 0], [0, 1]]]
+
+
+@pytest.mark.parametrize(
+    ("rules", "expected"),
+    [
+        ("selector: [a]\ny <- true\ny <- false\ny <- a (priority 1)", True),
+        ("y <- true\ny <- false", False),
+        ("selector: [a]\ny <- true\ny <- !a", False),
+        ("selector: [a]\ny <- false\ny <- a (priority 1)", False),
+    ],
+)
+def test_a_selector_is_a_classifier_if_it_chooses_among_empty_rules(rules, expected):
+    assert parse_rulebook(f"concepts: [a]\n{rules}").has_classifier == expected
