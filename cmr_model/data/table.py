@@ -218,6 +218,7 @@ class Quantities:
     mark: str
     assumed: str  # a cell with two readings, where nothing in the column shows the mark
     float32: bool = False  # whether a cut that was widened from float32 stands for the cut
+    widened: Mapping[float, float] = field(default_factory=dict)  # such numbers, with that cut
 
     @cached_property
     def values(self) -> Floats:
@@ -230,7 +231,7 @@ class Quantities:
         Rounding keeps order, so only a cell that has the same float as a cut needs its digits read.
         """
         given, notes, printed = self.of_texts.copy(), [], []
-        for wide, meant in widened(cuts).items():
+        for wide, meant in self.widened.items():
             if self.float32:
                 given[self.of_texts == wide] = meant
             elif self.cells.spread(self.of_texts == wide, False).any():
@@ -347,7 +348,9 @@ def _mark(table: Table, name: str, remembered: str) -> tuple[str, str]:
             own = {mark: (name, example) for mark, example in shown.items()}
             error = _two_readings(table, name, cell, own or table.shown, remembered)
             doubtful = cells.spread(texts.marks >= TWO_READINGS, False)
-            causes = table.fault(name, doubtful, '"{}" can be read in two ways', None).causes
+            causes = table.fault(
+                name, doubtful, '"{}" can be read in two ways: see --decimal', None
+            ).causes
             raise NoDecisionError(error.message, error.hint, causes)
     if assumed:
         table.assumed.setdefault(taken, (name, assumed))

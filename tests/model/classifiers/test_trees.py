@@ -13,8 +13,8 @@ from sklearn.ensemble import (
 from sklearn.tree import DecisionTreeClassifier
 
 from cmr_model import CMRClassifier, RequirementError, assure, compare, load, train
-from cmr_verify import InputError, certify, check, import_trees, validate
-from tests.model.classifiers.helpers import KNOCK_OUTS, YES, by_policy, require_the_same_graph
+from cmr_verify import InputError, certify, check, decide, hazards, import_trees, repair, validate
+from tests.model.classifiers.helpers import KNOCK_OUTS, YES, by_policy, require_the_same_graph, slow
 
 pytestmark = pytest.mark.filterwarnings("ignore::cmr_model.core.errors.Note")
 
@@ -27,7 +27,7 @@ def swept(model, table, column, values):
 
 
 @pytest.mark.parametrize("selector", ["rules", "trees"])
-@pytest.mark.parametrize("target", ["one task", "two classes", "three classes"])
+@pytest.mark.parametrize("target", ["one task", *slow("two classes", "three classes")])
 def test_the_decision_and_the_probability_keep_the_policy(
     selector, target, past, new, prop, tmp_path
 ):
@@ -86,7 +86,7 @@ def as_numbers(table):
     return table.drop(columns="job").fillna({"pay": 0})
 
 
-@pytest.mark.parametrize("target", ["yes", "no", "two classes", "three classes"])
+@pytest.mark.parametrize("target", ["yes", *slow("no", "two classes", "three classes")])
 @pytest.mark.parametrize(
     "kind", ["lightgbm", "xgboost", "histograms", "tree", "forest", "boosting"]
 )
@@ -195,6 +195,7 @@ def test_a_cost_moves_the_decisions_of_trees_and_not_their_estimate(past, new):
     assert np.array_equal(wary.predict(new) == "yes", chances[:, 1] > 0.9)
 
 
+@pytest.mark.slow
 def test_train_shows_the_plain_classifier_and_what_closes_the_gap(command, prop, tmp_path):
     random = np.random.default_rng(0)
     table = pd.DataFrame(random.normal(size=(1500, 4)).round(2), columns=list("abcd"))
@@ -220,3 +221,34 @@ def test_a_blank_category_leaves_no_phantom_among_the_known_ones():
         rows, labels
     )
     assert import_trees(theirs, "y").groups[0].concepts == ("x0=0", "x0=missing")
+
+
+@pytest.mark.parametrize("kind", [*slow("lightgbm"), "histograms"])
+def test_a_float32_is_as_it_is_to_the_trees_and_as_it_is_written_to_the_policy(
+    kind, prop, tmp_path
+):
+    table = pd.DataFrame({"ratio": np.float32(np.arange(400) % 20 / 100 + 0.6)})
+    theirs, _ = fitted(kind, table, labels := pd.Series(np.arange(400) % 2 == 0, name="ok"))
+    rows = pd.DataFrame({"ratio": np.arange(590, 800, 5) / 1000}).astype(np.float32)
+    expected = theirs.predict(rows) & (rows.ratio < np.float32(0.7))
+    policy = 'ratio >= 0.7 -> !"ok=True"'
+    guarded = CMRClassifier(theirs, enforce=prop(policy)).fit(table, labels)
+    assert guarded.model_.settings.selector == "trees"
+    assert np.array_equal(guarded.predict(rows), expected)
+    require_the_same_graph(guarded.model_, rows, tmp_path)
+    gated = repair(import_trees(theirs, "ok=True"), text=policy, guards=True).rulebook
+    assert np.array_equal(decide(gated, rows)["ok=True"], expected)
+
+
+def test_the_class_1_of_a_model_need_not_be_the_tables_yes(past):
+    table, ok, _ = past
+    theirs, _ = fitted("histograms", table, (ok == "no").astype(int))
+    assert train(table.assign(ok=ok), "ok", selector_from=theirs).held_out.accuracy > 0.8
+
+
+def test_the_hazards_of_trees_are_those_of_their_guards(past, prop):
+    table, ok, _ = past
+    policy = prop(f"age < 18 -> !{YES}")
+    model = train(table.assign(ok=ok), "ok", positive="yes", selector="trees", enforce=policy)
+    (result,) = hazards(model.rulebook, policy).results
+    assert len(model.rulebook.numbers["age"].cuts) > 20 and len(result.hazards) == 1
