@@ -76,6 +76,12 @@ def test_a_point_that_is_read_as_in_training_needs_no_note(cell, notes):
     assert len(observed(table(x=[cell]), column).notes) == notes
 
 
+@pytest.mark.parametrize("stated", [(), (0.7,)])
+def test_trees_take_a_float32_as_it_is_unless_it_is_a_stated_cut(stated):
+    column = Numeric("x", "concept", cuts=(0.7,), of_trees=True, stated=stated)
+    assert column.read(table(x=np.float32([0.7]))).item() == bool(stated)  # It is below 0.7.
+
+
 def test_an_input_may_be_as_large_as_1e18():
     assert observed(table(x=[-1e18]), Numeric("x", "input")).values.tolist() == [[-1e18]]
     with pytest.raises(NoDecisionError, match="beyond the limit of 1e18"):

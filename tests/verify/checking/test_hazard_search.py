@@ -89,3 +89,21 @@ def test_a_hazard_that_does_not_replay_is_never_shown(monkeypatch, owner, name, 
     monkeypatch.setattr(owner, name, fault)
     with pytest.raises(InternalError, match="does not replay"):
         misread(BOTH, text)
+
+
+def test_a_classifier_s_hazards_are_about_the_cuts_that_something_names():
+    book = parse_rulebook("""
+        concepts: ["n>=1", "n>=2", "n>=3", "n>=4", "m>=1", "m>=2", red, green]
+        group n: ordered ["n>=1", "n>=2", "n>=3", "n>=4"]
+        group m: ordered ["m>=1", "m>=2"]
+        group colour: exactly_one [red, green]
+        selector: ["n>=1", "m>=2"]
+        go <- true
+        go <- false
+        veto go <- "n>=2"
+    """)
+    report = hazards(book, text="n >= 3 -> !go")
+    assert report.rulebook.concepts == ("n>=2", "n>=3", "m>=1", "red", "green")
+    assert report.rulebook.origin == book.origin
+    (hazard,) = report.results[0].hazards
+    assert [error[2:] for error in hazard.errors] == [(("n>=2", "n>=3"), ())]

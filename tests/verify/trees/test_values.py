@@ -89,3 +89,11 @@ def test_a_lone_tree_s_votes_are_rounded_only_if_they_keep_their_order():
     assert not (rounded % 2.0**-23).any() and np.allclose(rounded, votes, rtol=0, atol=2.0**-24)
     close = np.array([[0.25, 0.25 + 1e-12, 0.5]])
     assert _exact_votes(close) is close
+
+
+@pytest.mark.parametrize("kind", [np.float32, np.float64])
+@pytest.mark.parametrize("stated", [set(), {"n>=0.7"}])
+def test_a_float32_stands_for_a_cut_only_if_a_policy_has_stated_it(kind, stated):
+    column = np.float32([0.7]).astype(kind)  # below 0.7
+    found = concepts_of(book(Group("n", "ordered", ["n>=0.7"])), {"n": column}, stated)
+    assert found.item() == (kind is np.float32 and bool(stated))
