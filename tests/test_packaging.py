@@ -74,7 +74,7 @@ def test_a_wheel_needs_neither_torch_nor_a_compiler(repository):
     trained = run("env/bin/cmr-model", "train", "mnist-add", "--out", "run", status=2)
     assert 'pip install ".[train]"' in trained.stderr
     run("env/bin/pip", "install", "pytest")
-    assert "1 passed" in run("env/bin/pytest").stdout
+    assert "line 1 is vacuous" in run("env/bin/pytest", status=1).stdout
     run("env/bin/pip", "install", f"{next(Path().glob('*.whl'))}[tables]")
     assert "torch" not in run("env/bin/pip", "list").stdout
     follow(Path("env/bin/python").absolute())

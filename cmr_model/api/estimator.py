@@ -147,7 +147,8 @@ class CMRClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
         A row that can get no decision raises `ValueError`. `model_.decide` marks it instead.
         """
-        labels: NDArray[Any] = self.classes_[self._by_class(self._predictions(X).tasks).argmax(1)]
+        said = self._predictions(X).tasks
+        labels: NDArray[Any] = self.classes_[self._by_class(said).argmax(1)]
         return labels
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:

@@ -35,7 +35,7 @@ def run(write):
 def test_each_statement_is_a_test_even_outside_testpaths(run, write):
     write("tests/inside.prop", "apple -> round")
     listed = 'properties = ["good.prop", "bad.prop", "vacuous.prop", "tests/*.prop"]'
-    status, outcomes, out = run(FRUIT + listed)
+    status, outcomes, out = run(FRUIT + listed + "\nstrict = false")
     passed = [(name, "PASSED") for name in ("empty", "green", "line 1", "round", "test_it")]
     assert (status, outcomes) == (1, sorted([*passed, ("red", "FAILED")]))
     assert "[2] apple <- green & round" in out and "Traceback" not in out
