@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property
+from itertools import accumulate
 from typing import Any
 from unicodedata import normalize
 
@@ -21,7 +22,6 @@ from cmr_model.core.samples import Raw, Samples
 from cmr_model.data.cells import (
     SEPARATOR,
     Cells,
-    Mask,
     Numbers,
     missing_codes,
     readings,
@@ -38,6 +38,7 @@ _WORDS = ("1", "0", "1.0", "0.0", "yes", "no", "true", "false", "y", "n", "t", "
 _TRUTHS = tuple(dict.fromkeys(case(word) for word in _WORDS for case in _CASES))
 # What a runtime makes of a missing value in a column of text. None is no guess at a category.
 _PRINTED_NULLS = ("None", "nan", "<NA>", "NaT")
+_LACKING = object()  # in place of the value of a key that a record does not have
 _FEW = 16  # records
 _EXACT = 2**53
 
@@ -58,7 +59,7 @@ class Lookup:
     column: Valued
     missing: tuple[str, ...]
 
-    @property
+    @cached_property
     def absent(self) -> int:
         """The outcome of a missing value, which is the last."""
         return len(self.column.names) + 1
@@ -132,12 +133,6 @@ class Lookup:
             return np.append(least, self.absent), np.append(greatest, self.absent)
         return least, greatest
 
-    def concepts(self, outcomes: Iterable[int]) -> Mask:
-        """`[outcomes, concepts]`: which of the column's concepts each of these makes true."""
-        least, greatest = self.ranges
-        given = np.fromiter(outcomes, np.intp)[:, None]
-        return (least <= given) & (given <= greatest)
-
     def read(self, texts: Iterable[str]) -> dict[str, int]:
         """The outcome of those `texts` that the reader takes for a known or a missing value."""
         listed = [text for text in dict.fromkeys(("", *texts)) if SEPARATOR not in text]
@@ -202,6 +197,13 @@ class RecordReader:
             each.column.name: {*missing_codes(each.missing), *each.widened}
             for each in self._lookups
         }
+        # All columns at once: each concept's column, and the outcomes that make it true.
+        sizes = [len(each.column.concepts) for each in self._lookups]
+        self._owners = np.repeat(np.arange(len(sizes)), sizes)
+        self._least, self._greatest = np.hstack([each.ranges for each in self._lookups])
+        self._spans = [
+            slice(end - size, end) for size, end in zip(sizes, accumulate(sizes), strict=True)
+        ]
         self._names = {column.name for column in schema.columns}
         self._folded = set(map(folded, self._names))
         self._tasks = len(schema.tasks)
@@ -211,23 +213,26 @@ class RecordReader:
         records = _records(data)
         if not records or any(map(self._is_odd, records)):
             return None
-        blocks, numbers, unread = [], {}, dict[str, NDArray[np.bool_]]()
-        for each in self._lookups:
+        outcomes, numbers, absent = [], {}, []
+        for each, span in zip(self._lookups, self._spans, strict=True):
             name = each.column.name
             if name in self._spare and not any(name in record for record in records):
-                blocks.append(self._spare[name][None].repeat(len(records), 0))
-                names = each.column.concepts
-                unread |= dict.fromkeys(names, np.ones(len(records), bool))
+                outcomes.append([0] * len(records))
+                absent.append((each.column, span))
                 continue
-            values = [record.get(name) for record in records]
+            values = [record.get(name, _LACKING) for record in records]
             rows = [self._outcome(each, value) for value in values]
-            refused = each.absent in rows and not each.column.missing
-            if refused or -1 in rows or not all(name in record for record in records):
+            if -1 in rows or (each.absent in rows and not each.column.missing):
                 return None
-            blocks.append(each.concepts(rows))
+            outcomes.append(rows)
             if each.thresholds:
                 numbers[name] = np.array(values, float)
-        concepts = np.concatenate(blocks, 1, dtype=np.float32)
+        given = np.array(outcomes).T.take(self._owners, 1)
+        concepts = ((self._least <= given) & (given <= self._greatest)).astype(np.float32)
+        unread: dict[str, NDArray[np.bool_]] = {}
+        for column, span in absent:
+            concepts[:, span] = self._spare[column.name]
+            unread |= dict.fromkeys(column.concepts, np.ones(len(records), bool))
         tasks = np.full((len(records), self._tasks), np.nan, np.float32)
         return Samples(concepts, concepts, tasks, raw=Raw(numbers, {}, unread))
 
@@ -240,6 +245,8 @@ class RecordReader:
 
     def _outcome(self, each: Lookup, value: Any) -> int:
         """The outcome of a value, or -1 if it is not clean."""
+        if value is _LACKING:
+            return -1
         if value is None or value != value:
             return each.absent
         if not each.thresholds:

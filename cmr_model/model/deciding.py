@@ -106,6 +106,7 @@ class Decider:
         self.order = np.array([names[task.name] for task in rulebook.tasks]) - len(
             rulebook.concepts
         )
+        self._is_one_stage = len(self.stages) == 1 and bool((np.diff(self.order) == 1).all())
         widest = max(len(rulebook.concepts), *(stage.ids.size for stage in self.stages))
         self.step = max(_CELLS // widest, 1)  # inputs at a time
 
@@ -135,6 +136,8 @@ class Decider:
                 said = given[:, done : done + said.shape[1]]
             values = np.concatenate([values, said], 1, dtype=np.float32)
             parts.append(stage.decide(values, logits))
+        if self._is_one_stage:
+            return Decided(*parts[0])
         return Decided(*(np.concatenate(f, 1)[:, self.order] for f in zip(*parts, strict=True)))
 
 

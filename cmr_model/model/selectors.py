@@ -68,8 +68,10 @@ def chance_of_agreeing(estimates: Floats, tasks: Bools, units: Iterable[Any]) ->
     right = np.ones(len(tasks))
     for columns in units:
         chances, said = estimates[:, columns], tasks[:, columns]
-        agreeing = np.where(said, chances, 1 - chances) if len(columns) == 1 else chances * said
-        right *= agreeing.sum(1)
+        if len(columns) == 1:
+            right *= np.where(said, chances, 1 - chances)[:, 0]
+        else:
+            right *= (chances * said).sum(1)
     return right
 
 

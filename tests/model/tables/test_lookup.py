@@ -25,6 +25,12 @@ MET = [
 ]
 
 
+def concepts_of(each, outcomes):
+    least, greatest = each.ranges
+    given = np.array(list(outcomes))[:, None]
+    return (least <= given) & (given <= greatest)
+
+
 def described(source, **choices):
     problem = learn(source, {"missing": ["-1"]}, **choices)
     schema = Schema.from_json(problem.preprocessing["schema"])
@@ -43,7 +49,7 @@ def test_every_spelling_has_the_outcome_that_the_reader_gives(met, categorical):
     assert {*met, "", "nan"} <= each.spellings.keys()
     assert ("None" in each.spellings) == ("None" in met)
     expected = by_reader(each, list(each.spellings))
-    assert (each.concepts(each.spellings.values()) == expected).all()
+    assert (concepts_of(each, each.spellings.values()) == expected).all()
 
 
 def test_a_file_s_spellings_are_remembered_and_add_up(write):
@@ -63,14 +69,14 @@ def test_numbers_beside_every_cut():
     near = [math.nextafter(at, to) for at, _ in each.cuts for to in (-math.inf, at, math.inf)]
     outcomes = [sum(x > at if strict else x >= at for at, strict in each.cuts) for x in near]
     outcomes += [each.absent] * 3
-    assert (each.concepts(outcomes) == by_reader(each, [*near, np.nan, *each.codes])).all()
+    assert (concepts_of(each, outcomes) == by_reader(each, [*near, np.nan, *each.codes])).all()
     with pytest.raises(InputError, match="stands for no value"):
         by_reader(each, each.refused)
 
 
 def test_an_unseen_category_makes_no_concept_true():
     each = lookup(Categorical("x", "concept", missing=True, values=("a", "b")), [])
-    assert each.concepts([1, each.absent - 1, each.absent]).tolist() == [
+    assert concepts_of(each, [1, each.absent - 1, each.absent]).tolist() == [
         [0, 1, 0],
         [0] * 3,
         [0, 0, 1],
