@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from threading import Lock
 from typing import Any
 
@@ -76,7 +76,8 @@ def strict_float32(device: torch.device) -> Iterator[None]:
             _switch_off(cudnn=device.type == "cuda")
         _inside[device.type] += 1
     try:
-        with torch.autocast(device.type, enabled=False):
+        is_on = torch.is_autocast_enabled(device.type)
+        with torch.autocast(device.type, enabled=False) if is_on else nullcontext():
             yield
     finally:
         with _lock:

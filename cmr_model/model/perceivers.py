@@ -16,6 +16,7 @@ from cmr_model.core.vocabulary import Vocabulary
 from cmr_verify import Group, InputError
 
 CERTAIN = 40.0  # the logit of a concept that is given rather than predicted
+_MANY = 1000  # rows, from which NumPy is quicker at one sum after the other
 NOT_FINITE = (
     "an input gives NaN or infinite logits, so nothing is decided",
     "look for NaN or huge inputs; in training, lower the learning rate",
@@ -168,8 +169,12 @@ class GivenConcepts(Perceiver):
             raise InputError(fact)
         columns, signs, starts, least, groups = self.sums
         if groups:
-            by_concept = np.ascontiguousarray(concepts.T)
-            sums = np.add.reduceat(by_concept[columns] * signs[:, None].astype(np.int16), starts)
+            terms = np.ascontiguousarray(concepts.T).view(np.int8)[columns]
+            terms *= signs[:, None].astype(np.int8)
+            if len(rows) < _MANY:
+                sums = np.add.reduceat(terms, starts, dtype=np.int32)
+            else:
+                sums = np.array([each.sum(0, np.int32) for each in np.split(terms, starts[1:])])
             broken = (sums < least[:, None]) | (sums > 1)
             if broken.any():
                 first = broken.any(1).argmax()

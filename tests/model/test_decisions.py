@@ -9,7 +9,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cmr_model import CMR, Reasoner, Settings, Vocabulary, load
+from cmr_model import CMR, Reasoner, RuleListModel, Settings, Vocabulary, load
 from cmr_model.learn.neural.compiling import compile_state, decode
 from cmr_model.learn.neural.concepts import ConceptDecoder
 from cmr_model.model.perceivers import PredictedConcepts
@@ -158,3 +158,13 @@ def test_a_model_trained_on_cuda_decides_the_same_on_the_cpu(tmp_path, precision
     assert list(model.predict(test).decisions()) == list(on_cpu.predict(test).decisions())
     assert obeys_its_theory(model, test) and model.evaluate(test).accuracy > 0.99
     assert entails(Theory(on_cpu.rulebook), "apple -> round & !yellow")
+
+
+@pytest.mark.parametrize("size", [3, 1500])
+def test_given_concepts_that_break_a_group_are_refused_among_few_rows_or_many(size):
+    model, inputs = RuleListModel(FRUIT).fit(fruit()), fruit(size).inputs
+    assert len(model.predict(inputs)) == size
+    for colours in (0, 1):
+        inputs[-1, :3] = colours
+        with pytest.raises(InputError, match=f"row {size} break the exactly_one group"):
+            model.predict(inputs)

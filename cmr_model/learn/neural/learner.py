@@ -387,7 +387,7 @@ def _values(module: CMR) -> list[bytes]:
             tensors += [*part._parameters.values(), *part._buffers.values()]
     try:
         present = (each for each in tensors if each is not None and not nn.parameter.is_lazy(each))
-        return [each.numpy(force=True).tobytes() for each in present]
+        return [each.data.cpu().numpy().tobytes() for each in present]
     except TypeError:  # NumPy has no bfloat16.
         module.require_float32()
         raise
