@@ -73,7 +73,7 @@ def main(run: Path, data: Path, device: str, python: str, scratch: Path) -> None
 
     np.savez(arrays := scratch / "arrays.npz", **feeds)
     subprocess.run([python, "-c", RUNNER, file, arrays], check=True)
-    concepts, selected, tasks = np.load(arrays).values()
+    concepts, selected, tasks, *_ = np.load(arrays).values()
     read = [name in (model.needs().concepts or [name]) for name in model.vocabulary.concepts]
     theirs = replace(said, concepts=said.concepts.copy(), selected=selected, tasks=tasks)
     theirs.concepts[:, read] = concepts
