@@ -16,12 +16,15 @@ from cmr_verify.reports.hazards import hazard_text
 from cmr_verify.reports.html import page_date, page_style
 from cmr_verify.reports.reasons import acting_lines, reason_document, reason_lines
 from cmr_verify.reports.words import counted
+from cmr_verify.rulebook.definitions import Definition, Linear
 from cmr_verify.rulebook.model import Decision, normal
 from cmr_verify.rulebook.numbers import Cut, column_of, missing_name, read_threshold, value_name
 from cmr_verify.selector.network import HASH_KEY, SELECTOR_FILE, Network, selector_bytes
 from cmr_verify.specifying.claims import Claim, Claims
+from cmr_verify.specifying.needs import Lacking
+from cmr_verify.specifying.relations import Relation
 from cmr_verify.specifying.requirements import Requirement, Worlds, factors_of, truth_table
-from cmr_verify.specifying.specification import Checked, Paths, Relation, Specification
+from cmr_verify.specifying.specification import Checked, Paths, Specification
 from cmr_verify.traces import Trace
 from cmr_verify.trees.ensemble import Ensemble, Output, Tree
 from cmr_verify.trees.readers import read_model

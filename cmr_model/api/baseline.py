@@ -199,19 +199,23 @@ def _of_two_inputs(model: RuleModel, plain: _Plain, held_out: Features) -> Itera
             unmeasured.add(each.statement)
         else:
             for at in (at for at, name in enumerate(held_out.columns) if name in columns):
-                found = _swept(each, model.vocabulary.task(each.task), plain, values, at)
+                found = _swept(
+                    each, list(map(model.vocabulary.task, each.tasks)), plain, values, at
+                )
                 broken[each.statement] |= found
     for name, rows in broken.items():
         yield Breaks(name, len(values), 0, None if name in unmeasured else int(rows.sum()))
 
 
-def _swept(relation: Relation, task: int, plain: _Plain, values: Floats, column: int) -> Bools:
+def _swept(
+    relation: Relation, tasks: list[int], plain: _Plain, values: Floats, column: int
+) -> Bools:
     own = values[:, column]
     tried = np.unique(own[~np.isnan(own)])
     tried = tried[np.linspace(0, len(tried) - 1, min(len(tried), _STEPS)).astype(int)]
     changed = np.repeat(values[None], len(tried) + 1, 0)
     changed[1:, :, column] = tried[:, None]
-    decided = plain.decide(np.concatenate(changed))[0][:, task].reshape(len(changed), -1)
+    decided = plain.decide(np.concatenate(changed))[0][:, tasks].any(1).reshape(len(changed), -1)
     change = decided[1:].astype(int) - decided[0]
     trend = change * np.sign(tried[:, None] - own)
     against = {"increasing": trend < 0, "decreasing": trend > 0, "independent": change != 0}

@@ -18,7 +18,8 @@ from cmr_model.core.splits import split_twice
 from cmr_model.core.vocabulary import Vocabulary
 from cmr_model.data import features, files
 from cmr_model.data.choices import Choices
-from cmr_model.data.columns import Categorical, Numeric
+from cmr_model.data.columns import Categorical, Numeric, Valued
+from cmr_model.data.extending import extended
 from cmr_model.data.files import read_training
 from cmr_model.data.schema import Schema
 from cmr_model.data.sources import holds_arrays
@@ -33,7 +34,7 @@ from cmr_model.model.reader import Data
 from cmr_model.model.rule_model import RuleModel
 from cmr_model.rule_list import RuleListModel
 from cmr_verify import InputError
-from cmr_verify.toolkit import Cut, PathLike, Specification
+from cmr_verify.toolkit import Cut, PathLike, Specification, missing_name
 
 _LISTING = (
     "for images, list them in a CSV file in that folder, a row each, such as `file,round,red,kind` "
@@ -101,7 +102,7 @@ class PlainTable:
         if part == "train" and len(rows) > MOST_ROWS:
             rows = np.sort(np.random.default_rng(0).choice(rows, MOST_ROWS, replace=False))
         data = self._data.take(rows)
-        columns, values = data.schema.labels("concept"), []
+        columns, values = [c for c in data.schema.given if isinstance(c, Valued)], []
         for column in columns:
             if isinstance(column, Numeric):
                 values.append(data.numbers(column.name))
@@ -124,16 +125,18 @@ class PlainTable:
 def to_specification(
     data: TrainingTable, specification: Specification | None, foreign: Foreign | None
 ) -> tuple[TrainingTable, Imported | None]:
-    """The table with the cuts of any specification, and any trees over its concepts.
+    """The table with the concepts of any specification, and any trees over its concepts.
 
     A classifier that is given chooses no cuts, so its table needs no more.
     """
     named = frozenset[str]()
     if specification:
-        data = data.keeping(specification.cuts(data.schema.vocabulary().outline()))
-        named = specification.premises(data.schema.vocabulary().outline()).concepts
+        data = extended(data, specification)
+        premises = specification.premises(data.schema.vocabulary().outline())
+        named = premises.concepts
         blanks = {name for each in data.schema.labels("concept") for name in each.missing_names}
         named = named - blanks | specification.quoted  # `age < 18` names no blank of its own.
+        named |= {missing_name(name) for file in premises.files for name in file.blanks_named}
     if foreign or data.schema.scores:
         data = replace(data, open=())
     return foreign.suited(data, named) if foreign else (data, None)

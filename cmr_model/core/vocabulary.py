@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from itertools import chain
 from typing import Any, Self
@@ -12,6 +12,7 @@ import numpy as np
 from cmr_model.core.arrays import Floats, Indices
 from cmr_verify import Group, InputError, Rule, Rulebook, Task
 from cmr_verify.toolkit import (
+    Definition,
     did_you_mean,
     factors_of,
     missing_name,
@@ -31,16 +32,18 @@ class Vocabulary:
         tasks: In the order of the task labels.
         groups: `cmr_verify.Group`s of concepts, which the model enforces.
         exclusive: Whether the tasks are the classes of one label.
+        definitions: The expression of each derived number, which only a table's schema can give.
     """
 
     concepts: Sequence[str]
     tasks: Sequence[str]
     groups: Sequence[Group] = ()
     exclusive: bool = False
+    definitions: Mapping[str, str] | None = field(default=None, hash=False)
 
     def __post_init__(self) -> None:
-        for field in ("concepts", "tasks"):
-            object.__setattr__(self, field, names_of(getattr(self, field)))
+        for kind in ("concepts", "tasks"):
+            object.__setattr__(self, kind, names_of(getattr(self, kind)))
         if not self.concepts or not self.tasks:
             raise InputError("a model needs at least one concept and one task")
         groups = (self.groups,) if isinstance(self.groups, Group) else self.groups
@@ -55,7 +58,8 @@ class Vocabulary:
     def outline(self) -> Rulebook:
         """A rulebook with these names, and an empty rule for each task."""
         tasks = tuple(Task(name, (Rule(1),)) for name in self.tasks)
-        return Rulebook(tuple(self.concepts), tasks, tuple(self.groups))
+        definitions = {n: Definition.parse(text) for n, text in (self.definitions or {}).items()}
+        return Rulebook(tuple(self.concepts), tasks, tuple(self.groups), definitions=definitions)
 
     def to_json(self) -> dict[str, Any]:
         """As a manifest holds it. Stored hashes cover this, so a key at None is left out."""
@@ -81,7 +85,8 @@ class Vocabulary:
     def expand(self, name: str, *, with_missing: bool = False) -> list[int]:
         """The columns of a concept, of a group, or of several with commas between them.
 
-        `with_missing` adds a table's `NAME=missing`, which stands outside a group of thresholds.
+        `with_missing` adds a table's `NAME=missing`, which stands outside a group of thresholds,
+        and the numbers that are derived from a group.
         """
         name = normal(name)
         groups = {group.name: group.concepts for group in self.groups}
@@ -94,7 +99,19 @@ class Vocabulary:
         declared = {group.name: group.missing for group in self.groups}
         if with_missing and (flag := declared.get(name) or missing_name(name)) in self.concepts:
             members.append(flag)
+        if with_missing and name in groups:
+            members += self._derived_from({name})
         return [self.concept(member) for member in members]
+
+    def _derived_from(self, columns: set[str]) -> list[str]:
+        """The concepts of the numbers that read any of these columns."""
+        texts = self.definitions or {}
+        names = {
+            name for name in texts if columns.intersection(Definition.parse(texts[name]).columns)
+        }
+        return [
+            concept for group in self.groups if group.name in names for concept in group.concepts
+        ]
 
     def missing_flags(self) -> dict[int, list[int]]:
         """The column of each `NAME=missing` that stands beside a group, and those of the group."""
@@ -126,6 +143,8 @@ class Vocabulary:
     def hidden(self, names: Iterable[str]) -> set[int]:
         """The columns to hide for these concepts and groups."""
         columns = {column for name in names for column in self.expand(name, with_missing=True)}
+        whole = {group.name for group in self.groups if self.concept(group.concepts[0]) in columns}
+        columns.update(map(self.concept, self._derived_from(whole)))
         for group in self.groups:
             if len({self.concept(member) in columns for member in group.concepts}) > 1:
                 raise InputError(

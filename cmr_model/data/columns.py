@@ -53,7 +53,7 @@ class Valued(Column):
 
     missing: bool = False
 
-    roles = ("concept", "target", "input")
+    roles: ClassVar[tuple[Role, ...]] = ("concept", "target", "input")
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -194,7 +194,7 @@ class Numeric(Valued):
     of_trees: bool = False
     stated: tuple[Cut, ...] = ()
 
-    kind = "numeric"
+    kind: ClassVar[str] = "numeric"
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -232,6 +232,10 @@ class Numeric(Valued):
     def widened(self) -> dict[float, float]:
         """The numbers that may be a cut in float32, each with what it would then stand for."""
         return widened(self.stated if self.of_trees else self.cuts)
+
+    def values(self, table: Table) -> NDArray[np.float64]:
+        """The nearest float for each row, or NaN."""
+        return self.numbers(table).values
 
     def read(self, table: Table) -> Mask:
         return self.numbers(table).compare(self.cuts)[0]
@@ -347,6 +351,3 @@ class Score(Column):
             cause = '"{}" is no probability, as the scores in training were'
             raise table.fault(self.name, odd, cause, None)
         return scores
-
-
-KINDS = {kind.kind: kind for kind in (Column, Boolean, Categorical, Numeric, Text, Image, Score)}

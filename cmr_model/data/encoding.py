@@ -24,6 +24,7 @@ from cmr_model.data.columns import (
     Text,
     Valued,
 )
+from cmr_model.data.derived import Derived
 from cmr_model.data.schema import Schema
 from cmr_model.data.table import Table, plain, rows_in_words
 from cmr_verify import InputError
@@ -46,6 +47,7 @@ class Block(NamedTuple):
     numbers: Floats | None = None
     unseen: Mask | None = None
     unread: Mask | None = None
+    undefined: Mask | None = None
 
 
 def encode(
@@ -108,6 +110,7 @@ def encode(
         },
         None if given else tuple(vocabulary.concepts),
         np.column_stack([reader.kept(part).values for part in scores]) if scores else None,
+        {name: b.undefined for name, b in blocks.items() if b.undefined is not None},
     )
     concepts = reader.stacked(labels, vocabulary.concepts) if given else inputs
     samples = Samples(inputs, concepts, reader.stacked(tasks, vocabulary.tasks), reader.rows, raw)
@@ -131,7 +134,7 @@ def refuse_ambiguous_headers(table: Table, schema: Schema) -> None:
     """Headers match loosely, so one may not stand in for `x` and `X`, nor both of those for one."""
     owners: dict[str, str] = {}
     listed = {column.name for column in schema.columns}
-    for column in schema.columns:
+    for column in (each for each in schema.columns if not isinstance(each, Derived)):
         found, alike = table.find(column.name), table.alike(column.name)
         if found and owners.setdefault(found, column.name) != column.name:
             both = f'"{owners[found]}" or "{column.name}"'
@@ -147,6 +150,9 @@ def observed(table: Table, column: Column, known_only: Collection[str] = ()) -> 
     """Read a column that decisions rest on. A cell that would break its group is a fault."""
     if isinstance(column, Text | Image):
         return Block(column.read(table) if len(table) else np.empty((0, 0)), [])
+    if isinstance(column, Derived):
+        reached, undefined = column.compute(table)
+        return Block(reached, [], undefined=undefined)
     assert isinstance(column, Valued)
     block, absent = _block(table, column), ~table.values(column.name).present
     if block.unseen is not None and isinstance(column, Categorical):

@@ -121,7 +121,7 @@ def load_decidable(
     columns = (Column(c.name, "ignore") if c.role == "target" else c for c in schema.columns)
     source = read_table(source, layout, blank=True, lenient=lenient)
     schema, incomplete = replace(schema, columns=tuple(columns)), dict[int, str]()
-    for column in schema.having("input") or schema.having("concept"):
+    for column in schema.given:
         if column.role == "input" or is_needed(column, needed):  # A misspelt key is no blank.
             rows = source.lacking.get(source.find(column.name) or "", ())
             incomplete |= dict.fromkeys(rows, f'it has no column "{column.name}"')
@@ -187,8 +187,7 @@ def row_clusters(
     table = with_missing(_table(source, "", layout, rows, "--cluster"), schema)
     if cluster is None and schema.cluster and table.find(schema.cluster):
         named = sources(table.groups(schema.cluster))
-    given = schema.having("input") or schema.having("concept")
-    return joined(named, table_copies(table, [c for c in given if table.find(c.name)]))
+    return joined(named, table_copies(table, [c for c in schema.given if table.find(c.name)]))
 
 
 def stored_schema(source: Any, preprocessing: Mapping[str, Any]) -> Schema:

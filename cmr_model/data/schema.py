@@ -3,22 +3,25 @@
 import json
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import Field, dataclass, fields, replace
 from typing import Any, Self, get_args, get_origin
 
 from cmr_model.core.vocabulary import Vocabulary
 from cmr_model.data.cells import MISSING
 from cmr_model.data.columns import (
-    KINDS,
+    Boolean,
     Categorical,
     Column,
+    Image,
     Numeric,
     Role,
     Score,
+    Text,
     Valued,
     as_cut,
     as_cuts,
 )
+from cmr_model.data.derived import Derived
 from cmr_model.data.table import column_name
 from cmr_verify import InputError
 from cmr_verify.toolkit import Cut, PathLike, did_you_mean, read_text
@@ -27,9 +30,12 @@ FORMAT = "cmr-schema"
 VERSION = 3
 _ADDED = {  # A schema is written in the oldest version that can say it.
     2: '"decimal" and a cut such as ">5000"',
-    3: '"cluster", "float32", "of_trees", "open", "spellings" and scores',
+    3: '"cluster", "float32", "of_trees", "open", "spellings", scores and derived numbers',
 }
 
+KINDS = {
+    kind.kind: kind for kind in (Column, Boolean, Categorical, Numeric, Derived, Text, Image, Score)
+}
 _TOP_LEVEL = {
     "format": str,
     "version": int,
@@ -54,6 +60,29 @@ class Schema:
         _refuse_repeats([column.name for column in self.columns], "the column")
         if self.cluster and self.cluster not in [c.name for c in self.having("ignore")]:
             raise InputError(f'the cluster "{self.cluster}" must be a column of the role "ignore"')
+        if any(isinstance(column, Derived) for column in self.columns):
+            object.__setattr__(self, "columns", tuple(map(self._with_sources, self.columns)))
+
+    def _with_sources(self, column: Column) -> Column:
+        if not isinstance(column, Derived):
+            return column
+        if self.having("input"):
+            raise column.refusal("a number can be derived only where the columns are the concepts")
+        numbers = {c.name: c for c in self.having("concept") if type(c) is Numeric}
+        if absent := [name for name in column.expression.columns if name not in numbers]:
+            raise column.refusal(f'it is derived from "{absent[0]}", which is no numeric concept')
+        return replace(column, sources=tuple(numbers[name] for name in column.expression.columns))
+
+    @property
+    def derived(self) -> list[Derived]:
+        """The numbers that are computed from others. No table has a column for them."""
+        return [column for column in self.having("concept") if isinstance(column, Derived)]
+
+    @property
+    def given(self) -> list[Column]:
+        """The columns of a table that decisions are made from."""
+        concepts = [column for column in self.having("concept") if not isinstance(column, Derived)]
+        return self.having("input") or concepts
 
     def having(self, role: Role) -> list[Column]:
         """The columns of one role."""
@@ -82,6 +111,7 @@ class Schema:
             tasks=self.tasks,
             groups=[column.group for column in concepts if column.group],
             exclusive=self.exclusive,
+            definitions={column.name: column.definition for column in self.derived} or None,
         )
 
     @property
@@ -169,15 +199,20 @@ class Schema:
 def _column_to_json(column: Column) -> dict[str, Any]:
     """Defaults are left out, but for `missing`, which users most often want to turn on."""
     entry: dict[str, Any] = {"name": column.name, "role": column.role}
+    may_be_missing = column.role != "target" and not isinstance(column, Derived)
     if column.kind:
         entry["kind"] = column.kind
-    for field in fields(column)[2:]:
+    for field in _stored_fields(column)[2:]:
         value = getattr(column, field.name)
-        if value != field.default or (field.name == "missing" and column.role != "target"):
+        if value != field.default or (field.name == "missing" and may_be_missing):
             entry[field.name] = list(value) if isinstance(value, tuple) else value
     for key in {"cuts", "stated"}.intersection(entry):
         entry[key] = [_cut_to_json(cut) for cut in entry[key]]
     return entry
+
+
+def _stored_fields(column: Column | type[Column]) -> list[Field[Any]]:
+    return [field for field in fields(column) if field.compare]
 
 
 def _cut_to_json(cut: Cut) -> float | str:
@@ -191,7 +226,14 @@ def _cut_to_json(cut: Cut) -> float | str:
 def _oldest_version(document: Mapping[str, Any]) -> int:
     columns = document.get("columns", ())
     keys = {key for column in columns for key in column}
-    if "cluster" in document or keys & {"float32", "of_trees", "open", "spellings", "task"}:
+    if "cluster" in document or keys & {
+        "float32",
+        "of_trees",
+        "open",
+        "spellings",
+        "task",
+        "definition",
+    }:
         return 3
     cuts = (cut for column in columns for cut in column.get("cuts", ()))
     return 2 if "decimal" in keys or any(isinstance(cut, str) for cut in cuts) else 1
@@ -218,7 +260,7 @@ def _column(entry: Mapping[str, Any], at: int) -> Column:
     if entry.get("kind") not in list(KINDS):
         raise InputError(f'{place}: "kind" must be one of {", ".join(filter(None, KINDS))}')
     kind = KINDS[entry.get("kind")]
-    types = {field.name: field.type for field in fields(kind)}
+    types = {field.name: field.type for field in _stored_fields(kind)}
     values = _typed(entry, types | {"kind": str, "role": str}, place)
     values.pop("kind", None)
     values["name"] = column_name(values["name"])

@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
+from fractions import Fraction
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -37,6 +38,7 @@ RAGGED_HINT = (
     "or pass --skip-row {} if the row is not data"
 )
 _RECORD_HINT = "give each record every column, with None where it has no value"
+_LEAST_EXPONENT = -2000
 _OTHER = {".": ",", ",": "."}
 _WORDS = {".": "point", ",": "comma"}
 _USUAL = {",": ".", ";": ","}  # The decimal mark that goes with a delimiter.
@@ -224,6 +226,24 @@ class Quantities:
     def values(self) -> Floats:
         """For each row the nearest float, or NaN."""
         return self.cells.spread(self.of_texts, np.nan)
+
+    @cached_property
+    def meant(self) -> Floats:
+        """The `values`, with each that stands for a cut in float32 as that cut."""
+        values = self.values.copy()
+        for wide, meant in self.widened.items() if self.float32 else ():
+            values[self.values == wide] = meant
+        return values
+
+    def exact(self, code: int) -> Fraction:
+        """The number in the cells of this code, with the digits by which `compare` judges it."""
+        number = float(self.of_texts[code])
+        if self.float32 and number in self.widened:
+            return Fraction(str(self.widened[number]))
+        written = exactly(self.cells.texts.at([code])[0], number)
+        if written.adjusted() < _LEAST_EXPONENT:  # Only its sign could matter beside other numbers.
+            return Fraction(int(written.compare(0)), 10**-_LEAST_EXPONENT)
+        return Fraction(str(number)) if _is_printed(number, written) else Fraction(written)
 
     def compare(self, cuts: Sequence[Cut]) -> tuple[Mask, Floats, list[str]]:
         """Which `cuts` each row reaches, `[rows, cuts]`; floats that agree with that; and notes.

@@ -15,6 +15,7 @@ from cmr_model.data.cells import Floats, Mask
 from cmr_model.data.choices import Choices, Chosen, guess_schema, revise_schema
 from cmr_model.data.clusters import joined, sources, table_copies
 from cmr_model.data.columns import Categorical, Column, Embedded, Numeric, Valued
+from cmr_model.data.derived import Derived
 from cmr_model.data.encoding import (
     encode,
     labelled,
@@ -63,9 +64,9 @@ class TrainingTable:
             refuse_ambiguous_headers(table, schema)
             schema = replace(schema, columns=tuple(_with_mark(table, c) for c in schema.columns))
         for column in schema.having("concept"):
-            table.require(column.name)
-        read = schema.having("input") or schema.having("concept")
-        spelt = {column.name: as_met(table, column) for column in read}
+            if not isinstance(column, Derived):
+                table.require(column.name)
+        spelt = {column.name: as_met(table, column) for column in schema.given}
         schema = replace(schema, columns=tuple(spelt.get(c.name, c) for c in schema.columns))
         numeric = [c.name for c in schema.having("concept") if isinstance(c, Numeric)]
         free = (
@@ -99,7 +100,7 @@ class TrainingTable:
     def numbers(self, name: str) -> Floats:
         """A numeric column, with NaN where it is absent."""
         (column,) = (c for c in self.schema.columns if c.name == name and isinstance(c, Numeric))
-        return column.numbers(self.table).values
+        return column.values(self.table)
 
     def concepts(self) -> Mask:
         """`[rows, concepts]` of a plain table."""
@@ -111,9 +112,8 @@ class TrainingTable:
 
     def clusters(self) -> Indices | None:
         """A code for each row that joins copies and rows of one source, or None if none are."""
-        read = self.schema.having("input") or self.schema.having("concept")
         named = sources(self.table.groups(self.schema.cluster)) if self.schema.cluster else None
-        return joined(named, table_copies(self.table, read))
+        return joined(named, table_copies(self.table, self.schema.given))
 
     def problem(self, vocabulary: Vocabulary | None = None) -> Problem[Samples]:
         """All the rows as `train`. The vocabulary is by default the schema's."""
@@ -161,7 +161,7 @@ def _one_sided(table: Table, schema: Schema) -> list[str]:
 
 def _with_mark(table: Table, column: Column) -> Column:
     """A saved column that has no decimal mark learns this table's."""
-    if isinstance(column, Numeric) and column.role != "ignore" and not column.decimal:
+    if type(column) is Numeric and column.role != "ignore" and not column.decimal:
         return replace(column, decimal=column.numbers(table).mark)
     return column
 
@@ -190,7 +190,7 @@ def _giveaways(table: Table, schema: Schema, target: Valued) -> Iterator[str]:
     )
     baseline = len(classes) - np.bincount(classes).max(initial=0)
     # Concept labels are meant to explain the target; what matters is what the model is given.
-    for column in schema.having("input") or schema.having("concept"):
+    for column in schema.given:
         if baseline < 10 or not isinstance(column, Valued):
             continue
         if (errors := _errors_alone(table, column, classes)) <= (1 - GIVEAWAY) * baseline:

@@ -4,13 +4,16 @@ Each step follows the reader's own description of the column, its `Lookup`. A va
 refuses, or that the graph cannot be sure to read as the reader does, leaves its row undecided.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from cmr_model.data.columns import Numeric, Valued
+from cmr_model.data.derived import Derived
 from cmr_model.data.lookup import Lookup, lookup
 from cmr_model.data.schema import Schema
+from cmr_model.exports.derived import derived_concepts
 from cmr_model.exports.graph import ML, Graph
 from cmr_model.exports.outputs import INFINITE, NAMES, refuse
 
@@ -30,6 +33,16 @@ class ColumnSteps:
     def __init__(self, graph: Graph, schema: Schema) -> None:
         self.graph, self.schema = graph, schema
         self.numbers: dict[str, str] = {}
+
+    def all_concepts(self, columns: Sequence[Valued]) -> list[str]:
+        """The concepts of each column. A derived number's are made once its columns are read."""
+        read = {each.name: self.concepts(each) for each in columns if not isinstance(each, Derived)}
+        return [
+            derived_concepts(self.graph, each, self.numbers)
+            if isinstance(each, Derived)
+            else read[each.name]
+            for each in columns
+        ]
 
     def concepts(self, column: Valued) -> str:
         """`[batch, the column's concepts]`. They come from one outcome, so they meet the group."""

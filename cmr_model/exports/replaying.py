@@ -21,8 +21,9 @@ from cmr_model.data.table import Layout, Table
 from cmr_model.exports import writing
 from cmr_model.exports.checking import first_line, label_of, listed, marks_rows, session
 from cmr_model.exports.columns import input_name
+from cmr_model.exports.derived import NEAR_A_CUT
 from cmr_model.exports.logic import CONCEPTS, SELECTED, TASKS
-from cmr_model.exports.outputs import DECIDED, INFINITE, MARKED, PLAIN
+from cmr_model.exports.outputs import DECIDED, INFINITE, MARKED, PLAIN, REASON
 from cmr_model.model.parts import Parts
 from cmr_model.model.perceivers import PredictedConcepts
 from cmr_model.model.reader import Data
@@ -86,6 +87,9 @@ def replay(
             some = rows.take(different) if is_labelled(rows) else rows[different]
             near = _near_ties(parts, some, whole[at], selected[at])
     lacking = [row for row in said.rows[decided].tolist() if row not in runner.outputs]
+    for row in lacking:
+        if NEAR_A_CUT in runner.errors[row]:
+            doubts.setdefault(row, f"a derived number that {NEAR_A_CUT}")
     return Replay(
         rows=len(both),
         near_ties=tuple(said.rows[different[near]].tolist()),
@@ -101,6 +105,7 @@ class _Runner:
 
     def __init__(self, found: onnx.ModelProto) -> None:
         self._session, self._marks = session(found), marks_rows(found)
+        self._reasons = listed(label_of(found).get("reasons"))
         self._inputs = {each.name: each.type.tensor_type.elem_type for each in found.graph.input}
         self.outputs: dict[int, tuple[NDArray[Any], ...]] = {}
         self.errors: dict[int, str] = {}
@@ -164,7 +169,7 @@ class _Runner:
     def _run(self, feeds: Feeds, rows: list[int]) -> None:
         """A batch that stops the runtime is halved, until each row that does so is known."""
         names = [(MARKED if self._marks else PLAIN)[each] for each in _COMPARED]
-        names += [DECIDED] * self._marks
+        names += [REASON, DECIDED] * self._marks
         try:
             outputs = self._session.run(names, feeds)
         except Exception as error:  # onnxruntime's errors share no base class.
@@ -176,7 +181,10 @@ class _Runner:
             return
         for at, row in enumerate(rows):
             if self._marks and not outputs[-1][at]:
-                self.errors[row] = "it is marked as undecided"
+                reason = dict(enumerate(self._reasons, 1)).get(
+                    outputs[-2][at], "no reason is given"
+                )
+                self.errors[row] = f"it is marked as undecided: {reason}"
             else:
                 self.outputs[row] = tuple(each[at] for each in outputs[: len(_COMPARED)])
 

@@ -109,7 +109,7 @@ def after_the_encoder(graph: Graph, model: RuleModel, rulebook: Rulebook) -> Non
     elif schema := model.reader.schema:
         columns = ColumnSteps(graph, schema)
         read = (each for each in schema.labels("concept") if each.concepts[0] in rulebook.position)
-        graph.joined([columns.concepts(each) for each in read], name=CONCEPTS)
+        graph.joined(columns.all_concepts(list(read)), name=CONCEPTS)
     else:
         _add_given(graph, perceiver)
     add_selector(graph, selector, rulebook)

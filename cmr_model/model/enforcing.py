@@ -9,7 +9,7 @@ that was trained after its last check.
 """
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -21,8 +21,9 @@ from cmr_model.core.samples import Labelled
 from cmr_model.core.vocabulary import Vocabulary
 from cmr_model.model.parts import Learner, Parts
 from cmr_model.model.relations import Relations
-from cmr_model.model.rulebooks import GUARD, with_last_resorts, with_monotone_guards
+from cmr_model.model.rulebooks import GUARD, with_last_resorts
 from cmr_model.model.state import RuleState, literal_bans
+from cmr_model.model.trends import with_monotone_guards
 from cmr_verify import (
     Edit,
     Guard,
@@ -33,7 +34,7 @@ from cmr_verify import (
     UnknownError,
     UnmeetableError,
 )
-from cmr_verify.toolkit import Specification, some_of
+from cmr_verify.toolkit import Specification, column_of, some_of
 
 _MOST_RETRAININGS = 2
 _GLANCE = 1000  # rows, which mostly show that no task is constant
@@ -128,7 +129,9 @@ class Enforcer:
         if history:
             before, target = learner.parts.accuracy(measured), self._tuning_accuracy()
         outline = learner.vocabulary.outline()
-        relations = self._relations = Relations(self.specification.relations(outline), learner)
+        relations = self._relations = Relations(
+            self.specification.relations(free.rulebook), learner
+        )
         relations.require_within_reach(is_trained=bool(history))
         if not history or self._needs_guards():
             hidden = self.specification.hidden(outline) if learner.is_fitted_here else ()
@@ -147,7 +150,9 @@ class Enforcer:
             before = learner.parts.accuracy(measured)
         edits, report = self._repair_and_recover(target)
         kept = relations.kept_by_estimates()
-        doubts = relations.notes(kept, self.specification.premises(outline).assumed)
+        premises = self.specification.premises(outline)
+        doubts = relations.notes(kept, premises.assumed)
+        blanks = _blanks_passed_over(premises.passing_over_blanks(), learner.vocabulary, self.rows)
         constant = _constant_tasks(learner.parts, self.rows)
         done = Enforcement(
             edits,
@@ -157,7 +162,7 @@ class Enforcer:
             word,
             _guards_added(guards.all, free.rulebook, report.rulebook),
             hidden,
-            (*guards.warnings, *doubts, *constant),
+            (*guards.warnings, *doubts, *blanks, *constant),
             len(measured),
             tuple(name for name in kept if kept[name]),
         )
@@ -191,8 +196,8 @@ class Enforcer:
         skeleton, guards = self._guarded(state.skeleton())
         bans = []
         if learner.shows_relations:
-            monotone = self._relations.trends
-            skeleton = with_monotone_guards(skeleton, monotone)
+            monotone = self._relations.demands
+            skeleton = with_monotone_guards(skeleton, self._relations.trends)
             earlier = (each for each in state.monotone if each not in monotone)
             state = replace(state, monotone=(*monotone, *earlier))
             if state.is_list:
@@ -202,7 +207,7 @@ class Enforcer:
         state = state.guarded(skeleton)
         for each in self._relations.all:
             if each.kind == "rules_ignore":
-                bans += literal_bans(state.rulebook.needed([each.task]), each.concepts)
+                bans += literal_bans(state.rulebook.needed(each.tasks), each.concepts)
         learner.take(state.forbidding(bans))
         return guards
 
@@ -287,6 +292,22 @@ def by_frequency(names: Vocabulary, rows: Labelled) -> list[str]:
     """The tasks, from the one with the most positive labels."""
     counts = np.nansum(np.asarray(rows.tasks), 0)
     return [names.tasks[column] for column in (-counts).argsort(stable=True)]
+
+
+def _blanks_passed_over(
+    statements: Mapping[str, Sequence[str]], names: Vocabulary, rows: Labelled
+) -> Iterator[str]:
+    """A note for each concept of a blank, given the `statements` that say nothing of it."""
+    for flag, passing in statements.items():
+        count, column = (
+            int((np.asarray(rows.concepts)[:, names.concept(flag)] == 1).sum()),
+            column_of(flag),
+        )
+        yield (
+            f'"{column}" can be blank, as in {count:,} of {len(rows):,} training rows, and a blank '
+            f"meets no comparison in {some_of(passing)}: say what it brings about, "
+            f"with missing({column})"
+        )
 
 
 def _constant_tasks(parts: Parts, rows: Labelled) -> Iterator[str]:

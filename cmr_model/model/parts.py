@@ -103,10 +103,12 @@ class Parts:
 
     @cached_property
     def concepts_read(self) -> frozenset[str]:
-        """Those that the rules, the guards or the selector read."""
+        """Those that the rules, the guards, the selector or arithmetic read."""
         rulebook = self.state.rulebook
         read = frozenset(self.selector.reads).union(*(task.concepts for task in rulebook.tasks))
-        return read.intersection(rulebook.concepts)
+        # A proof takes for granted that every derived number is computed, and is not 0 over 0.
+        computed = (next(iter(rulebook.numbers[name].cuts)) for name in rulebook.arithmetic)
+        return read.intersection(rulebook.concepts).union(computed)
 
     @cached_property
     def fingerprint(self) -> str:

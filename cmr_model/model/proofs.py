@@ -10,11 +10,11 @@ import numpy as np
 from cmr_model.core.arrays import Bools
 from cmr_model.core.errors import NoDecisionError, RequirementError
 from cmr_model.core.predictions import Predictions
-from cmr_model.core.samples import Raw
+from cmr_model.core.samples import Labelled, Raw
 from cmr_model.data.columns import NOT_SEEN, Categorical
 from cmr_model.data.schema import Schema
-from cmr_verify import Report
-from cmr_verify.toolkit import Checked, Requirement
+from cmr_verify import InputError, Report, Rulebook
+from cmr_verify.toolkit import Checked, Requirement, some_of
 
 DROPPING = (
     "the run is held to the specification that it was trained with; to do without it, "
@@ -27,6 +27,24 @@ def passed(checked: Checked, hint: str | None = None) -> Checked:
     if not checked.report.ok:
         raise RequirementError.unproved(checked.report, hint)
     return checked
+
+
+def undefined_rows(raw: Raw, rulebook: Rulebook) -> dict[int, str]:
+    """By position, the rows on which a ratio is 0 over 0. They get no decision."""
+    if lacking := rulebook.definitions.keys() - raw.undefined.keys():
+        fact = f"the model computes {some_of(sorted(lacking))} from the columns of a table"
+        raise InputError(fact, "pass the table, and not an array of concepts")
+    found = ((name, np.flatnonzero(rows).tolist()) for name, rows in raw.undefined.items())
+    return dict(sorted((at, f"{name} is 0 over 0") for name, rows in found for at in rows))
+
+
+def require_arithmetic_kept(concepts: Bools, rows: Labelled, rulebook: Rulebook) -> None:
+    """Refuse concepts that were set against the arithmetic: no proof is about such an input."""
+    for name, number in rulebook.arithmetic.items():
+        columns = [rulebook.position[each] for each in number.members]
+        if (concepts[:, columns] != np.asarray(rows.inputs)[:, columns]).any():
+            fact = f"{name} is part of the model's arithmetic, so its concepts cannot be set"
+            raise InputError(fact, "change the values in the table")
 
 
 @dataclass(frozen=True, eq=False)

@@ -127,7 +127,7 @@ class Reader:
 
     def records(self, data: Any, needed: frozenset[str]) -> Samples | None:
         """The quick way for a few clean records of a plain table. None for any other data."""
-        if self.schema is None or self.schema.scores:
+        if self.schema is None or self.schema.scores or self.vocabulary.definitions:
             return None
         if needed not in self._records:
             self._records[needed] = RecordReader(self.schema, needed)

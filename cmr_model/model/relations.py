@@ -25,10 +25,7 @@ _OF_IMPORTED_TREES = (
     "no guard compares two inputs: fit the trees again with a monotone constraint or without the "
     "column, as --selector trees does"
 )
-_OF_RIVALS = (
-    "where a veto of another class ends, that class may take over, against the trend: "
-    "write that veto without the number, or leave the trend out"
-)
+_TRENDS = ("increasing", "decreasing")
 
 
 @dataclass(frozen=True)
@@ -40,11 +37,27 @@ class Relations:
 
     @property
     def trends(self) -> list[Monotone]:
-        """Those of `increasing` and `decreasing`."""
-        return [
-            Monotone(each.task, list(each.concepts), each.kind == "increasing", each.statement)
+        """Those of `increasing` and `decreasing`, and of derived numbers that move one way only."""
+        found = []
+        for each in (each for each in self.all if each.kind in _TRENDS):
+            found.append(_monotone(each, each.concepts, True))
+            one_way = (number for number in each.derived if number.can_rise != number.can_fall)
+            found += [_monotone(each, number.concepts, number.can_rise) for number in one_way]
+        return found
+
+    @property
+    def demands(self) -> list[Monotone]:
+        """The `trends`, and both ways at once for a number that nothing learned may read.
+
+        That is one which may move either way. Trees are proved monotone only in what rises.
+        """
+        is_list = self.learner.parts.state.is_list
+        return self.trends + [
+            _monotone(each, number.concepts, rises)
             for each in self.all
-            if each.kind in ("increasing", "decreasing")
+            for number in each.derived
+            if number.can_fall and (number.can_rise or not is_list)
+            for rises in (True, False)
         ]
 
     @property
@@ -70,11 +83,12 @@ class Relations:
         """Refuse a check that one of them fails, since only rules that are all alike would pass."""
         for result in filter(_kind, failed.results):
             if self.learner.shows_relations:
-                advice = _OF_RIVALS if any(unit[2:] for unit in failed.rulebook.units) else None
-                is_own = self.learner.is_fitted_here
-                raise RequirementError.unproved(failed, advice if is_own else _OF_IMPORTED_TREES)
-            assert result.instance is not None
-            if len(failed.rulebook.task(result.instance.args[0].label).rules) > 1:
+                advice = None if self.learner.is_fitted_here else _OF_IMPORTED_TREES
+                raise RequirementError.unproved(failed, advice)
+            tasks = (
+                task for each in self.all if each.statement == result.name for task in each.tasks
+            )
+            if any(failed.rulebook.task(name).rules[1:] for name in tasks):
                 raise _beyond_guards(result.name, _kind(result), failed)
 
     def widening(self) -> list[str]:
@@ -103,6 +117,13 @@ class Relations:
     def _hides(self, relation: Relation) -> bool:
         hidden = self.learner.vocabulary.hidden_names(self.learner.settings.hide)
         return relation.kind == "independent" and hidden.issuperset(relation.concepts)
+
+
+def _monotone(relation: Relation, concepts: Sequence[str], rises: bool) -> Monotone:
+    """Of concepts that rise, or else fall, with the relation's own."""
+    task, *peers = relation.tasks
+    is_rising = rises == (relation.kind == "increasing")
+    return Monotone(task, list(concepts), is_rising, relation.statement, peers or ())
 
 
 def _kind(result: Result) -> str:

@@ -27,7 +27,14 @@ from cmr_model.model.editing import Editable
 from cmr_model.model.enforcing import Enforcement, Enforcer, require_share
 from cmr_model.model.frames import decision_frame
 from cmr_model.model.parts import Learner, Parts
-from cmr_model.model.proofs import DROPPING, Attempt, Proof, passed
+from cmr_model.model.proofs import (
+    DROPPING,
+    Attempt,
+    Proof,
+    passed,
+    require_arithmetic_kept,
+    undefined_rows,
+)
 from cmr_model.model.reader import Needs, Reader
 from cmr_model.model.reasons import Explainer, Reason
 from cmr_model.model.state import RuleState
@@ -147,12 +154,16 @@ class RuleModel(Editable):
         raw = getattr(rows, "raw", None) or Raw()
         raw.require_read(needs.concepts)
         said = parts.decide(rows, set_concepts)
+        undefined = undefined_rows(raw, parts.state.rulebook)
+        if set_concepts is not None:
+            require_arithmetic_kept(said.concepts, rows, parts.state.rulebook)
         if proof is None:
-            return Attempt(said, {})
+            return Attempt(said, undefined)
         if set_concepts is not None or parts.perceiver.predicts:  # The numbers did not decide.
             raw = replace(raw, numbers={})
         said = self._flagged(said, parts, proof, set_concepts is not None)
-        return Attempt(said, proof.outside(said, raw, needs.known_only))
+        refused = proof.outside(said, raw, needs.known_only) | undefined
+        return Attempt(said, dict(sorted(refused.items())))
 
     def no_predictions(self) -> Predictions:
         """Those of no row at all, which still show what columns a table of decisions has."""
@@ -418,9 +429,11 @@ class RuleModel(Editable):
                 self._count_labels(rows)
             if self.unlabelled:
                 self._require_labelled(specification.premises(before.rulebook).named)
+            specification.premises(before.rulebook).require_testable()
             done, epochs = enforcer.run(self.history, test)
             self.history, self.specification = self.history + epochs, specification
-            if any(file.assumptions for file in done.report.files):  # Some rows get no decision.
+            is_assuming = any(file.assumptions for file in done.report.files)
+            if is_assuming or self.vocabulary.definitions:  # Some rows get no decision.
                 done = replace(done, accuracy_after=self._accuracy(test or held_out or rows))
             done.require_within(max_accuracy_loss)
         self._note_guards_on_banned(before)
@@ -430,7 +443,8 @@ class RuleModel(Editable):
     def _accuracy(self, rows: Labelled) -> float:
         said, checked = self.parts.decide(rows), self._enforced(self.parts)
         assert checked is not None
-        decided = Attempt(said, Proof([checked]).outside(said, Raw(), frozenset())).decided
+        refused = Proof([checked]).outside(said, Raw(), frozenset())
+        decided = Attempt(said, refused | undefined_rows(rows.raw, self.state.rulebook)).decided
         return evaluation.accuracy(said.tasks, rows, self.vocabulary.exclusive, decided)
 
     def drop_specification(self) -> None:
@@ -496,6 +510,7 @@ class RuleModel(Editable):
             rulebook = self._bound_rulebook(parts, self.learner.stored().weights)
             checked = required.check(rulebook, timeout, selector, parts.selector.file())
             self._require_labelled(checked.premises.named)
+            checked.premises.require_testable()
             return passed(checked)
 
         return parts.kept("required", (required, timeout, selector), check)

@@ -4,7 +4,7 @@ In a *rule list*, all priorities in a unit (a class set, or a task on its own) d
 come the musts, then the list proper, and last a class set's default and other last resorts.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -158,47 +158,21 @@ def with_rules(task: Task, rules: Sequence[Rule]) -> Task:
 
 
 class Monotone(NamedTuple):
-    """A task that more of some concepts never takes away or, if not `rises`, never gives."""
+    """A task that more of some concepts never takes away or, if not `rises`, never gives.
+
+    With `peers`, which are other classes of its set, that goes for any of them being true.
+    """
 
     task: str
     concepts: list[str]
     rises: bool
     statement: str
+    peers: Sequence[str] = ()
 
-
-def with_monotone_guards(rulebook: Rulebook, demands: Iterable[Monotone]) -> Rulebook:
-    """Widen each guard of a rule list that a monotone number would otherwise cross.
-
-    If a rising task is vetoed for some incomes, it has to be false for all lower ones too.
-    """
-    for demand in demands:
-        unit = rulebook.unit_of[demand.task]
-        musts, rivals = ranking(unit).musts, [task for task in unit if task.name != demand.task]
-        against = [*rulebook.task(demand.task).vetoes]
-        against += [rule for name, rule in musts if name != demand.task]
-        towards = [rule for name, rule in musts if name == demand.task]
-        if len(rivals) == 1:
-            towards += rivals[0].vetoes
-        for guards, add, lower in ((against, with_veto, True), (towards, with_must, False)):
-            for guard in guards:
-                if wider := _widened(guard, demand, rulebook, lower == demand.rises):
-                    rulebook = add(rulebook, demand.task, wider)
-    return rulebook
-
-
-def _widened(guard: Rule, demand: Monotone, rulebook: Rulebook, lower: bool) -> Rule | None:
-    """The guard without its lower bounds on the number, or its upper ones. None if it has none."""
-    bounds = set(demand.concepts).intersection(guard.positive if lower else guard.negative)
-    groups = [rulebook.group_of[name] for name in sorted(bounds) if name in rulebook.group_of]
-    absent = tuple(group.missing for group in groups if group.missing)
-    if not bounds or not set(absent).isdisjoint(guard.positive):
-        return None
-    positive = tuple(name for name in guard.positive if name not in bounds)
-    negative = tuple(name for name in guard.negative if name not in bounds)
-    if lower:
-        negative += absent
-    notes = {"property": demand.statement}
-    return replace(guard, positive=positive, negative=negative, priority=0, metadata=notes)
+    @property
+    def tasks(self) -> list[str]:
+        """The task and its peers."""
+        return [self.task, *self.peers]
 
 
 # Comparisons

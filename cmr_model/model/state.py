@@ -89,7 +89,7 @@ class RuleState:
             "rules": self.rulebook.dumps(),
             "last_ids": self.last_ids,
             "bans": sorted(list(ban[:3] if ban.rule is None else ban) for ban in self.bans),
-            "monotone": self.monotone,
+            "monotone": [each if each.peers else each[:-1] for each in self.monotone],
             "growing": self.growing,
         }
 

@@ -15,7 +15,7 @@ from cmr_verify.analysis.results import Diff, Difference
 from cmr_verify.deadline import Deadline
 from cmr_verify.engines.base import Unsat
 from cmr_verify.engines.solver import Solver
-from cmr_verify.errors import InternalError
+from cmr_verify.errors import InputError, InternalError
 from cmr_verify.logic.formula import (
     TRUE,
     Formula,
@@ -38,6 +38,13 @@ _NOT_COMPARED = (
 
 def compare(old: Rulebook, new: Rulebook, deadline: Deadline) -> Diff:
     """The differences, and what a comparison of rulebooks leaves open."""
+    for name in sorted(old.numbers.keys() & new.numbers.keys()):
+        was, now = (book.definitions.get(name, "a column") for book in (old, new))
+        if was != now:
+            raise InputError(
+                f'"{name}" is {was} in one rulebook, and {now} in the other',
+                "their rules cannot be compared by that name: rename it in one of them",
+            )
     named = [key for key in _WEIGHTS if key in old.metadata and key in new.metadata]
     weights_differ = any(old.metadata[key] != new.metadata[key] for key in named)
     found = differences(with_cuts_of(old, new), with_cuts_of(new, old), deadline)

@@ -9,8 +9,8 @@ from cmr_verify.deadline import Deadline
 from cmr_verify.encoding.theory import rule_body
 from cmr_verify.engines.sat import SatEngine
 from cmr_verify.logic.formula import Formula, atom, conjunction, disjunction, selected
-from cmr_verify.logic.printing import format_name
 from cmr_verify.rulebook.model import Rule, Rulebook, Task
+from cmr_verify.rulebook.names import format_name
 from cmr_verify.trees import TREES_KEY
 
 _Example = Callable[[Formula], frozenset[str] | None]  # The true names in a model of a formula.

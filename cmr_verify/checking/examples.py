@@ -15,7 +15,9 @@ def with_rows(result: Result, rulebook: Rulebook) -> Result:
     def filled(witness: Witness | None) -> Witness | None:
         if witness is None:
             return None
-        row = example(rulebook.with_thresholds(witness.thresholds), witness.decision.concepts)
+        row = example(
+            rulebook.with_thresholds(witness.thresholds), witness.decision.concepts, witness.values
+        )
         return replace(witness, row=row, other=filled(witness.other))
 
     first = filled(result.witness)

@@ -10,13 +10,14 @@ from cmr_verify.checking.results import Explanation, NeededGuard, NeededRule
 from cmr_verify.deadline import Deadline
 from cmr_verify.encoding.guards import guard_constraint
 from cmr_verify.encoding.theory import group_constraint, groups_of, rule_body, selection
-from cmr_verify.engines.base import Unsat
+from cmr_verify.engines.base import Engine, Unsat
 from cmr_verify.engines.batching import batched_goals
 from cmr_verify.engines.cores import shrink
 from cmr_verify.engines.solver import Solver
 from cmr_verify.errors import InternalError
 from cmr_verify.language.properties import Statement
-from cmr_verify.logic.formula import FALSE, Formula, fires, literal
+from cmr_verify.logic.arithmetic import lemma_formula
+from cmr_verify.logic.formula import FALSE, Formula, conjunction, fires, literal
 from cmr_verify.logic.scope import Scope
 from cmr_verify.rulebook.model import Rule, Rulebook, Task
 
@@ -26,10 +27,12 @@ _MOST_TRIED = 100  # In a larger core, literals are not tried one by one: nobody
 
 
 def explain(
-    statement: Statement, assumptions: Sequence[Statement], rulebook: Rulebook, deadline: Deadline
+    statement: Statement, assumptions: Sequence[Statement], engine: Engine, deadline: Deadline
 ) -> Explanation:
-    """Explain a property that holds. Raises when the time is up."""
-    goals = batched_goals(statement.instances.formulas.negated())
+    """Explain a property that the `engine` has proved. Raises when the time is up."""
+    rulebook, goals = engine.rulebook, batched_goals(statement.instances.formulas.negated())
+    if lemmas := list(map(lemma_formula, engine.lemmas)):
+        goals = [conjunction([goal, *lemmas]) for goal in goals]
     assumed = {a.formula: a.name for a in reversed(assumptions)}  # Of two alike, the first.
     scope = Scope([*goals, *assumed], rulebook)
     groups = {group_constraint(g): g.name for g in groups_of(scope.concepts, rulebook)}

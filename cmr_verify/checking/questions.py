@@ -10,8 +10,8 @@ from cmr_verify.language.properties import Statement
 from cmr_verify.logic.family import Family
 from cmr_verify.logic.formula import Formula
 from cmr_verify.logic.pairs import Copy, operands
-from cmr_verify.logic.printing import format_name
 from cmr_verify.rulebook.model import Rulebook
+from cmr_verify.rulebook.names import format_name
 
 
 class Question(NamedTuple):

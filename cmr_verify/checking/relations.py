@@ -13,11 +13,12 @@ from cmr_verify.encoding.theory import rule_body
 from cmr_verify.engines.base import Unsat
 from cmr_verify.errors import InternalError, UnknownError
 from cmr_verify.language.properties import Statement
+from cmr_verify.logic.arithmetic import has_real_values
 from cmr_verify.logic.evaluate import conforms, evaluate
 from cmr_verify.logic.formula import TRUE, Formula, atom, disjunction
-from cmr_verify.logic.pairs import operands
-from cmr_verify.logic.printing import format_name
+from cmr_verify.logic.pairs import operands, subject_tasks
 from cmr_verify.rulebook.model import Decision, Rulebook
+from cmr_verify.rulebook.names import format_name
 from cmr_verify.rulebook.numbers import column_of, missing_name
 
 _RULES_ONLY = "this is about the rules alone: a selector that has a choice may still differ"
@@ -64,10 +65,10 @@ def _lone_members(relation: Formula, theory: Rulebook) -> Iterator[str]:
 
 def _left_out(relation: Formula, theory: Rulebook) -> Iterator[str]:
     """Concepts that the model reads, of a column whose other concepts are all listed."""
-    task, items = operands(relation)
+    _, items = operands(relation)
     if relation.op not in ("independent", "rules_ignore"):
         return
-    tasks = [theory.task_by_name[name] for name in theory.needed([task])]
+    tasks = [theory.task_by_name[name] for name in theory.needed(subject_tasks(relation, theory))]
     readers: dict[str, str] = {}
     inputs = theory.selector.inputs if theory.selector else "embedding"
     if relation.op == "independent" and inputs != "embedding" and any(t.rules[1:] for t in tasks):
@@ -147,20 +148,29 @@ def _inputs(
     assumed: Sequence[Formula],
 ) -> tuple[Decision, Decision]:
     """The two inputs, once they are confirmed on the rulebook itself."""
-    task, renamed = operands(relation)[0], next(iter(question.copies.values())).renamed
-    first = both.concepts.difference(renamed.values())
+    (subject, items), renamed = operands(relation), next(iter(question.copies.values())).renamed
+    first = both.concepts.intersection(theory.concepts)
     second = first.difference(renamed).union(c for c in renamed if renamed[c] in both.concepts)
     twins = {copy.task: twin for twin, copy in question.copies.items()}
+    own = {name: value for name, value in both.values.items() if name in theory.arithmetic}
+    changed = {name: both.values[twin] for name, twin in _twin_columns(question, theory)}
     one, other = (
         Decision(
             true,
             {name: both.selected[at] for name, at in places.items()},
             {name: both.tasks[at] for name, at in places.items()},
+            values,
         )
-        for true, places in ((first, {name: name for name in twins}), (second, twins))
+        for true, places, values in (
+            (first, {name: name for name in twins}, own),
+            (second, twins, own | changed),
+        )
     )
-    before, after = one.tasks[task], other.tasks[task]
-    rises = first - theory.added < second - theory.added
+    before, after = (evaluate(subject, theory, each) for each in (one, other))
+    rises = first.intersection(items) < second.intersection(items) or any(
+        value is not None and (earlier := own[name]) is not None and value > earlier
+        for name, value in changed.items()
+    )
     fails = {
         "independent": before != after,
         "increasing": rises and before > after,
@@ -168,11 +178,22 @@ def _inputs(
         "rules_ignore": _told_apart(one, other, theory),
     }[relation.op]
     if not fails or not all(
-        conforms(theory, each) and all(evaluate(formula, theory, each) for formula in assumed)
+        conforms(theory, each)
+        and has_real_values(theory, each)
+        and all(evaluate(formula, theory, each) for formula in assumed)
         for each in (one, other)
     ):
         raise InternalError(f"a witness of {relation} does not replay on the rulebook")
     return one, other
+
+
+def _twin_columns(question: Question, theory: Rulebook) -> Iterator[tuple[str, str]]:
+    """Each column of arithmetic that the second input has anew, and its name there."""
+    renamed = next(iter(question.copies.values())).renamed
+    owners = {cut: twin.name for twin in question.rulebook.twins for cut in twin.cuts}
+    for name, number in theory.arithmetic.items():
+        if not number.definition and (cut := next(iter(number.cuts))) in renamed:
+            yield name, owners[renamed[cut]]
 
 
 def _bodies_differ(question: Question) -> Formula:

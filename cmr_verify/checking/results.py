@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 
 from cmr_verify.files import Origin
 from cmr_verify.logic.formula import Formula
+from cmr_verify.rulebook.definitions import Values
 from cmr_verify.rulebook.model import Decision, Rulebook
 
 Verdict = Literal["holds", "violated", "unknown"]
@@ -32,6 +33,7 @@ class Witness:
     thresholds: Mapping[str, bool] = field(default_factory=dict)
     perceived: tuple[str, ...] | None = None  # For a hazard: the concepts that the model saw.
     row: Mapping[str, float | str | None] | None = None  # For imported trees: its features' values.
+    values: Values = field(default_factory=dict)  # Of the columns that arithmetic reads, exactly.
 
     @staticmethod
     def of(
@@ -44,15 +46,15 @@ class Witness:
         concepts = tuple(theory.in_order(decision.concepts - theory.added))
         thresholds = {name: name in decision.concepts for name in theory.in_order(theory.added)}
         seen = None if perceived is None else tuple(theory.in_order(perceived - theory.added))
-        return Witness(
-            concepts, decision.selected, decision.tasks, essential, None, thresholds, seen
-        )
+        decided = decision.selected, decision.tasks
+        return Witness(concepts, *decided, essential, None, thresholds, seen, None, decision.values)
 
     @property
     def decision(self) -> Decision:
         """The same as a decision in `rulebook.with_thresholds(thresholds)`."""
         reached = (name for name, value in self.thresholds.items() if value)
-        return Decision(frozenset(self.concepts).union(reached), self.selected, self.tasks)
+        true = frozenset(self.concepts).union(reached)
+        return Decision(true, self.selected, self.tasks, self.values)
 
 
 @dataclass(frozen=True)

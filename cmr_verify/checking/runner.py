@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from cmr_verify.checking.assumptions import EngineMaker, assumes_behaviour, consistent_engine
 from cmr_verify.checking.causes import further_counterexamples
+from cmr_verify.checking.denominators import with_denominator_hint
 from cmr_verify.checking.questions import Question, theory_for
 from cmr_verify.checking.relations import judge_relation, require_comparable
 from cmr_verify.checking.results import Assumption, CheckedFile, Report, Result
@@ -65,7 +66,7 @@ def run_check(rulebook: Rulebook, files: Sequence[PropertyFile], options: Option
     results: list[Result] = []
     needed: set[Assumption] = set()
     for file in files:
-        own = [_run(job, make, options) for job in jobs.pop(0)]
+        own = [_run_with_hint(job, theory, make, options) for job in jobs.pop(0)]
         if options.network and SOURCE_KEY in rulebook.metadata:
             from cmr_verify.checking.examples import with_rows
 
@@ -115,6 +116,19 @@ def _jobs(
         yield _Job(statement, file.assumptions, engine, warnings, gaps)
 
 
+def _run_with_hint(job: _Job, theory: Rulebook, make: EngineMaker, options: Options) -> Result:
+    result = _run(job, make, options)
+    if not (result.verdict == "violated" and result.witness and result.witness.values):
+        return result
+
+    def check(statement: Statement) -> Result:
+        file = PropertyFile(assumptions=list(job.assumptions), checks=[statement])
+        return _run(next(_jobs(file, theory, make, options.timeout)), make, plain)
+
+    plain = Options(engine=options.engine, timeout=options.timeout, network=options.network)
+    return with_denominator_hint(result, job.statement, theory, check)
+
+
 def _run(job: _Job, make: EngineMaker, options: Options) -> Result:
     statement, assumptions, engine, warnings, gaps = job
     if options.progress:
@@ -141,7 +155,7 @@ def _with_evidence(result: Result, job: _Job, engine: Engine, options: Options) 
             from cmr_verify.checking.explanations import explain
 
             assumptions = [*job.assumptions, *statement.given]
-            explanation = explain(statement, assumptions, engine.rulebook, Deadline(timeout))
+            explanation = explain(statement, assumptions, engine, Deadline(timeout))
             result = replace(result, explanation=explanation)
         if options.data is not None and is_property:
             result = _with_rows(result, statement, engine, options.data, Deadline(timeout))

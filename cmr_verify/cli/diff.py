@@ -8,10 +8,10 @@ from cmr_verify.analysis.results import Difference
 from cmr_verify.api.analysis import diff
 from cmr_verify.cli import common
 from cmr_verify.errors import some_of
-from cmr_verify.logic.printing import format_name
 from cmr_verify.reports.text import field
 from cmr_verify.reports.words import counted, facts_text, rule_text
 from cmr_verify.rulebook.model import Rulebook
+from cmr_verify.rulebook.names import format_name
 
 
 @click.command("diff")

@@ -9,12 +9,12 @@ from cmr_verify.analysis.lint import lint
 from cmr_verify.cli import common
 from cmr_verify.deadline import NEVER
 from cmr_verify.errors import NoRepairError, harmless, some_of
-from cmr_verify.logic.printing import format_name
 from cmr_verify.repairing.guarded import repair_by_guards, require_no_edit_options
 from cmr_verify.repairing.results import Repair
 from cmr_verify.repairing.search import find_repair
 from cmr_verify.reports.words import counted, rule_text
 from cmr_verify.rulebook.model import Rulebook
+from cmr_verify.rulebook.names import format_name
 from cmr_verify.traces import read_trace
 from cmr_verify.trees import SOURCE_KEY
 

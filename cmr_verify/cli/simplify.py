@@ -4,7 +4,7 @@ import click
 
 from cmr_verify.api.analysis import simplify
 from cmr_verify.cli import common
-from cmr_verify.logic.printing import format_name
+from cmr_verify.rulebook.names import format_name
 
 
 @click.command("simplify")

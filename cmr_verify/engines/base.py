@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from cmr_verify.deadline import Deadline
 from cmr_verify.errors import UnknownError
+from cmr_verify.logic.arithmetic import Lemma
 from cmr_verify.logic.examples import Examples
 from cmr_verify.logic.family import Family
 from cmr_verify.logic.formula import Formula
@@ -49,6 +50,11 @@ class Engine(ABC):
         self.assumptions = tuple(assumptions)
         self._assumed = Scope(assumptions, rulebook) if assumptions else None
         self.examples = Examples(rulebook)  # Models of the assumptions, to try before a search.
+
+    @property
+    def lemmas(self) -> Sequence[Lemma]:
+        """What it has had to learn of the arithmetic so far."""
+        return ()
 
     def solve(self, goals: Sequence[Formula], deadline: Deadline) -> Answer:
         """A decision, over the tasks in scope, in which all goals are true."""

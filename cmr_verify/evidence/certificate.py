@@ -1,20 +1,23 @@
 """What a certificate is: a folder with a manifest, and clauses and a proof for each question."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from cmr_verify.checking.questions import Question
 from cmr_verify.encoding import plain, plain_guards
 from cmr_verify.language.properties import PropertyFile
+from cmr_verify.logic.arithmetic import Lemma, lemma_formula
 from cmr_verify.logic.formula import Formula, names_in
+from cmr_verify.rulebook.definitions import values_from_json, values_json
 from cmr_verify.rulebook.excerpts import excerpt
 from cmr_verify.rulebook.model import Decision, Rulebook
 
 MANIFEST = "certificate.json"
 FORMAT = "cmr-certificate"
 # Version 2 may prove a question in parts. Version 3 may also prove one of an excerpt of the
-# rulebook, and share decisions among witnesses. The lowest that will do is written.
-VERSIONS = (1, 2, 3)
+# rulebook, and share decisions among witnesses. Version 4 has arithmetic: lemmas, and values in
+# witnesses. The lowest that will do is written.
+VERSIONS = (1, 2, 3, 4)
 ENCODINGS = (plain.VERSION, plain_guards.VERSION)
 
 Members = Sequence[int] | None  # Some instances of a question, or all of them.
@@ -51,6 +54,11 @@ def encoding(rulebook: Rulebook) -> plain.PlainCnf:
     return (plain.PlainCnf if rulebook.version == 1 else plain_guards.GuardedCnf)(rulebook)
 
 
+def with_lemmas(question: Question, lemmas: Iterable[Lemma]) -> Question:
+    """The question with lemmas among its assumptions. They are true of every real input."""
+    return question._replace(assumptions=[*question.assumptions, *map(lemma_formula, lemmas)])
+
+
 def claims_of(question: Question, members: Members) -> list[Formula]:
     """These instances of a question."""
     return list(question.claims) if members is None else [question.claims[m] for m in members]
@@ -74,7 +82,8 @@ def refutation(
 
 def stored(decision: Decision) -> dict[str, Any]:
     """A witness as JSON. The outputs follow from the rest, so they are not stored."""
-    return {"concepts": sorted(decision.concepts), "selected": dict(decision.selected)}
+    values = {"values": values_json(decision.values)} if decision.values else {}
+    return {"concepts": sorted(decision.concepts), "selected": dict(decision.selected), **values}
 
 
 def restored(witness: Any, rulebook: Rulebook) -> Decision:
@@ -86,4 +95,5 @@ def restored(witness: Any, rulebook: Rulebook) -> Decision:
     true = set(concepts)
     for unit in rulebook.units_of(rules.keys()):
         true.update([task.name for task in unit if rules[task.name].fires(true)])
-    return Decision(concepts, selected, {task: task in true for task in rules})
+    values = values_from_json(witness.get("values", {}))
+    return Decision(concepts, selected, {task: task in true for task in rules}, values)

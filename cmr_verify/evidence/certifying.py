@@ -15,7 +15,8 @@ from cmr_verify.checking.results import Report, Result
 from cmr_verify.checking.verdicts import premise
 from cmr_verify.deadline import Deadline
 from cmr_verify.encoding.plain import PlainCnf
-from cmr_verify.engines.sat import SatEngine
+from cmr_verify.engines import make_engine
+from cmr_verify.engines.base import Engine, Unknown
 from cmr_verify.engines.solver import search
 from cmr_verify.errors import InputError, InternalError, UnknownError
 from cmr_verify.evidence.certificate import (
@@ -28,11 +29,13 @@ from cmr_verify.evidence.certificate import (
     stem,
     stored,
     subject,
+    with_lemmas,
 )
 from cmr_verify.evidence.parts import split
 from cmr_verify.evidence.results import Certificate
 from cmr_verify.files import PathLike, read_bytes, write_atomically
 from cmr_verify.language.properties import PropertyFile
+from cmr_verify.logic.arithmetic import Lemma
 from cmr_verify.logic.examples import Example, tasks_in
 from cmr_verify.logic.formula import TRUE, Formula
 
@@ -74,10 +77,11 @@ def certify(
             results.append(result)
     manifest = subject(report.rulebook, files, report.groups, report.strict)
     manifest |= {"tool": f"cmr-verify {__version__}", "statements": entries}
-    if proved.tasks or found.shared:
+    if proved.tasks or found.shared or found.has_values:
         decisions = [stored(example.decision) for example in found.shared]
         manifest |= {"version": 3, "parts": proved.parts}
         manifest |= {"excerpts": proved.tasks, "decisions": decisions}
+        manifest |= {"version": 4, "lemmas": proved.lemmas} if found.has_values else {}
     elif proved.parts:
         manifest |= {"version": 2, "parts": proved.parts}
     written = proved.files | {MANIFEST: json.dumps(manifest, indent=1) + "\n"}
@@ -95,7 +99,8 @@ class _Witnesses:
 
     def __init__(self) -> None:
         self.shared: dict[Example, int] = {}  # With the number that each is stored under.
-        self._engine: SatEngine | None = None
+        self.has_values = False
+        self._engine: Engine | None = None
 
     def of(self, question: Question, kind: str, deadline: Deadline) -> list[dict[str, Any]]:
         """For a cover, a model of each instance. For a property, one of the assumptions.
@@ -106,7 +111,8 @@ class _Witnesses:
         if not (
             engine and engine.rulebook is question.rulebook and engine.assumptions == assumptions
         ):
-            engine = self._engine = SatEngine(question.rulebook, assumptions)
+            engine = self._engine = make_engine("sat", question.rulebook, assumptions)
+        self.has_values |= bool(question.rulebook.definitions)
         found = []
         for member, goal in _wanted(question, kind):
             if witness := self._meeting(goal, engine, deadline):
@@ -117,9 +123,7 @@ class _Witnesses:
             raise InternalError("a statement that holds lacks a witness")
         return found
 
-    def _meeting(
-        self, goal: Formula, engine: SatEngine, deadline: Deadline
-    ) -> dict[str, Any] | None:
+    def _meeting(self, goal: Formula, engine: Engine, deadline: Deadline) -> dict[str, Any] | None:
         example = engine.examples.meeting(goal)
         if example is None:
             decision = engine.model([goal], deadline)
@@ -132,15 +136,19 @@ class _Witnesses:
 
 
 class _Proofs:
-    """The files of the proofs, the parts of large questions, and the tasks of each excerpt."""
+    """The files of the proofs, the parts of large questions, each excerpt's tasks, and lemmas."""
 
     def __init__(self) -> None:
         self.files: dict[str, str] = {}
         self.parts: dict[str, list[list[int]]] = {}
         self.tasks: dict[str, list[str]] = {}
+        self.lemmas: dict[str, Sequence[Lemma]] = {}
 
     def add(self, question: Question, name: str, deadline: Deadline) -> None:
         """Prove a question that holds, of as little of the rulebook as will do."""
+        if question.rulebook.definitions:
+            self.lemmas[name] = _lemmas(question, deadline)
+            question = with_lemmas(question, self.lemmas[name])
         if len(parts := split(question)) > 1:
             self.parts[name] = parts
         for part, members in proofs(name, self.parts.get(name)):
@@ -152,6 +160,14 @@ class _Proofs:
             self.files |= files
             if tasks is not None:
                 self.tasks[part] = tasks
+
+
+def _lemmas(question: Question, deadline: Deadline) -> Sequence[Lemma]:
+    """What a proof needs of the arithmetic."""
+    engine = make_engine("sat", question.rulebook, question.assumptions)
+    if isinstance(answer := engine.first(question.claims.negated(), deadline), Unknown):
+        raise UnknownError(*answer)
+    return engine.lemmas
 
 
 def _excerpts(question: Question, members: Members) -> Iterator[list[str] | None]:

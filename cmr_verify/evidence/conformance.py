@@ -11,11 +11,11 @@ from cmr_verify.evidence.results import Conformance, Deviation
 from cmr_verify.evidence.selections import Problem, selection_problems
 from cmr_verify.language.properties import PropertyFile, Statement
 from cmr_verify.logic.formula import Formula, conjunction, disjunction
-from cmr_verify.logic.printing import format_name
 from cmr_verify.logic.ranges import somewhere
 from cmr_verify.logic.scope import Scope
 from cmr_verify.logic.tables import Inputs, pack, unpack
 from cmr_verify.rulebook.model import Rulebook
+from cmr_verify.rulebook.names import format_name
 from cmr_verify.rulebook.numbers import Number
 from cmr_verify.traces import Trace
 

@@ -5,12 +5,15 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from cmr_verify.checking.questions import Question, questions, theory_for
+from cmr_verify.deadline import NEVER
 from cmr_verify.encoding.guards import guard_constraint
 from cmr_verify.encoding.plain import PlainCnf
 from cmr_verify.encoding.theory import group_constraint, groups_of, whole_task
+from cmr_verify.engines import make_engine
 from cmr_verify.errors import InputError, did_you_mean, some_of
 from cmr_verify.evidence.certificate import encoding
 from cmr_verify.language.properties import PropertyFile
+from cmr_verify.logic.arithmetic import lemma_formula
 from cmr_verify.logic.formula import Formula, atom, conjunction, disjunction
 from cmr_verify.logic.scope import Scope
 from cmr_verify.logic.smtlib import Script
@@ -28,7 +31,8 @@ class Query(NamedTuple):
 
 def theory_query(rulebook: Rulebook) -> Query:
     """The whole theory."""
-    return Query(rulebook, (), list(rulebook.position), "the theory of the rulebook")
+    aside = ", with its derived numbers unrelated to their columns" * bool(rulebook.definitions)
+    return Query(rulebook, (), list(rulebook.position), f"the theory of the rulebook{aside}")
 
 
 def file_query(
@@ -62,7 +66,12 @@ def file_query(
         instance
     )
     meaning = f"{'satisfiable' if covering else 'unsatisfiable'} exactly when these hold: {what}"
-    return Query(first.rulebook, [*first.assumptions, goal], (), meaning)
+    formulas = [*first.assumptions, goal]
+    if first.rulebook.definitions:  # With the lemmas that settle it, the answer is the real one.
+        engine = make_engine("sat", first.rulebook)
+        engine.model(formulas, NEVER)
+        formulas += map(lemma_formula, engine.lemmas)
+    return Query(first.rulebook, formulas, (), meaning)
 
 
 def _same_setting(one: Question, other: Question) -> bool:

@@ -6,9 +6,9 @@ from functools import reduce
 from itertools import compress
 from operator import or_
 
-from cmr_verify.logic.printing import format_name
 from cmr_verify.logic.tables import Inputs, pack, unpack
 from cmr_verify.rulebook.model import Rule, Task, Unit
+from cmr_verify.rulebook.names import format_name
 from cmr_verify.traces import Trace
 
 Problem = tuple[str, int]  # What is wrong, and the rows in which it is.

@@ -1,5 +1,5 @@
 """Checking a certificate, with no solver. Nothing in it is believed: clauses are derived anew,
-proofs go to an independent checker, and witnesses are replayed.
+proofs go to an independent checker, lemmas are checked in fractions, and witnesses are replayed.
 """
 
 import json
@@ -26,10 +26,12 @@ from cmr_verify.evidence.certificate import (
     restored,
     stem,
     subject,
+    with_lemmas,
 )
 from cmr_verify.evidence.results import Place, Validated, Validation
 from cmr_verify.files import PathLike, read_text
 from cmr_verify.language.properties import PropertyFile, Statement
+from cmr_verify.logic.arithmetic import has_real_values, is_lemma
 from cmr_verify.logic.evaluate import conforms, evaluate
 from cmr_verify.logic.examples import tasks_in
 from cmr_verify.logic.formula import TRUE, Formula
@@ -110,8 +112,10 @@ def _manifest(path: Path) -> dict[str, Any]:
         manifest["parts"] = {}
     if manifest["version"] < 3:
         manifest |= {"excerpts": {}, "decisions": []}
+    if manifest["version"] < 4:
+        manifest["lemmas"] = {}
     shapes = {"files": list, "options": dict, "statements": list}
-    shapes |= {"parts": dict, "excerpts": dict, "decisions": list}
+    shapes |= {"parts": dict, "excerpts": dict, "decisions": list, "lemmas": dict}
     if not all(isinstance(manifest.get(key), shape) for key, shape in shapes.items()):
         raise InputError(f"{path} is damaged")
     return manifest
@@ -175,7 +179,7 @@ class _Witnesses:
         if self._last and self._last[0] is written and self._last[1] is rulebook:
             return self._last[2]
         decision = restored(written, rulebook)
-        if not conforms(rulebook, decision):
+        if not (conforms(rulebook, decision) and has_real_values(rulebook, decision)):
             raise _Invalid("a witness does not replay")
         self._last = written, rulebook, decision
         return decision
@@ -184,7 +188,13 @@ class _Witnesses:
 def _check_proofs(
     question: Question, folder: PathLike, name: str, manifest: dict[str, Any]
 ) -> None:
-    parts = manifest["parts"].get(name)
+    lemmas = [tuple((c, value) for c, value in each) for each in manifest["lemmas"].get(name, ())]
+    known = {c for number in question.rulebook.arithmetic.values() for c in number.members}
+    for number, lemma in enumerate(lemmas, 1):
+        is_readable = all(c in known and isinstance(value, bool) for c, value in lemma)
+        if not (is_readable and is_lemma(question.rulebook, lemma)):
+            raise _Invalid(f"its lemma {number} does not follow from the arithmetic")
+    question, parts = with_lemmas(question, lemmas), manifest["parts"].get(name)
     if parts is not None and sorted(chain(*parts)) != list(range(len(question.claims))):
         raise _Invalid("its parts do not hold each instance once")
     for part, members in proofs(name, parts):

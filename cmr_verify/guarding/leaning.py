@@ -54,7 +54,8 @@ def leaning_least(
             current, built = stated, build(part, False)
             break
         current = weaker
-    if leaning := dict.fromkeys(each.name for each in current if each.formula is not each.bare):
+    weakened = (each for each in current if each.formula is not each.bare and each.is_assuming)
+    if leaning := dict.fromkeys(each.name for each in weakened):
         built.warnings.append(
             f"the guards for {some_of(leaning)} rely on the assumptions: on some inputs that break "
             "those, the statements clash or would take too many guards"

@@ -7,8 +7,8 @@ from cmr_verify.errors import InputError, some_of
 from cmr_verify.guarding.requirements import Requirement
 from cmr_verify.guarding.results import Guard
 from cmr_verify.logic.formula import names_in
-from cmr_verify.logic.printing import format_name
 from cmr_verify.rulebook.model import Rulebook
+from cmr_verify.rulebook.names import format_name
 
 MOST_OF_A_TASK = 1_000
 MOST_OF_A_PART = 5_000

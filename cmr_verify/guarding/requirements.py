@@ -9,13 +9,14 @@ from itertools import chain
 from cmr_verify.checking.questions import theory_for
 from cmr_verify.deadline import Deadline
 from cmr_verify.encoding.theory import rule_body
-from cmr_verify.errors import some_of
+from cmr_verify.errors import NoRepairError, some_of
 from cmr_verify.guarding.rounding import rounded
 from cmr_verify.language.properties import PropertyFile, Statement
 from cmr_verify.logic.cnf import conjuncts
 from cmr_verify.logic.formula import TRUE, Formula, atom, conjunction, names_in, node, parts
-from cmr_verify.logic.printing import format_name
 from cmr_verify.rulebook.model import Rulebook
+from cmr_verify.rulebook.names import format_name
+from cmr_verify.rulebook.numbers import column_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +29,7 @@ class Requirement:
     tasks: frozenset[str]
     built_in: bool = False  # The rulebook's own veto or class set, which no added guard can undo.
     also: tuple[str, ...] = ()  # The other statements, if it follows from several.
+    is_assuming: bool = False  # Whether its file has assumptions.
 
 
 def built_in(rulebook: Rulebook) -> Iterator[Requirement]:
@@ -62,6 +64,24 @@ class Specification:
         self._deadline = deadline
         for file in files:
             self._read(file)
+
+    def learn(self, lemma: Formula) -> None:
+        """Ask nothing of the inputs that break a lemma: no values of the columns give them."""
+        self.requirements = [
+            replace(r, formula=lemma.implies(r.formula)) for r in self.requirements
+        ]
+
+    def require_computed(self) -> None:
+        """Refuse a statement that no guard could read."""
+        lacking = self.theory.definitions.keys() - self.rulebook.definitions.keys()
+        for statement in (each for file in self.files for each in file.checks):
+            for part in (statement, *statement.given):
+                if named := sorted(lacking & set(map(column_of, part.thresholds))):
+                    raise NoRepairError(
+                        f"{statement.name} needs a guard on {named[0]}, "
+                        "which this model does not compute",
+                        "train on a table whose columns are the concepts, with --enforce",
+                    )
 
     @cached_property
     def related(self) -> set[str]:
@@ -115,7 +135,9 @@ class Specification:
                     rounded(each, self.theory) if self.theory.added & names_in(each) else each
                     for each in formulas
                 ]
-            yield Requirement(name, formulas[0], formulas[1], tasks)
+            yield Requirement(
+                name, formulas[0], formulas[1], tasks, is_assuming=assumed is not TRUE
+            )
 
     def _about_inputs(self, assumption: Statement) -> bool:
         tasks = self.rulebook.task_by_name.keys()

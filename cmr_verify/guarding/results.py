@@ -7,8 +7,9 @@ from typing import Any
 
 from cmr_verify.errors import NoRepairError
 from cmr_verify.language.properties import Statement
-from cmr_verify.logic.printing import format_literal, format_name
+from cmr_verify.logic.printing import format_literal
 from cmr_verify.rulebook.model import ClassSet, Rule, Rulebook, Task
+from cmr_verify.rulebook.names import format_name
 
 VETO, MUST, LAST_RESORT = 0, 1, -1  # A guard's priority. A last resort behind a default has -2.
 

@@ -7,7 +7,8 @@ from dataclasses import replace
 from cmr_verify.checking.runner import Options, require_checkable, run_check
 from cmr_verify.deadline import Deadline
 from cmr_verify.encoding.guards import allowed
-from cmr_verify.engines.solver import FactSolver
+from cmr_verify.engines import make_engine
+from cmr_verify.engines.solver import Fact, FactSolver
 from cmr_verify.errors import InternalError, UnknownError
 from cmr_verify.guarding.arranging import Part, choices, new_class_sets, parts_of
 from cmr_verify.guarding.behaviours import Template, facts_of, unused_mark
@@ -19,10 +20,12 @@ from cmr_verify.guarding.requirements import Requirement, Specification, built_i
 from cmr_verify.guarding.results import Guard, Guards
 from cmr_verify.guarding.stepwise import unit_by_unit
 from cmr_verify.language.properties import PropertyFile
-from cmr_verify.logic.formula import disjunction, names_in
+from cmr_verify.logic.arithmetic import lemma_formula
+from cmr_verify.logic.formula import Formula, conjunction, disjunction, literal, names_in
 from cmr_verify.rulebook.model import ClassSet, Rule, Rulebook, Task
 
 LARGE_PART = 50  # With more units than this, a part is guarded one unit at a time.
+MOST_LEMMAS = 500
 
 
 def build_guards(
@@ -55,18 +58,39 @@ def guards_for_rules(
     """As `build_guards`, but only those that the present rules need. The caller checks them."""
     for file in specification.files:
         require_checkable(replace(file, checks=[]), rulebook)
+    specification.require_computed()
+    for _ in range(MOST_LEMMAS):
+        try:
+            guards = _with_class_sets(rulebook, specification, defaults, deadline)
+        except StuckError as error:
+            if (lemma := _ruling_out(error.facts, rulebook, deadline)) is None:
+                raise no_right_decision(specification, error.facts, deadline) from None
+            specification.learn(lemma)
+        else:
+            require_possible_covers(specification, deadline)
+            return guards
+    raise UnknownError(f"the statements clash on over {MOST_LEMMAS} inputs that cannot occur")
+
+
+def _with_class_sets(
+    rulebook: Rulebook, specification: Specification, defaults: Sequence[str], deadline: Deadline
+) -> Guards:
     found = list(choices(rulebook, specification.requirements, deadline))
-    classes, guards = new_class_sets(rulebook, found), None
-    if classes:
+    if classes := new_class_sets(rulebook, found):
         # A class set binds every input, also one that is assumed away, where it may be too much.
         with suppress(StuckError):
-            guards = _built(rulebook, specification, found, classes, defaults, deadline)
-    try:
-        guards = guards or _built(rulebook, specification, found, [], defaults, deadline)
-    except StuckError as error:
-        raise no_right_decision(specification, error.facts, deadline) from None
-    require_possible_covers(specification, deadline)
-    return guards
+            return _built(rulebook, specification, found, classes, defaults, deadline)
+    return _built(rulebook, specification, found, [], defaults, deadline)
+
+
+def _ruling_out(facts: Sequence[Fact], rulebook: Rulebook, deadline: Deadline) -> Formula | None:
+    """Lemmas by which no values of the columns give these facts, if that is so."""
+    if not rulebook.definitions:
+        return None
+    engine = make_engine("sat", rulebook)
+    if engine.model([literal(*fact) for fact in facts], deadline):
+        return None
+    return conjunction(map(lemma_formula, engine.lemmas))
 
 
 def _built(

@@ -1,14 +1,18 @@
-"""Comparisons in formulas, `25 <= age < 60.5` and `job == paid`, compiled for a binding."""
+"""Comparisons in formulas, compiled for a binding: `25 <= age < 60`, `a > 5 * b`, `job == paid`."""
 
 from collections.abc import Sequence
 from decimal import Decimal
 
+from cmr_verify.language import arithmetic
+from cmr_verify.language.arithmetic import MIRRORED
 from cmr_verify.language.sets import Sets
-from cmr_verify.language.syntax import Chain, Constant, Node, Word
-from cmr_verify.language.terms import OPERATORS, Binding, Compiled, Value
+from cmr_verify.language.syntax import Bracketed, Chain, Constant, Node, Word
+from cmr_verify.language.terms import OPERATORS, Binding, Compiled, Value, is_comparison
+from cmr_verify.language.tokens import Token
 from cmr_verify.logic.formula import FALSE, TRUE, Formula, conjunction
+from cmr_verify.rulebook.definitions import Definition
 
-_MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
+_Side = Value | Constant | Definition
 
 
 class Comparisons(Sets):
@@ -16,62 +20,98 @@ class Comparisons(Sets):
 
     def comparison(self, chain: Chain) -> Compiled[Formula]:
         """What it is depends on the binding, since a variable may hold a name or an integer."""
-        operands = list(map(self._operand, chain.operands))
-        signs = [token.kind for token in chain.operators]
-        vocabulary = self.vocabulary
+        first = chain.operators[0]
+        is_equation = not chain.operators[1:] and first.kind in ("==", "!=")
+        name = self.constant(chain.operands[0])
+        if is_equation and name and not self.vocabulary.is_number(name):
+            self._require_plain_value(chain.operands[1])
+        operands = list(map(self._compared_side, chain.operands))
+        find = self.vocabulary.member if first.text.lower() == "in" else self.vocabulary.has_value
 
         def compute(binding: Binding) -> Formula:
-            values = [operand(binding) for operand in operands]
-            name, *rest = values
-            if signs not in (["=="], ["!="]) or not isinstance(name, str) or self._is_number(name):
-                return self._of_a_number(chain, values)
-            text = rest[0].text if isinstance(rest[0], Constant) else str(rest[0])
-            equal = self.look_up(chain.at, vocabulary.has_value, name, text)
-            return equal if signs == ["=="] else ~equal
+            sides = [operand(binding) for operand in operands]
+            name, value = sides[:2]
+            is_category = isinstance(name, str) and not self.vocabulary.is_number(name)
+            if not (is_equation and is_category) or isinstance(value, Definition):
+                return self._of_numbers(chain, sides)
+            text = value.text if isinstance(value, Constant) else str(value)
+            equal = self.look_up(chain.at, find, name, text)
+            return equal if first.kind == "==" else ~equal
 
         return compute
 
-    def _operand(self, node: Node) -> Compiled[Value | Constant]:
+    def expression(self, node: Node) -> Definition:
+        """Arithmetic with no variable in reach."""
+        return self._as_expression(node.at, self._compared_side(node)(()))
+
+    def _require_plain_value(self, node: Node) -> None:
+        """`job == self-employed` is no subtraction."""
         if isinstance(node, Chain) and any(map(self.constant, node.operands)):
-            sign = node.operators[0].text
-            hint = f"a name or a value with {sign} in it goes in double quotes"
-            raise self.source.error(node.at, "only integers can be computed with", hint)
+            hint = f"a name or a value with {node.operators[0].text} in it goes in double quotes"
+            raise self.source.error(node.at, "only numbers can be computed with", hint)
+
+    def _compared_side(self, node: Node) -> Compiled[_Side]:
+        if isinstance(node, Bracketed):
+            return self._compared_side(node.inner)
+        if isinstance(node, Chain) and not is_comparison(node):
+            return self._computed(node)
         if not isinstance(node, Constant):
             return self.value(node)
         word = Word(node.at, (node.text,), True)
         return self.value(word) if self.variable(word) else lambda _: node
 
-    def _is_number(self, name: str) -> bool:
-        return name in self.vocabulary.rulebook.numbers
+    def _computed(self, chain: Chain) -> Compiled[_Side]:
+        first, *rest = map(self._compared_side, chain.operands)
+        steps = list(zip(chain.operators, chain.operands[1:], rest, strict=True))
 
-    def _of_a_number(self, chain: Chain, values: Sequence[Value | Constant]) -> Formula:
-        names = [
-            (node.at, v)
-            for node, v in zip(chain.operands, values, strict=True)
-            if isinstance(v, str)
-        ]
-        if not names:
+        def compute(binding: Binding) -> _Side:
+            result = first(binding)
+            for operator, node, operand in steps:
+                other = operand(binding)
+                if isinstance(result, int) and isinstance(other, int) and operator.kind != "/":
+                    result = self.of_integers(result, operator, other)
+                    continue
+                left = self._as_expression(chain.at, result)
+                right = self._as_expression(node.at, other)
+                result = self.look_up(operator.at, arithmetic.combined, left, operator.kind, right)
+            return result
+
+        return compute
+
+    def _as_expression(self, at: int, side: _Side) -> Definition:
+        if isinstance(side, Definition):
+            return side
+        if isinstance(side, str):
+            return self.look_up(at, self.vocabulary.expression, side)
+        return self.look_up(at, arithmetic.constant, _decimal(side))
+
+    def _of_numbers(self, chain: Chain, sides: Sequence[_Side]) -> Formula:
+        if not any(isinstance(s, str) or (isinstance(s, Definition) and s.columns) for s in sides):
             hint = "to compare bound variables, use where"
             raise self.source.error(chain.at, "this comparison names no number", hint)
-        number = self.look_up(names[0][0], self.vocabulary.number, names[0][1])
-        for at, name in names[1:]:
-            hint = "compare one number with constants, as in 18 <= age < 65"
-            if name == "missing" and number.missing:
-                hint = f'for an absent number, write "{number.missing}"'
-            raise self.source.error(at, f'expected a constant, found "{name}"', hint)
-        sides = [_constant(value) for value in values]
-        steps = []
-        for left, sign, right in zip(sides, chain.operators, sides[1:], strict=False):
-            if left is not None and right is not None:
-                steps.append(TRUE if OPERATORS[sign.kind](left, right) else FALSE)
-            elif right is not None:
-                steps.append(self.vocabulary.compared(number.name, sign.kind, right))
-            elif left is not None:
-                steps.append(self.vocabulary.compared(number.name, _MIRRORED[sign.kind], left))
+        placed = [(node.at, side) for node, side in zip(chain.operands, sides, strict=True)]
+        steps = list(map(self._step, placed, chain.operators, placed[1:]))
         return conjunction(steps) if steps[1:] else steps[0]
 
+    def _step(self, left: tuple[int, _Side], sign: Token, right: tuple[int, _Side]) -> Formula:
+        vocabulary, kind = self.vocabulary, sign.kind
+        if isinstance(left[1], int | Constant):
+            left, kind, right = right, MIRRORED[kind], left
+        (at, one), (other_at, other) = left, right
+        if isinstance(other, int | Constant) and isinstance(one, int | Constant):
+            return TRUE if OPERATORS[kind](_decimal(one), _decimal(other)) else FALSE
+        if isinstance(other, int | Constant) and one in vocabulary.rulebook.numbers:
+            return vocabulary.compared(str(one), kind, _decimal(other))
+        if other == "missing" and isinstance(one, str) and not vocabulary.is_number(other):
+            hint = f"for a blank, write missing({one})"
+            raise self.source.error(other_at, 'expected a constant, found "missing"', hint)
+        one, other = self._as_expression(at, one), self._as_expression(other_at, other)
+        if not (one.columns or other.columns):
+            is_true = OPERATORS[kind](one.numerator.constant, other.numerator.constant)
+            return TRUE if is_true else FALSE
+        test = self.look_up(sign.at, arithmetic.test_of, one, kind, other)
+        return self.look_up(at, vocabulary.tested, test)
 
-def _constant(value: Value | Constant) -> Decimal | None:
-    if isinstance(value, str):
-        return None
-    return Decimal(value.text if isinstance(value, Constant) else value)
+
+def _decimal(side: int | Constant) -> Decimal:
+    return Decimal(side.text if isinstance(side, Constant) else side)

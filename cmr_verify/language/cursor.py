@@ -6,7 +6,7 @@ from collections.abc import Container
 from cmr_verify.errors import PropertyError
 from cmr_verify.language.source import Source
 from cmr_verify.language.tokens import COMPARISONS, Token
-from cmr_verify.logic.printing import KEYWORDS
+from cmr_verify.rulebook.names import KEYWORDS
 
 DEEPEST = 200
 _FRAMES = 20_000  # Enough for the parser and the expansion at the deepest nesting.

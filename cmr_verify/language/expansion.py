@@ -6,13 +6,14 @@ leaf. A leaf is computed once for each value of the variables that it uses.
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import chain, compress, islice, tee
 from math import prod
 from operator import attrgetter
 from typing import NamedTuple, cast
 
 from cmr_verify.language.comparisons import Comparisons
+from cmr_verify.language.relations import relation
 from cmr_verify.language.sets import is_set, size
 from cmr_verify.language.source import Source
 from cmr_verify.language.syntax import Bracketed, Call, Chain, Connective, Node, Quantifier, Word
@@ -30,6 +31,7 @@ from cmr_verify.logic.formula import (
     disjunction,
 )
 from cmr_verify.logic.formula import node as build
+from cmr_verify.rulebook.definitions import Definition
 
 MOST = 10_000_000  # Bindings, and expanded terms, in one statement.
 
@@ -54,6 +56,11 @@ def expand(body: Node, source: Source, vocabulary: Names) -> Formula:
     formula = expansion.closed(body)
     expansion.check_words()
     return formula
+
+
+def expand_number(body: Node, source: Source, vocabulary: Names) -> Definition:
+    """The right side of a `number` statement."""
+    return _Expansion(source, vocabulary, body.at).expression(body)
 
 
 def expand_instances(
@@ -189,6 +196,9 @@ class _Expansion(Comparisons):
         if op in ("selected", "fires"):
             task, rule, find = self.name(arguments[0]), self.integer(arguments[1]), self.vocabulary
             return lambda b: build(op, (), self.look_up(call.at, find.rule, task(b), rule(b)))
+        if call.name == "missing":
+            column = self.name(arguments[0])
+            return lambda binding: self.look_up(call.at, self.vocabulary.blank, column(binding))
         if op in RELATIONS:
             return self._relation(call)
         if op in COUNTS:
@@ -204,11 +214,12 @@ class _Expansion(Comparisons):
                 f"{call.name}(...) is about two inputs, and must be the whole body of a property",
                 f"to restrict the inputs, write property NAME given F: {call.name}(...)",
             )
+        subject = self.template(call.arguments[0])
         self.with_missing = call.name in ("independent", "rules_ignore")
-        task, items = self.name(call.arguments[0]), self._items(call.arguments[1:])
+        items = self._items(call.arguments[1:])
         self.with_missing = False
-        op, relate = cast(Op, call.name), self.vocabulary.relation
-        return lambda binding: self.look_up(call.at, relate, op, task(binding), items(binding))
+        op, relate = cast(Op, call.name), partial(relation, self.vocabulary.rulebook)
+        return lambda b: self.look_up(call.at, relate, op, subject([b])[0], items(b))
 
     def _items(self, nodes: Sequence[Node]) -> Compiled[Iterable[Formula]]:
         items = [self.memo(self._item, node) for node in nodes]

@@ -42,6 +42,11 @@ class Parser(TermParser):
             name = self.word()
             self.expect("=", "write let NAME = FORMULA")
             body = self.formula()
+        elif self._declares("number"):
+            kind, name, body = "number", self._declared(), self.arithmetic()
+        elif self._declares("values"):
+            kind, name = "values", self._declared()
+            body = self._listed_values(name)
         elif kind in ("property", "cover", "assume"):
             self.advance()
             after = self.peek()
@@ -58,6 +63,21 @@ class Parser(TermParser):
         else:
             kind, body = "property", self.formula()
         return Declaration(at, self.finish(), kind, name, body, given)
+
+    def _declares(self, word: str) -> bool:
+        """Whether the statement begins `WORD NAME`. Anywhere else the word is a name."""
+        return self.token.text.lower() == word and self.peek().kind in ("word", "string")
+
+    def _declared(self) -> Word:
+        word = self.advance().text.lower()
+        name, example = self.word(), "a / b" if word == "number" else "[a, b]"
+        self.expect("=", f"write {word} NAME = {example}")
+        return name
+
+    def _listed_values(self, name: Word) -> Listing:
+        if self.token.kind != "[":
+            raise self.unexpected("'['", "write values NAME = [a, b]")
+        return Listing(name.at, [], tuple(self._values()))
 
     def _is_name(self, token: Token) -> bool:
         """Whether a token before the word `given` names the statement."""
@@ -110,11 +130,10 @@ class Parser(TermParser):
             after = self.tokens[self.index + 1].kind
             if after in AFTER_A_TERM and self._compares():
                 return self._comparison()
-            if after == "(" and token.text.lower() in RELATIONS:
-                call = self._call(
-                    f"{token.text}(TASK, CONCEPT, ...)", self.term, self._item, more=True
-                )
-                return call._replace(name=token.text.lower())
+            if after == "(":
+                return self._function(token)
+            if after == "in" or (after == "!" and self.tokens[self.index + 2].kind == "in"):
+                return self._membership()
             return self.word()
         if kind == "!":
             return Connective(token.at, "not", (self._nested(self._operand),))
@@ -140,6 +159,16 @@ class Parser(TermParser):
                 "a formula", "a set is no formula: put it in any(...) or all(...)"
             )
         raise self.unexpected("a formula", "a formula begins with a name, !, ( or a quantifier")
+
+    def _function(self, token: Token) -> Node:
+        """A word before a bracket. These are no keywords, so elsewhere they are names."""
+        name = token.text.lower()
+        if name in RELATIONS:
+            usage = f"{token.text}(TASK, CONCEPT, ...)"
+            return self._call(usage, self.formula, self._item, more=True)._replace(name=name)
+        if name == "missing":
+            return self._call("missing(COLUMN)", self.word)._replace(name=name)
+        return self._comparison() if self._compares() else self.word()
 
     def _quantifier(self, keyword: Token) -> Quantifier:
         binders = [self._binder()]

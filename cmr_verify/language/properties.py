@@ -14,17 +14,24 @@ from typing import NamedTuple
 from cmr_verify.errors import InputError, PropertyError
 from cmr_verify.files import Origin, PathLike, decode, read_bytes, sha256
 from cmr_verify.language.cursor import DEEPEST
-from cmr_verify.language.expansion import Instances, expand, expand_instances, is_forall
+from cmr_verify.language.expansion import (
+    Instances,
+    expand,
+    expand_instances,
+    expand_number,
+    is_forall,
+)
 from cmr_verify.language.parser import Parser
 from cmr_verify.language.sets import Sets
 from cmr_verify.language.source import Source
-from cmr_verify.language.syntax import Declaration, Number, Word
+from cmr_verify.language.syntax import Constant, Declaration, Listing, Node, Number, Word
 from cmr_verify.language.tokens import split_statements, tokenize
 from cmr_verify.language.vocabulary import Names
 from cmr_verify.logic.family import Family
 from cmr_verify.logic.formula import RELATIONS, Formula, conjunction
-from cmr_verify.logic.printing import format_formula, format_name
+from cmr_verify.logic.printing import format_formula
 from cmr_verify.rulebook.model import Rulebook
+from cmr_verify.rulebook.names import format_name
 
 VERSION = 1
 LARGEST_FILE_MB = 16
@@ -75,6 +82,7 @@ class PropertyFile:
     assumptions: list[Statement] = field(default_factory=list)
     checks: list[Statement] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    blanks_named: set[str] = field(default_factory=set)  # Columns whose blank it speaks of.
 
 
 class Capture(NamedTuple):
@@ -117,31 +125,34 @@ def capture_properties(path: PathLike) -> Capture:
     return Capture(main.name, texts, sorted(repeats.difference(texts)))
 
 
-def load_captured(capture: Capture, rulebook: Rulebook, needs_checks: bool = True) -> PropertyFile:
+def load_captured(
+    capture: Capture, rulebook: Rulebook | Names, needs_checks: bool = True
+) -> PropertyFile:
     """What `load_properties` gave in the first file's folder, when the capture was made.
 
     Args:
         capture: From `capture_properties`.
-        rulebook: The rulebook whose names the file speaks of.
+        rulebook: The rulebook whose names the file speaks of, or what looks them up.
         needs_checks: Whether to refuse a file that has no property and no cover.
     """
-    return _load(Path(capture.main), _Captured(capture), rulebook, needs_checks)
+    names = rulebook if isinstance(rulebook, Names) else Names(rulebook)
+    return _load(Path(capture.main), _Captured(capture), names, needs_checks)
 
 
 def load_properties(path: PathLike, rulebook: Rulebook, needs_checks: bool = True) -> PropertyFile:
     """Read a property file about a rulebook."""
-    return _load(Path(path), _Disk(), rulebook, needs_checks)
+    return _load(Path(path), _Disk(), Names(rulebook), needs_checks)
 
 
-def _load(path: Path, files: _Files, rulebook: Rulebook, needs_checks: bool) -> PropertyFile:
-    reader = _Reader(rulebook, files)
+def _load(path: Path, files: _Files, names: Names, needs_checks: bool) -> PropertyFile:
+    reader = _Reader(names, files)
     source = reader.read(*files.open(path), path.parent)
     return reader.finish(source) if needs_checks else reader.file
 
 
 def parse_properties(text: str, rulebook: Rulebook, name: str = "<text>") -> PropertyFile:
     """Read the text of a property file. It includes relative to the current folder."""
-    reader = _Reader(rulebook, _Disk())
+    reader = _Reader(Names(rulebook), _Disk())
     return reader.finish(reader.read(Source(name, text), text, Path()))
 
 
@@ -156,12 +167,13 @@ def parse_formula(text: str, vocabulary: Names) -> Formula:
     return expand(body, source, vocabulary)
 
 
-def as_assumption(formula: Formula, name: str) -> Statement:
+def as_assumption(
+    formula: Formula, name: str, thresholds: frozenset[str] = frozenset()
+) -> Statement:
     """A formula from Python as a statement, so that errors can show it."""
     source = Source("<assume>", format_formula(formula, limit=200))
-    return Statement(
-        "assume", name, "", Instances(Family.of([formula])), source, 0, len(source.text), 0
-    )
+    place = source, 0, len(source.text), 0
+    return Statement("assume", name, "", Instances(Family.of([formula])), *place, (), thresholds)
 
 
 def check_version(source: Source, number: Number) -> None:
@@ -223,10 +235,10 @@ def _included(
 
 
 class _Reader:
-    def __init__(self, rulebook: Rulebook, files: _Files) -> None:
-        self.vocabulary = Names(rulebook)
+    def __init__(self, vocabulary: Names, files: _Files) -> None:
+        self.vocabulary = vocabulary
         self.files = files
-        self.file = PropertyFile()
+        self.file = PropertyFile(blanks_named=vocabulary.blanks_named)
         self.named: dict[str, Statement] = {}
         self.depth = 0
 
@@ -242,6 +254,10 @@ class _Reader:
                 self._include(source, body.at, folder / str(body.plain))
             elif declaration.kind == "let" and declaration.name:
                 self._let(source, declaration.name, expand(body, source, self.vocabulary))
+            elif declaration.kind == "number" and declaration.name:
+                self._number(source, declaration.name, body)
+            elif declaration.kind == "values" and declaration.name and isinstance(body, Listing):
+                self._values(source, declaration.name, body)
             else:
                 self._statement(source, declaration, _description(source, end, declaration.at))
             end = declaration.end
@@ -266,6 +282,19 @@ class _Reader:
     def _let(self, source: Source, name: Word, formula: Formula) -> None:
         terms = Sets(source, self.vocabulary)
         terms.look_up(name.at, self.vocabulary.define, _text(source, name), formula)
+
+    def _number(self, source: Source, name: Word, body: Node) -> None:
+        expression, define = (
+            expand_number(body, source, self.vocabulary),
+            self.vocabulary.define_number,
+        )
+        Sets(source, self.vocabulary).look_up(name.at, define, _text(source, name), expression)
+
+    def _values(self, source: Source, name: Word, listing: Listing) -> None:
+        terms = Sets(source, self.vocabulary)
+        for item in listing.items:
+            value = item.text if isinstance(item, Constant) else str(terms.value(item)(()))
+            terms.look_up(item.at, self.vocabulary.declare_value, _text(source, name), value)
 
     def _added(self, instances: Instances) -> frozenset[str]:
         return self.vocabulary.thresholds(chain(*instances.formulas.columns))

@@ -10,8 +10,9 @@ from cmr_verify.language.parser import Parser
 from cmr_verify.language.source import Source
 from cmr_verify.language.syntax import Number
 from cmr_verify.language.tokens import COMPARISONS, split_statements, tokenize
-from cmr_verify.logic.printing import format_literal, format_name
+from cmr_verify.logic.printing import format_literal
 from cmr_verify.rulebook.model import ClassSet, Group, GroupKind, Rule, Rulebook, Selector, Task
+from cmr_verify.rulebook.names import format_name
 
 _VERSIONS = (1, 2)  # Those of the rulebook that the text stands for.
 _RULE_HINT = "write a rule as apple <- red & !square, with true or false for an empty body"

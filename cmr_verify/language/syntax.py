@@ -13,7 +13,7 @@ class Number(NamedTuple):
 
 
 class Constant(NamedTuple):
-    """A decimal as it was typed, on one side of a comparison in a formula."""
+    """A decimal as it was typed, in a comparison or in the definition of a number."""
 
     at: int
     text: str
@@ -94,7 +94,7 @@ Node = (
 
 
 class Declaration(NamedTuple):
-    """A property, cover, assume, let, include or version statement."""
+    """A property, cover, assume, let, number, values, include or version statement."""
 
     at: int
     end: int

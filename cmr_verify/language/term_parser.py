@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 
+from cmr_verify.language.arithmetic import WHAT_IS_ALLOWED
 from cmr_verify.language.cursor import Cursor
 from cmr_verify.language.syntax import (
     Bracketed,
@@ -14,7 +15,7 @@ from cmr_verify.language.syntax import (
     Word,
 )
 from cmr_verify.language.tokens import COMPARISONS, Token, tokenize
-from cmr_verify.logic.printing import KEYWORDS
+from cmr_verify.rulebook.names import KEYWORDS
 from cmr_verify.rulebook.numbers import DECIMAL
 
 MOST_DIGITS = 1000
@@ -26,6 +27,7 @@ _TERM_LEVELS = {
     "+": _SUM,
     "-": _SUM,
     "*": _PRODUCT,
+    "/": _PRODUCT,
     "//": _PRODUCT,
     "%": _PRODUCT,
     **dict.fromkeys((*COMPARISONS, "<-"), _COMPARISON),
@@ -39,6 +41,8 @@ _SPECIAL = re.compile(r"[\\{}*]")
 
 class TermParser(Cursor):
     """Parses terms, by precedence climbing."""
+
+    _takes_decimals = False  # Within arithmetic on numbers.
 
     # Integers, names and conditions
 
@@ -66,6 +70,8 @@ class TermParser(Cursor):
     def _factor(self) -> Node:
         token = self.token
         kind = token.kind
+        if self._takes_decimals and (decimal := self._decimal()):
+            return decimal
         if kind in ("word", "string"):
             return self.word()
         if kind == "number":
@@ -73,7 +79,7 @@ class TermParser(Cursor):
                 raise self.unexpected("a smaller number", f"the limit is {MOST_DIGITS} digits")
             return Number(self.advance().at, int(token.text))
         if kind == "decimal":
-            hint = "a decimal stands alone on one side of a comparison, as in rate < 0.35"
+            hint = "a decimal is compared with a number or multiplies one, as in rate < 0.35"
             raise self.unexpected("an integer", hint)
         if kind in ("-", "+"):
             return Chain(token.at, (token,), (Number(token.at, 0), self._nested(self._factor)))
@@ -82,6 +88,8 @@ class TermParser(Cursor):
         if kind == "!" and self.peek().kind not in (",", "]"):
             return Connective(token.at, "not", (self._nested(lambda: self.term(_COMPARISON)),))
         self.refuse_declared(token)
+        if self._takes_decimals and self.tokens[self.index - 1].kind in ("*", "%"):
+            raise self.unexpected("a number", f"{WHAT_IS_ALLOWED}; write 35% as 0.35")
         return self.word("a number or a name")
 
     def word(self, wanted: str = "a name") -> Word:
@@ -168,18 +176,58 @@ class TermParser(Cursor):
         return Chain(operands[0].at, tuple(operators), tuple(operands))
 
     def _compared(self) -> Node:
-        """One side of a comparison: a decimal with its sign, or any term."""
+        """One side of a comparison: a decimal with its sign, or any arithmetic."""
         first = self.token
         sign = first.text if first.kind in ("-", "+") else ""
-        index = self.index + bool(sign)
-        if not (match := _CONSTANT.match(self.source.text, self.tokens[index].at)):
-            return self.term()
+        text, after = self._digits(self.index + bool(sign))
+        if not text or _TERM_LEVELS.get(self.tokens[after].kind, 0) > _COMPARISON:
+            return self.arithmetic()
+        self.index, self.token = after, self.tokens[after]
+        return Constant(first.at, sign + text)
+
+    def arithmetic(self) -> Node:
+        """A term that may have decimals in it."""
+        before, self._takes_decimals = self._takes_decimals, True
+        term = self.term()
+        self._takes_decimals = before
+        if self.token.kind == "(":
+            raise self.source.error(self.token.at, "there are no functions", WHAT_IS_ALLOWED)
+        return term
+
+    def _decimal(self) -> Constant | None:
+        """Take a constant that is no plain integer, if one begins here."""
+        at, (text, after) = self.token.at, self._digits(self.index)
+        if not text or text.isdecimal():
+            return None
+        self.index, self.token = after, self.tokens[after]
+        return Constant(at, text)
+
+    def _digits(self, index: int) -> tuple[str, int]:
+        """The decimal that begins at a token, or nothing, and the index of the token after it."""
+        match = _CONSTANT.match(self.source.text, self.tokens[index].at)
+        if not match or self.tokens[index].kind == "end":
+            return "", index
         while self.tokens[index].at < match.end():  # 1e-5 is three tokens.
             index += 1
         last = self.tokens[index - 1]
-        if last.at + len(last.text) != match.end() or len(match[0]) > MOST_DIGITS:
-            return self.term()
-        if _TERM_LEVELS.get(self.tokens[index].kind, 0) > _COMPARISON:
-            return self.term()
-        self.index, self.token = index, self.tokens[index]
-        return Constant(first.at, sign + match[0])
+        is_whole = last.at + len(last.text) == match.end() and len(match[0]) <= MOST_DIGITS
+        return match[0] * is_whole, index
+
+    def _membership(self) -> Node:
+        """`job in [a, b]`, as `job == a | job == b`, or its negation with `not in`."""
+        name, hint = self.word(), "write job in [a, b]; for a range of numbers, 1 <= n <= 3"
+        is_negated = self.accept("!")
+        equals = self.expect("in", hint)._replace(kind="==")
+        if self.token.kind != "[":
+            raise self.unexpected("'['", hint)
+        cases = [Chain(value.at, (equals,), (name, value)) for value in self._values()]
+        member = Connective(name.at, "or", tuple(cases)) if cases[1:] else cases[0]
+        return Connective(name.at, "not", (member,)) if is_negated else member
+
+    def _values(self) -> list[Node]:
+        """A list of one or more categories or constants."""
+        opening, values = self.descend(), [self._compared()]
+        while self.accept(",") and self.token.kind != "]":
+            values.append(self._compared())
+        self.close(opening)
+        return values

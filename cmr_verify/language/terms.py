@@ -161,7 +161,7 @@ class Terms:
             return self._integer_variable(variable, node.at)
         if isinstance(node, Bracketed):
             return self.integer(node.inner)
-        if isinstance(node, Chain) and not _is_comparison(node):
+        if isinstance(node, Chain) and not is_comparison(node):
             return self._arithmetic(node)
         if isinstance(node, Word) and node.bare and node.plain:
             known = [variable.name for variable in self.reach]
@@ -186,22 +186,29 @@ class Terms:
 
     def _arithmetic(self, chain: Chain) -> Compiled[int]:
         first, *rest = map(self.integer, chain.operands)
-        steps = [(t.at, OPERATORS[t.kind], r) for t, r in zip(chain.operators, rest, strict=True)]
+        steps = list(zip(chain.operators, rest, strict=True))
 
         def compute(binding: Binding) -> int:
             result = first(binding)
-            for at, apply, operand in steps:
-                try:
-                    result = apply(result, operand(binding))
-                except ZeroDivisionError:
-                    hint = "leave that case out with where"
-                    raise self.source.error(at, "division by zero", hint) from None
-                if abs(result) >= _TOO_LARGE:
-                    hint = f"the limit is {MOST_DIGITS} digits"
-                    raise self.source.error(at, "this number is too large", hint)
+            for sign, operand in steps:
+                result = self.of_integers(result, sign, operand(binding))
             return result
 
         return compute
+
+    def of_integers(self, one: int, sign: Token, other: int) -> int:
+        """The result of an operation on two integers."""
+        if sign.kind == "/":
+            raise self.source.error(sign.at, "an integer is needed here", "divide integers with //")
+        try:
+            result: int = OPERATORS[sign.kind](one, other)
+        except ZeroDivisionError:
+            hint = "leave that case out with where"
+            raise self.source.error(sign.at, "division by zero", hint) from None
+        if abs(result) >= _TOO_LARGE:
+            hint = f"the limit is {MOST_DIGITS} digits"
+            raise self.source.error(sign.at, "this number is too large", hint)
+        return result
 
     def condition(self, node: Node) -> Compiled[bool]:
         """What follows `where`."""
@@ -209,7 +216,7 @@ class Terms:
             return self.condition(node.inner)
         if isinstance(node, Connective):
             tests = [self.condition(operand) for operand in node.operands]
-        elif isinstance(node, Chain) and _is_comparison(node):
+        elif isinstance(node, Chain) and is_comparison(node):
             tests = list(map(self._comparison, node.operands, node.operators, node.operands[1:]))
             if len(tests) == 1:
                 return tests[0]
@@ -283,5 +290,6 @@ class Terms:
                     )
 
 
-def _is_comparison(chain: Chain) -> bool:
-    return chain.operators[0].kind not in ("+", "-", "*", "//", "%")
+def is_comparison(chain: Chain) -> bool:
+    """Whether a chain compares its operands, rather than computes with them."""
+    return chain.operators[0].kind not in ("+", "-", "*", "/", "//", "%")

@@ -7,7 +7,7 @@ from itertools import accumulate, repeat
 from typing import NamedTuple
 
 from cmr_verify.language.source import Source, is_mark
-from cmr_verify.logic.printing import KEYWORDS
+from cmr_verify.rulebook.names import KEYWORDS
 
 
 class Token(NamedTuple):
@@ -19,13 +19,13 @@ class Token(NamedTuple):
 _SPELLINGS = (
     "! ~ not ¬", "& && and ∧", "^ xor ⊕", "| || or ∨", "-> => → ⇒", "<-> <=> ↔ ⇔", "<- ←",
     "forall ∀", "exists ∃", "(", ")", "[", "]", ",", ":", "=", "..",
-    "+", "-", "*", "//", "%", "==", "!=", "<", "<=", ">", ">=",
+    "+", "-", "*", "/", "//", "%", "==", "!=", "<", "<=", ">", ">=",
 )  # fmt: skip
 _KINDS = {word: word for word in KEYWORDS} | {
     spelling: spellings.split()[0] for spellings in _SPELLINGS for spelling in spellings.split()
 }
 COMPARISONS = frozenset({"==", "!=", "<", "<=", ">", ">="})
-_BINARY = COMPARISONS | {"&", "^", "|", "->", "<->", "<-", "+", "-", "*", "//", "%", ".."}
+_BINARY = COMPARISONS | {"&", "^", "|", "->", "<->", "<-", "+", "-", "*", "/", "//", "%", ".."}
 _ASKS_FOR_MORE = _BINARY | {":", ",", "="}
 _CONTINUES = _BINARY | {"where"}
 _DEPTH = {"(": 1, "[": 1, ")": -1, "]": -1}
@@ -38,7 +38,6 @@ _STRAY_HINTS = {
     "≥": "type >=",
     "≠": "type !=",
     ";": "a statement ends with its line",
-    "/": "comments begin with #, and division is //",
     **dict.fromkeys("'`\u201c\u201d\u201e\u2018\u2019«»", 'quote names with straight " marks'),
     **dict.fromkeys("\u2013\u2014\u2212", "type a plain hyphen, as in ->"),
 }

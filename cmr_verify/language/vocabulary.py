@@ -1,28 +1,34 @@
-"""The names that formulas may use: the rulebook's, and those given by `let`."""
+"""The names that formulas may use: the rulebook's, and those given by `let` and `number`."""
 
 import re
 from collections.abc import Iterable
 from decimal import Decimal
+from functools import cached_property
 
 from cmr_verify.errors import InputError, did_you_mean, some_of
+from cmr_verify.language.arithmetic import Test, column
+from cmr_verify.language.relations import moves_with_its_columns
 from cmr_verify.logic.formula import (
     TRUE,
     Comparison,
     Formula,
-    Op,
     atom,
+    disjunction,
     names_in,
     node,
     parts,
     substitute,
 )
-from cmr_verify.logic.printing import format_formula, format_name
+from cmr_verify.rulebook.definitions import Definition, as_decimal
 from cmr_verify.rulebook.model import Group, Rulebook, Task
+from cmr_verify.rulebook.names import format_name
 from cmr_verify.rulebook.numbers import (
+    UNUSUAL_BLANK,
     Cut,
     Number,
     column_of,
     decimal_text,
+    missing_name,
     read_threshold,
     value_name,
 )
@@ -39,10 +45,13 @@ class Names:
         self.known: dict[object, Formula] = {}  # The names that were defined or looked up.
         self._added: set[str] = set()  # Thresholds that comparisons needed, beyond the cuts.
         self._cut_names: dict[str, dict[Cut, str]] = {}  # Of the numbers that were compared.
+        self.defined: dict[str, Definition] = {}  # By `number`.
+        self.expressions: dict[Definition, None] = {}  # Those that the rulebook does not define.
+        self.blanks_named: set[str] = set()  # The columns whose blank a statement speaks of.
 
     def define(self, name: str, formula: Formula) -> None:
         """Give a formula a new name."""
-        if name in self.known or name in self.rulebook.position:
+        if name in self.known or name in self.rulebook.position or name in self.defined:
             raise InputError(f"the name {format_name(name)} is taken", "let needs a new name")
         self.known[name] = formula
 
@@ -52,8 +61,13 @@ class Names:
         if formula is None:
             if name not in self.rulebook.position:
                 raise InputError(f"unknown name {format_name(name)}", self._hint(name))
-            formula = self.known[name] = atom(name)
+            formula = self.known[name] = self._atom(name)
         return formula
+
+    def _atom(self, name: str) -> Formula:
+        if name.endswith(missing_name("")):
+            self.blanks_named.add(str(column_of(name)))
+        return atom(name)
 
     def task(self, name: str) -> Task:
         task = self.rulebook.task_by_name.get(name)
@@ -63,6 +77,8 @@ class Names:
 
     def group(self, name: str) -> Group:
         groups = {group.name: group for group in self.rulebook.groups}
+        if name not in groups and name in self.defined:
+            raise moves_with_its_columns(name, self.defined[name])
         if name not in groups:
             raise _unknown("group", name, groups)
         return groups[name]
@@ -86,13 +102,13 @@ class Names:
             else:
                 hint += f"; a category is compared as {format_name(name)} == VALUE"
             raise InputError(f"{format_name(name)} is not a number", hint)
-        raise _unknown("number", name, numbers)
+        raise _unknown("number", name, [*numbers, *self.defined])
 
     def has_value(self, name: str, value: str) -> Formula:
         """The concept or task `name=value`."""
         names, prefix = self.rulebook.position, value_name(name, "")
         if prefix + value in names:
-            return atom(prefix + value)
+            return self._atom(prefix + value)
         if values := [each.removeprefix(prefix) for each in names if each.startswith(prefix)]:
             listed = f"its values are {some_of(map(format_name, values), 50)}"
             hint = "; ".join(filter(None, [did_you_mean(value, values), listed]))
@@ -103,10 +119,103 @@ class Names:
         columns = set(filter(None, map(column_of, names)))
         raise InputError(message, did_you_mean(name, [*columns, *self.rulebook.numbers]) or _SHOW)
 
+    def member(self, name: str, value: str) -> Formula:
+        """The same, for a value that is listed in a set."""
+        return self.has_value(name, value)
+
+    def declare_value(self, name: str, value: str) -> None:
+        """Take note of a `values` statement, which insists that a column may have this value."""
+        self.has_value(name, value)
+
+    def blank(self, name: str) -> Formula:
+        """That a column has no value. A derived number has none if one of its columns has none."""
+        columns = self.expression(name).columns if self.is_number(name) else (name,)
+        self.blanks_named.update(columns)
+        if flags := [atom(flag) for flag in map(self.blank_flag, columns) if flag]:
+            return disjunction(flags) if flags[1:] else flags[0]
+        if not self.is_column(columns[0]):
+            raise _unknown("column", name, self._columns)
+        hint = "train with --enforce and this file, which gives the model that concept"
+        raise InputError(f"the rulebook has no concept for a blank {format_name(name)}", hint)
+
+    def blank_flag(self, column: str) -> str | None:
+        """The concept that says that a column is blank, if it has one."""
+        if number := self.rulebook.numbers.get(column):
+            return number.missing
+        names = (value_name(column, UNUSUAL_BLANK), missing_name(column))
+        return next((name for name in names if name in self._concepts), None)
+
+    def is_column(self, name: str) -> bool:
+        """Whether the rulebook has a concept, a group or values of that name."""
+        return name in self._columns
+
+    @cached_property
+    def _concepts(self) -> frozenset[str]:
+        return frozenset(self.rulebook.concepts)
+
+    @cached_property
+    def _columns(self) -> dict[str, None]:
+        return dict.fromkeys(column_of(name) or name for name in self.rulebook.concepts)
+
+    # Numbers
+
+    def is_number(self, name: str) -> bool:
+        return name in self.rulebook.numbers or name in self.defined
+
+    def define_number(self, name: str, expression: Definition) -> None:
+        """Give an expression a name, which is new or has that meaning in the rulebook."""
+        if not expression.columns:
+            raise InputError("this names no number", "write constants where they are used")
+        stored = self.rulebook.definitions.get(name)
+        if stored and stored != expression:
+            fact = f"the rulebook defines {format_name(name)} otherwise, as {stored}"
+            raise InputError(fact, "use another name, or train the model with this file")
+        if name in self.defined or (not stored and (name in self.known or self._is_taken(name))):
+            hint = "a number needs a new name; if a table has such a column, train with --ignore"
+            raise InputError(f"the name {format_name(name)} is taken", hint)
+        self.defined[name] = expression
+
+    def _is_taken(self, name: str) -> bool:
+        groups = (group.name for group in self.rulebook.groups)
+        return name in self.rulebook.position or name in groups or self.is_column(name)
+
+    def expression(self, name: str) -> Definition:
+        """A number, in terms of columns."""
+        return self.defined.get(name) or self.number(name).definition or column(name)
+
+    def tested(self, test: Test) -> Formula:
+        """An expression beside a constant, as a comparison of the number that stands for it."""
+        is_stored = test.expression in self._stored and as_decimal(test.constant) is not None
+        expression, sign, constant = (test if is_stored else test.simplified()).with_decimal()
+        return self._compared(self._number_for(expression), sign, constant)
+
+    @cached_property
+    def _stored(self) -> dict[Definition, Number]:
+        numbers = self.rulebook.numbers
+        return {
+            each: numbers[name] for name, each in reversed([*self.rulebook.definitions.items()])
+        }
+
+    def _number_for(self, expression: Definition) -> Number:
+        if expression == column(first := expression.columns[0]):
+            return self.number(first)
+        if expression in self._stored:
+            return self._stored[expression]
+        if self._is_taken(name := str(expression)):
+            hint = "rename it, or write the expression another way"
+            raise InputError(f'the rulebook has a column that is called "{name}"', hint)
+        self.expressions[expression] = None
+        return Number(name, {}, None, expression)
+
     def compared(self, name: str, sign: str, constant: Decimal) -> Formula:
-        """A number beside a constant. Where the number is absent, only != is true."""
-        number = self.number(name)
-        facts = [~atom(number.missing)] if number.missing else []
+        """A number of the rulebook beside a constant."""
+        return self._compared(self.number(name), sign, constant)
+
+    def _compared(self, number: Number, sign: str, constant: Decimal) -> Formula:
+        """Where the number is absent, only != is true."""
+        definition = number.definition
+        columns = map(self.number, definition.columns) if definition else [number]
+        facts = [~atom(each.missing) for each in columns if each.missing]
         if sign not in ("<=", ">"):
             at_least = self._threshold(number, Cut(constant))
             facts.append(~at_least if sign == "<" else at_least)
@@ -115,7 +224,9 @@ class Names:
             facts.append(above if sign == ">" else ~above)
         if sign == "!=":
             facts = [~node("and", tuple(facts))]
-        return node("and", tuple(facts), Comparison(name, sign, decimal_text(constant)))
+        is_expression = definition is not None and str(definition) == number.name
+        label = Comparison(number.name, sign, decimal_text(constant), is_expression)
+        return node("and", tuple(facts), label)
 
     def _threshold(self, number: Number, cut: Cut) -> Formula:
         if number.name not in self._cut_names:
@@ -134,31 +245,13 @@ class Names:
             return frozenset()
         return frozenset(names_in(*formulas) & self._added)
 
-    def relation(self, op: Op, task: str, items: Iterable[Formula]) -> Formula:
-        """A property of two inputs that differ only in these concepts."""
-        rulebook, concepts = self.rulebook, list(dict.fromkeys(items))
-        for item in concepts:
-            if item.op != "name" or item.label in rulebook.task_by_name:
-                raise InputError(
-                    f"{format_formula(item, 60)} is not a concept", "list concepts, or sets of them"
-                )
-        if not concepts:
-            raise InputError("no concept is listed", "list those in which the inputs may differ")
-        if op in ("increasing", "decreasing") and concepts[1:]:
-            labels = [item.label for item in concepts]
-            group, *others = set(map(rulebook.group_of.get, labels))
-            if others or not group or group.kind != "ordered" or group.missing in labels:
-                hint = "give one concept, or the thresholds of one ordered group"
-                raise InputError("these concepts have no order", hint)
-        return node(op, (atom(self.task(task).name), *concepts))
-
     def check(self, formula: Formula) -> Formula:
         """A formula that was built in Python, once all its atoms are known to exist.
 
         Its comparisons are made anew, since they may have been read with other cuts.
         """
         anew = {
-            part: self.compared(part.label.number, part.label.sign, Decimal(part.label.constant))
+            part: self._anew(part.label)
             for part in parts([formula])
             if isinstance(part.label, Comparison)
         }
@@ -168,6 +261,12 @@ class Names:
             elif part.op in ("selected", "fires"):
                 self.rule(*part.label)
         return substitute(formula, anew) if anew else formula
+
+    def _anew(self, comparison: Comparison) -> Formula:
+        name, sign, constant, is_expression = comparison
+        if not is_expression:
+            return self.compared(name, sign, Decimal(constant))
+        return self._compared(self._number_for(Definition.parse(name)), sign, Decimal(constant))
 
     def _hint(self, name: str) -> str:
         if match := _THRESHOLD.fullmatch(name):
@@ -179,6 +278,8 @@ class Names:
                     f"the model's cuts of {match[1]} are {some_of(map(format_name, cuts), 50)}"
                     + (f"; for any other, compare without quotes: {format_name(match[1])} >= N")
                 )
+        if name in self.defined:
+            return f"that is a number; compare it, as in {format_name(name)} > 1"
         if any(group.name == name for group in self.rulebook.groups):
             return f"that is a group; its concepts are group({format_name(name)})"
         nearest = did_you_mean(name, [*self.rulebook.position, *map(str, self.known)])

@@ -20,12 +20,12 @@ class Example:
     def __init__(self, rulebook: Rulebook, decision: Decision) -> None:
         self._rulebook, self._concepts = rulebook, decision.concepts
         self._selected, self._tasks = dict(decision.selected), dict(decision.tasks)
-        self._true = set(decision.true)
+        self._true, self._values = set(decision.true), decision.values
 
     @property
     def decision(self) -> Decision:
         """What is decided so far."""
-        return Decision(self._concepts, self._selected, self._tasks)
+        return Decision(self._concepts, self._selected, self._tasks, self._values)
 
     def meets(self, goal: Formula) -> bool:
         """Whether the goal is true, once the tasks that it needs are decided."""

@@ -20,7 +20,7 @@ Op = Literal[
     "hole",  # A place in a template. The label is its number.
     "not", "and", "or", "xor", "implies", "iff",
     "at_most", "at_least", "exactly",  # The label is the bound.
-    "independent", "rules_ignore", "increasing", "decreasing",  # Of a task, then concepts.
+    "independent", "rules_ignore", "increasing", "decreasing",  # Of a subject, then concepts.
 ]  # fmt: skip
 ATOMS: Final = frozenset({"name", "selected", "fires"})
 COUNTS: Final = frozenset({"at_most", "at_least", "exactly"})
@@ -35,6 +35,7 @@ class Comparison(NamedTuple):
     number: str
     sign: str
     constant: str
+    is_expression: bool = False  # Whether `number` is arithmetic, and no name.
 
 
 class Formula:

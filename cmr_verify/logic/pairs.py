@@ -3,7 +3,11 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from cmr_verify.logic.formula import Formula
+from cmr_verify.logic.formula import Formula, names_in
+from cmr_verify.rulebook.model import Group, Rulebook
+from cmr_verify.rulebook.numbers import read_threshold
+
+TRENDS = ("increasing", "decreasing")
 
 
 class Copy(NamedTuple):
@@ -13,7 +17,19 @@ class Copy(NamedTuple):
     renamed: Mapping[str, str]
 
 
-def operands(relation: Formula) -> tuple[str, list[str]]:
-    """The task of a property of two inputs, and the concepts in which they may differ."""
-    task, *concepts = (arg.label for arg in relation.args)
-    return task, concepts
+def operands(relation: Formula) -> tuple[Formula, list[str]]:
+    """The formula of tasks that a property of two inputs is about, and its items."""
+    subject, *items = relation.args
+    return subject, [item.label for item in items]
+
+
+def subject_tasks(relation: Formula, rulebook: Rulebook) -> list[str]:
+    """The tasks that a property of two inputs names, in rulebook order."""
+    return rulebook.in_order(names_in(relation.args[0]))
+
+
+def group_of_item(concept: str, rulebook: Rulebook) -> Group | None:
+    """The group of a concept, or of a threshold that a comparison adds to a number."""
+    if concept not in rulebook.position and (read := read_threshold(concept)):
+        concept = next(iter(rulebook.numbers[read[0]].cuts))
+    return rulebook.group_of.get(concept)

@@ -1,29 +1,13 @@
 """Formulas and names as text that the property language reads back."""
 
-import re
 from collections.abc import Sequence
 
 from cmr_verify.logic.formula import COUNTS, RELATIONS, Comparison, Formula
+from cmr_verify.rulebook.names import format_name
 
-KEYWORDS = frozenset({
-    "property", "cover", "assume", "let", "include",
-    "forall", "exists", "in", "where", "not", "and", "xor", "or", "true", "false",
-    "selected", "fires", "at_most", "at_least", "exactly", "any", "all",
-    "concepts", "tasks", "group", "rules",
-})  # fmt: skip
-
-_BARE = re.compile(r"\w+")
-_SPECIAL = re.compile(r'["\\{}*]')
 _SYMBOLS = {"iff": " <-> ", "implies": " -> ", "or": " | ", "xor": " ^ ", "and": " & "}
 _TIGHTNESS = {op: tightness for tightness, op in enumerate(_SYMBOLS)}
 _TIGHTEST = len(_TIGHTNESS)
-
-
-def format_name(name: str) -> str:
-    """A name, in quotes if it needs them."""
-    if _BARE.fullmatch(name) and not name.isdecimal() and name.lower() not in KEYWORDS:
-        return name
-    return '"' + _SPECIAL.sub(r"\\\g<0>", name) + '"'
 
 
 def format_literal(name: str, value: bool) -> str:
@@ -60,9 +44,8 @@ def _layout(formula: Formula) -> Sequence[Formula | str]:
     if op in RELATIONS:
         return [f"{op}(", args[0], *(piece for arg in args[1:] for piece in (", ", arg)), ")"]
     if isinstance(formula.label, Comparison):
-        return [
-            f"{format_name(formula.label.number)} {formula.label.sign} {formula.label.constant}"
-        ]
+        number, sign, constant, is_expression = formula.label
+        return [f"{number if is_expression else format_name(number)} {sign} {constant}"]
     if op == "not":
         return ["!", *_operand(args[0], _TIGHTEST + isinstance(args[0].label, Comparison))]
     if not args:

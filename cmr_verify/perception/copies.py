@@ -29,6 +29,7 @@ class Perception:
             theory,
             concepts=(*theory.concepts, *self.true_name.values()),
             groups=(*theory.groups, *copies),
+            definitions={},  # A derived number may be misperceived like any other.
         )
 
     def on_truth(self, formulas: Iterable[Formula], concepts: Iterable[str]) -> list[Formula]:

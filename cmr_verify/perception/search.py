@@ -65,6 +65,8 @@ class HazardSearch:
         known: list[Formula] = []
         for size in range(1, min(most_errors, len(wrong)) + 1):
             goals = [broken, node("at_most", wrong, size), *decided]
+            if self._theory.definitions:  # With no error, it may hold only by arithmetic.
+                goals.append(node("at_least", wrong, size))
             while model := self._engine.model([*goals, *known], deadline):
                 seen = model.concepts.intersection(self._theory.concepts)
                 true = seen.difference(members).union(

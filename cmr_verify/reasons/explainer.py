@@ -26,7 +26,22 @@ class Reasons:
     def __init__(self, rulebook: Rulebook, fixed: Iterable[str] = ()) -> None:
         self._rulebook, self._lock = rulebook, threading.Lock()
         held = {concept for name in fixed for concept in _concepts_of(normal(name), rulebook)}
-        held = {member for factor in factors_of(held, rulebook) for member in factor.members}
+        moving: set[str] = set()
+        read = frozenset[str]().union(*(task.concepts for task in rulebook.tasks))
+        for name, definition in rulebook.definitions.items():
+            # A column cannot change while what is derived from it stays, nor the other way round.
+            own, columns = (
+                rulebook.numbers[name].cuts,
+                map(rulebook.numbers.get, definition.columns),
+            )
+            members = [number.members for number in columns if number]
+            if all(held.intersection(each) for each in members):
+                held.update(own)
+            if not read.isdisjoint(own):
+                moving.update(*members)
+        held = {
+            member for factor in factors_of(held | moving, rulebook) for member in factor.members
+        }
         self._space = cache(lambda task: Space(rulebook, rulebook.unit_of[task]))
         self._changes = cache(
             lambda task, outcome, forcing: Changes(self._space(task), outcome, held, forcing)

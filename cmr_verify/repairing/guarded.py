@@ -110,7 +110,7 @@ def _with_constants_as_cuts(
     """
     statements = (each for file in files for each in (*file.assumptions, *file.checks))
     theory = theory_for(statements, rulebook)
-    refined = replace(rulebook, concepts=theory.concepts, groups=theory.groups)
+    refined = theory.adopted()
     with suppress(InputError):  # A pipe can be read only once.
         again = read_again(refined)
         same_text = [file.origins for file in again] == [file.origins for file in files]

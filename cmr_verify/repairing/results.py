@@ -5,8 +5,8 @@ from typing import Literal, get_args
 
 from cmr_verify.checking.results import Report
 from cmr_verify.guarding.results import Guard
-from cmr_verify.logic.printing import format_name
 from cmr_verify.rulebook.model import Rule, Rulebook
+from cmr_verify.rulebook.names import format_name
 
 Role = Literal["positive", "negative", "irrelevant"]
 ROLES: tuple[Role, ...] = get_args(Role)

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from cmr_verify.checking.questions import theory_for
 from cmr_verify.checking.results import Report
 from cmr_verify.checking.runner import Options, run_check
 from cmr_verify.deadline import Deadline
@@ -72,6 +73,9 @@ def find_repair(
     if after.exit_status == 3:
         raise UnknownError("a repair was found, but time ran out while checking it")
     if not after.ok or _newly_vacuous(files, before, after):
+        if any(theory_for([*f.assumptions, *f.checks], rulebook).definitions for f in files):
+            fact = "no repair was found: the search for edits does not reason about arithmetic"
+            raise NoRepairError(fact, "repair --guards does")
         raise InternalError("the repaired rulebook does not pass its check")
     lost = None if rows is None else rows.lost(repaired).bit_count()
     return Repair(repaired, tuple(_edits(rulebook, repaired)), lost, after, cheapest)

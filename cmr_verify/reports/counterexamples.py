@@ -12,9 +12,9 @@ from cmr_verify.checking.results import Counterexample, Report, Witness
 from cmr_verify.language.rules import source_of
 from cmr_verify.logic.blame import blame
 from cmr_verify.logic.formula import Formula, parts
-from cmr_verify.logic.pairs import operands
+from cmr_verify.logic.pairs import subject_tasks
 from cmr_verify.logic.scope import Scope
-from cmr_verify.reports.ranges import concepts_of, number_of
+from cmr_verify.reports.ranges import number_of, values_text
 from cmr_verify.reports.selections import Narrator, Step
 from cmr_verify.reports.words import (
     LONGEST_INPUT,
@@ -70,6 +70,13 @@ def counterexample_parts(example: Counterexample, report: Report) -> Iterator[Fi
         yield from _pair(witness, witness.other, instance, theory)
     else:
         yield from _single(witness, instance, theory)
+    if witness.values:
+        inputs = filter(None, (witness, witness.other))
+        titles = ("first: ", "second: ") if witness.other else ("",)
+        yield (
+            "values",
+            [t + values_text(w.values, theory) for t, w in zip(titles, inputs, strict=True)],
+        )
     if witness.row:
         yield "try", _rows(witness.row, witness.other.row if witness.other else None)
     if TREES_KEY in theory.metadata:  # Trees are meant to choose, so their choice is no news.
@@ -143,27 +150,27 @@ def _pair(
     one: Witness, other: Witness, relation: Formula, theory: Rulebook
 ) -> Iterator[Field | Step]:
     """Each concept stands with both inputs or with each. A number's concepts stay together."""
-    name, _ = operands(relation)
+    names = subject_tasks(relation, theory)
     first, second = one.decision, other.decision
     apart = set(first.concepts ^ second.concepts)
-    apart.update(*(concepts_of(number) for c in apart if (number := number_of(c, theory))))
+    apart.update(*(number.members for c in apart if (number := number_of(c, theory))))
     shared = [concept for concept in theory.concepts if concept not in apart]
     yield "both", [input_text(first.concepts, shared, theory)]
     for label, decision in (("first", first), ("second", second)):
         values = {concept: concept in decision.concepts for concept in apart}
         yield label, [facts_text(values, theory, LONGEST_INPUT) or "no more than that"]
         if relation.op != "rules_ignore":
-            steps = Narrator(decision, theory, set(theory.concepts)).steps([name])
+            steps = Narrator(decision, theory, set(theory.concepts)).steps(names)
             yield from _first_few(step._replace(label=label) for step in steps)
     if relation.op == "rules_ignore":
-        yield next(_telling_apart(name, first, second, theory))
+        yield next(_telling_apart(names, first, second, theory))
 
 
 def _telling_apart(
-    name: str, first: Decision, second: Decision, theory: Rulebook
+    names: list[str], first: Decision, second: Decision, theory: Rulebook
 ) -> Iterator[Step]:
     """The rules and vetoes whose concepts are met by one input alone."""
-    for task in map(theory.task, [name, *theory.in_order(first.tasks.keys() - {name})]):
+    for task in map(theory.task, [*names, *theory.in_order(first.tasks.keys() - {*names})]):
         for is_veto, rule in [*zip(repeat(True), task.vetoes), *zip(repeat(False), task.rules)]:
             body = concept_part(rule, theory)
             if (met := body.fires(first.concepts)) != body.fires(second.concepts):

@@ -9,6 +9,7 @@ from cmr_verify.checking.results import CheckedFile, Counterexample, Hazard, Rep
 from cmr_verify.logic.printing import format_formula
 from cmr_verify.reports.hazards import hazard_text
 from cmr_verify.reports.outline import guard_counts
+from cmr_verify.rulebook.definitions import values_json
 from cmr_verify.rulebook.guards import acting
 from cmr_verify.rulebook.model import Rulebook
 
@@ -127,6 +128,7 @@ def _witness(witness: Witness, theory: Rulebook) -> dict[str, Any]:
         "tasks": dict(witness.tasks),
         **essential,
         **({"thresholds": dict(witness.thresholds)} if witness.thresholds else {}),
+        **({"values": values_json(witness.values)} if witness.values else {}),
         **({"row": dict(witness.row)} if witness.row else {}),
         **({"guards": guards} if guards else {}),
         **({"other": _witness(witness.other, theory)} if witness.other else {}),

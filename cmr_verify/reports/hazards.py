@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from cmr_verify.checking.results import Hazard, Misperception
-from cmr_verify.logic.printing import format_name
 from cmr_verify.reports.words import bindings_text, counted, facts_text, input_text, why_false
 from cmr_verify.rulebook.model import Rulebook
+from cmr_verify.rulebook.names import format_name
 
 _MOST = 20
 _MOST_WITNESSES = 3

@@ -15,14 +15,14 @@ from cmr_verify._version import __version__
 from cmr_verify.checking.results import Counterexample, Report
 from cmr_verify.errors import harmless, some_of
 from cmr_verify.language.rules import shown_literals, source_of
-from cmr_verify.logic.printing import format_literal, format_name
+from cmr_verify.logic.printing import format_literal
 from cmr_verify.logic.scope import Scope
 from cmr_verify.reports import outline
 from cmr_verify.reports.counterexamples import Field, counterexample_parts
-from cmr_verify.reports.ranges import concepts_of
 from cmr_verify.reports.selections import Step
 from cmr_verify.reports.words import brief, counted, rule_text
 from cmr_verify.rulebook.model import Rule
+from cmr_verify.rulebook.names import format_name
 from cmr_verify.rulebook.numbers import read_threshold
 
 _MOST_BLAMED = 12
@@ -80,7 +80,7 @@ class _Section:
         unused = mentioned.intersection(theory.concepts).difference(*rule.literal_sets)
         for number in theory.numbers.values():  # A literal on one threshold bounds the others.
             if not number.cuts.keys().isdisjoint(rule.positive + rule.negative):
-                unused.difference_update(concepts_of(number))
+                unused.difference_update(number.members)
         absent = theory.in_order(unused) if fired else []
         first = [each.name for each in literals if each.mentioned or each.unmet] + absent
         columns = [theory.position[name] for name in first[:_MOST_BLAMED]]

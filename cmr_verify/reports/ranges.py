@@ -1,15 +1,12 @@
 """The concepts of a number, as the range that they stand for."""
 
 from collections.abc import Mapping
+from fractions import Fraction
 
-from cmr_verify.logic.printing import format_name
+from cmr_verify.rulebook.definitions import Values, fraction_text
 from cmr_verify.rulebook.model import Rulebook
+from cmr_verify.rulebook.names import format_name
 from cmr_verify.rulebook.numbers import Number, column_of, decimal_text
-
-
-def concepts_of(number: Number) -> list[str]:
-    """Its thresholds, and the concept that says that it is absent."""
-    return [*number.cuts, *filter(None, [number.missing])]
 
 
 def number_of(concept: str, rulebook: Rulebook) -> Number | None:
@@ -34,3 +31,23 @@ def range_text(number: Number, values: Mapping[str, bool]) -> str | None:
     if low:
         return f"{decimal_text(low.value)} {'<' if low.strict else '<='} {below}"
     return below + " or missing" * (number.missing is not None and number.missing not in values)
+
+
+def values_text(values: Values, rulebook: Rulebook) -> str:
+    """The columns that arithmetic reads, and the derived numbers that they give."""
+    columns = (f"{format_name(name)} {_is(value)}" for name, value in values.items())
+    derived = (
+        f"{name if name == str(definition) else format_name(name)} {_is(definition.at(values))}"
+        for name, definition in rulebook.definitions.items()
+    )
+    return f"{', '.join(columns)}; so {', '.join(derived)}"
+
+
+def _is(value: Fraction | float | None) -> str:
+    if value is None:
+        return "is missing"
+    if isinstance(value, Fraction):
+        return f"= {fraction_text(value)}"
+    if value != value:
+        return "is 0 over 0, on which this model decides"
+    return "exceeds every limit" if value > 0 else "is below every limit"

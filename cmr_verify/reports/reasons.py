@@ -4,11 +4,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from cmr_verify.language.rules import format_rule, source_of
-from cmr_verify.logic.printing import format_literal, format_name
+from cmr_verify.logic.printing import format_literal
 from cmr_verify.reasons.explainer import acting
 from cmr_verify.reasons.results import Outcome, Reason
 from cmr_verify.reports.words import LONGEST_INPUT, facts_text, rule_text
 from cmr_verify.rulebook.model import Decision, Rule, Rulebook
+from cmr_verify.rulebook.names import format_name
 
 
 def acting_lines(rulebook: Rulebook, decision: Decision, task: str) -> list[str]:

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from cmr_verify.checking.witnesses import missed_rule
 from cmr_verify.language.rules import shown_literals
-from cmr_verify.logic.printing import format_name
 from cmr_verify.reports.words import truth
 from cmr_verify.rulebook.guards import Act, acting, allowed
 from cmr_verify.rulebook.model import Decision, Rule, Rulebook, Task
+from cmr_verify.rulebook.names import format_name
 
 
 class Step(NamedTuple):

@@ -5,8 +5,8 @@ The patterns take no notice of the rules. A property read off the rules would pa
 
 from collections.abc import Iterable, Iterator
 
-from cmr_verify.logic.printing import format_name
 from cmr_verify.rulebook.model import Rulebook
+from cmr_verify.rulebook.names import format_name
 
 _WIDTH = 96
 _OPENING = """\

@@ -8,9 +8,10 @@ from cmr_verify.errors import some_of
 from cmr_verify.language.rules import format_rule, format_veto
 from cmr_verify.logic.blame import blame
 from cmr_verify.logic.formula import COUNTS, Formula
-from cmr_verify.logic.printing import format_formula, format_literal, format_name
+from cmr_verify.logic.printing import format_formula, format_literal
 from cmr_verify.reports.ranges import number_of, range_text
 from cmr_verify.rulebook.model import Decision, Rule, Rulebook
+from cmr_verify.rulebook.names import format_name
 
 LONGEST_INPUT = 200  # Facts.
 _MOST_LITERALS = 24

@@ -13,6 +13,7 @@ from typing import Any, Literal
 
 from cmr_verify.errors import InputError, RulebookError, did_you_mean
 from cmr_verify.files import Origin, PathLike, decode, read_bytes, sha256, write_atomically
+from cmr_verify.rulebook.definitions import Definition, Values
 from cmr_verify.rulebook.numbers import Number, as_number, read_threshold
 from cmr_verify.rulebook.validation import ordered_units, validate
 
@@ -159,11 +160,15 @@ class Selector:
 
 @dataclass(frozen=True)
 class Decision:
-    """One step of a model: the true concepts and, for some tasks, the rule and the output."""
+    """One step of a model: the true concepts and, for some tasks, the rule and the output.
+
+    Where arithmetic is involved, `values` has those of its columns, which give these concepts.
+    """
 
     concepts: frozenset[str]
     selected: Mapping[str, int]
     tasks: Mapping[str, bool]
+    values: Values = field(default_factory=dict)
 
     @cached_property
     def true(self) -> frozenset[str]:
@@ -183,6 +188,10 @@ class Rulebook:
     classes: tuple[ClassSet, ...] = ()
     # Files that `save` writes beside it, by name: the trees that it was made with.
     companions: Mapping[str, bytes] = field(default_factory=dict, compare=False, repr=False)
+    # Of the derived numbers, by the name of each one's group.
+    definitions: Mapping[str, Definition] = field(default_factory=dict, hash=False)
+    # In a question about two inputs: the numbers of the second, whose concepts are in no group.
+    twins: tuple[Number, ...] = field(default=(), compare=False, repr=False)
 
     def __post_init__(self) -> None:
         _settle(
@@ -191,6 +200,10 @@ class Rulebook:
             tasks=tuple(self.tasks),
             groups=tuple(self.groups),
             classes=tuple(self.classes),
+            definitions={
+                normal(name): Definition.parse(normal(each)) if isinstance(each, str) else each
+                for name, each in self.definitions.items()
+            },
         )
         validate(self)
 
@@ -275,11 +288,13 @@ class Rulebook:
 
     def without_groups(self) -> Rulebook:
         """The rules and guards alone, as in the paper."""
-        return replace(self, groups=())
+        return replace(self, groups=(), definitions={})
 
     @property
     def version(self) -> int:
         """The lowest version of the format that can hold it."""
+        if self.definitions:
+            return 3
         return 2 if self.guarded or any(group.missing for group in self.groups) else 1
 
     def needed(self, tasks: Iterable[str]) -> set[str]:
@@ -306,8 +321,18 @@ class Rulebook:
     @cached_property
     def numbers(self) -> Mapping[str, Number]:
         """The groups that may be compared with constants."""
-        found = (as_number(group, self.concepts) for group in self.groups)
+        found = (as_number(g, self.concepts, self.definitions.get(g.name)) for g in self.groups)
         return {number.name: number for number in found if number}
+
+    @cached_property
+    def arithmetic(self) -> Mapping[str, Number]:
+        """The derived numbers, and the columns that they read."""
+        if not self.definitions:
+            return {}
+        numbers = {**self.numbers, **{twin.name: twin for twin in self.twins}}
+        defined = (number.definition for number in numbers.values() if number.definition)
+        read = {column for definition in defined for column in definition.columns}
+        return {name: each for name, each in numbers.items() if each.definition or name in read}
 
     @cached_property
     def added(self) -> frozenset[str]:
@@ -315,13 +340,19 @@ class Rulebook:
         return frozenset()
 
     def with_thresholds(self, names: Iterable[str]) -> Rulebook:
-        """The rulebook in which comparisons between its cuts are formulas over concepts."""
+        """The rulebook in which comparisons between its cuts are formulas over concepts.
+
+        A threshold of an expression, such as `a - 5 * b>0`, brings its derived number along.
+        """
         new = sorted(set(names).difference(self.position))
         if not new:
             return self
         cuts = {name: dict(number.cuts) for name, number in self.numbers.items()}
+        derived: dict[str, Definition] = {}
         for name in new:
             read = read_threshold(name)
+            if read and read[0] not in cuts and (definition := self._expression(read[0])):
+                cuts[read[0]], derived[read[0]] = {}, definition
             if read is None or read[0] not in cuts:
                 raise InputError(
                     f"{name} is no cut of the rulebook, and without groups nothing ties it to one",
@@ -329,10 +360,29 @@ class Rulebook:
                 )
             cuts[read[0]][name] = read[1]
         rising = {name: tuple(sorted(own, key=own.__getitem__)) for name, own in cuts.items()}
-        groups = (replace(g, concepts=rising.get(g.name, g.concepts)) for g in self.groups)
-        refined = replace(self, concepts=(*self.concepts, *new), groups=tuple(groups))
+        groups = [replace(g, concepts=rising.get(g.name, g.concepts)) for g in self.groups]
+        groups += [Group(name, "ordered", rising[name]) for name in derived]
+        refined = replace(
+            self,
+            concepts=(*self.concepts, *new),
+            groups=tuple(groups),
+            definitions={**self.definitions, **derived},
+        )
         _settle(refined, added=self.added.union(new))
         return refined
+
+    def adopted(self) -> Rulebook:
+        """The rulebook of a model that computes what `with_thresholds` has added."""
+        computed = {name: replace(d, is_computed=True) for name, d in self.definitions.items()}
+        return replace(self, definitions=computed)
+
+    def _expression(self, text: str) -> Definition | None:
+        try:
+            definition = Definition.parse(text)
+        except RulebookError:
+            return None
+        is_known = self.numbers.keys() >= set(definition.columns)
+        return replace(definition, is_computed=False) if is_known else None
 
     # Indexes
 

@@ -12,10 +12,13 @@ from decimal import Decimal
 from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
+from cmr_verify.rulebook.definitions import Definition
+
 if TYPE_CHECKING:
     from cmr_verify.rulebook.model import Group
 
 DECIMAL = r"[0-9]+(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{1,4})?"
+UNUSUAL_BLANK = "(missing)"  # The value of a blank, for trees with a category called "missing".
 _THRESHOLD = re.compile(rf"(.+?)(>=?)([-+]?{DECIMAL})")
 _PLAIN_DIGITS = 20  # Beyond this many places from the point, a constant gets an exponent.
 _NAME_DIGITS = 400  # In a name, every float is written out: stored models are spelt that way.
@@ -50,11 +53,20 @@ class Cut(NamedTuple):
 
 
 class Number(NamedTuple):
-    """The cut of each threshold, rising, and the concept that says that the number is absent."""
+    """The cut of each threshold, rising, and the concept that says that the number is absent.
+
+    A derived number has a `definition`. It reaches no cut where one of its columns is blank.
+    """
 
     name: str
     cuts: Mapping[str, Cut]
     missing: str | None
+    definition: Definition | None = None
+
+    @property
+    def members(self) -> list[str]:
+        """Its thresholds, and the concept that says that it is absent."""
+        return [*self.cuts, *filter(None, [self.missing])]
 
 
 def decimal_text(value: Decimal, places: int = _PLAIN_DIGITS) -> str:
@@ -90,7 +102,9 @@ def read_threshold(name: str) -> tuple[str, Cut] | None:
     return (match[1], Cut(Decimal(match[3]), match[2] == ">")) if match else None
 
 
-def as_number(group: Group, concepts: Container[str]) -> Number | None:
+def as_number(
+    group: Group, concepts: Container[str], definition: Definition | None = None
+) -> Number | None:
     """The number that a group is, if it is one, in a rulebook with these concepts."""
     cuts = {}
     for concept in group.concepts:
@@ -101,4 +115,5 @@ def as_number(group: Group, concepts: Container[str]) -> Number | None:
     if group.kind != "ordered" or any(low >= high for low, high in pairwise(cuts.values())):
         return None
     usual = missing_name(group.name)
-    return Number(group.name, cuts, group.missing or (usual if usual in concepts else None))
+    missing = group.missing or (usual if usual in concepts else None)
+    return Number(group.name, cuts, missing, definition)

@@ -5,14 +5,15 @@ from collections import Counter
 from typing import Any, TypeVar
 
 from cmr_verify.errors import RulebookError, did_you_mean
-from cmr_verify.rulebook.model import ClassSet, Group, Rule, Rulebook, Selector, Task
+from cmr_verify.rulebook.definitions import Definition
+from cmr_verify.rulebook.model import ClassSet, Group, Rule, Rulebook, Selector, Task, normal
 
 FORMAT = "cmr-rulebook"
-VERSION = 2
+VERSION = 3
 
 T = TypeVar("T")
 _KINDS: dict[type, str] = {dict: "an object", list: "a list", str: "a string"}
-_NEW_IN_VERSION_2 = ("classes", "missing", "priority", "vetoes")
+_SINCE = {"classes": 2, "missing": 2, "priority": 2, "vetoes": 2, "definitions": 3}  # By key.
 
 
 class _Repeating(dict[str, Any]):
@@ -30,7 +31,7 @@ def read_rulebook(text: str) -> Rulebook:
         "the top level",
         version,
         required=("format", "version", "concepts", "tasks"),
-        optional=("groups", "selector", "metadata", "classes"),
+        optional=("groups", "selector", "metadata", "classes", "definitions"),
     )
     tasks = _typed(top["tasks"], list, "tasks")
     groups = _typed(top.get("groups", []), list, "groups")
@@ -42,6 +43,7 @@ def read_rulebook(text: str) -> Rulebook:
         selector=_selector(top["selector"]) if "selector" in top else None,
         metadata=_typed(top.get("metadata", {}), dict, "metadata"),
         classes=tuple(_class_set(each, f"classes[{i}]") for i, each in enumerate(classes)),
+        definitions=_definitions(top.get("definitions", {})),
     )
 
 
@@ -119,6 +121,16 @@ def _class_set(value: object, place: str) -> ClassSet:
     return ClassSet(name, _names(fields["tasks"], f"{place}.tasks"))
 
 
+def _definitions(value: object) -> dict[str, Definition]:
+    texts = _typed(value, dict, "definitions")
+    if isinstance(texts, _Repeating):
+        raise RulebookError(f"definitions: the key {texts.repeated!r} is repeated")
+    return {
+        name: Definition.parse(normal(_typed(text, str, f"definitions.{name}")))
+        for name, text in texts.items()
+    }
+
+
 def _selector(value: object) -> Selector:
     inputs = _object(value, "selector", required=("inputs",))["inputs"]
     if inputs == "embedding":
@@ -143,8 +155,9 @@ def _object(
         if key not in known:
             hint = did_you_mean(key, known) or f"the keys here are {', '.join(known)}"
             raise RulebookError(f"{place}: unknown key {key!r}", hint)
-        if version == 1 and key in _NEW_IN_VERSION_2:
-            raise RulebookError(f"{place}: unknown key {key!r} in version 1", 'write "version": 2')
+        if version < (since := _SINCE.get(key, 1)):
+            hint = f'write "version": {since}'
+            raise RulebookError(f"{place}: unknown key {key!r} in version {version}", hint)
     for key in required:
         if key not in fields:
             raise RulebookError(f"{place}: the key {key!r} is missing")

@@ -24,6 +24,7 @@ def validate(rulebook: Rulebook) -> None:
         raise RulebookError("tasks: a rulebook needs at least one task")
     declared = frozenset(rulebook.concepts)
     _check_groups(rulebook, declared)
+    _check_definitions(rulebook)
     if rulebook.selector and rulebook.selector.inputs != "embedding":
         _check_declared(rulebook.selector.inputs, declared, "selector")
         _check_unique(rulebook.selector.inputs, "selector", "concept")
@@ -78,6 +79,22 @@ def _check_groups(rulebook: Rulebook, declared: frozenset[str]) -> None:
                     "a concept is listed once, in at most one group",
                 )
             owners[concept] = group.name
+
+
+def _check_definitions(rulebook: Rulebook) -> None:
+    for name, definition in rulebook.definitions.items():
+        place, number = f'the derived number "{name}"', rulebook.numbers.get(name)
+        if number is None or number.missing:
+            hint = f'it needs an ordered group of thresholds, such as "{name}>0", and no missing'
+            raise RulebookError(f"{place} is no number of the rulebook", hint)
+        for column in definition.columns:
+            read = rulebook.numbers.get(column)
+            if read is None or read.definition:
+                hint = "a definition reads numbers that have cuts, and are not derived themselves"
+                raise RulebookError(f'{place} cannot read "{column}"', hint)
+            if read.missing and read.missing != rulebook.group_of[next(iter(read.cuts))].missing:
+                hint = f'give the group "{column}" the key "missing", or train the model again'
+                raise RulebookError(f'{place} reads "{column}", whose blank is not declared', hint)
 
 
 def _check_classes(rulebook: Rulebook) -> None:

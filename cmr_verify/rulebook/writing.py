@@ -14,6 +14,8 @@ def write_rulebook(rulebook: Rulebook) -> str:
     fields["concepts"] = _json(rulebook.concepts)
     if rulebook.groups:
         fields["groups"] = _list(map(_group, rulebook.groups), "  ")
+    if rulebook.definitions:
+        fields["definitions"] = _json({name: str(d) for name, d in rulebook.definitions.items()})
     if rulebook.classes:
         classes = ({"name": each.name, "tasks": each.tasks} for each in rulebook.classes)
         fields["classes"] = _list(map(_json, classes), "  ")

@@ -1,10 +1,11 @@
 """The engine of `--selector exact`."""
 
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from cmr_verify.deadline import Deadline
-from cmr_verify.engines import make_engine
+from cmr_verify.engines import make_engine, with_arithmetic
 from cmr_verify.engines.agreement import Agreement
 from cmr_verify.engines.base import Answer, Engine, Search, Unknown, Unsat
 from cmr_verify.engines.batching import first_in_batches
@@ -29,11 +30,16 @@ def exact_engine(
     copies: Mapping[str, Copy],
 ) -> Engine:
     """The engine for a network or for trees, on top of the engine of that name."""
+    engine: Engine
     if isinstance(selector, Network):
-        return ExactEngine(name, rulebook, assumptions, selector, copies)
-    from cmr_verify.trees.engine import TreeEngine
+        engine, inputs = ExactEngine(name, rulebook, assumptions, selector, copies), selector.inputs
+    else:
+        from cmr_verify.trees.engine import TreeEngine
 
-    return TreeEngine(name, rulebook, assumptions, selector, copies)
+        engine = TreeEngine(name, rulebook, assumptions, selector, copies)
+        inputs = selector.ensemble.inputs
+    seconds = (copy.renamed.get(each, each) for copy in copies.values() for each in inputs)
+    return with_arithmetic(engine, chain(inputs, seconds))
 
 
 class _OneByOne(Engine):

@@ -4,6 +4,8 @@ Where logits are within rounding error, the engines take either rule to be selec
 for a proof that something never happens, and no ground for saying that it does.
 """
 
+from dataclasses import replace
+
 from cmr_verify.deadline import Deadline
 from cmr_verify.engines.base import Engine, Unknown, Unsat
 from cmr_verify.logic.formula import Formula, conjunction, literal
@@ -21,6 +23,12 @@ def firm_model(
 
     The search starts from a model that is known, and gives None if it finds only near ties.
     """
+    if engine.rulebook.definitions and decision.values:
+        from cmr_verify.engines.arithmetic import ArithmeticEngine
+
+        assert isinstance(engine, ArithmeticEngine)
+        firm = firm_model(engine.inner, goal, replace(decision, values={}), deadline)
+        return engine.with_values([goal], firm, deadline) if isinstance(firm, Decision) else firm
     if not isinstance(engine, BoundEngine):
         from cmr_verify.trees.engine import TreeEngine
 

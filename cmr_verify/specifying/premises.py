@@ -17,7 +17,7 @@ from cmr_verify.logic.scope import Scope
 from cmr_verify.logic.selecting import Mask, packed, unpacked
 from cmr_verify.logic.tables import Inputs
 from cmr_verify.rulebook.model import Rulebook
-from cmr_verify.rulebook.numbers import Number, column_of
+from cmr_verify.rulebook.numbers import Number, column_of, missing_name
 from cmr_verify.specifying.requirements import Decided, Requirement, decision_of, requirements_of
 
 
@@ -34,6 +34,13 @@ class Premises:
     def __init__(self, files: Sequence[PropertyFile], rulebook: Rulebook) -> None:
         self.files, self.rulebook = files, rulebook
         self.assumptions = [each for file in files for each in file.assumptions]
+
+    def require_testable(self) -> None:
+        """Refuse an assumption with arithmetic that the model does not compute for a row."""
+        for each in self.assumptions:
+            if lacking := set(map(column_of, each.thresholds)) - self.rulebook.numbers.keys():
+                fact = f"the model does not compute {min(map(str, lacking))}, and cannot test this"
+                raise each.source.error(each.at, fact, "train on a table with --enforce")
 
     @cached_property
     def requirements(self) -> list[Requirement]:
@@ -52,6 +59,20 @@ class Premises:
         """The concepts that any statement speaks of."""
         checks = (each for file in self.files for each in file.checks)
         return self._named([*self.assumptions, *checks])
+
+    def passing_over_blanks(self) -> dict[str, list[str]]:
+        """By the concept of a column's blank, the requirements that say nothing of it.
+
+        They compare the column, and their file nowhere says what a blank is to bring about.
+        """
+        found: dict[str, list[str]] = {}
+        for file in self.files:
+            for each in file.checks:
+                if each.kind == "property" and not each.relates_two_inputs:
+                    named = {column_of(c) or c for c in self._named([each])} - file.blanks_named
+                    for flag in map(missing_name, named):
+                        found.setdefault(flag, []).append(each.name)
+        return {name: found[name] for name in self.rulebook.concepts if name in found}
 
     @cached_property
     def compared_numbers(self) -> frozenset[str]:
@@ -103,11 +124,15 @@ class Premises:
         return self._named(self.assumptions)
 
     def _named(self, statements: Iterable[Statement]) -> frozenset[str]:
-        """A comparison between two cuts stands for all the cuts of its number."""
+        """A comparison between two cuts stands for all cuts of its number and its columns."""
         rulebook, names = self.rulebook, set[str]()
         for part in (part for each in statements for part in (each, *each.given)):
-            names |= Scope([part.formula], rulebook.with_thresholds(part.thresholds)).direct
-            names.update(*(rulebook.numbers[str(column_of(t))].cuts for t in part.thresholds))
+            theory = rulebook.with_thresholds(part.thresholds)
+            direct = Scope([part.formula], theory).direct
+            numbers = {str(column_of(name)) for name in part.thresholds}
+            for number in theory.definitions.keys() & set(map(column_of, direct)):
+                numbers.update(theory.definitions[number].columns)
+            names.update(direct, *(theory.numbers[number].cuts for number in numbers))
         return frozenset(names.intersection(rulebook.concepts))
 
 

@@ -133,6 +133,8 @@ class Worlds:
         added = theory.added.intersection(factor.members)
         if not added:
             return self.allowed[factor]
+        if len(added) == len(factor.members):  # A derived number that the model does not compute.
+            return np.ones((len(self.tasks), len(factor.values)), bool)
         coarse = factor_of(next(c for c in factor.members if c not in added), self.rulebook)
         values = self.allowed[coarse][:, [coarse.values.index(v - added) for v in factor.values]]
         if factor.name not in self.numbers:

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple, Self
 from cmr_verify.checking.results import Report
 from cmr_verify.checking.runner import Options, run_check
 from cmr_verify.checking.verdicts import premise
-from cmr_verify.deadline import Deadline
 from cmr_verify.errors import InputError
 from cmr_verify.files import PathLike, sha256
 from cmr_verify.guarding.results import Guards
@@ -24,7 +23,7 @@ from cmr_verify.language.properties import (
     capture_properties,
     load_captured,
 )
-from cmr_verify.logic.pairs import operands
+from cmr_verify.logic.pairs import group_of_item, operands
 from cmr_verify.logic.scope import Scope
 from cmr_verify.perception.runner import find_hazards
 from cmr_verify.repairing.results import Repair
@@ -34,38 +33,17 @@ from cmr_verify.rulebook.model import Rule, Rulebook
 from cmr_verify.rulebook.numbers import Cut, read_threshold
 from cmr_verify.selector import real_selector
 from cmr_verify.selector.network import Network
+from cmr_verify.specifying.needs import Lacking, Provisional
 from cmr_verify.specifying.premises import Premises
+from cmr_verify.specifying.relations import Relation, relations_of
 from cmr_verify.traces import Trace
 from cmr_verify.trees import TREES_KEY
-from cmr_verify.trees.regions import Regions
-from cmr_verify.trees.selector import TreeSelector
 
 FORMAT, VERSION = "cmr-specification", 1
 _QUOTED = re.compile(r'#.*|"((?:[^"\\\n]|\\.)*)"')
 _RULES_TO_COME = 30  # a task: before training, a statement may name ids that no rule has yet
 
 Paths = PathLike | Iterable[PathLike]
-
-
-class Relation(NamedTuple):
-    """One instance of `independent`, `increasing`, `decreasing` or `rules_ignore`."""
-
-    kind: str
-    task: str
-    concepts: list[str]
-    statement: str
-    is_conditional: bool  # whether it has a `given`
-
-    def holds_of_scores(self, rulebook: Rulebook) -> bool:
-        """Whether each tree of the `rulebook` shows that the task's probability keeps it too."""
-        trees, is_free = TreeSelector.load(rulebook), self.kind == "independent"
-        regions = Regions(trees.ensemble, rulebook)
-        rises, falls = regions.trend(set(self.concepts), not is_free, Deadline(None))
-        if self.kind == "decreasing":
-            rises, falls = falls, rises
-        rivals = (task.name for task in rulebook.unit_of[self.task] if task.name != self.task)
-        others = [trees.column(self.task, False), *(trees.column(name, True) for name in rivals)]
-        return not (falls[trees.column(self.task, True)] or rises[others].any())
 
 
 class Checked(NamedTuple):
@@ -187,39 +165,62 @@ class Specification:
 
     # What training must know
 
+    def lacking(self, outline: Rulebook) -> Lacking:
+        """The derived numbers, blanks and categories that it names, and the `outline` lacks."""
+        found, outline = Lacking(), self._readable(outline)
+        for capture in map(_placed, self.captures, self.folders):
+            load_captured(capture, names := Provisional(outline, found))
+            names.finish()
+        return found
+
     def cuts(self, outline: Rulebook) -> dict[str, set[Cut]]:
         """The thresholds that it uses of each number. Those of the `outline` are provisional."""
-        quoted = self.quoted
-        named = {n for n in quoted if (read := read_threshold(n)) and read[0] in outline.numbers}
-        # A file that names "age>=18" cannot be read until that is a cut.
-        outline = replace(_with_ids(outline).with_thresholds(sorted(named)))
+        named, outline = self._quoted_cuts(outline), self._readable(outline)
         for file in self.files(outline):
             given = (part for each in file.checks for part in each.given)
             for each in (*file.assumptions, *file.checks, *given):
                 if not each.relates_two_inputs:
                     named |= Scope([each.formula], outline.with_thresholds(each.thresholds)).direct
+                    continue
+                items = (operands(formula)[1] for formula in each.instances.formulas)
+                named.update(each.thresholds, *(names for names in items if not names[1:]))
         found = defaultdict(set)
         for number, cut in filter(None, map(read_threshold, named)):
             if number in outline.numbers:
                 found[number].add(cut)
         return dict(found)
 
-    def relations(self, outline: Rulebook) -> list[Relation]:
+    def _quoted_cuts(self, outline: Rulebook) -> set[str]:
+        return {
+            n for n in self.quoted if (read := read_threshold(n)) and read[0] in outline.numbers
+        }
+
+    def _readable(self, outline: Rulebook) -> Rulebook:
+        """A file that names "age>=18" cannot be read until that is a cut."""
+        return _with_ids(outline).with_thresholds(self._quoted_cuts(outline)).adopted()
+
+    def relations(self, rulebook: Rulebook) -> list[Relation]:
         """What it says of pairs of inputs, which no guard can bring about."""
+        padded = _with_ids(rulebook)
         return [
-            Relation(formula.op, *operands(formula), each.name, bool(each.given))
-            for file in self.files(_with_ids(outline))
+            relation
+            for file in self.files(padded)
             for each in file.checks
             if each.relates_two_inputs
-            for formula in each.instances.formulas
+            for relation in relations_of(each, file.assumptions, padded)
         ]
 
     def hidden(self, outline: Rulebook) -> tuple[str, ...]:
         """The concepts, and the whole groups, of which some task is to be independent."""
-        groups = outline.group_of
-        relations = (each for each in self.relations(outline) if each.kind == "independent")
-        concepts = (name for each in relations for name in each.concepts)
-        return tuple(dict.fromkeys(groups[n].name if n in groups else n for n in concepts))
+        checks = (each for file in self.files(_with_ids(outline)) for each in file.checks)
+        formulas = (
+            f for each in checks if each.relates_two_inputs for f in each.instances.formulas
+        )
+        items = (
+            name for each in formulas if each.op == "independent" for name in operands(each)[1]
+        )
+        groups = ((name, group_of_item(name, outline)) for name in items)
+        return tuple(dict.fromkeys(group.name if group else name for name, group in groups))
 
     def premises(self, outline: Rulebook) -> Premises:
         """What a proof will take for granted, whatever rules are learned."""

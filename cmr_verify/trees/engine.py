@@ -28,7 +28,7 @@ from cmr_verify.rulebook.guards import allowed
 from cmr_verify.rulebook.model import Decision, Rulebook
 from cmr_verify.trees.contests import Contest, Contests, Inputs, Margin
 from cmr_verify.trees.ensemble import Floats, Mask
-from cmr_verify.trees.regions import Regions
+from cmr_verify.trees.regions import Regions, factors_of
 from cmr_verify.trees.search import Dial, Search, dials
 from cmr_verify.trees.selector import TreeSelector
 from cmr_verify.trees.solving import Program
@@ -189,7 +189,8 @@ class TreeEngine(Engine):
         valid = [
             substitute(group_constraint(g), dict(copy)) for g in groups_of(renamed, self.rulebook)
         ]
-        rising = [one.implies(other) for one, other in copy.items()]
+        read = {name for group in factors_of(first, self.rulebook) for name in group.members}
+        rising = [one.implies(other) for one, other in copy.items() if one.label in read]
         atoms = self._contests.atoms
         for only_up in (False, True):
             premise = conjunction([*valid, *rising] if only_up else valid)

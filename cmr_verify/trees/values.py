@@ -6,19 +6,22 @@ its text. A rulebook's groups say all that is needed, so added cuts are read lik
 
 import math
 import re
+from collections.abc import Mapping
 from collections.abc import Set as AbstractSet
 from decimal import Decimal
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
 from cmr_verify.errors import InputError, did_you_mean
+from cmr_verify.logic.arithmetic import placed
+from cmr_verify.rulebook.definitions import Definition, Values
 from cmr_verify.rulebook.model import Group, Rulebook, normal, plain
-from cmr_verify.rulebook.numbers import Cut, Number, missing_name, value_name
+from cmr_verify.rulebook.numbers import UNUSUAL_BLANK, Cut, Number, missing_name, value_name
 from cmr_verify.trees.ensemble import Mask
 
 Value = float | str | None  # None is a blank.
-_BLANK = "(missing)"  # For a feature that has a category called "missing".
 
 
 def least_float(cut: Cut) -> float:
@@ -43,7 +46,7 @@ def category_text(value: Any) -> str:
 
 def blank_name(feature: str, categories: AbstractSet[str]) -> str:
     """The concept that says that a feature with these categories is blank."""
-    return value_name(feature, _BLANK) if "missing" in categories else missing_name(feature)
+    return value_name(feature, UNUSUAL_BLANK) if "missing" in categories else missing_name(feature)
 
 
 def concepts_of(rulebook: Rulebook, table: Any, stated: AbstractSet[str] = frozenset()) -> Mask:
@@ -55,7 +58,8 @@ def concepts_of(rulebook: Rulebook, table: Any, stated: AbstractSet[str] = froze
     if not hasattr(table, "keys"):
         raise InputError(f"expected a DataFrame or a dict of columns, not a {type(table).__name__}")
     found: dict[str, Mask] = {}
-    for group in rulebook.groups:
+    numbers: dict[str, list[Any]] = {}
+    for group in (group for group in rulebook.groups if group.name not in rulebook.definitions):
         column = _column(table, group.name)
         blank = np.array([_is_blank(value) for value in column], np.bool_)
         if group.name in rulebook.numbers:
@@ -66,12 +70,15 @@ def concepts_of(rulebook: Rulebook, table: Any, stated: AbstractSet[str] = froze
                     meant = {float(np.float32(value)): value for value in own}
                 column = [meant.get(value, value) for value in column]
             found |= _number_concepts(number, column, blank)
+            numbers[group.name] = column
         else:
             found |= _category_concepts(group, column, blank)
+    if len({len(column) for column in found.values()}) > 1:
+        raise InputError("the columns are not all of one length")
+    for name, definition in rulebook.definitions.items():
+        found |= _derived_concepts(rulebook.numbers[name], definition, numbers)
     if stray := next((name for name in rulebook.concepts if name not in found), None):
         raise InputError(f'the concept "{stray}" is no cut and no category of a feature')
-    if len({len(column) for column in found.values()}) != 1:
-        raise InputError("the columns are not all of one length")
     return np.stack([found[name] for name in rulebook.concepts], 1)
 
 
@@ -109,6 +116,21 @@ def _number_concepts(number: Number, column: list[Any], blank: Mask) -> dict[str
     return found | ({number.missing: blank} if number.missing else {})
 
 
+def _derived_concepts(
+    number: Number, definition: Definition, columns: Mapping[str, list[Any]]
+) -> dict[str, Mask]:
+    true = []
+    for row, cells in enumerate(zip(*map(columns.__getitem__, definition.columns), strict=True), 1):
+        if not all(_is_blank(cell) or math.isfinite(float(cell)) for cell in cells):
+            raise InputError(f"row {row}: {number.name} cannot be computed of an infinite number")
+        exact = (None if _is_blank(cell) else Fraction(repr(float(cell))) for cell in cells)
+        values = dict(zip(definition.columns, exact, strict=True))
+        if (value := definition.at(values)) != value:
+            raise InputError(f"row {row} gets no decision: {number.name} is 0 over 0")
+        true.append(placed([number], values, frozenset()) or frozenset())
+    return {name: np.array([name in each for each in true], np.bool_) for name in number.cuts}
+
+
 def _category_concepts(group: Group, column: list[Any], blank: Mask) -> dict[str, Mask]:
     absent, names = _blank_of(group), []
     words = (value for value in column if isinstance(value, str) and not _is_code(value))
@@ -130,7 +152,7 @@ def _category_concepts(group: Group, column: list[Any], blank: Mask) -> dict[str
 
 
 def _blank_of(group: Group) -> str:
-    unusual = value_name(group.name, _BLANK)
+    unusual = value_name(group.name, UNUSUAL_BLANK)
     return unusual if unusual in group.concepts else missing_name(group.name)
 
 
@@ -149,18 +171,22 @@ def _codes_of(group: Group) -> list[int]:
     return list(map(int, categories)) if all(map(_is_code, categories)) else []
 
 
-def example(theory: Rulebook, true: AbstractSet[str]) -> dict[str, Value] | None:
+def example(
+    theory: Rulebook, true: AbstractSet[str], known: Values | None = None
+) -> dict[str, Value] | None:
     """A value for each feature such that just the `true` concepts of the `theory` are true.
 
-    None where there is no such row: a range may be too narrow to hold a float64.
+    None where there is no such row: a range may be too narrow to hold a float64. `known` has the
+    values of the columns that arithmetic reads.
     """
     values: dict[str, Value] = {}
-    for group in theory.groups:
+    for group in (group for group in theory.groups if group.name not in theory.definitions):
         number = theory.numbers.get(group.name)
         values[group.name] = _number_in(number, true) if number else _category_in(group, true)
     try:
+        values |= {name: float(value) for name, value in (known or {}).items() if value is not None}
         again = concepts_of(theory, {name: [value] for name, value in values.items()})[0]
-    except InputError:
+    except (InputError, OverflowError):
         return None
     return values if again.tolist() == [name in true for name in theory.concepts] else None
 

@@ -7,7 +7,7 @@ import junitparser
 from markdown_it import MarkdownIt
 
 from cmr_verify import Rule, Rulebook, Task
-from cmr_verify.logic.printing import format_name
+from cmr_verify.rulebook.names import format_name
 
 NAMES = [
     "</script>", "[red]", "a|b", "=1+1", "::error", "##[error]x", "<img src=x onerror=alert(1)>",

@@ -11,7 +11,7 @@ import jsonschema
 import pytest
 
 from cmr_verify import Rule, Rulebook, RulebookError, Task, __version__
-from cmr_verify.logic.printing import format_name
+from cmr_verify.rulebook.names import format_name
 from tests.gate.helpers import HOSTILE
 from tests.verify.helpers import CASES, FRUIT, LOANS, MNIST, ROOT
 

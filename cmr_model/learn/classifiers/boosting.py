@@ -151,7 +151,7 @@ def _sign(
 ) -> int | None:
     """1 if the task's score may only rise with the variable, -1 if only fall, None if neither."""
     signs = {
-        1 if each.rises == (each.task == task) else -1
+        1 if each.rises == (task in each.tasks) else -1
         for each in demands
         if each.task in unit and not set(each.concepts).isdisjoint(variable.concepts)
     }

@@ -4,6 +4,7 @@ Nothing else edits a module's rules for a user. A rule's id is its slot counted 
 touches only the slots whose rule differs, so all others keep what they have learned.
 """
 
+from dataclasses import replace
 from itertools import compress
 from typing import Any
 
@@ -46,8 +47,8 @@ def decode(model: CMR) -> RuleState:
         rules = tuple(rule(at, slot) for slot in slots.active[at].nonzero()[:, 0].tolist())
         stand_in = Rule(last_ids[name] + 1, never=True, metadata={UNNUMBERED: True})
         decoded.append(Task(name, rules or (stand_in,), plan.tasks[at].vetoes))
-    rulebook = Rulebook(
-        concepts, tuple(decoded), tuple(names.groups), _inputs(model), {}, plan.classes
+    rulebook = replace(
+        names.outline(), tasks=tuple(decoded), selector=_inputs(model), classes=plan.classes
     )
     bans = [Ban(tasks[t], concepts[c], ROLES[r]) for t, c, r in slots.banned.nonzero().tolist()]
     for task, slot, column, role in slots.forbidden.nonzero().tolist():

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import count
+from itertools import count, pairwise
 
 import numpy as np
 
@@ -28,7 +28,7 @@ from cmr_model.model.rulebooks import (
 from cmr_model.model.selectors import Odds
 from cmr_verify import Rule, Rulebook, Task
 
-Trend = tuple[int, list[int]]  # a class, and the columns of some concepts
+Trend = tuple[list[int], list[int]]  # some classes, and the columns of some concepts
 
 
 def columns_of(names: Vocabulary) -> list[Column]:
@@ -84,6 +84,9 @@ class Learning:
             if default is not None and default != resorts[0].task:
                 new = Rule(next(ids[default]), metadata={GUARD: "default"})
                 resorts = _with_default(rulebook, resorts, Entry(default, new))
+            if resorts and (grades := self._grades(unit)):  # A vetoed grade gives way to the next.
+                rank = {unit[k].name: place for place, k in enumerate(grades)}
+                resorts = sorted(resorts, key=lambda entry: rank[entry.task])
             rulebook = with_ranking(rulebook, unit, Ranking(present.musts, listed, resorts))
             left -= len(listed) + len(resorts) * (at > 0)
         return rulebook
@@ -136,7 +139,11 @@ class Learning:
             self.growing,
         )
         costs = self.costs[:, tasks[0]] if alone else self.costs[1, tasks]
-        if alone or present.resorts:
+        default: str | None
+        if present.resorts and (grades := self._grades(unit)):
+            rules, default = self._graded(counts * costs, limits, grades), unit[grades[0]].name
+            found = self._search(counts, Limits(0, hidden=self.hidden, growing=False))
+        elif alone or present.resorts:
             found = self._search(counts, limits, costs, progress)
             rules = list(found.rules.rules)
             default = None if alone else unit[found.rules.defaults[0]].name
@@ -146,17 +153,58 @@ class Learning:
         self._fit_odds(rulebook, unit, found, rules)
         return rules, default
 
+    def _grades(self, unit: Unit) -> list[int]:
+        """The classes in the order that the trends give them, if those part them in several ways.
+
+        They must be the upper classes of one order, or the lower ones. Otherwise this is empty.
+        """
+        every = frozenset(range(len(unit)))
+        sides = {frozenset(classes) for trends in self._trends(unit) for classes, _ in trends}
+        for lowest in np.argsort(-self._counts(unit).sum(0), kind="stable").tolist() * (
+            len(unit) > 2
+        ):
+            upper = sorted({every - side if lowest in side else side for side in sides}, key=len)
+            if upper[1:] and all(one < other for one, other in pairwise(upper)):
+                return sorted(every, key=lambda k: (sum(k in side for side in upper), k != lowest))
+        return []
+
+    def _graded(self, counts: Floats, limits: Limits, grades: list[int]) -> list[lists.Rule]:
+        """From the top, each grade gets rules for "this or above". The lowest is the default.
+
+        So every rule may read a monotone number, in the way that leads to a higher grade.
+        """
+        rules, left = list[lists.Rule](), np.ones(len(counts), bool)
+        rising = [((1,) if grades[0] not in own else (0,), cuts) for own, cuts in limits.rising]
+        falling = [((1,) if grades[0] not in own else (0,), cuts) for own, cuts in limits.falling]
+        for place, k in reversed(list(enumerate(grades))[1:]):
+            most = math.ceil((limits.most - len(set(rules) - limits.fixed)) / place)
+            against = replace(
+                self._against_the_rest(limits, k, most), rising=rising, falling=falling
+            )
+            split = np.column_stack([counts[:, part].sum(1) for part in np.split(grades, [place])])
+            split *= left[:, None]
+            found = self._search(split, against).rules.rules if split.any() else against.fixed
+            for rule in found:
+                rules.append(rule._replace(outcome=k))
+                left &= ~satisfying(self.concepts, rule.literals)
+        return rules + [rule for rule in limits.start if rule in limits.fixed and rule not in rules]
+
+    def _against_the_rest(self, limits: Limits, k: int, most: int) -> Limits:
+        """For a search in which class `k` is yes, and the default is no."""
+        own = [rule._replace(outcome=1) for rule in limits.start if rule.outcome == k]
+        fixed = frozenset(r._replace(outcome=1) for r in limits.fixed if r.outcome == k)
+        banned = None if limits.banned is None else limits.banned[[k, k]]
+        return Limits(most, 0, self.hidden, banned, (), (), None, own, fixed, self.growing)
+
     def _abstaining(self, counts: Floats, limits: Limits) -> list[lists.Rule]:
         """With no default, each class gets rules against all the rest. The most precise lead."""
         classes, rules = counts.shape[1], list[lists.Rule]()
         banned = ~limits.usable(classes, self.concepts.shape[1])
         for done, k in enumerate(np.argsort(counts.sum(0), kind="stable").tolist()):
-            own = [rule._replace(outcome=1) for rule in limits.start if rule.outcome == k]
-            fixed = frozenset(r._replace(outcome=1) for r in limits.fixed if r.outcome == k)
             most = math.ceil((limits.most - len(set(rules) - limits.fixed)) / (classes - done))
-            against = Limits(most, 0, self.hidden, banned[[k, k]], (), (), None, own, fixed)
+            against = self._against_the_rest(replace(limits, banned=banned), k, most)
             split = np.column_stack([counts.sum(1) - counts[:, k], counts[:, k]])
-            found = self._search(split, replace(against, growing=self.growing))
+            found = self._search(split, against)
             rules += [rule._replace(outcome=k) for rule in found.rules.rules]
 
         def doubt(rule: lists.Rule) -> float:
@@ -198,10 +246,13 @@ class Learning:
         """The unit's classes that must rise with some concepts, and those that must fall."""
         outcomes = {task.name: k for k, task in enumerate(unit, len(unit) == 1)}
         rising, falling = list[Trend](), list[Trend]()
-        for task, concepts, rises, _ in self.monotone:
-            if task in outcomes:
-                trend = outcomes[task], list(map(self.names.concept, concepts))
-                (rising if rises else falling).append(trend)
+        for each in self.monotone:
+            if each.task in outcomes:
+                trend = (
+                    [outcomes[y] for y in each.tasks],
+                    list(map(self.names.concept, each.concepts)),
+                )
+                (rising if each.rises else falling).append(trend)
         return rising, falling
 
     def _counts(self, unit: Unit) -> Floats:

@@ -37,10 +37,10 @@ class Limits:
     default: int | None = None  # a class that must be the default, and has no rules
     hidden: Sequence[int] = ()  # concepts that nothing may read
     banned: Bools | None = None  # [K, 2C]: literals that a rule for a class may not have
-    # Pairs of a class and a number's thresholds. A greater number never takes the class away
-    # (rising), or never gives it (falling).
-    rising: Sequence[tuple[int, Sequence[int]]] = ()
-    falling: Sequence[tuple[int, Sequence[int]]] = ()
+    # Pairs of some classes and a number's thresholds. A greater number never leads away from
+    # those classes (rising), or never to them (falling).
+    rising: Sequence[tuple[Sequence[int], Sequence[int]]] = ()
+    falling: Sequence[tuple[Sequence[int], Sequence[int]]] = ()
     # From [N, C] concepts to the [N, K] classes that guards leave. A forced class is the only one.
     allowed: Callable[[Bools], Bools] | None = None
     start: Sequence[Rule] = ()  # a list to go on from
@@ -54,9 +54,9 @@ class Limits:
             usable &= ~self.banned.reshape(usable.shape)
         usable[:, :, list(self.hidden)] = False
         for upper, pairs in ((1, self.rising), (0, self.falling)):
-            for outcome, thresholds in pairs:
+            for outcomes, thresholds in pairs:
                 for k in range(classes):
-                    usable[k, upper if k == outcome else 1 - upper, list(thresholds)] = False
+                    usable[k, upper if k in outcomes else 1 - upper, list(thresholds)] = False
         return usable.reshape(classes, -1)
 
 

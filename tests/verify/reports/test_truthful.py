@@ -9,9 +9,10 @@ import pytest
 
 from cmr_verify import ClassSet, Group, Rule, Rulebook, Selector, Task, check
 from cmr_verify.logic.evaluate import evaluate
-from cmr_verify.logic.printing import format_literal, format_name
+from cmr_verify.logic.printing import format_literal
 from cmr_verify.reports.formats import render
 from cmr_verify.rulebook.model import Decision
+from cmr_verify.rulebook.names import format_name
 from tests.verify.helpers import choice, choosers, options
 from tests.verify.reports.reading import READABLE, counterexamples, fits, is_so
 

@@ -1,0 +1,97 @@
+"""Derived numbers as steps of a graph.
+
+A graph has only floats. Each comparison becomes the sign of a sum with whole weights. That sign is
+certain where the sum is far from 0, beside its terms. It is also certain where every column has at
+most four decimal places, and the sum is small enough to be computed without rounding. Any other
+row gets no decision.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from fractions import Fraction
+
+import numpy as np
+
+from cmr_model.data.derived import Derived
+from cmr_model.exports.graph import Graph
+from cmr_model.exports.outputs import refuse
+from cmr_verify import InputError
+from cmr_verify.toolkit import Linear
+
+NEAR_A_CUT = "is within rounding error of a cut"
+_SCALE = np.float64(10_000)
+_UNDERFLOW = np.float64(1e-30)
+_LARGEST_WEIGHT = 10**200
+_DIGITS = {"wide": 53, "narrow": 24}  # The bits of a float64, and of a float32.
+
+
+def derived_concepts(graph: Graph, column: Derived, numbers: Mapping[str, str]) -> str:
+    """`[batch, cuts]`, from the `[batch, 1]` of each column in `numbers`. A blank there is NaN."""
+    top, bottom = column.expression.numerator, column.expression.denominator
+    given = {source.name: numbers[source.name] for source in column.sources}
+    blank = graph.any(graph.joined([graph("IsNaN", each) for each in given.values()]))
+    present = graph("Not", blank)
+    given = {name: graph("Where", blank, np.float64(0), each) for name, each in given.items()}
+    signs = _Signs(graph, column, given, present)
+    excess = signs.of([top - bottom * Fraction(cut.value) for cut in column.cuts])
+    if column.expression.is_ratio:
+        below, zero = signs.of([bottom]), np.float64(0)
+        both = (graph("Equal", each, zero) for each in (signs.of([top]), below))
+        refuse(graph, graph("And", present, graph("And", *both)), f"{column.name} is 0 over 0")
+        excess = graph("Where", graph("Less", below, zero), graph("Neg", excess), excess)
+    is_weak = np.array([not cut.strict for cut in column.cuts])
+    on_the_cut = graph("And", graph("Equal", excess, np.float64(0)), is_weak)
+    return graph("And", graph("Or", graph("Greater", excess, np.float64(0)), on_the_cut), present)
+
+
+class _Signs:
+    """Gives numbers that have the signs of some sums, and refuses a row where it cannot."""
+
+    def __init__(self, graph: Graph, column: Derived, given: Mapping[str, str], present: str):
+        self._graph, self._name, self._given, self._present = graph, column.name, given, present
+        self._whole = {n: graph("Round", graph("Mul", each, _SCALE)) for n, each in given.items()}
+        odd = (
+            graph("Not", graph("Equal", graph("Div", self._whole[name], _SCALE), each))
+            for name, each in given.items()
+        )
+        self._is_short = graph("Not", graph.any(graph.joined(list(odd))))
+        # Some runtimes compute in float32. There, this constant is 1.
+        is_narrow = graph("Equal", graph.cast(present, np.float64), np.float64(1 + 2**-40))
+        has_float32 = any(source.float32 for source in column.sources)
+        wide, narrow = (np.float64((len(given) + 2) * 2.0 ** (2 - n)) for n in _DIGITS.values())
+        self._rounding = graph("Where", is_narrow, narrow, narrow if has_float32 else wide)
+        wide, narrow = (np.float64(2.0 ** (bits - 4)) for bits in _DIGITS.values())
+        self._largest = graph("Where", is_narrow, narrow, wide)
+
+    def of(self, totals: Sequence[Linear]) -> str:
+        """`[batch, totals]`."""
+        graph, weights = self._graph, np.array([self._weights(total) for total in totals]).T
+        rough, size = self._sum(self._given, weights, np.float64(1))
+        exact, whole_size = self._sum(self._whole, weights, _SCALE)
+        error = graph("Add", graph("Mul", size, self._rounding), _UNDERFLOW)
+        is_clear = graph("Greater", graph("Abs", rough), error)
+        is_exact = graph("And", graph("Less", whole_size, self._largest), self._is_short)
+        in_doubt = graph.any(graph("Not", graph("Or", is_clear, is_exact)))
+        reason = f"{self._name} {NEAR_A_CUT}"
+        refuse(graph, graph("And", in_doubt, self._present), reason)
+        return graph("Where", is_clear, rough, exact)
+
+    def _weights(self, total: Linear) -> list[float]:
+        """Whole numbers in proportion to those of the columns, and last the constant's."""
+        own = dict(total.weights)
+        parts = [*(own.get(name, Fraction(0)) for name in self._given), total.constant]
+        whole = [int(each * math.lcm(*(part.denominator for part in parts))) for each in parts]
+        if max(map(abs, whole)) > _LARGEST_WEIGHT:
+            raise InputError(f"a cut of {self._name} has too many digits for a graph")
+        return [float(each // (math.gcd(*whole) or 1)) for each in whole]
+
+    def _sum(
+        self, columns: Mapping[str, str], weights: np.ndarray, scale: np.float64
+    ) -> tuple[str, str]:
+        """The sums, and the sums of their terms' sizes. No product of matrices rounds them more."""
+        graph = self._graph
+        total, size = graph.constant(weights[-1] * scale), graph.constant(abs(weights[-1]) * scale)
+        for values, own in zip(columns.values(), weights, strict=False):
+            term = graph("Mul", values, own)
+            total, size = graph("Add", total, term), graph("Add", size, graph("Abs", term))
+        return total, size
