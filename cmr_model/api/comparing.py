@@ -15,7 +15,8 @@ from cmr_model.api.kinds import rule_model
 from cmr_model.api.rows import Options, chosen_rows, is_training_data
 from cmr_model.core.errors import note
 from cmr_model.core.evaluation import accuracy
-from cmr_model.core.predictions import GroupRates, Predictions, group_lines, rates_by
+from cmr_model.core.group_rates import GroupRates, group_lines, rates_by
+from cmr_model.core.predictions import Predictions
 from cmr_model.data.files import groups_beside
 from cmr_model.data.sources import can_be_read_again, is_source
 from cmr_model.data.table import Layout

@@ -1,6 +1,6 @@
 """A model's decisions on some inputs, each with the concepts and the rule behind it."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from itertools import compress
@@ -9,20 +9,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from cmr_model.core.group_rates import GroupRates, rates_by
+from cmr_model.core.group_ratios import Ratios, ratios_by
 from cmr_model.core.vocabulary import Vocabulary
-from cmr_verify import InputError
 from cmr_verify.toolkit import Decision, Origin, Trace
-
-MOST_GROUPS = 200
-
-
-@dataclass(frozen=True)
-class GroupRates:
-    """The rows that share a value, or that have none."""
-
-    value: str | None
-    rows: int
-    rates: Mapping[str, float]  # for each task, the share of them on which it is true
 
 
 @dataclass(frozen=True)
@@ -111,6 +101,17 @@ class Predictions:
         """How often each task is true in each group, given a value for each row."""
         return rates_by(values, self)
 
+    def ratios_by(self, values: Any, *, undecided: Any = (), ignore_blank: bool = False) -> Ratios:
+        """Each group's rate of each decision over the highest group's, with a 95% interval.
+
+        Args:
+            values: The group of each row. None, NaN and an empty text are blank.
+            undecided: The group of each further row that got no decision, and so is not here.
+            ignore_blank: Leave out the rows with a blank group. By default the intervals allow
+                for their being in any group.
+        """
+        return ratios_by(values, self.vocabulary, self.tasks, undecided, ignore_blank)
+
     def classes(self) -> list[str | None]:
         """Each row's one true task, or None where none or several are true.
 
@@ -118,37 +119,3 @@ class Predictions:
         """
         names = self.vocabulary.tasks
         return [names[row.argmax()] if row.sum() == 1 else None for row in self.tasks]
-
-
-def rates_by(values: Any, said: Any) -> tuple[GroupRates, ...]:
-    """Of any model's decisions, given a value for each row. The largest group comes first."""
-    import pandas as pd  # The commands start without it, to say that it is missing.
-
-    if np.shape(values) != (len(said),):
-        raise InputError(f"{len(said)} rows need a group each, not {list(np.shape(values))}")
-    codes, found = pd.factorize(np.asarray(values, object), use_na_sentinel=False)
-    if len(found) > MOST_GROUPS:
-        fact = f"--by: there are {len(found):,} different values, and the limit is {MOST_GROUPS}"
-        raise InputError(fact, "add a column that puts them in bands")
-    sizes, tasks, names = np.bincount(codes), said.tasks, said.vocabulary.tasks
-    return tuple(
-        GroupRates(
-            None if pd.isna(found[at]) else str(found[at]),
-            int(sizes[at]),
-            dict(zip(names, tasks[codes == at].mean(0).tolist(), strict=True)),
-        )
-        for at in np.argsort(-sizes, stable=True)
-    )
-
-
-def group_lines(column: str, *models: Sequence[GroupRates]) -> Iterator[str]:
-    """With several models, each rate is given for one after the other."""
-    yield f"\nby {column}"
-    for groups in zip(*models, strict=True):
-        value, rows = groups[0].value, groups[0].rows
-        rates = (
-            f"{task} " + " -> ".join(f"{each.rates.get(task, 0):.1%}" for each in groups)
-            for task in dict.fromkeys(task for each in groups for task in each.rates)
-        )
-        title = "(missing)" if value is None else " ".join(value.split())
-        yield f"  {title}: {rows:,} row{'s' * (rows != 1)}; {', '.join(rates)}"
