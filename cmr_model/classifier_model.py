@@ -1,9 +1,9 @@
 """The model whose selector is a classifier, which decides wherever the guards leave a choice."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 from cmr_model.core.errors import require_train_extra
 from cmr_model.core.problem import Problem
@@ -17,7 +17,7 @@ from cmr_model.model import runs
 from cmr_model.model.classifiers import Trees
 from cmr_model.model.reader import Reader
 from cmr_model.model.rule_model import RuleModel
-from cmr_verify import InputError, Rule
+from cmr_verify import InputError
 from cmr_verify.toolkit import TREES_FILE, PathLike, read_bytes
 
 
@@ -122,7 +122,7 @@ class ClassifierModel(RuleModel):
         """Refused, since no rule reads a concept."""
         raise InputError("a classifier decides here, and no rule", "train it with --hide instead")
 
-    def _add(self, task: str, rules: Iterable[Rule], frozen: bool) -> list[int]:
+    def _adding(self, *_: Any) -> NoReturn:
         fact = "a classifier decides here, and would pass over a plain rule"
         raise InputError(fact, "add it as a guard, with --must or --veto")
 

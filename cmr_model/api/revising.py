@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -20,7 +21,7 @@ from cmr_model.model.base import Model
 from cmr_model.model.reader import Data
 from cmr_model.model.rule_model import RuleModel
 from cmr_verify import InputError, Rulebook
-from cmr_verify.toolkit import PathLike, format_rule, parse_rulebook, read_text, some_of
+from cmr_verify.toolkit import PathLike, TypedRule, parse_rule, parse_rules, read_text, some_of
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,16 @@ class Edits:
     release: tuple[tuple[str, int], ...] = ()
     threshold: tuple[tuple[str, float], ...] = ()
 
+    def typed_rules(self) -> tuple[TypedRule, ...]:
+        """All the rules and guards that are given as text."""
+        given = map(parse_rule, (*self.add, *self.veto, *self.must))
+        return (*given, *(typed for rules in self._files for typed in rules))
+
+    @cached_property
+    def _files(self) -> list[list[TypedRule]]:
+        """Each is read once, since it may be a pipe."""
+        return list(map(_rules_in, self.add_from))
+
     def make(self, model: RuleModel, examples: Labelled | None) -> None:
         """Edit the model. A tree is fitted on the examples."""
         for task, rule_id in self.remove:
@@ -98,8 +109,8 @@ class Edits:
             _note_guards_on(model, self.forbid)
         for text in self.add:
             model.add_rule(text)
-        for path in self.add_from:
-            _add_from(model, path)
+        for listed in self._files:
+            model.add_typed(listed)
         if self.add_tree is not None:
             _add_trees(model, self.add_tree, examples)
         for text in self.veto:
@@ -122,18 +133,16 @@ def _note_guards_on(model: RuleModel, forbidden: tuple[str, ...]) -> None:
         note(f"a guard still reads {some_of(left)}: take it out with `cmr-model apply`")
 
 
-def _add_from(model: RuleModel, path: PathLike) -> None:
-    listed = parse_rulebook(read_text(path), str(path))
-    if listed.classes:
+def _rules_in(path: PathLike) -> list[TypedRule]:
+    """Task by task, and without the `never` rules below priority 0 that vetoes bring along."""
+    text = parse_rules(read_text(path), str(path))
+    if text.classes:
         raise InputError(f"{path} has a class set", "`cmr-model apply` takes a whole rulebook")
-    for task in listed.tasks:
-        for rule in task.rules:
-            if rule.priority > 0:
-                model.must(format_rule(task.name, rule))
-            elif not rule.priority:  # below 0, it is the `never` rule that a veto brings along
-                model.add_rule(format_rule(task.name, rule))
-        for veto in task.vetoes:
-            model.veto(format_rule(task.name, veto))
+    if not text.rules:
+        raise InputError(f"{path} has no rules", "write one a line, such as apple <- red")
+    tasks = list(dict.fromkeys(typed.task for typed in text.rules))
+    rules = (typed for typed in text.rules if not (typed.rule.never and typed.rule.priority < 0))
+    return sorted(rules, key=lambda typed: tasks.index(typed.task))
 
 
 def _add_trees(model: RuleModel, depth: int, examples: Labelled | None) -> None:

@@ -201,7 +201,7 @@ senn = bundle(
 
 _ROLE = click.Choice(["positive", "negative", "irrelevant"])
 _OF_ANY_MODEL = [
-    many("--add", "RULE", "Add an expert rule, such as 'apple <- red & !square'."),
+    many("--add", "RULE", "Add an expert rule, such as 'loan <- age >= 21 & !owes'."),
     many("--add-from", "FILE", "Add the rules in a file, one a line.", PATH),
     one(
         "--add-tree", "DEPTH", "Add the rules of a tree fitted on the data.", click.IntRange(min=1)

@@ -12,7 +12,15 @@ from cmr_model.model.base import Model
 from cmr_model.model.enforcing import by_frequency
 from cmr_model.model.state import LITERAL_ROLES, ROLES, Ban, RuleState
 from cmr_verify import InputError, Rule, Rulebook
-from cmr_verify.toolkit import PathLike, Specification, column_of, parse_rule, some_of
+from cmr_verify.toolkit import (
+    PathLike,
+    Specification,
+    TypedRule,
+    column_of,
+    conjunctions,
+    parse_rule,
+    some_of,
+)
 
 
 class Editable(Model):
@@ -49,12 +57,30 @@ class Editable(Model):
     def add_rule(self, text: str, *, frozen: bool = True) -> int:
         """Add an expert's rule, which is selected wherever it fires, and return its id.
 
+        A set or `!=` may make several rules of it, which have the ids from that one on.
+
         Args:
-            text: A rule such as `apple <- red & !square`.
+            text: A rule such as `apple <- red & !square` or `loan <- age >= 21 & job in [a, b]`.
+                Its constants must be cuts of the model.
             frozen: Whether training must leave it as it is.
         """
-        task, rule = parse_rule(text)
-        return self.must(text) if rule.priority else self._add(task, [rule], frozen)[0]
+        typed = parse_rule(text)
+        return self.must(text) if typed.rule.priority else self.add_typed([typed], frozen=frozen)[0]
+
+    def add_typed(self, rules: Iterable[TypedRule], *, frozen: bool = True) -> list[int]:
+        """Add parsed `rules` in one edit. One with a priority is a must, and a veto is a veto.
+
+        `frozen` is as for `add_rule`. Returns the ids of the rules that are neither.
+        """
+        state, ids, guards = self.state, list[int](), []
+        for typed in rules:
+            if typed.is_veto or typed.rule.priority:
+                guards.append(typed)
+            else:
+                state, added = self._adding(state, typed.task, self._parts(typed), frozen)
+                ids += added
+        self._edit(self._guarding(state, guards) if guards else state)
+        return ids
 
     def add_tree(
         self, tree: Any, task: str, *, positive: Any = 1, frozen: bool = True
@@ -68,19 +94,27 @@ class Editable(Model):
             frozen: Whether training must leave them as they are.
         """
         rules = rulebooks.tree_rules(tree, self.vocabulary.concepts, positive)
-        return self._add(task, rules, frozen)
+        state, ids = self._adding(self.state, task, rules, frozen)
+        self._edit(state)
+        return ids
 
     def veto(self, text: str) -> int:
-        """Make a task false wherever a body is true: `go <- pedestrian`. Returns the veto's id."""
-        task, veto = self._guard(text)
-        self._edit(self.state.guarded(rulebooks.with_veto(self.state.skeleton(), task, veto)))
-        return self.state.rulebook.task(task).vetoes[-1].id
+        """Make a task false wherever a body is true: `go <- pedestrian`. Returns the veto's id.
+
+        The `text` is read as by `add_rule`, and so may make several vetoes.
+        """
+        typed = parse_rule(text)._replace(is_veto=True)
+        self._edit(self._guarding(self.state, [typed]))
+        return self.state.rulebook.task(typed.task).vetoes[-len(self._parts(typed))].id
 
     def must(self, text: str) -> int:
-        """Make a task true wherever a body is and no veto: `stop <- red`. Returns the rule's id."""
-        task, rule = self._guard(text)
-        self._edit(self.state.guarded(rulebooks.with_must(self.state.skeleton(), task, rule)))
-        return self.state.last_ids[task]
+        """Make a task true wherever a body is and no veto: `stop <- red`. Returns the rule's id.
+
+        The `text` is read as by `add_rule`, and so may make several rules.
+        """
+        typed = parse_rule(text)
+        self._edit(self._guarding(self.state, [typed]))
+        return self.state.last_ids[self._task(typed.task)] - len(self._parts(typed)) + 1
 
     def add_classes(self, default: str | None, tasks: Iterable[str] | None = None) -> None:
         """Make tasks the classes of one choice, so that exactly one of them is true.
@@ -157,30 +191,46 @@ class Editable(Model):
     def _task(self, name: str) -> str:
         return self.vocabulary.tasks[self.vocabulary.task(name)]
 
-    def _add(self, task: str, rules: Iterable[Rule], frozen: bool) -> list[int]:
-        state, task, ids = self.state, self._task(task), []
+    def _parts(self, typed: TypedRule) -> list[Rule]:
+        return conjunctions(typed, self.state.rulebook)
+
+    def _adding(
+        self, state: RuleState, task: str, rules: Iterable[Rule], frozen: bool
+    ) -> tuple[RuleState, list[int]]:
+        """The state with these expert rules, and their ids."""
+        task, ids = self._task(task), []
         for rule in rules:
             for name in rule.positive + rule.negative:
                 self.vocabulary.concept(name)
             state = state.adding(task, rule, frozen)
             ids.append(state.last_ids[task])
-        self._edit(state)
-        return ids
+        return state, ids
 
-    def _guard(self, text: str) -> tuple[str, Rule]:
-        task, rule = parse_rule(text)
-        task, rulebook = self._task(task), self.state.rulebook
-        for name in set(rule.positive + rule.negative).difference(self.vocabulary.tasks):
+    def _guarding(self, state: RuleState, guards: Iterable[TypedRule]) -> RuleState:
+        """All in one step: a rule list then numbers priorities anew, and they no longer compare."""
+        skeleton = state.skeleton()
+        for typed in guards:
+            add = rulebooks.with_veto if typed.is_veto else rulebooks.with_must
+            task, parts = self._guard(typed)
+            for rule in parts:
+                skeleton = add(skeleton, task, rule)
+        return state.guarded(skeleton)
+
+    def _guard(self, typed: TypedRule) -> tuple[str, list[Rule]]:
+        task, rulebook = self._task(typed.task), self.state.rulebook
+        for name in set(typed.rule.positive + typed.rule.negative) - set(self.vocabulary.tasks):
             self.vocabulary.concept(name)
-        if rule.priority < 0:
+        if typed.rule.priority < 0:
             raise InputError("a rule of priority below 0 is added by `apply`, with its class set")
-        if not rulebooks.can_fire(rule, rulebook):
-            raise InputError(f"the guard {text} is true of no input, and would do nothing")
+        parts = self._parts(typed)
+        if not all(rulebooks.can_fire(rule, rulebook) for rule in parts):
+            hint = "its conditions contradict each other, or the groups"
+            raise typed.error("this guard is true of no input, and would do nothing", hint)
         rivals = (rule for each in rulebook.unit_of[task] for rule in each.rules)
         sources = (rule.metadata.get("property") for rule in rivals if rule.priority > 0)
         if (enforced := dict.fromkeys(filter(None, sources))) and not self.specification:
             note(f"this guard may overrule those for {some_of(enforced, 3)}: check again")
-        return task, rule
+        return task, parts
 
     def _note_guards_on_banned(self, before: RuleState) -> None:
         """A guard may read what rules may not, since a specification can demand it."""

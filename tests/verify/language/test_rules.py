@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cmr_verify import InputError, Rule, Selector
-from cmr_verify.language.rules import format_rulebook, parse_rule, parse_rulebook
+from cmr_verify.language.rule_parser import parse_rule
+from cmr_verify.language.rules import format_rulebook, parse_rulebook
 from tests.verify.helpers import inputs
 from tests.verify.strategies import guarded_rulebooks, odd_names, rulebooks
 
@@ -39,10 +40,14 @@ def test_version_1_text_may_use_the_new_words_as_names():
 
 
 def test_one_rule():
-    assert parse_rule("apple <- red & !square") == ("apple", Rule(1, ["red"], ["square"]))
-    assert parse_rule('[4] "a b" ← not "0"') == ("a b", Rule(4, [], ["0"]))
-    assert parse_rule("y <- true") == ("y", Rule(1))
-    assert parse_rule("y <- false") == ("y", Rule(1, never=True))
+    def read(text):
+        typed = parse_rule(text)
+        return typed.task, typed.rule
+
+    assert read("apple <- red & !square") == ("apple", Rule(1, ["red"], ["square"]))
+    assert read('[4] "a b" ← not "0"') == ("a b", Rule(4, [], ["0"]))
+    assert read("y <- true") == ("y", Rule(1))
+    assert read("y <- false") == ("y", Rule(1, never=True))
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from dataclasses import replace
 import jsonschema
 import pytest
 
-from cmr_verify import InputError, Rule, Rulebook, check
+from cmr_verify import Rule, Rulebook, check
 from cmr_verify.language.rules import format_rulebook, parse_rulebook
 from cmr_verify.reports.formats import FORMATS, render
 from tests.gate.helpers import words
@@ -96,8 +96,3 @@ def test_a_counterexample_tells_of_a_task_whose_guard_did_not_act():
 def test_a_missing_number_that_no_group_declares_says_nothing_of_the_cuts():
     book = parse_rulebook('group age: ordered ["age>=25"]\nloan <- "age>=25"\nz <- "age=missing"')
     assert 'age is missing, !"age>=25"' in said(book, '"age=missing" -> loan')
-
-
-def test_a_rule_that_compares_is_told_how_to_name_a_cut():
-    with pytest.raises(InputError, match=r'(?s)cannot compare.*!"age>=18"'):
-        parse_rulebook("loan <- age < 18")
