@@ -1,13 +1,15 @@
 """What is odd about a rulebook, whatever its properties."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from collections.abc import Set as AbstractSet
 
+from cmr_verify.analysis.coverage import Coverage
 from cmr_verify.analysis.results import Finding
 from cmr_verify.checking.witnesses import replay
 from cmr_verify.deadline import Deadline
 from cmr_verify.encoding.theory import rule_body
 from cmr_verify.engines.sat import SatEngine
+from cmr_verify.language.rules import typed_id
 from cmr_verify.logic.formula import Formula, atom, conjunction, disjunction, selected
 from cmr_verify.logic.printing import format_name
 from cmr_verify.rulebook.model import Rule, Rulebook, Task
@@ -16,8 +18,11 @@ from cmr_verify.trees import TREES_KEY
 _Example = Callable[[Formula], frozenset[str] | None]  # The true names in a model of a formula.
 
 
-def lint(rulebook: Rulebook, deadline: Deadline) -> list[Finding]:
-    """The findings, task by task. Rules are compared by meaning, under the groups."""
+def lint(rulebook: Rulebook, deadline: Deadline, ignore: Container[str] = ()) -> list[Finding]:
+    """The findings, task by task, but for the kinds to `ignore`.
+
+    Rules are compared by meaning, under the groups.
+    """
     engine = SatEngine(rulebook)
 
     def example(formula: Formula) -> frozenset[str] | None:
@@ -36,16 +41,17 @@ def lint(rulebook: Rulebook, deadline: Deadline) -> list[Finding]:
         findings += _about_vetoes(task, vetoes)
         findings += _about_task(task, tied, example)
     for classes in rulebook.classes:
-        if example(~disjunction(map(atom, classes.tasks))) is not None:
-            message = f"on some inputs no class of {format_name(classes.name)} is true"
-            findings.append(Finding("abstains", message, classes=classes.name))
+        coverage = Coverage(engine, classes, deadline)
+        findings += [] if "abstains" in ignore else coverage.gaps()
+        findings += [] if "overlap" in ignore else coverage.overlaps()
     if TREES_KEY in rulebook.metadata and rulebook.selector:  # Trees stand in for the rules.
         used = used.union(rulebook.selector.inputs)
-    return findings + [
+    findings += [
         Finding("unused-concept", f"no rule uses {format_name(concept)}", concept=concept)
         for concept in rulebook.concepts
         if concept not in used
     ]
+    return [finding for finding in findings if finding.code not in ignore]
 
 
 class _Bodies:
@@ -88,11 +94,16 @@ class _Bodies:
         return self._example(rule_body(one) & ~rule_body(other)) is None
 
 
+def _called(kind: str, rule: Rule, task: Task) -> str:
+    whole = f" (a part of {kind} {typed_id(rule)})" * (typed_id(rule) != rule.id)
+    return f"{kind} {rule.id} of {format_name(task.name)}{whole}"
+
+
 def _about_rules(
     task: Task, bodies: _Bodies, guarded: bool, example: _Example
 ) -> Iterator[Finding]:
     for rule in task.rules:
-        this = f"rule {rule.id} of {format_name(task.name)}"
+        this = _called("rule", rule, task)
         if same := bodies.same(rule):
             message = f"{this} means the same as rule {same}"
             yield Finding("duplicate", message, task.name, (rule.id, same))
@@ -111,7 +122,7 @@ def _about_rules(
 
 def _about_vetoes(task: Task, bodies: _Bodies) -> Iterator[Finding]:
     for veto in task.vetoes:
-        this = f"veto {veto.id} of {format_name(task.name)}"
+        this = _called("veto", veto, task)
         if not bodies.can_fire(veto):
             message = f"{this} contradicts {bodies.limits(veto)}, and is never true"
             yield Finding("idle-veto", message, task.name, vetoes=(veto.id,))

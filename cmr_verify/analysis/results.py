@@ -8,11 +8,13 @@ from cmr_verify.logic.formula import Formula
 
 CODES = (
     "never-fires", "duplicate", "subsumed", "overruled", "idle-veto",
-    "constant", "selector-decides", "abstains", "unused-concept",
+    "constant", "selector-decides", "abstains", "overlap", "unused-concept",
 )  # fmt: skip
 
 
 class Finding(NamedTuple):
+    """One odd thing. A gap or an overlap comes with inputs: the fields from `concepts` on."""
+
     code: str
     message: str
     task: str | None = None
@@ -20,6 +22,11 @@ class Finding(NamedTuple):
     concept: str | None = None
     vetoes: tuple[int, ...] = ()
     classes: str | None = None  # A class set.
+    tasks: tuple[str, ...] = ()  # Of an overlap: the class of each of the `rules`.
+    concepts: tuple[str, ...] | None = None  # The true concepts of one input that shows it.
+    essential: Mapping[str, bool] | None = None  # Values that are enough for it.
+    input: str | None = None  # The same, as ranges and values.
+    more: bool = False  # Whether its class set has more of this kind than are listed.
 
 
 @dataclass(frozen=True)

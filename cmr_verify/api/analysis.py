@@ -16,7 +16,7 @@ def lint(
     groups: bool = True,
     timeout: float | None = None,
 ) -> Lint:
-    """Find useless rules and guards, and tasks of which nothing can be proved.
+    """Find useless rules, gaps and overlaps of classes, and tasks of which nothing can be proved.
 
     Raises `UnknownError` when time runs out.
 
@@ -27,13 +27,15 @@ def lint(
         timeout: Seconds for the whole call.
     """
     from cmr_verify.analysis.lint import lint
+    from cmr_verify.reports.conditions import with_input
 
     ignored = listed(ignore, "kinds of finding")
     for code in ignored:
         if not isinstance(code, str) or code not in CODES:
             raise InputError(f"no finding is called {code!r}", f"the kinds are {', '.join(CODES)}")
-    found = lint(_theory(rulebook, groups), Deadline(seconds(timeout)))
-    return Lint(tuple(finding for finding in found if finding.code not in ignored))
+    theory = _theory(rulebook, groups)
+    found = lint(theory, Deadline(seconds(timeout)), ignored)
+    return Lint(tuple(with_input(finding, theory) for finding in found))
 
 
 def diff(

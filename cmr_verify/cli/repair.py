@@ -89,7 +89,8 @@ def _changes(old: Rulebook, repair: Repair) -> Iterator[str]:
 
 def _warnings(old: Rulebook, repair: Repair) -> Iterator[str]:
     before, after = (
-        [f for f in lint(book, NEVER) if f.code == "constant"] for book in (old, repair.rulebook)
+        [f for f in lint(book, NEVER, ("abstains", "overlap")) if f.code == "constant"]
+        for book in (old, repair.rulebook)
     )
     yield from (f"now {finding.message}" for finding in after if finding not in before)
     yield from repair.warnings

@@ -37,6 +37,7 @@ def test_lint(cli, write):
         ("idle-veto", [], [2, 1]),
         ("idle-veto", [], [3]),
         ("abstains", [], []),
+        ("overlap", [1, 1], []),
     ]
     assert lint(LOANS, ignore="unused-concept")
 
