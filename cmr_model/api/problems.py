@@ -10,6 +10,7 @@ import numpy as np
 from cmr_model.api.baseline import Features
 from cmr_model.api.kinds import KINDS, Kind
 from cmr_model.api.rows import describe_data
+from cmr_model.api.typed import suited_to, with_cuts_of
 from cmr_model.core.arrays import Indices
 from cmr_model.core.errors import note
 from cmr_model.core.problem import Problem
@@ -33,7 +34,7 @@ from cmr_model.model.reader import Data
 from cmr_model.model.rule_model import RuleModel
 from cmr_model.rule_list import RuleListModel
 from cmr_verify import InputError
-from cmr_verify.toolkit import Cut, PathLike, Specification
+from cmr_verify.toolkit import Cut, PathLike, Specification, TypedRule
 
 _LISTING = (
     "for images, list them in a CSV file in that folder, a row each, such as `file,round,red,kind` "
@@ -152,6 +153,7 @@ class Source:
     validation_fraction: float | None = None
     selector_from: Any = None
     specification: Specification | None = None  # its numbers become cuts
+    _typed: tuple[TypedRule, ...] = field(default=(), compare=False)  # and so do theirs
 
     def problem(self, kind: Kind, seed: int) -> Problem[Any]:
         """The recipe, or the data as this kind of model reads it, with its splits."""
@@ -165,13 +167,16 @@ class Source:
         if kind is KINDS["senn"]:
             problem = features.load_problem(*reading)
         else:
-            problem = files.load_problem(*reading, self._cuts if self.specification else None)
+            problem = files.load_problem(
+                *reading, self._cuts if self.specification or self._typed else None
+            )
         clusters = problem.clusters if self.choices.joins_rows else None
         rest, validation, test = split_twice(problem.train, self.shares(kind), seed, clusters)
         return replace(problem, train=rest, validation=validation, test=test, clusters=None)
 
     def _cuts(self, names: Vocabulary) -> dict[str, set[Cut]]:
-        return self.specification.cuts(names.outline()) if self.specification else {}
+        cuts = self.specification.cuts(names.outline()) if self.specification else {}
+        return with_cuts_of(self._typed, names, cuts)
 
     @property
     def is_plain(self) -> bool:
@@ -195,7 +200,7 @@ class Source:
             )
         foreign = None if self.selector_from is None else Foreign.read(self.selector_from)
         choices = replace(self.choices, _features=foreign.features if foreign else ())
-        data = read_training(self.data, choices, self.layout, self.schema)
+        data = suited_to(self._typed, read_training(self.data, choices, self.layout, self.schema))
         data, imported = to_specification(data, self.specification, foreign)
         shares = self.shares(kind)
         clusters = data.clusters() if self.choices.joins_rows and any(shares) else None
