@@ -101,7 +101,8 @@ def train(
         validation_fraction: Of the rest, to pick the best epoch by; 0.1 by default for a network.
 
     Rules by hand:
-        add, add_from: Expert rules such as `apple <- red`, and files with one a line.
+        add, add_from: Expert rules such as `apple <- red` or `loan <- age >= 21`, and files with
+            one a line. In a table, their constants become cuts, as do those of guards.
         add_tree: The depth of a decision tree whose rules are added.
         veto, must: Guards, written as rules.
         forbid: Concepts or groups to keep out of every rule.
@@ -148,12 +149,14 @@ def train(
         raise InputError("--max-accuracy-loss, --allow-dropping and --timeout go with --enforce")
     if required:
         source = replace(source, specification=Specification.read(required["enforce"]))
+    edits = Edits(**edited)
+    source = replace(source, _typed=edits.typed_rules())
     if model in ("rules", "classifier"):
         settings.setdefault("selector", "rules" if model == "rules" else "trees")
     seed, requirements = kind.settings.of(settings).seed, Requirements(**required)
 
     with destination.claimed() as destination, on_device(settings.get("device", "auto")):
-        job = _Job(source, own, settings, Edits(**edited), requirements, abstain, destination)
+        job = _Job(source, own, settings, edits, requirements, abstain, destination)
         watching: dict[str, Any] = {"on_step": on_step}
         if kind.settings is not Settings:
             problem = source.problem(kind, seed)
