@@ -3,12 +3,14 @@
 No solver, encoding or parsed statement crosses this boundary: a model asks a `Specification`.
 """
 
+from cmr_verify.checking.denominators import DENOMINATOR
 from cmr_verify.errors import did_you_mean, harmless, some_of
 from cmr_verify.files import Origin, PathLike, read_bytes, read_text, sha256, write_atomically
 from cmr_verify.language.conjunctions import conjunctions
 from cmr_verify.language.rule_parser import parse_rule, parse_rules
 from cmr_verify.language.rules import format_rule, format_veto
 from cmr_verify.language.typed import TypedRule
+from cmr_verify.logic.arithmetic import cuts_reached
 from cmr_verify.logic.factors import Factor
 from cmr_verify.logic.formula import fold
 from cmr_verify.logic.selecting import choose

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from cmr_model.core.samples import Labelled
 from cmr_model.learn.classifiers.boosting import booster
 from cmr_model.learn.search.rows import MOST_ROWS
 from cmr_model.model.rule_model import RuleModel
-from cmr_verify.toolkit import Relation, column_of, some_of
+from cmr_verify.toolkit import column_of, some_of
 
 _MOST_BOOSTED = 20  # classes and tasks, since each takes its own trees
 _MOST_SWEPT, _STEPS = 500, 12  # rows, and values of a column, for a statement about two inputs
@@ -187,7 +188,8 @@ def _of_two_inputs(model: RuleModel, plain: _Plain, held_out: Features) -> Itera
     assert model.specification is not None
     rulebook, values = model.state.rulebook, held_out.values[:_MOST_SWEPT]
     broken, unmeasured = dict[str, Bools](), set[str]()
-    for each in model.specification.relations(rulebook):
+    swept = cache(partial(_swept, plain, values))
+    for each in model.specification.relations(rulebook, with_derived=False):
         groups = (rulebook.group_of.get(name) for name in each.concepts)
         read = zip(groups, each.concepts, strict=True)
         columns = {group.name if group else column_of(name) or name for group, name in read}
@@ -199,27 +201,28 @@ def _of_two_inputs(model: RuleModel, plain: _Plain, held_out: Features) -> Itera
             unmeasured.add(each.statement)
         else:
             for at in (at for at, name in enumerate(held_out.columns) if name in columns):
-                found = _swept(
-                    each, list(map(model.vocabulary.task, each.tasks)), plain, values, at
-                )
-                broken[each.statement] |= found
+                tried, decided = swept(at)
+                true = decided[..., list(map(model.vocabulary.task, each.tasks))].any(-1)
+                broken[each.statement] |= _broken(each.kind, values[:, at], tried, np.asarray(true))
     for name, rows in broken.items():
         yield Breaks(name, len(values), 0, None if name in unmeasured else int(rows.sum()))
 
 
-def _swept(
-    relation: Relation, tasks: list[int], plain: _Plain, values: Floats, column: int
-) -> Bools:
+def _swept(plain: _Plain, values: Floats, column: int) -> tuple[Floats, Bools]:
+    """Other values of a column, and `[1 + values, rows, tasks]`: the decisions without and with."""
     own = values[:, column]
     tried = np.unique(own[~np.isnan(own)])
     tried = tried[np.linspace(0, len(tried) - 1, min(len(tried), _STEPS)).astype(int)]
     changed = np.repeat(values[None], len(tried) + 1, 0)
     changed[1:, :, column] = tried[:, None]
-    decided = plain.decide(np.concatenate(changed))[0][:, tasks].any(1).reshape(len(changed), -1)
+    return tried, plain.decide(np.concatenate(changed))[0].reshape(*changed.shape[:2], -1)
+
+
+def _broken(kind: str, own: Floats, tried: Floats, decided: Bools) -> Bools:
     change = decided[1:].astype(int) - decided[0]
     trend = change * np.sign(tried[:, None] - own)
     against = {"increasing": trend < 0, "decreasing": trend > 0, "independent": change != 0}
-    return np.asarray(against[relation.kind].any(0))
+    return np.asarray(against[kind].any(0))
 
 
 def _advice(model: RuleModel, figures: Sequence[Figures], is_plain: bool) -> str:

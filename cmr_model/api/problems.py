@@ -205,6 +205,7 @@ class Source:
         choices = replace(self.choices, _features=foreign.features if foreign else ())
         data = suited_to(self._typed, read_training(self.data, choices, self.layout, self.schema))
         data, imported = to_specification(data, self.specification, foreign)
+        data = suited_to(self._typed, data)  # Again, for the numbers that are derived.
         shares = self.shares(kind)
         clusters = data.clusters() if self.choices.joins_rows and any(shares) else None
         return PlainTable(data, shares, seed, clusters, kind is KINDS["classifier"], imported)

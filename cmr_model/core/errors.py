@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from typing import Self
 
 from cmr_verify import CmrError, InputError, Report, Result
-from cmr_verify.toolkit import some_of
+from cmr_verify.toolkit import DENOMINATOR, some_of
 
 
 class RequirementError(CmrError):
@@ -45,6 +45,8 @@ class NoDecisionError(InputError):
 def _hint(result: Result) -> str | None:
     if result.vacuous:
         return "if a premise is meant to be impossible, write a -> b as !a | b"
+    if settling := next((each for each in result.warnings if each.startswith(DENOMINATOR)), None):
+        return settling
     if result.cause == "rules" and getattr(result.instance, "op", None) == "independent":
         return "a rule or a guard reads those concepts: no other requirement may name them"
     return None

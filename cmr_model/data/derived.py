@@ -4,10 +4,8 @@ Floats settle a row that is far from every cut. Any other row is computed again 
 the digits of its cells.
 """
 
-from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from fractions import Fraction
 from functools import cached_property
 from typing import NamedTuple
 
@@ -17,7 +15,7 @@ from cmr_model.data.cells import Floats, Mask
 from cmr_model.data.columns import Numeric
 from cmr_model.data.table import Quantities, Table
 from cmr_verify import CmrError
-from cmr_verify.toolkit import Definition, Linear
+from cmr_verify.toolkit import Definition, Linear, cuts_reached
 
 _ROUNDING = 2.0**-50  # For each term of a sum. It is eight times what one operation can lose.
 _UNDERFLOW = 1e-250
@@ -96,14 +94,7 @@ class Derived(Numeric):
         """How many cuts a row with these cells reaches. None for 0 over 0."""
         cells = zip(self.sources, numbers, codes, strict=True)
         value = self.expression.at({source.name: own.exact(code) for source, own, code in cells})
-        if value is None or value != value:
-            return None
-
-        def is_missed(at: int) -> bool:
-            limit = Fraction(self.cuts[at].value)
-            return value <= limit if self.cuts[at].strict else value < limit
-
-        return bisect_left(range(len(self.cuts)), True, key=is_missed)
+        return None if value is None or value != value else cuts_reached(value, self.cuts)
 
 
 def _estimate(total: Linear, numbers: Sequence[Quantities]) -> tuple[Floats, Floats]:

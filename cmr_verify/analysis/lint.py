@@ -8,7 +8,7 @@ from cmr_verify.analysis.results import Finding
 from cmr_verify.checking.witnesses import replay
 from cmr_verify.deadline import Deadline
 from cmr_verify.encoding.theory import rule_body
-from cmr_verify.engines.sat import SatEngine
+from cmr_verify.engines import make_engine
 from cmr_verify.language.rules import typed_id
 from cmr_verify.logic.formula import Formula, atom, conjunction, disjunction, selected
 from cmr_verify.rulebook.model import Rule, Rulebook, Task
@@ -23,7 +23,7 @@ def lint(rulebook: Rulebook, deadline: Deadline, ignore: Container[str] = ()) ->
 
     Rules are compared by meaning, under the groups.
     """
-    engine = SatEngine(rulebook)
+    engine = make_engine("sat", rulebook)
 
     def example(formula: Formula) -> frozenset[str] | None:
         if (decision := engine.model([formula], deadline)) is None:
@@ -46,6 +46,7 @@ def lint(rulebook: Rulebook, deadline: Deadline, ignore: Container[str] = ()) ->
         findings += [] if "overlap" in ignore else coverage.overlaps()
     if TREES_KEY in rulebook.metadata and rulebook.selector:  # Trees stand in for the rules.
         used = used.union(rulebook.selector.inputs)
+    used = used.union(*(number.members for number in rulebook.arithmetic.values()))
     findings += [
         Finding("unused-concept", f"no rule uses {format_name(concept)}", concept=concept)
         for concept in rulebook.concepts

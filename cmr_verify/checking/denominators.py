@@ -13,7 +13,7 @@ from cmr_verify.language.vocabulary import Names
 from cmr_verify.rulebook.definitions import Definition, Linear
 from cmr_verify.rulebook.model import Rulebook
 
-HINT = "it fails only where a denominator is"
+DENOMINATOR = "it fails only where a denominator is"
 
 
 def with_denominator_hint(
@@ -35,7 +35,7 @@ def with_denominator_hint(
         if signs and latest.verdict == "holds" and not latest.vacuous:
             where = "negative or 0" if ">" in signs.values() else "negative"
             lines = " & ".join(each.text for each in assumptions)
-            return result.warned(f"{HINT} {where}; if it cannot be, add: assume {lines}")
+            return result.warned(f"{DENOMINATOR} {where}; if it cannot be, add: assume {lines}")
     return result
 
 

@@ -87,7 +87,12 @@ class Reals:
 
     def _allows(self, literals: Sequence[Any], deadline: Deadline) -> bool:
         deadline.check()
-        status = self._solver.check(*literals)
+        # `Solver.check` would convert each literal anew, which takes longer than the question.
+        asts = (z3.Ast * len(literals))(*(each.as_ast() for each in literals))
+        code = z3.Z3_solver_check_assumptions(
+            self._context.ref(), self._solver.solver, len(asts), asts
+        )
+        status = z3.CheckSatResult(code)
         if status == z3.unknown:
             raise UnknownError(f"z3 gave up on the arithmetic: {self._solver.reason_unknown()}")
         return bool(status == z3.sat)
@@ -147,8 +152,9 @@ def plainer(numbers: Mapping[str, Number], values: Values, true: frozenset[str])
             for number in numbers.values()
             if column in (number.definition.columns if number.definition else (number.name,))
         ]
+        own = true.intersection(name for number in readers for name in number.members)
         for rounded in _roundings(value) if value else ():
-            if placed(readers, {**found, column: rounded}, true) == true:
+            if placed(readers, {**found, column: rounded}, own) == own:
                 found[column] = rounded
                 break
     return found

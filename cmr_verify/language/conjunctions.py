@@ -96,7 +96,7 @@ class _Reader:
         met = [all(_is_met(c, set(cuts[:n])) for c in conditions) for n in range(len(cuts) + 1)]
         takes_blank = all(map(_is_met_by_a_blank, conditions))
         is_declared = number.missing in self._outline.group_of  # Then a blank reaches no cut.
-        ranges = []
+        ranges, flags = [], self._blanks_of_columns(number)
         for run in (list(run) for ok, run in groupby(range(len(met)), met.__getitem__) if ok):
             low, high = run[0], run[-1]
             literals = {names[cuts[low - 1]]: True} if low else {}
@@ -104,14 +104,23 @@ class _Reader:
                 literals[names[cuts[high]]] = False
             if number.missing and not (is_declared and (low or takes_blank)):
                 literals[number.missing] = False
+            if not (low or takes_blank):
+                literals |= dict.fromkeys(flags, False)
             ranges.append(literals)
+        for at, flag in enumerate(flags if takes_blank and not met[0] else ()):
+            ranges.append({**dict.fromkeys(flags[:at], False), flag: True})
         if number.missing and takes_blank and not (is_declared and met[0]):
             ranges.append({number.missing: True})
         return ranges
 
+    def _blanks_of_columns(self, number: Number) -> list[str]:
+        """The concepts by which a derived number has no value, and reaches no cut."""
+        columns = number.definition.columns if number.definition else ()
+        return [flag for name in columns if (flag := self._outline.numbers[name].missing)]
+
     def _require_suitable(self, condition: Condition, number: Number) -> None:
         name = format_name(number.name)
-        if isinstance(condition, Blank) and not number.missing:
+        if isinstance(condition, Blank) and not (number.missing or self._blanks_of_columns(number)):
             raise self._never_blank(condition)
         if isinstance(condition, Among) and condition.words:
             word = condition.words[0]

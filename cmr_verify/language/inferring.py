@@ -5,10 +5,15 @@ that is named nowhere, and a number may lie between any two whole ones.
 """
 
 from collections.abc import Iterator, Sequence
+from decimal import Decimal
 
+from cmr_verify.language.expansion import expand_number
 from cmr_verify.language.rule_parser import RuleText
+from cmr_verify.language.syntax import Bracketed, Chain, Node, Word
 from cmr_verify.language.typed import Among, Blank, Condition, Within, cuts_of
-from cmr_verify.rulebook.model import ClassSet, Group
+from cmr_verify.language.vocabulary import Names
+from cmr_verify.rulebook.definitions import Definition
+from cmr_verify.rulebook.model import ClassSet, Group, Rulebook
 from cmr_verify.rulebook.numbers import (
     Cut,
     as_number,
@@ -27,9 +32,30 @@ def inferred_terms(text: RuleText) -> tuple[tuple[str, ...], tuple[Group, ...]]:
     about: dict[str, list[Condition]] = {}
     for condition in (each for typed in text.rules for each in typed.conditions):
         about.setdefault(condition.name, []).append(condition)
+    computed = (word for name, each in text.numbers.items() for word in (*_words(each), name))
+    for name in dict.fromkeys(computed):
+        if not any(isinstance(each, Within | Among) for each in about.get(name, ())):
+            terms.need_number(name, can_be_blank=name in about)
     for name, conditions in about.items():
         terms.add(name, conditions)
     return terms.concepts(), tuple(terms.groups)
+
+
+def definitions_of(text: RuleText, outline: Rulebook) -> dict[str, Definition]:
+    """What the `number` lines of a `text` say, given a rulebook with its groups."""
+    names = Names(outline)
+    for name, expression in text.numbers.items():
+        names.defined[name] = expand_number(expression, text.source, names)
+    return names.defined
+
+
+def _words(node: Node) -> Iterator[str]:
+    if isinstance(node, Word) and node.plain:
+        yield node.plain
+    elif isinstance(node, Bracketed):
+        yield from _words(node.inner)
+    elif isinstance(node, Chain):
+        yield from (word for operand in node.operands for word in _words(operand))
 
 
 def inferred_classes(text: RuleText) -> Iterator[ClassSet]:
@@ -85,6 +111,15 @@ class _Terms:
                 values.append(blank)
             if values:
                 self._put(Group(name, "at_most_one", tuple(dict.fromkeys(values))))
+
+    def need_number(self, name: str, can_be_blank: bool) -> None:
+        """Give a group to a number that arithmetic names, and that no rule compares."""
+        if all(group.name != name for group in self.groups):
+            cuts = self._thresholds(name) or {(zero := Cut(Decimal(0))): zero.name(name)}
+            missing = (
+                missing_name(name) if can_be_blank or missing_name(name) in self._named else None
+            )
+            self._put(Group(name, "ordered", tuple(cuts[cut] for cut in sorted(cuts)), missing))
 
     def _add_number(
         self, name: str, conditions: Sequence[Condition], declared: Group | None, can_be_blank: bool

@@ -7,14 +7,14 @@ from typing import Any, NamedTuple, cast
 
 from cmr_verify.language.condition_parser import ConditionParser, Literal
 from cmr_verify.language.source import Source
-from cmr_verify.language.syntax import Number
+from cmr_verify.language.syntax import Node, Number
 from cmr_verify.language.tokens import COMPARISONS, split_statements, tokenize
 from cmr_verify.language.typed import Condition, TypedRule
 from cmr_verify.rulebook.model import ClassSet, Group, GroupKind, Rule, Selector
 from cmr_verify.rulebook.names import format_name
 from cmr_verify.rulebook.numbers import value_name
 
-_VERSIONS = (1, 2)  # Those of the rulebook that the text stands for.
+_VERSIONS = (1, 2, 3)  # Those of the rulebook that the text stands for.
 _RULE_HINT = "write a rule as apple <- red & !square, with true or false for an empty body"
 _METADATA = re.compile(r"[ \t]*#:(.*)")
 
@@ -27,6 +27,7 @@ class RuleText(NamedTuple):
     groups: list[Group]
     classes: list[ClassSet]
     head: dict[str, Any]
+    numbers: dict[str, Node]  # The expression of each derived number.
 
 
 def parse_rule(text: str) -> TypedRule:
@@ -38,7 +39,7 @@ def parse_rule(text: str) -> TypedRule:
 def parse_rules(text: str, name: str) -> RuleText:
     """The statements of a `text`, which errors call by this `name`."""
     source = Source(name, text)
-    found = RuleText(source, [], [], [], {})
+    found = RuleText(source, [], [], [], {}, {})
     rules, vetoes = Counter[str](), Counter[str]()
     for tokens in split_statements(source):
         parser = _RuleParser(source, tokens)
@@ -47,6 +48,10 @@ def parse_rules(text: str, name: str) -> RuleText:
             found.rules.append(parser.rule(vetoes if is_veto else rules)._replace(is_veto=is_veto))
         elif parser.accept("group"):
             found.groups.append(parser.group())
+        elif parser.takes("number"):
+            name, expression = parser.definition()
+            if found.numbers.setdefault(name, expression) is not expression:
+                raise source.error(tokens[0].at, "this number is defined twice", "keep one line")
         elif parser.takes("classes"):
             found.classes.append(parser.classes())
         else:
@@ -92,6 +97,13 @@ class _RuleParser(ConditionParser):
         self._end(hint)
         return Group(name, kind, concepts, missing)
 
+    def definition(self) -> tuple[str, Node]:
+        name, hint = self.name(), "write number NAME = a / b"
+        self.expect("=", hint)
+        expression = self.arithmetic()
+        self._end(hint)
+        return name, expression
+
     def classes(self) -> ClassSet:
         hint = "write classes NAME: [a, b]"
         name = self.name()
@@ -108,7 +120,7 @@ class _RuleParser(ConditionParser):
         if key == "version":
             version = self._number("a version")
             if version.value not in _VERSIONS:
-                hint = "this release reads versions 1 and 2; for a newer one, upgrade cmr-verify"
+                hint = "this release reads versions 1 to 3; for a newer one, upgrade cmr-verify"
                 raise self.source.error(version.at, f"unknown version {version.value}", hint)
             return {"version": version, "metadata": self._end(f"write version {version.value}")}
         hint = f"write {key}: [a, b]"

@@ -8,7 +8,7 @@ from typing import Any
 
 from cmr_verify.errors import RulebookError, harmless
 from cmr_verify.language.conjunctions import conjunctions
-from cmr_verify.language.inferring import inferred_classes, inferred_terms
+from cmr_verify.language.inferring import definitions_of, inferred_classes, inferred_terms
 from cmr_verify.language.rule_parser import parse_rules
 from cmr_verify.language.typed import TypedRule
 from cmr_verify.logic.printing import format_literal
@@ -94,6 +94,8 @@ def _head(rulebook: Rulebook, full: bool) -> Iterator[str]:
     for group in rulebook.groups:
         missing = f" missing {format_name(group.missing)}" if group.missing else ""
         yield f"group {format_name(group.name)}: {group.kind} [{_names(group.concepts)}]{missing}"
+    for name, definition in rulebook.definitions.items():
+        yield f"number {format_name(name)} = {definition}"
     for classes in rulebook.classes:
         yield f"classes {format_name(classes.name)}: [{_names(classes.tasks)}]"
     if rulebook.selector and full:
@@ -134,6 +136,8 @@ def parse_rulebook(text: str, name: str = "<rules>", imported: bool = False) -> 
         typed.setdefault(each.task, []).append(each)
     try:
         outline = Rulebook(head["concepts"], tuple(Task(y, (Rule(1),)) for y in typed), groups)
+        head["definitions"] = definitions_of(read, outline)
+        outline = replace(outline, definitions=head["definitions"])
         tasks = {task: _task(task, own, outline) for task, own in typed.items()}
         for members in (each.tasks for each in classes):
             tasks |= _ranked([tasks[y] for y in members if y in tasks], read.rules)
@@ -144,8 +148,9 @@ def parse_rulebook(text: str, name: str = "<rules>", imported: bool = False) -> 
     except RulebookError as error:
         raise RulebookError(f"{name}: {error.message}", error.hint) from None
     if version and version.value < rulebook.version:
-        hint = "write version 2"
-        raise read.source.error(version.at, "version 1 has no guards and no missing", hint)
+        lacking = "derived numbers" if rulebook.definitions else "guards and no missing"
+        hint = f"write version {rulebook.version}"
+        raise read.source.error(version.at, f"version {version.value} has no {lacking}", hint)
     return rulebook
 
 

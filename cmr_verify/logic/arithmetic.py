@@ -4,6 +4,7 @@ This replays the values of a witness, and checks the lemmas of a certificate. A 
 no values of the columns make some facts about thresholds and blanks true together.
 """
 
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from collections.abc import Set as AbstractSet
 from fractions import Fraction
@@ -49,14 +50,19 @@ def placed(
             return None
         found.difference_update(number.members)
         if value is not None:
-            found.update(name for name, cut in number.cuts.items() if _reaches(value, cut))
+            found.update(list(number.cuts)[: cuts_reached(value, list(number.cuts.values()))])
         elif number.missing:
             found.add(number.missing)
     return frozenset(found)
 
 
-def _reaches(value: Fraction | float, cut: Cut) -> bool:
-    return value > Fraction(cut.value) if cut.strict else value >= Fraction(cut.value)
+def cuts_reached(value: Fraction | float, cuts: Sequence[Cut]) -> int:
+    """How many of some rising cuts a value reaches."""
+
+    def is_missed(cut: Cut) -> bool:
+        return value <= Fraction(cut.value) if cut.strict else value < Fraction(cut.value)
+
+    return bisect_left(cuts, True, key=is_missed)
 
 
 def has_real_values(rulebook: Rulebook, decision: Decision) -> bool:

@@ -50,26 +50,27 @@ class Relation(NamedTuple):
     def holds_of_scores(self, rulebook: Rulebook) -> bool:
         """Whether each tree of the `rulebook` shows that the tasks' probability keeps it too."""
         trees, is_free = TreeSelector.load(rulebook), self.kind == "independent"
-        read, varying = set(trees.ensemble.inputs), set(self.concepts)
-        for each in self.derived:
-            if each.can_fall and not read.isdisjoint(each.concepts):
-                return False
-            varying.update(each.concepts)
-        rises, falls = Regions(trees.ensemble, rulebook).trend(varying, not is_free, NEVER)
+        regions = Regions(trees.ensemble, rulebook)
+        varying = {*self.concepts, *(name for each in self.derived for name in each.concepts)}
+        rises, falls = regions.trend(varying, not is_free, NEVER)
         if self.kind == "decreasing":
             rises, falls = falls, rises
         rivals = (t.name for t in rulebook.unit_of[self.tasks[0]] if t.name not in self.tasks)
         own = [trees.column(name, True) for name in self.tasks]
         others = [trees.column(self.tasks[0], False), *(trees.column(n, True) for n in rivals)]
+        falling = {name for each in self.derived if each.can_fall for name in each.concepts}
+        if any(falling & regions.read_by(column) for column in (*own, *others)):
+            return False
         return not (falls[own].any() or rises[others].any())
 
 
 def relations_of(
-    statement: Statement, assumptions: Sequence[Statement], rulebook: Rulebook
+    statement: Statement, assumptions: Sequence[Statement], rulebook: Rulebook, with_derived: bool
 ) -> Iterator[Relation]:
     """Relations that together make a statement about two inputs true."""
     theory = theory_for([*assumptions, statement], rulebook)
-    asked = questions(statement, assumptions, rulebook) if rulebook.definitions else None
+    is_asked = with_derived and rulebook.definitions
+    asked = questions(statement, assumptions, rulebook) if is_asked else None
     for formula in statement.instances.formulas:
         concepts, derived = varying(formula, theory)
         question, moving = asked and next(asked), tuple[Moving, ...]()

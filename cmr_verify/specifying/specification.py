@@ -5,7 +5,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -66,6 +66,7 @@ class Specification:
 
     captures: tuple[Capture, ...]
     folders: tuple[Path, ...]
+    _passed: list[Report] = field(default_factory=list, init=False, repr=False)  # The latest.
 
     @classmethod
     def read(cls, properties: Paths) -> Self:
@@ -151,11 +152,16 @@ class Specification:
 
     def check_learned(self, rulebook: Rulebook, timeout: float | None = None) -> Checked:
         """With a free selector. Learning may have left a premise about tasks impossible."""
+        for report in self._passed:
+            if _decides_alike(report.rulebook, rulebook):
+                premises = Premises(self.files(rulebook), rulebook)
+                return Checked(replace(report, rulebook=rulebook), premises)
         report, premises = self.check(rulebook, timeout)
         checks = (each for file in premises.files for each in file.checks)
         idle = [each for each, result in zip(checks, report.results, strict=True) if result.vacuous]
         if idle and all(_supposes_tasks(each, rulebook) for each in idle):
             report = replace(report, strict=False)
+        self._passed[:] = [report] * report.ok
         return Checked(report, premises)
 
     def hazards(self, rulebook: Rulebook, timeout: float | None = None) -> Report:
@@ -199,15 +205,18 @@ class Specification:
         """A file that names "age>=18" cannot be read until that is a cut."""
         return _with_ids(outline).with_thresholds(self._quoted_cuts(outline)).adopted()
 
-    def relations(self, rulebook: Rulebook) -> list[Relation]:
-        """What it says of pairs of inputs, which no guard can bring about."""
+    def relations(self, rulebook: Rulebook, with_derived: bool = True) -> list[Relation]:
+        """What it says of pairs of inputs, which no guard can bring about.
+
+        To find which way derived numbers move takes a solver, so that is left out on request.
+        """
         padded = _with_ids(rulebook)
         return [
             relation
             for file in self.files(padded)
             for each in file.checks
             if each.relates_two_inputs
-            for relation in relations_of(each, file.assumptions, padded)
+            for relation in relations_of(each, file.assumptions, padded, with_derived)
         ]
 
     def hidden(self, outline: Rulebook) -> tuple[str, ...]:
@@ -245,6 +254,12 @@ class Specification:
     ) -> Repair:
         """The edits that meet it, and change the fewest decisions of the `trace`."""
         return find_repair(rulebook, self.files(rulebook), trace, allow_dropping, timeout, may_have)
+
+
+def _decides_alike(one: Rulebook, other: Rulebook) -> bool:
+    """Whether they are the same, and have the same trees, whatever their other metadata."""
+    is_same = replace(one, metadata={}) == replace(other, metadata={})
+    return is_same and one.metadata.get(TREES_KEY) == other.metadata.get(TREES_KEY)
 
 
 def _placed(capture: Capture, folder: Path) -> Capture:

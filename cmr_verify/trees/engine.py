@@ -28,7 +28,7 @@ from cmr_verify.rulebook.guards import allowed
 from cmr_verify.rulebook.model import Decision, Rulebook
 from cmr_verify.trees.contests import Contest, Contests, Inputs, Margin
 from cmr_verify.trees.ensemble import Floats, Mask
-from cmr_verify.trees.regions import Regions, factors_of
+from cmr_verify.trees.regions import Regions
 from cmr_verify.trees.search import Dial, Search, dials
 from cmr_verify.trees.selector import TreeSelector
 from cmr_verify.trees.solving import Program
@@ -62,7 +62,7 @@ class TreeEngine(Engine):
             hint = "leave out --no-groups, or check with the free selector"
             raise InputError("trees decide only on inputs that meet the groups", hint)
         super().__init__(rulebook, assumptions)
-        self._ensemble = trees.ensemble
+        self._ensemble, self._known_trends = trees.ensemble, trees.trends
         self._renamed = next(iter(copies.values())).renamed if copies else {}
         self._contests = Contests(rulebook, trees, copies)
         self._logic = make_engine(name, self._contests.rulebook, assumptions)
@@ -189,15 +189,19 @@ class TreeEngine(Engine):
         valid = [
             substitute(group_constraint(g), dict(copy)) for g in groups_of(renamed, self.rulebook)
         ]
-        read = {name for group in factors_of(first, self.rulebook) for name in group.members}
-        rising = [one.implies(other) for one, other in copy.items() if one.label in read]
         atoms = self._contests.atoms
         for only_up in (False, True):
-            premise = conjunction([*valid, *rising] if only_up else valid)
-            rises, falls = self._regions.trend(renamed.keys(), only_up, deadline)
+            key = self.rulebook.groups, frozenset(renamed), only_up
+            if key not in self._known_trends:
+                self._known_trends[key] = self._regions.trend(renamed.keys(), only_up, deadline)
+            rises, falls = self._known_trends[key]
             for (inputs, one, other), before in atoms.items():
                 if inputs == first:
                     after = atoms[Contest(second, one, other)]
+                    # A derived number that falls does no harm if these scores do not read it.
+                    read = self._regions.read_by(one) | self._regions.read_by(other)
+                    rising = [a.implies(b) for a, b in copy.items() if only_up and a.label in read]
+                    premise = conjunction([*valid, *rising])
                     if not falls[one] and not rises[other]:
                         yield (premise & before).implies(after)
                     if not rises[one] and not falls[other]:

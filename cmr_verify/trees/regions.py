@@ -70,6 +70,7 @@ class Regions:
             self._splits.append((self._place[names[0]], values))
         self._nodes = np.stack([ensemble.test, ensemble.no, ensemble.yes], 1).tolist()
         self._roots = ensemble.tree_starts[:-1].tolist()
+        self._read: dict[int, set[str]] = {}
 
     def where(self, facts: Mapping[str, bool]) -> Region:
         """The inputs in which these concepts have these values.
@@ -89,6 +90,16 @@ class Regions:
             deadline.check()
             reached[[leaf for leaf, _ in self._leaves(root, region)]] = True
         return reached
+
+    def read_by(self, column: int) -> set[str]:
+        """The concepts of each factor that some tree tests which adds to this score."""
+        if column not in self._read:
+            ensemble = self.ensemble
+            adds = np.logical_or.reduceat(ensemble.node_values(column) != 0, self._roots)
+            tests = np.unique(ensemble.test[adds.repeat(np.diff(ensemble.tree_starts))]).tolist()
+            places = {self._splits[test][0] for test in tests if test != LEAF}
+            self._read[column] = {name for at in places for name in self._factors[at].members}
+        return self._read[column]
 
     def trend(self, varying: AbstractSet[str], only_up: bool, deadline: Deadline) -> Trend:
         """What happens when some concepts change: in any way, or only from false to true."""

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -57,6 +58,7 @@ class TreeSelector:
         _require_fit(self.ensemble, rulebook)
         self.rulebook = rulebook
         self._data = data
+        self.trends: dict[object, Any] = {}  # What engines have found out, to share among them.
         self._places = [rulebook.position[concept] for concept in self.ensemble.inputs]
         self._columns = {output: place for place, output in enumerate(self.ensemble.outputs)}
         # For each rule of the rulebook, its column in the ensemble's scores.

@@ -29,6 +29,14 @@ SIGNS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.g
 SIGNS |= {"==": operator.eq, "!=": operator.ne}
 NUMBERS, TEXTS = list(CONSTANTS), ["land", "owns"]
 YES = '"ok=yes"'
+# Each expression as it is written: its numerator, its denominator, and constants to compare with.
+ARITHMETIC = {
+    "share": (lambda age, debt, pay: (debt + age / 10, pay), ["0.35", "0.07"]),
+    "pay - 5 * age": (lambda age, debt, pay: (pay - 5 * age, 1), ["0", "0.3"]),
+    "debt + pay": (lambda age, debt, pay: (debt + pay, 1), ["0.3", "40.7"]),
+    "age / (3 * pay)": (lambda age, debt, pay: (age, 3 * pay), ["0.1", "1.2"]),
+}
+READS = {"share": NUMBERS} | {text: [n for n in NUMBERS if n in text] for text in [*ARITHMETIC][1:]}
 
 
 # The judge
@@ -48,11 +56,21 @@ def meaning(column, value):
     return next((land for land in LANDS if land.lower() == text), "unseen")
 
 
+def computed(text, row):
+    """A fraction, an infinity over 0, NaN for 0 over 0, or None where a column is blank."""
+    values = {name: meaning(name, row[name]) if name in READS[text] else 0 for name in NUMBERS}
+    if None in values.values():
+        return None
+    top, bottom = ARITHMETIC[text][0](**values)
+    return top / bottom if bottom else top * math.inf
+
+
 def is_true(formula, row, decision):
     kind, *parts = formula
     if kind == "compare":
         column, sign, constant = parts
-        value = meaning(column, row[column])
+        value = computed(column, row) if column in ARITHMETIC else meaning(column, row[column])
+        assert value == value, ("0 over 0", row)
         return sign == "!=" if value is None else SIGNS[sign](value, Fraction(constant))
     if kind in ("land", "owns"):
         return meaning(kind, row[kind]) == (parts[0] if parts else True)
@@ -66,6 +84,8 @@ def is_true(formula, row, decision):
 
 def columns_of(formula):
     kind, *parts = formula
+    if kind == "compare" and parts[0] in ARITHMETIC:
+        return set(READS[parts[0]])
     if kind in ("compare", "land", "owns", "yes"):
         return {parts[0] if kind == "compare" else kind} - {"yes"}
     return set().union(*map(columns_of, parts))
@@ -95,6 +115,8 @@ def written(formula):
 
 def a_test(draw, columns):
     column = draw.choice(columns)
+    if column in ARITHMETIC:
+        return "compare", column, draw.choice(list(SIGNS)[:5]), draw.choice(ARITHMETIC[column][1])
     if column in NUMBERS:
         return "compare", column, draw.choice(list(SIGNS)[:5]), draw.choice(CONSTANTS[column])
     test = ("land", draw.choice(LANDS)) if column == "land" else ("owns",)
@@ -151,13 +173,34 @@ def applicants(draw, columns, narrow=False, size=160):
     return rows
 
 
-def enforced(seed, columns, folder, **options):
+def at_the_boundaries(draw, rows):
+    """More rows, whose pay puts each expression at and beside each constant, or is 0."""
+    found = []
+    for text, (sides, constants) in ARITHMETIC.items():
+        for constant in map(Fraction, constants * 2):
+            age, debt = (
+                Fraction(63 * draw.randrange(1, 14), 10),
+                Fraction(draw.choice([7, 14]), 100),
+            )
+            debt = Fraction(1, 10) if text == "debt + pay" else debt
+            at_0, at_1 = (
+                top - constant * low for top, low in (sides(age, debt, p) for p in (0, 1))
+            )
+            pay = float(at_0 / (at_0 - at_1))
+            beside = [math.nextafter(pay, to) for to in (-1e4, 1e4)] + [round(pay + 0.01, 2)]
+            row = {**draw.choice(rows[1::2]), "age": float(age), "debt": float(debt)}
+            found += [{**row, "pay": each} for each in (pay, *beside)]
+    zeros = ((age, debt) for age in (0.0, 30.0) for debt in (0.0, -3.0, -4.0, math.nan))
+    return found + [{**rows[1], "age": age, "debt": debt, "pay": 0.0} for age, debt in zeros]
+
+
+def enforced(seed, columns, folder, tested=None, **options):
     draw = random.Random(seed)
-    policy, (table, labels) = a_policy(draw, columns), history(draw, columns)
+    policy, (table, labels) = a_policy(draw, tested or columns), history(draw, columns)
     path = folder / "policy.prop"
-    path.write_text(
-        "\n".join(f"{kind} s{at}: {written(f)}" for at, (kind, f) in enumerate(policy)), "utf-8"
-    )
+    lines = ["number share = (debt + age / 10) / pay"] * bool(tested)
+    lines += [f"{kind} s{at}: {written(f)}" for at, (kind, f) in enumerate(policy)]
+    path.write_text("\n".join(lines), "utf-8")
     given = {"positive": "yes", "enforce": path, "test_fraction": 0, **options}
     model = train(table.assign(ok=labels), "ok", **given)
     return draw, policy, model, (table, labels)
@@ -224,6 +267,8 @@ def require_the_contract(command, model, policy, draw, columns, folder):
     import pyarrow
 
     rows, names = applicants(draw, columns), draw.sample(columns, len(columns))
+    computes = bool(model.rulebook.definitions)
+    rows += at_the_boundaries(draw, rows) if computes else []
     model.save(folder / "run", overwrite=True)
     model, frame = load(folder / "run"), pd.DataFrame(rows)[names]
     said = one_by_one(lambda row: model.predict(row).tasks.item(), rows)
@@ -242,6 +287,9 @@ def require_the_contract(command, model, policy, draw, columns, folder):
     assert by_the_command(command, folder / "run", rows, names) == said
     for row, own, graph in zip(rows, said, by_the_graphs(model, rows, folder), strict=True):
         is_plain = row.get("land", "France") in [*LANDS, "", "NA", "north korea", "North Korea "]
+        if computes:  # A graph computes exactly with up to four decimal places.
+            numbers = (row[name] for name in NUMBERS if row[name] == row[name])
+            is_plain &= all(round(each, 4) == each and abs(each) < 1e9 for each in numbers)
         assert graph == own or (graph is None and not is_plain), row
     return rows, said
 
@@ -269,6 +317,18 @@ def test_every_route_decides_as_was_proved_or_not_at_all(seed, command, tmp_path
     with pytest.raises(RequirementError):
         model.veto(f"{YES} <- true")
     require_the_contract(command, model, policy, draw, NUMBERS + TEXTS, tmp_path)
+
+
+@pytest.mark.parametrize("seed", SEEDS[1:])
+def test_every_route_computes_as_on_paper_or_gives_no_decision(seed, command, tmp_path):
+    network = {"selector": "concepts", "epochs": 1, "width": 8}
+    options = [network, {}, {"selector": "trees"}][seed % 3]
+    draw, policy, model, _ = enforced(seed, NUMBERS + TEXTS, tmp_path, [*ARITHMETIC], **options)
+    rows, said = require_the_contract(command, model, policy, draw, NUMBERS + TEXTS, tmp_path)
+    pairs = [(row, each) for row, each in zip(rows, said, strict=True) if each is not None]
+    assert sum(computed("share", row) == Fraction("0.35") for row, _ in pairs) >= 1
+    assert any(row["pay"] == 0 for row, _ in pairs)
+    assert not any(row["pay"] == row["debt"] == row["age"] == 0 for row, _ in pairs)
 
 
 @pytest.mark.parametrize("seed", SEEDS[1:5])
@@ -320,3 +380,24 @@ def test_a_numeric_graph_keeps_the_contract_in_openvino(seed, tmp_path, require)
     for row, decision in zip(rows, said, strict=True):
         if decision is not None:
             require_allowed(policy, row, decision)
+
+
+@pytest.mark.parametrize("seed", SEEDS[2:6])
+def test_arithmetic_in_openvino_is_as_on_paper_or_gets_no_decision(seed, tmp_path, require):
+    require("openvino", module=True)
+    import openvino
+
+    draw, policy, model, _ = enforced(seed, NUMBERS, tmp_path, [*ARITHMETIC])
+    rows = applicants(draw, NUMBERS, narrow=True)
+    rows += at_the_boundaries(draw, rows)
+    said = marked(model.decide(pd.DataFrame(rows)))
+    inputs = export(model, tmp_path / "marks.onnx", mark_undecided=True).inputs
+    hints = {"INFERENCE_PRECISION_HINT": "f32"}
+    found = openvino.Core().compile_model(tmp_path / "marks.onnx", "CPU", hints)(
+        feeds(inputs, rows)
+    )
+    decided = found["decided"]
+    assert decided.sum() > 40
+    for at in np.flatnonzero(decided):
+        assert bool(found["tasks_if_decided"][at, 0]) == said[at], rows[at]
+        require_allowed(policy, rows[at], said[at])
