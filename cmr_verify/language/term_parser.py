@@ -190,7 +190,8 @@ class TermParser(Cursor):
         before, self._takes_decimals = self._takes_decimals, True
         term = self.term()
         self._takes_decimals = before
-        if self.token.kind == "(":
+        last = self.tokens[self.index - 1]
+        if self.token.kind == "(" and self.token.at == last.at + len(last.text):
             raise self.source.error(self.token.at, "there are no functions", WHAT_IS_ALLOWED)
         return term
 

@@ -150,13 +150,13 @@ def test_the_cuts_are_the_constants_however_they_are_written(prop):
         assume age <= 120.5
         property a: forall n in [16, 17]: age == n + 1 -> !y
         property b given pay > 0: old -> y
-        property c: increasing(y, group(pay))"""
-    groups = [Group(n, "ordered", (f"{n}>=40",)) for n in ("age", "pay")]
-    cuts = Specification.read(prop(text)).cuts(
-        Vocabulary(["age>=40", "pay>=40"], ["y"], groups).outline()
-    )
+        property c: increasing(y, group(pay))
+        property d: increasing(y, pay >= 50)"""
+    groups = [Group(n, "ordered", (f"{n}>=40", f"{n}>=50")) for n in ("age", "pay")]
+    concepts = [name for group in groups for name in group.concepts]
+    cuts = Specification.read(prop(text)).cuts(Vocabulary(concepts, ["y"], groups).outline())
     assert [cut.name(name) for name in sorted(cuts) for cut in sorted(cuts[name])] == [
-        *["age>=17", "age>17", "age>=18", "age>18", "age>=65", "age>120.5", "pay>0"]
+        *["age>=17", "age>17", "age>=18", "age>18", "age>=65", "age>120.5", "pay>0", "pay>=50"]
     ]
 
 

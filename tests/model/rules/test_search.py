@@ -113,7 +113,7 @@ def test_hidden_concepts_reach_neither_rules_nor_probabilities():
 def test_numbers_are_monotone_whatever_the_labels(classes, seed):
     a, b = np.indices((LEVELS + 1, LEVELS + 1)).reshape(2, -1).repeat(10, 1)
     labels = (chance((LEVELS + 1, LEVELS + 1), seed) * classes).astype(int)[a, b]
-    limits = Limits(rising=[(1, NUMBERS[0].concepts)], falling=[(1, NUMBERS[1].concepts)])
+    limits = Limits(rising=[([1], NUMBERS[0].concepts)], falling=[([1], NUMBERS[1].concepts)])
     x = thresholds(a, b)
     found = search(x, one_hot(labels, classes), NUMBERS, limits).rules
     given = (decided(found, x[::10]) == 1).reshape(LEVELS + 1, -1).astype(int)

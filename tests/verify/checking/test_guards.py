@@ -236,11 +236,14 @@ def test_two_inputs_agree_with_enumeration(data):
         items = {data.draw(concept)}
         text = f"{op}(y0, {min(items)})"
     read = set(book.selector.inputs) if book.selector else set(book.concepts)
+    ordered = (g for g in book.groups if g.kind == "ordered" and items & set(g.members))
+    varying = items.union(*(group.concepts for group in ordered if op != "rules_ignore"))
     pairs = [
         (one, other)
         for one, other in product(decisions(book), repeat=2)
-        if set() < one.concepts ^ other.concepts <= items
-        and (one.concepts < other.concepts or not op.endswith("creasing"))
+        if one.concepts ^ other.concepts <= varying
+        and one.concepts & items != other.concepts & items
+        and (one.concepts & items < other.concepts & items or not op.endswith("creasing"))
         and (read & (one.concepts ^ other.concepts) or one_ranking(book, one, other))
     ]
     if not pairs:

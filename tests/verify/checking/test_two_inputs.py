@@ -95,7 +95,7 @@ def test_the_report_shows_the_pair(cli, write):
         ("cover independent(loan, job)", "whole body"),
         ("assume independent(loan, job)\njob", "whole body"),
         ("let p = independent(loan, job)\np", "whole body"),
-        ("independent(job, savings)", "unknown task"),
+        ("independent(job, savings)", "not about tasks alone"),
         ("independent(loan, vip)", "not a concept"),
         ("independent(loan, !job)", "not a concept"),
         ("independent(loan, [])", "no concept"),

@@ -13,7 +13,6 @@ PEOPLE = Rulebook(
         Group("job", "exactly_one", ("job=paid", "job=none")),
     ),
 )
-WITH_CONSTANTS = "compare one number with constants, as in 18 <= age < 65"
 
 
 def mistake(text, **options):
@@ -25,8 +24,7 @@ def mistake(text, **options):
 @pytest.mark.parametrize(
     ("text", "column", "message"),
     [
-        ("age<-1+pay", 5, "only integers can be computed with"),
-        ("age < pay + 1", 7, "only integers can be computed with"),
+        ("job == self-employed", 8, "only numbers can be computed with"),
         ("rich | 1 < 2", 8, "this comparison names no number"),
         ("(age) 5 < 18", 7, "expected a comparison, found '5'"),
     ],
@@ -39,9 +37,7 @@ def test_a_mistake_is_named_at_its_place(text, column, message):
 @pytest.mark.parametrize(
     ("text", "ending"),
     [
-        ("age == missing", 'for an absent number, write "age=missing"'),
-        ("age < pay", WITH_CONSTANTS),
-        ("pay == missing", WITH_CONSTANTS),
+        ("age == missing", "for a blank, write missing(age)"),
         ("rich < 3", "; this is true or false, so write rich or its negation"),
         ("job < 3", "; a category is compared as job == VALUE"),
     ],

@@ -63,7 +63,7 @@ def test_one_rule():
         ("concepts: [a]\ny <- b", "undeclared concept 'b'"),
         ("concepts: [a]\nconcepts: [b]", "repeated"),
         ("group g: few [a]\ny <- a", "unknown kind"),
-        ("version 3", "unknown version"),
+        ("version 4", "unknown version"),
         ("version 1\ny <- a (priority 1)\ny <- false", "write version 2"),
         ("version 1\ngroup g: ordered [a] missing b\ny <- a", "write version 2"),
         ("version 2\nveto y <- a\ny <- b", 'no "never" rule'),

@@ -28,7 +28,7 @@ def group(*concepts, name="g", kind="ordered"):
         ("[]", "not a rulebook"),
         pytest.param("[" * 100_000, "nested too deeply", id="deep"),
         (text(format="other"), "not a rulebook"),
-        (text(version=3, novelty=1), "version 3 is newer"),
+        (text(version=4, novelty=1), "version 4 is newer"),
         (text(version=0), "positive integer"),
         (text(version=True), "positive integer"),
         (text(group=[]), "unknown key 'group'\nhint: did you mean \"groups\""),

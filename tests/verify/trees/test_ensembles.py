@@ -128,7 +128,8 @@ def holds(statement, rulebook, decisions):
     if not statement.relates_two_inputs:
         values = (evaluate(formula, rulebook, each) for each in decisions)
         return any(values) if statement.kind == "cover" else all(values)
-    task, items = operands(formula)
+    subject, items = operands(formula)
+    task = subject.label
     for one, other in combinations(decisions, 2):
         if one.concepts ^ other.concepts <= set(items) and one.tasks[task] != other.tasks[task]:
             higher = max(one, other, key=lambda each: len(each.concepts))
