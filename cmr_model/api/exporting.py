@@ -1,16 +1,18 @@
 """`cmr_model.export` and `cmr_model.check_export`."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from cmr_model.api.keywords import layout_of
 from cmr_model.api.kinds import require_proof, rule_model
 from cmr_model.api.rows import Options, chosen_rows
-from cmr_model.core.errors import require_onnx_extra
+from cmr_model.core.errors import require_onnx_extra, require_sql_extra
 from cmr_model.core.outputs import require_replaceable
+from cmr_model.data.columns import Numeric, Score
 from cmr_model.data.sources import holds_arrays, is_source
 from cmr_model.data.table import Layout, rows_in_words
-from cmr_model.exports.shipment import Shipment
+from cmr_model.exports.shipment import SCORES_OUTSIDE, Shipment
 from cmr_model.model.reader import Data
 from cmr_model.model.rule_model import RuleModel
 from cmr_verify import InputError
@@ -18,7 +20,7 @@ from cmr_verify.toolkit import PathLike, Paths, sha256, some_of, write_atomicall
 
 _OTHER_FORMATS = (
     ".csv .db .gz .h5 .html .joblib .json .keras .md .mlmodel .npz .ort .parquet .pb .pickle .pkl "
-    ".pmml .prop .pt .pt2 .pth .py .safetensors .sql .tflite .txt .xlsx .xml .yaml .yml .zip"
+    ".pmml .prop .pt .pt2 .pth .py .safetensors .tflite .txt .xlsx .xml .yaml .yml .zip"
 )
 
 
@@ -27,6 +29,9 @@ def export(
     output: PathLike,
     *,
     mark_undecided: bool = False,
+    dialect: str | None = None,
+    table: str | None = None,
+    id: str | None = None,
     require: Paths | None = None,
     selector: str = "free",
     timeout: float | None = None,
@@ -35,33 +40,68 @@ def export(
     encoder: Any = None,
     **layout: Any,
 ) -> Shipment:
-    """Write one ONNX file, as `cmr-model export` does, unless it fails its own check.
+    """Write one ONNX or SQL file, as `cmr-model export` does, unless it fails its own check.
 
     Args:
         run: A model with rules, or its folder.
-        output: The file to write.
+        output: The file to write. It is a query if it ends in `.sql`, and otherwise ONNX.
         mark_undecided: Give the outputs `decided` and `reason`, so that a row which gets no
             decision does not stop its batch. `tasks` is then called `tasks_if_decided`.
+            A query always marks such rows.
+        dialect: The database of a query: "duckdb", "postgres", "sqlite" or "spark".
+        table: The table or view that a query reads, as `NAME` or `SCHEMA.NAME`.
+        id: A column that a query carries to its result.
         require, selector, timeout, encoder: As for `load`.
         data: Rows on which to compare the file with the model. Your own encoder needs some.
         held_out: Take only the training file's test rows.
         **layout: How a file was saved, as for `train`.
     """
-    require_onnx_extra()
-    from cmr_model.exports import writing
-
     path, layout = Path(output), layout_of(layout)
-    if path.suffix.lower() in _OTHER_FORMATS.split():
-        fact = f"export writes ONNX, and {path.name} is named like a {path.suffix} file"
-        raise InputError(fact, f"name it {path.with_suffix('.onnx').name}")
-    require_replaceable(path, "cmr-verify", "--output", "export", within=4)
+    target = _target(path, dialect, table, id)
     model = _proved(run, encoder, require, selector, timeout)
     rows = _rows(model, data, layout, held_out)
-    found = writing.whole(model, rows and rows.readable, mark_undecided)
-    shipment = _compared(path, found, model, rows)
+    if target:
+        from cmr_model.exports.sql.checking import parsed
+        from cmr_model.exports.sql.writing import whole
+
+        content = (text := whole(model, target)).encode()
+        shipment = _compared_query(path, parsed(text, path), model, rows, sha256(content))
+    else:
+        from cmr_model.exports import writing
+
+        found = writing.whole(model, rows and rows.readable, mark_undecided)
+        content = found.SerializeToString()
+        shipment = _compared(path, found, model, rows, sha256(content))
     if shipment.ok:
-        write_atomically(path, found.SerializeToString())
+        write_atomically(path, content)
     return shipment
+
+
+def _target(path: Path, dialect: str | None, table: str | None, carried: str | None) -> Any:
+    """Where the query is to run, or None for ONNX, once it is known that `path` can be written."""
+    if not _is_query(path):
+        if (dialect, table, carried) != (None, None, None):
+            fact = f"--dialect, --table and --id are for SQL, and {path.name} does not end in .sql"
+            raise InputError(fact, f"name it {path.with_suffix('.sql').name}")
+        if path.suffix.lower() in _OTHER_FORMATS.split():
+            fact = f"export writes ONNX or SQL, and {path.name} is named like a {path.suffix} file"
+            raise InputError(fact, f"name it {path.stem}.onnx or {path.stem}.sql")
+        require_onnx_extra()
+        require_replaceable(path, "cmr-verify", "--output", "export", within=4)
+        return None
+    require_sql_extra()
+    from cmr_model.exports.sql.dialects import DIALECTS, dialect_named
+    from cmr_model.exports.sql.writing import MARK, Target
+
+    if dialect is None or table is None:
+        hint = f"pass --dialect {'|'.join(DIALECTS)} and --table NAME"
+        raise InputError("a query is written for one database, and one table", hint)
+    require_replaceable(path, MARK, "--output", "exported query", within=3)
+    return Target(dialect_named(dialect), table, carried)
+
+
+def _is_query(path: PathLike) -> bool:
+    return Path(path).suffix.lower() == ".sql"
 
 
 def check_export(
@@ -77,14 +117,20 @@ def check_export(
     **layout: Any,
 ) -> Shipment:
     """Compare a `file` with a run, as `cmr-model export --check` does. See `export`."""
-    require_onnx_extra()
-    from cmr_model.exports import checking
+    found: Any
+    if _is_query(file):
+        require_sql_extra()
+        from cmr_model.exports.sql import checking as queries
 
-    model, found = _proved(run, encoder, require, selector, timeout), checking.read(file)
-    digest = sha256(Path(file).read_bytes())
-    return _compared(
-        Path(file), found, model, _rows(model, data, layout_of(layout), held_out), digest
-    )
+        found, compare = queries.read(file), _compared_query
+    else:
+        require_onnx_extra()
+        from cmr_model.exports import checking
+
+        found, compare = checking.read(file), _compared
+    model = _proved(run, encoder, require, selector, timeout)
+    rows = _rows(model, data, layout_of(layout), held_out)
+    return compare(Path(file), found, model, rows, sha256(Path(file).read_bytes()))
 
 
 def _proved(
@@ -119,7 +165,7 @@ def _rows(model: RuleModel, data: Data, options: Options, held_out: bool) -> _Ro
 
 
 def _compared(
-    path: Path, found: Any, model: RuleModel, rows: _Rows | None, digest: str = ""
+    path: Path, found: Any, model: RuleModel, rows: _Rows | None, digest: str
 ) -> Shipment:
     from cmr_model.exports import checking, replaying, writing
     from cmr_model.exports.graph import in_words
@@ -127,22 +173,11 @@ def _compared(
     faults, done = list(checking.faults(found, model)), None
     if rows is not None and not faults:
         done = replaying.replay(found, model, *rows)
-        if done.refused:
-            which, cause = rows_in_words(list(done.refused)), next(iter(done.refused.values()))
-            faults.append(f"it gives no decision on {which}, which the model decides: {cause}")
-        if done.forbidden:
-            which = rows_in_words(list(done.forbidden))
-            faults.append(f"it decides {which}, on which the model gives no decision")
-        if done.different:
-            faults.append(f"it differs from the model in {rows_in_words(list(done.different))}")
-        if done.unknown and not done.rows:
-            faults.append(
-                f"it decides no row, for values such as {some_of(done.unknown.values(), 3)}"
-            )
+        faults += _faults_of(done)
     label, proof = checking.label_of(found), model.current_proof()
     return Shipment(
         path=path,
-        sha256=digest or sha256(found.SerializeToString()),
+        sha256=digest,
         inputs={each.name: in_words(each) for each in found.graph.input},
         outside=() if faults else tuple(checking.listed(label.get("outside"))),
         faults=tuple(faults),
@@ -155,3 +190,52 @@ def _compared(
         near_ties=done.near_ties if done else (),
         unknown=done.unknown if done else {},
     )
+
+
+def _compared_query(
+    path: Path, found: Any, model: RuleModel, rows: _Rows | None, digest: str
+) -> Shipment:
+    from cmr_model.exports.sql import checking, replaying, writing
+
+    faults, done = list(checking.faults(found, model)), None
+    if not faults:  # So no text is ever run but the run's own.
+        runner = replaying.Runner(model, found.target)
+        faults += runner.on_probes()
+        if rows is not None and not faults:
+            done = runner.replay(*rows)
+            faults += _faults_of(done)
+    proof = model.current_proof()
+    return Shipment(
+        path=path,
+        sha256=digest,
+        inputs={
+            each.name: "number" if isinstance(each, Numeric | Score) else "text"
+            for each in writing.columns_read(model)
+        },
+        outside=(SCORES_OUTSIDE,) * bool(model.reader.classifier),
+        faults=tuple(faults),
+        proofs=tuple(proof.reports) if proof else (),
+        unconfirmed=found.label.get("proof") not in (None, writing.label_for(model).get("proof")),
+        has_encoder=False,
+        has_selector=not model.state.is_list,
+        marks_undecided=True,
+        rows=done.rows if done else None,
+        near_ties=(),
+        unknown=done.unknown if done else {},
+        dialect=found.target.dialect.name,
+        tried_in=replaying.engine_for(found.target.dialect).title,
+    )
+
+
+def _faults_of(done: Any) -> Iterator[str]:
+    """Of a `Replay`."""
+    if done.refused:
+        which, cause = rows_in_words(list(done.refused)), next(iter(done.refused.values()))
+        yield f"it gives no decision on {which}, which the model decides: {cause}"
+    if done.forbidden:
+        which = rows_in_words(list(done.forbidden))
+        yield f"it decides {which}, on which the model gives no decision"
+    if done.different:
+        yield f"it differs from the model in {rows_in_words(list(done.different))}"
+    if done.unknown and not done.rows:
+        yield f"it decides no row, for values such as {some_of(done.unknown.values(), 3)}"

@@ -13,11 +13,16 @@ from cmr_verify import InputError
 
 @click.command()
 @click.argument("run", type=PATH, metavar="DIR")
-@click.option("--output", type=PATH, metavar="FILE.onnx", help="The file to write.")
-@click.option("--check", type=PATH, metavar="FILE.onnx", help="Compare this file with the run.")
+@click.option("--output", type=PATH, metavar="FILE", help="The file to write: .onnx or .sql.")
+@click.option("--check", type=PATH, metavar="FILE", help="Compare this file with the run.")
 @click.option(
     "--mark-undecided", is_flag=True, help="Give a `decided` output, rather than stop on a bad row."
 )
+@click.option(
+    "--dialect", metavar="duckdb|postgres|sqlite|spark", help="The database that runs the query."
+)
+@click.option("--table", metavar="NAME", help="The table or view that the query reads.")
+@click.option("--id", "id_column", metavar="COLUMN", help="Carry this column to its result.")
 @options.requirement
 @click.option("--data", type=PATH, help="Compare decisions on this file, or recipe's folder.")
 @click.option("--held-out", is_flag=True, help="Only the training file's test rows.")
@@ -28,13 +33,16 @@ def export(
     output: Path | None,
     check: Path | None,
     mark_undecided: bool,
+    dialect: str | None,
+    table: str | None,
+    id_column: str | None,
     requirement: Options,
     data: Path | None,
     held_out: bool,
     layout: Options,
     encoder_from: str | None,
 ) -> int:
-    """Write the run in DIR as one ONNX file, or confirm that a file is that run."""
+    """Write the run in DIR as one ONNX file or SQL query, or confirm that a file is that run."""
     from cmr_model import api
 
     if (output is None) == (check is None):
@@ -45,10 +53,12 @@ def export(
         "encoder": options.build_own_encoder(encoder_from),
     }
     given |= {**requirement, **layout}
+    kind: Options = {"dialect": dialect, "table": table, "id": id_column}
+    kind["mark_undecided"] = mark_undecided
     if output:
-        shipment = api.export(run, output, mark_undecided=mark_undecided, **given)
-    elif mark_undecided:
-        raise InputError("--mark-undecided goes with --output; --check sees what kind a file is")
+        shipment = api.export(run, output, **kind, **given)
+    elif used := [name.replace("_", "-") for name in kind if kind[name]]:
+        raise InputError(f"--{used[0]} goes with --output; --check sees what kind a file is")
     else:
         shipment = api.check_export(run, check or "", **given)
     say(*shipment.lines())

@@ -85,6 +85,11 @@ def require_onnx_extra() -> None:
     _require("ONNX needs the tables or the train extra", "tables", ("onnx", "onnxruntime"))
 
 
+def require_sql_extra() -> None:
+    """Refuse to go on without the packages that write and run SQL."""
+    _require("SQL needs the sql extra", "sql", ("duckdb", "onnx", "onnxruntime", "sqlglot"))
+
+
 def require_audit_extra(user: str, *packages: str) -> None:
     """Refuse to go on without those packages of the `audit` extra that `user` needs."""
     _require(f"{user} needs the audit extra", "audit", packages)

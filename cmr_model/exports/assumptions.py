@@ -35,13 +35,13 @@ def add_assumptions(
             return columns.reached(numbers[read[0]], [read[1].as_float()])
         if not args:
             never = graph("Less", column(SELECTED, rulebook.tasks[0].name, first_task), 0)
-            return graph("Not", never) if _by_count(part, 0)[0] else never
+            return graph("Not", never) if by_count(part, 0)[0] else never
         if part.op == "not":
             return graph("Not", args[0])
         if part.op == "implies":
             return graph("Or", graph("Not", args[0]), args[1])
         count = graph("ReduceSum", graph.cast(graph.joined(args), np.int64), [1])
-        return graph("Gather", np.array(_by_count(part, len(args))), count)
+        return graph("Gather", np.array(by_count(part, len(args))), count)
 
     done: dict[Formula, str] = {}
     for _, premises in proof.checks:
@@ -49,7 +49,7 @@ def add_assumptions(
             refuse(graph, graph("Not", fold(formula, step, done)), reason)
 
 
-def _by_count(part: Formula, size: int) -> list[bool]:
+def by_count(part: Formula, size: int) -> list[bool]:
     """The value of a symmetric connective, for each number of its arguments that are true."""
     counts = np.arange(size + 1)
     match part.op:

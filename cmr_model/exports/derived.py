@@ -1,4 +1,4 @@
-"""Derived numbers as steps of a graph.
+"""Derived numbers as steps of a graph. A query computes them by the same method.
 
 A graph has only floats. Each comparison becomes the sign of a sum with whole weights. That sign is
 certain where the sum is far from 0, beside its terms. It is also certain where every column has at
@@ -19,8 +19,8 @@ from cmr_verify import InputError
 from cmr_verify.toolkit import Linear
 
 NEAR_A_CUT = "is within rounding error of a cut"
-_SCALE = np.float64(10_000)
-_UNDERFLOW = np.float64(1e-30)
+SCALE = np.float64(10_000)
+UNDERFLOW = np.float64(1e-30)
 _LARGEST_WEIGHT = 10**200
 _DIGITS = {"wide": 53, "narrow": 24}  # The bits of a float64, and of a float32.
 
@@ -44,46 +44,58 @@ def derived_concepts(graph: Graph, column: Derived, numbers: Mapping[str, str]) 
     return graph("And", graph("Or", graph("Greater", excess, np.float64(0)), on_the_cut), present)
 
 
+def whole_weights(total: Linear, column: Derived) -> list[float]:
+    """Whole numbers in proportion to the weights of the column's sources, and to the constant."""
+    own = dict(total.weights)
+    parts = [*(own.get(source.name, Fraction(0)) for source in column.sources), total.constant]
+    whole = [int(each * math.lcm(*(part.denominator for part in parts))) for each in parts]
+    if max(map(abs, whole)) > _LARGEST_WEIGHT:
+        raise InputError(f"a cut of {column.name} has too many digits to be exported")
+    return [float(each // (math.gcd(*whole) or 1)) for each in whole]
+
+
+def rounding(column: Derived, bits: int) -> float:
+    """How far such a sum may be off in floats of so many `bits`, as a share of its terms' sizes."""
+    return (len(column.sources) + 2) * 2.0 ** (2 - bits)
+
+
+def largest_exact(bits: int) -> float:
+    """Whole numbers whose sizes add up to less are summed exactly, in floats of so many `bits`."""
+    return 2.0 ** (bits - 4)
+
+
 class _Signs:
     """Gives numbers that have the signs of some sums, and refuses a row where it cannot."""
 
     def __init__(self, graph: Graph, column: Derived, given: Mapping[str, str], present: str):
-        self._graph, self._name, self._given, self._present = graph, column.name, given, present
-        self._whole = {n: graph("Round", graph("Mul", each, _SCALE)) for n, each in given.items()}
+        self._graph, self._column, self._given, self._present = graph, column, given, present
+        self._whole = {n: graph("Round", graph("Mul", each, SCALE)) for n, each in given.items()}
         odd = (
-            graph("Not", graph("Equal", graph("Div", self._whole[name], _SCALE), each))
+            graph("Not", graph("Equal", graph("Div", self._whole[name], SCALE), each))
             for name, each in given.items()
         )
         self._is_short = graph("Not", graph.any(graph.joined(list(odd))))
         # Some runtimes compute in float32. There, this constant is 1.
         is_narrow = graph("Equal", graph.cast(present, np.float64), np.float64(1 + 2**-40))
         has_float32 = any(source.float32 for source in column.sources)
-        wide, narrow = (np.float64((len(given) + 2) * 2.0 ** (2 - n)) for n in _DIGITS.values())
+        wide, narrow = (np.float64(rounding(column, bits)) for bits in _DIGITS.values())
         self._rounding = graph("Where", is_narrow, narrow, narrow if has_float32 else wide)
-        wide, narrow = (np.float64(2.0 ** (bits - 4)) for bits in _DIGITS.values())
+        wide, narrow = (np.float64(largest_exact(bits)) for bits in _DIGITS.values())
         self._largest = graph("Where", is_narrow, narrow, wide)
 
     def of(self, totals: Sequence[Linear]) -> str:
         """`[batch, totals]`."""
-        graph, weights = self._graph, np.array([self._weights(total) for total in totals]).T
+        graph = self._graph
+        weights = np.array([whole_weights(total, self._column) for total in totals]).T
         rough, size = self._sum(self._given, weights, np.float64(1))
-        exact, whole_size = self._sum(self._whole, weights, _SCALE)
-        error = graph("Add", graph("Mul", size, self._rounding), _UNDERFLOW)
+        exact, whole_size = self._sum(self._whole, weights, SCALE)
+        error = graph("Add", graph("Mul", size, self._rounding), UNDERFLOW)
         is_clear = graph("Greater", graph("Abs", rough), error)
         is_exact = graph("And", graph("Less", whole_size, self._largest), self._is_short)
         in_doubt = graph.any(graph("Not", graph("Or", is_clear, is_exact)))
-        reason = f"{self._name} {NEAR_A_CUT}"
+        reason = f"{self._column.name} {NEAR_A_CUT}"
         refuse(graph, graph("And", in_doubt, self._present), reason)
         return graph("Where", is_clear, rough, exact)
-
-    def _weights(self, total: Linear) -> list[float]:
-        """Whole numbers in proportion to those of the columns, and last the constant's."""
-        own = dict(total.weights)
-        parts = [*(own.get(name, Fraction(0)) for name in self._given), total.constant]
-        whole = [int(each * math.lcm(*(part.denominator for part in parts))) for each in parts]
-        if max(map(abs, whole)) > _LARGEST_WEIGHT:
-            raise InputError(f"a cut of {self._name} has too many digits for a graph")
-        return [float(each // (math.gcd(*whole) or 1)) for each in whole]
 
     def _sum(
         self, columns: Mapping[str, str], weights: np.ndarray, scale: np.float64

@@ -63,11 +63,8 @@ def replay(
     doubts: dict[int, str] = {}
     if schema is None:
         runner.run_arrays(getattr(rows, "inputs", rows), said.rows)
-    elif holds_arrays(data) or not can_be_read_again(data):
-        raise InputError("this graph reads columns, so compare it on a table, in a file or a frame")
     else:
-        table = with_missing(read_table(data, layout, blank=True, lenient=True), schema)
-        table = model.reader.scored(table, layout)
+        table = raw_table(model, data, layout)
         doubts = runner.run_table(table, schema, said.rows.tolist())
         runner.run_unreadable(table, schema, unreadable)
     numbers, decided = said.rows.tolist(), attempt.decided
@@ -98,6 +95,16 @@ def replay(
         refused={row: runner.errors[row] for row in lacking if row not in doubts},
         unknown={row: doubts[row] for row in lacking if row in doubts},
     )
+
+
+def raw_table(model: RuleModel, data: Data, layout: Layout) -> Table:
+    """The cells of the `data`, with the scores of any classifier of the `model`'s."""
+    if holds_arrays(data) or not can_be_read_again(data):
+        raise InputError("this file reads columns, so compare it on a table, in a file or a frame")
+    assert model.reader.schema is not None
+    table = with_missing(read_table(data, layout, blank=True, lenient=True), model.reader.schema)
+    scored: Table = model.reader.scored(table, layout)
+    return scored
 
 
 class _Runner:

@@ -7,6 +7,8 @@ from pathlib import Path
 from cmr_verify import Report
 from cmr_verify.toolkit import counted, some_of
 
+SCORES_OUTSIDE = "the scores: your classifier's probability for each class"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Shipment:
@@ -24,7 +26,9 @@ class Shipment:
         rows: How many both decide, if data were given.
         near_ties: The numbers of the rows that differ where rounding may decide.
         unknown: By its number, each row that only the model decides, with the value that the
-            file does not know.
+            file does not know, or with the cause that a query gives.
+        dialect: That of a query. None for an ONNX file.
+        tried_in: The database in which a query was run, on made-up rows and any data.
     """
 
     path: Path
@@ -40,6 +44,8 @@ class Shipment:
     rows: int | None
     near_ties: tuple[int, ...]
     unknown: Mapping[int, str]
+    dialect: str | None = None
+    tried_in: str | None = None
 
     @property
     def ok(self) -> bool:
@@ -59,7 +65,9 @@ class Shipment:
         if self.faults:
             yield from (f"FAILED: {each}" for each in self.faults)
             return
-        yield f"{'logic':<21}the rulebook's, step for step"
+        yield f"{'logic':<21}the rulebook's, {'word for word' if self.dialect else 'step for step'}"
+        if self.dialect:
+            yield f"{'dialect':<21}{self.dialect}; its steps were run in {self.tried_in}"
         if self.rows is not None:
             ties = f", but for a near tie in row {some_of(self.near_ties)}" * bool(self.near_ties)
             yield f"{'decisions':<21}the model's on {counted(self.rows, 'row')}{ties}"
@@ -68,10 +76,12 @@ class Shipment:
         if self.unknown:
             values = some_of(dict.fromkeys(self.unknown.values()), 3)
             rows = counted(len(self.unknown), "row")
-            yield f"{'no decision':<21}on {rows} that the model decides: it does not know {values}"
+            cause = values if self.dialect else f"it does not know {values}"
+            yield f"{'no decision':<21}on {rows} that the model decides: {cause}"
         if self.unconfirmed:
             yield f"{'label':<21}claims a proof that this check does NOT confirm"
         marked = "has decided = false" if self.marks_undecided else "stops the runtime"
+        marked = "has NULL, and its cause in the column error" if self.dialect else marked
         yield f"{'undecided row':<21}{marked}"
         if self.proofs:
             yield from self._carried(self.proofs[-1])
@@ -82,7 +92,10 @@ class Shipment:
         statements = counted(sum(len(each.results) for each in self.proofs), "statement")
         yield f"{'proof':<21}{statements}, each of which holds"
         if not self.has_selector:
-            scope = "all of it, since the graph only compares and counts"
+            what = "query" if self.dialect else "graph"
+            scope = f"all of it, since the {what} only compares and counts"
+        elif self.dialect:
+            scope = "all of it, since the query orders the scores as the model does, or not at all"
         elif proof.selector == "exact":
             scope = "only where the selector runs in IEEE float32, as the exact proof assumes"
         else:

@@ -23,6 +23,7 @@ from cmr_model.exports.logic import (
 from cmr_model.exports.outputs import add_outputs, refuse, refuse_not_finite
 from cmr_model.exports.probabilities import add_probabilities, has_probabilities
 from cmr_model.exports.selectors import add_selector
+from cmr_model.exports.shipment import SCORES_OUTSIDE
 from cmr_model.model.deciding import Decider
 from cmr_model.model.perceivers import GivenConcepts
 from cmr_model.model.proofs import Proof
@@ -42,7 +43,7 @@ def whole(model: RuleModel, rows: Any, marks: bool) -> onnx.ModelProto:
     if model.parts.perceiver.predicts:
         outside = _add_encoder(graph, model, rows)
     if model.reader.classifier:
-        outside.append("the scores: your classifier's probability for each class")
+        outside.append(SCORES_OUTSIDE)
     after_the_encoder(graph, model, rulebook)
     built = graph.model(add_outputs(graph, len(rulebook.concepts), len(rulebook.tasks), marks))
     label = {

@@ -153,7 +153,8 @@ class Guarding:
             if rule.priority > 0 and not rule.never:
                 rules[name].append(replace(rule, id=len(rules[name]) + 1))
         tasks = (replace(task, rules=tuple(rules[task.name])) for task in rulebook.tasks)
-        self.decider = Decider(replace(rulebook, tasks=tuple(tasks)))
+        self.rulebook = replace(rulebook, tasks=tuple(tasks))
+        self.decider = Decider(self.rulebook)
         columns = {name: at for at, name in enumerate(rulebook.task_by_name)}
         self._units = [[columns[task.name] for task in unit] for unit in rulebook.units]
 

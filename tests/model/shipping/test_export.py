@@ -138,7 +138,7 @@ def test_nothing_is_written_without_its_proof_or_over_another_file(command, lend
         assert "3 statements" in command("export", run, "--output", path).out
     notes = prop("x", "notes")
     assert "would overwrite" in command("export", run, "--output", notes, status=2).err
-    assert "name it a.onnx" in command("export", run, "--output", tmp_path / "a.SQL", status=2).err
+    assert "name it a.onnx" in command("export", run, "--output", tmp_path / "a.PMML", status=2).err
     assert "not a valid ONNX" in command("export", run, "--check", prop("xyz"), status=2).err
 
 

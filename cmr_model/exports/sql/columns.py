@@ -1,0 +1,139 @@
+"""How one raw column becomes a number or a category in SQL. No other file reads a cell.
+
+Each follows the reader's own description of the column, its `Lookup`. A value that the reader
+refuses, or that a query cannot be sure to read as the reader does, leaves its row undecided.
+"""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from cmr_model.data.cells import identity
+from cmr_model.data.columns import Categorical, Numeric
+from cmr_model.data.lookup import Lookup
+from cmr_model.data.table import plain
+from cmr_model.exports.sql.query import FALSE, Query, Step, When, all_of, any_of, case, fails
+
+_UNKNOWN = "''"  # in place of a category
+_MISPRINTED = "\x01"  # in place of a cell's text. No column knows it.
+_IDLE = " .,+0"  # Two spellings of a category in ASCII differ only in these, and in case.
+
+
+class Number(NamedTuple):
+    """A column of numbers, as the steps after `Step.VALUES` see it."""
+
+    value: str  # in float64, and NULL for a blank
+    is_long: str  # the condition that the cell has digits which `value` has lost
+
+
+def read_number(query: Query, each: Lookup) -> Number:
+    """Add the steps that read a numeric column, and refuse the rows on which they cannot."""
+    dialect, column = query.dialect, each.column
+    assert isinstance(column, Numeric)
+    name, unreadable = column.name, dialect.infinity
+    number, text = _number_or_text(query, column)
+    numeral = dialect.numeral(text)
+    is_odd = f"NOT {dialect.is_numeral(text)}"
+    if column.decimal == ",":  # A point in a text may then set off thousands.
+        is_text = dialect.has_type(query.given(name), "text")
+        is_text = query.define(Step.CELLS, f"{name} is text", is_text)
+        is_odd = any_of([is_odd, f"{is_text} AND {text} LIKE '%.%'"])
+    blanks = [dialect.string(spelt) for spelt in _spellings(each, each.missing)]
+    lines = [
+        When(is_one_of(query, number, each.codes), "NULL"),
+        When(f"{text} IS NULL", dialect.without_nan(number)),
+        When(dialect.among(text, blanks), "NULL"),
+        When(is_odd, unreadable),
+        When(is_one_of(query, numeral, each.codes), unreadable),
+    ]
+    value = query.define(Step.VALUES, name + " as given" * bool(each.snapped), case(lines, numeral))
+    if each.snapped:
+        value = query.define(Step.VALUES, name, _snapped(query, value, each.snapped), turn=1)
+    faults = [f"ABS({value}) = {unreadable}", is_one_of(query, value, each.refused)]
+    faults += [f"{value} IS NULL"] * (not column.missing)
+    cause = f"the column {name} has a value that is missing, infinite or no plain number"
+    query.refuse(any_of(faults), cause)
+    return Number(value, dialect.is_long(text) or FALSE)
+
+
+def _number_or_text(query: Query, column: Numeric) -> tuple[str, str]:
+    """A cell as a float64 if that is what it means, and else as text. The other is NULL.
+
+    A decimal goes by its digits, and so does a float32: it stands for 0.7, not for 0.699999988.
+    """
+    dialect, cell = query.dialect, query.given(column.name)
+    wide = dialect.as_double(cell)
+    lines = [When(dialect.has_type(cell, "double", "integer"), wide)]
+    if column.of_trees and dialect.single_type:
+        lines.append(When(dialect.has_type(cell, "single"), _snapped(query, wide, column.widened)))
+    number = query.define(Step.CELLS, f"{column.name} as number", case(lines))
+    return number, _text(query, column.name, any_of(line.condition for line in lines))
+
+
+def read_category(query: Query, each: Lookup, takes_unseen: bool) -> str:
+    """Add the steps that read a column of categories or truth values.
+
+    The result is one of the `labels`, or NULL for a blank. If the column `takes_unseen`, it may
+    also be a text that is sure to be no spelling of either.
+    """
+    dialect, name = query.dialect, each.column.name
+    text, results = _text(query, name), {**dict(enumerate(labels(each))), each.absent: None}
+    own, others = [], dict[str | None, list[str]]()
+    for spelt, outcome in _spellings(each, labels(each)).items():
+        label = results[outcome]
+        (own if spelt == label else others.setdefault(label, [])).append(dialect.string(spelt))
+    lines = [When(f"{text} IN ({', '.join(own)})", text)] if own else []
+    lines.append(When(f"{text} IS NULL", "NULL"))
+    for label, texts in others.items():
+        result = "NULL" if label is None else dialect.string(label)
+        lines.append(When(dialect.among(text, texts), result))
+    if takes_unseen:
+        lines.append(When(_is_unseen(query, each, text), text))
+    value = query.define(Step.VALUES, name, dialect.bytewise(case(lines, _UNKNOWN)))
+    faults = [f"{value} = {_UNKNOWN}", *[f"{value} IS NULL"] * (not each.column.missing)]
+    query.refuse(any_of(faults), f"the column {name} has a value that is missing or unknown")
+    return value
+
+
+def labels(each: Lookup) -> tuple[str, ...]:
+    """What a query calls each outcome of a column that is not numeric."""
+    return each.column.values if isinstance(each.column, Categorical) else ("no", "yes")
+
+
+def _is_unseen(query: Query, each: Lookup, text: str) -> str:
+    """No database folds text as the reader does. But in ASCII, it is known what folding keeps."""
+    dialect, name = query.dialect, each.column.name
+    is_as_written = dialect.has_type(query.given(name), "text", "integer")
+    is_as_written = query.define(Step.CELLS, f"{name} is as written", is_as_written)
+    known = [*each.spellings, *map(identity, each.spellings), *map(plain, each.codes)]
+    dropping = dict.fromkeys(map(ord, _IDLE))
+    keys = sorted({spelt.lower().translate(dropping) for spelt in known if spelt.isascii()})
+    key = f"LOWER({text})"
+    for character in _IDLE:
+        key = f"REPLACE({key}, '{character}', '')"
+    is_alike = dialect.among(key, list(map(dialect.string, keys)))
+    return all_of([is_as_written, dialect.is_ascii(text), fails(is_alike)])
+
+
+def _text(query: Query, name: str, unless: str = FALSE) -> str:
+    dialect, cell = query.dialect, query.given(name)
+    misprinted = When(dialect.is_misprinted(cell) or FALSE, dialect.string(_MISPRINTED))
+    text = case([When(unless, "NULL"), misprinted], dialect.as_text(cell))
+    return query.define(Step.CELLS, f"{name} as text", text)
+
+
+def _spellings(each: Lookup, values: Iterable[str]) -> dict[str, int]:
+    """The outcome of each known text, once trimmed, and of the `values` in a DECIMAL column."""
+    padded = (f"{value}.{zeros}" for value in values for zeros in ("0", "00"))
+    known = each.spellings | each.read(padded)
+    return {text.strip(" "): outcome for text, outcome in known.items()}
+
+
+def _snapped(query: Query, number: str, meanings: dict[float, float]) -> str:
+    double = query.dialect.double
+    lines = (When(f"{number} = {double(wide)}", double(meant)) for wide, meant in meanings.items())
+    return case(lines, number)
+
+
+def is_one_of(query: Query, number: str, values: list[float]) -> str:
+    """The condition that the `number` is among these `values`."""
+    return query.dialect.among(number, list(map(query.dialect.double, values))) if values else FALSE

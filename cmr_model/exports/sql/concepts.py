@@ -1,0 +1,146 @@
+"""Concepts, and formulas of them, as conditions on the columns that a query reads."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from itertools import accumulate
+
+from cmr_model.data.columns import Categorical, Numeric, Valued
+from cmr_model.data.derived import Derived
+from cmr_model.data.encoding import is_needed
+from cmr_model.data.lookup import lookup
+from cmr_model.data.schema import Schema
+from cmr_model.exports.assumptions import by_count
+from cmr_model.exports.sql.columns import Number, is_one_of, labels, read_category, read_number
+from cmr_model.exports.sql.derived import Comparisons
+from cmr_model.exports.sql.query import (
+    FALSE,
+    Query,
+    When,
+    all_of,
+    any_of,
+    as_bit,
+    case,
+    chained,
+    fails,
+)
+from cmr_model.model.reader import Needs
+from cmr_verify import Formula, Rule
+from cmr_verify.toolkit import Cut, fold, read_threshold
+
+AT_A_CUT = "has a value that rounding has put at a cut"
+_ALL_WHOLE = 2.0**53  # From here on, a BIGINT is rounded.
+
+Selected = Mapping[tuple[str, int], str]  # by task and id, the condition that a rule is selected
+
+
+class Concepts:
+    """Reads the columns that a model `needs`. `numbers` has the numeric ones, by name."""
+
+    def __init__(self, query: Query, schema: Schema, needs: Needs) -> None:
+        self._query = query
+        columns = [each for each in schema.labels("concept") if is_needed(each, needs.concepts)]
+        self._owners = {name: (c, at) for c in columns for at, name in enumerate(c.concepts)}
+        self._lookups = {each.name: lookup(each, schema.missing_values) for each in columns}
+        self.numbers: dict[str, Number] = {}
+        self._texts: dict[str, str] = {}
+        for each in columns:
+            name = each.name
+            if not isinstance(each, Numeric):
+                is_open = isinstance(each, Categorical) and not each.closed
+                takes_unseen = is_open and name not in needs.known_only
+                self._texts[name] = read_category(query, self._lookups[name], takes_unseen)
+            elif not isinstance(each, Derived):
+                self.numbers[name] = read_number(query, self._lookups[name])
+        derived = (each for each in columns if isinstance(each, Derived))
+        self._derived = {each.name: Comparisons(query, each, self.numbers) for each in derived}
+        self._compared: dict[str, set[float]] = defaultdict(set)
+
+    def literal(self, name: str, value: bool = True) -> str:
+        """The condition that the concept of this `name` has this `value`."""
+        if name not in self._owners:  # an assumption's threshold between two cuts
+            read = read_threshold(name)
+            assert read is not None
+            return self._reaches(self._lookups[read[0]].column, read[1], value)
+        column, at = self._owners[name]
+        if name in column.missing_names:
+            own = self._texts.get(column.name) or self.numbers[column.name].value
+            return f"{own} IS NULL" if value else f"{own} IS NOT NULL"
+        if isinstance(column, Numeric):
+            return self._reaches(column, column.cuts[at], value)
+        each, own = self._lookups[column.name], self._texts[column.name]
+        label = self._query.dialect.string(labels(each)[each.ranges[0][at]])
+        return f"{own} = {label}" if value else _or_blank(f"{own} <> {label}", own, column.missing)
+
+    def _reaches(self, column: Valued, cut: Cut, value: bool) -> str:
+        if isinstance(column, Derived):
+            own, limit, strict = self._derived[column.name].excess(cut), 0.0, cut.strict
+            may_be_blank = any(source.missing for source in column.sources)
+        else:
+            own, (limit, strict) = self.numbers[column.name].value, cut.as_float()
+            may_be_blank = column.missing
+            self._compared[column.name].add(limit)
+        sign = (">" if strict else ">=") if value else ("<=" if strict else "<")
+        test = f"{own} {sign} {self._query.dialect.number(limit)}"
+        return _or_blank(test, own, may_be_blank and not value)
+
+    def body(self, rule: Rule, tasks: Mapping[str, str]) -> str:
+        """The condition that a rule or a veto is true. `tasks` has that of each task it names."""
+        if rule.never:
+            return FALSE
+        true = (tasks.get(name) or self.literal(name) for name in rule.positive)
+        false = (fails(tasks[n]) if n in tasks else self.literal(n, False) for n in rule.negative)
+        return all_of([*true, *false])
+
+    def formula(self, whole: Formula, tasks: Mapping[str, str], selected: Selected) -> str:
+        """The condition that a formula is true, of concepts, `tasks` and `selected` rules."""
+
+        def step(part: Formula, args: list[str]) -> str:
+            match part.op:
+                case "selected":
+                    return selected[part.label]
+                case "name":
+                    return tasks.get(part.label) or self.literal(part.label)
+                case "not" if part.args[0].op == "name" and part.args[0].label not in tasks:
+                    return self.literal(part.args[0].label, False)
+                case "not":
+                    return fails(args[0])
+                case "implies":
+                    return any_of([fails(args[0]), args[1]])
+                case "true" | "and":
+                    return all_of(args)
+                case "false" | "or":
+                    return any_of(args)
+            counts = [str(at) for at, true in enumerate(by_count(part, len(args))) if true]
+            count = chained(" + ", list(map(as_bit, args))) or "0"
+            return f"({count}) IN ({', '.join(counts)})" if counts else FALSE
+
+        return fold(whole, step)
+
+    def weighted(self, weights: Mapping[str, float]) -> list[str]:
+        """Terms that add up to the `weights` of the true concepts, with one term to a column."""
+        double, by_column = self._query.dialect.double, defaultdict[str, list[str]](list)
+        for name in (name for name in self._owners if weights.get(name)):
+            by_column[self._owners[name][0].name].append(name)
+        terms = []
+        for names in by_column.values():
+            column, own = self._owners[names[0]][0], [weights[name] for name in names]
+            if isinstance(column, Numeric):  # Reaching a cut is reaching all below it.
+                cuts = sum(name not in column.missing_names for name in names)
+                own[:cuts] = accumulate(own[:cuts])
+            lines = [When(self.literal(n), double(w)) for n, w in zip(names, own, strict=True)]
+            terms.append(case(reversed(lines), double(0)))
+        return terms
+
+    def refuse_rounded(self) -> None:
+        """Once all comparisons are made: refuse what may have come from a cut's other side."""
+        query = self._query
+        for name, (value, is_long) in self.numbers.items():
+            limits = sorted(self._compared[name])
+            doubtful = {*self._lookups[name].doubtful, *(x for x in limits if abs(x) >= _ALL_WHOLE)}
+            tied = all_of([is_long, is_one_of(query, value, limits)])
+            doubt = any_of([is_one_of(query, value, sorted(doubtful)), tied])
+            query.refuse(doubt, f"the column {name} {AT_A_CUT}")
+
+
+def _or_blank(test: str, value: str, may_be_blank: bool) -> str:
+    return any_of([test, f"{value} IS NULL"]) if may_be_blank else test
