@@ -1,3 +1,6 @@
+from contextlib import ExitStack
+from functools import cache
+
 import pytest
 
 from cmr_verify.cli.running import status_of
@@ -16,6 +19,15 @@ def command(capsys):
         return output
 
     return run
+
+
+@pytest.fixture(scope="session")
+def databases(require):
+    """Gives the database of a dialect, which is started once."""
+    from tests.model.databases import started
+
+    with ExitStack() as stack:
+        yield cache(lambda dialect: stack.enter_context(started(dialect, require)))
 
 
 @pytest.fixture

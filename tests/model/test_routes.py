@@ -10,6 +10,7 @@ import math
 import operator
 import random
 import unicodedata
+from decimal import Context, Decimal
 from fractions import Fraction
 
 import numpy as np
@@ -19,6 +20,7 @@ import pytest
 
 from cmr_model import CMRClassifier, NoDecisionError, RequirementError, export, load, train
 from cmr_verify import InputError
+from tests.model.databases import decisions, require_the_same, started
 
 pytestmark = pytest.mark.filterwarnings("ignore::cmr_model.core.errors.Note")
 onnxruntime.set_default_logger_severity(4)
@@ -44,10 +46,13 @@ READS = {"share": NUMBERS} | {text: [n for n in NUMBERS if n in text] for text i
 
 def meaning(column, value):
     """A number as a fraction, a category by its name, or None where there is no value."""
-    if value is None or value != value or str(value).strip() in ("", "NA"):
+    if value is None or value != value or str(value).strip() in ("", "NA", "nan"):
         return None
     if column in NUMBERS:
-        return Fraction(str(value)) if math.isfinite(value) else "unreadable"
+        try:
+            return Fraction(str(value))
+        except ValueError:
+            return "unreadable"
     text = unicodedata.normalize("NFC", " ".join(value.split())).lower()
     if column == "owns":
         return {"yes": True, "true": True, "1": True, "no": False, "0": False}.get(
@@ -261,6 +266,30 @@ def by_the_graphs(model, rows, folder):
     return alone
 
 
+def by_a_query(database, query, rows, names, numbers="double", texts="text"):
+    kinds = {name: numbers if name in NUMBERS else texts for name in names}
+    database.store({name: (kinds[name], [row[name] for row in rows]) for name in names})
+    return database.result(query)
+
+
+def has_few_places(row):
+    """A graph and a query compute exactly with up to four decimal places."""
+    numbers = (row[name] for name in NUMBERS if row[name] == row[name])
+    return all(round(each, 4) == each and abs(each) < 1e9 for each in numbers)
+
+
+def require_the_query(result, model, policy, rows):
+    """It may do without a decision only on an odd spelling, or where rounding could decide."""
+    own = model.decide(pd.DataFrame(rows))
+    require_the_same(result, own)
+    for row, said, found in zip(rows, marked(own), decisions(result), strict=True):
+        is_plain = row["land"] != "North  Korea"
+        is_plain &= has_few_places(row) or not model.rulebook.definitions
+        assert found == said or (found is None and not is_plain), row
+        if found is not None:
+            require_allowed(policy, row, found)
+
+
 def require_the_contract(command, model, policy, draw, columns, folder):
     """Returns the rows, and their decisions."""
     import polars
@@ -287,10 +316,12 @@ def require_the_contract(command, model, policy, draw, columns, folder):
     assert by_the_command(command, folder / "run", rows, names) == said
     for row, own, graph in zip(rows, said, by_the_graphs(model, rows, folder), strict=True):
         is_plain = row.get("land", "France") in [*LANDS, "", "NA", "north korea", "North Korea "]
-        if computes:  # A graph computes exactly with up to four decimal places.
-            numbers = (row[name] for name in NUMBERS if row[name] == row[name])
-            is_plain &= all(round(each, 4) == each and abs(each) < 1e9 for each in numbers)
+        is_plain &= has_few_places(row) or not computes
         assert graph == own or (graph is None and not is_plain), row
+    if model.state.is_list:
+        with started("sqlite", None) as database:
+            result = by_a_query(database, database.query(model, folder), rows, names)
+        require_the_query(result, model, policy, rows)
     return rows, said
 
 
@@ -329,6 +360,52 @@ def test_every_route_computes_as_on_paper_or_gives_no_decision(seed, command, tm
     assert sum(computed("share", row) == Fraction("0.35") for row, _ in pairs) >= 1
     assert any(row["pay"] == 0 for row, _ in pairs)
     assert not any(row["pay"] == row["debt"] == row["age"] == 0 for row, _ in pairs)
+
+
+QUERIES = [
+    pytest.param(dialect, seed, marks=[pytest.mark.slow] * ((dialect, seed) != ("duckdb", 2)))
+    for dialect, seeds in {"duckdb": 8, "sqlite": 8, "postgres": 8, "spark": 3}.items()
+    for seed in range(seeds)
+]
+
+
+@pytest.mark.parametrize(("dialect", "seed"), QUERIES)
+def test_a_query_is_such_a_route(dialect, seed, databases, tmp_path):
+    """Rule lists and trees, without arithmetic and with it, on columns of each type."""
+    database, names = databases(dialect), NUMBERS + TEXTS
+    tested = [*ARITHMETIC, *TEXTS] if seed // 2 % 2 else None
+    selector = ["rules", "trees"][seed % 2]
+    draw, policy, model, _ = enforced(seed, names, tmp_path, tested, selector=selector)
+    query, names = database.query(model, tmp_path), draw.sample(names, len(names))
+    rows = applicants(draw, names)
+    rows += at_the_boundaries(draw, rows) if tested else []
+    result = by_a_query(database, query, rows, names, texts="caseless")
+    require_the_query(result, model, policy, rows)
+    assert 20 < result["error"].isna().sum() < len(rows)
+
+    def typed(make, rows):
+        return [row | {name: make(row[name]) for name in NUMBERS} for row in rows]
+
+    def as_decimal(number):
+        """The float's digits, and some beyond them."""
+        last = Decimal(draw.choice(["0", "0", "0", "-1e-20", "1e-20"]))
+        return None if number != number else Context(38).add(Decimal(str(number)), last)
+
+    finite = [row for row in rows if not any(abs(row[name]) > 1e9 for name in NUMBERS)]
+    kinds = {
+        "single": typed(np.float32, applicants(draw, names, narrow=True) + rows),
+        "decimal": typed(as_decimal, finite),
+        "integer": typed(lambda number: round(number) if number == number else None, finite),
+        "text": typed(lambda number: draw.choice([*[f"{number}"] * 9, f" {number}", "x"]), rows),
+    }
+    for kind, given in kinds.items():
+        result = by_a_query(database, query, given, names, kind)
+        frame = pd.DataFrame(given, dtype=None if kind == "single" else object)
+        require_the_same(result, model.decide(frame))
+        pairs = [pair for pair in zip(given, decisions(result), strict=True) if pair[1] is not None]
+        assert len(pairs) >= 5, kind
+        for row, decision in pairs:
+            require_allowed(policy, row, decision)
 
 
 @pytest.mark.parametrize("seed", SEEDS[1:5])

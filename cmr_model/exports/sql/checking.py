@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import sqlglot
-from sqlglot.tokens import TokenType
 
 from cmr_model.exports.sql import writing
 from cmr_model.exports.sql.dialects import dialect_named
@@ -25,7 +24,7 @@ from cmr_verify.toolkit import PathLike, harmless, read_text
 _TO_LINE_END = r"--(?:[^\r\n$\\]|\\(?![\r\n])|\$(?!\{))*+(?:\r?\n|\Z)"
 _BLOCK = r"/\*(?![+!])(?:[^*/$]|/(?!\*)|\*(?!/)|\$(?!\{))*+\*/"
 _IDLE = re.compile(rf"(?:[ \t\r\n]|{_TO_LINE_END}|{_BLOCK})*+")
-_EXACT = {TokenType.STRING, TokenType.IDENTIFIER}
+_EXACT = {sqlglot.TokenType.STRING, sqlglot.TokenType.IDENTIFIER}
 
 
 class Found(NamedTuple):

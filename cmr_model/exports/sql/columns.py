@@ -77,7 +77,7 @@ def read_category(query: Query, each: Lookup, takes_unseen: bool) -> str:
     """
     dialect, name = query.dialect, each.column.name
     text, results = _text(query, name), {**dict(enumerate(labels(each))), each.absent: None}
-    own, others = [], dict[str | None, list[str]]()
+    own, others = list[str](), dict[str | None, list[str]]()
     for spelt, outcome in _spellings(each, labels(each)).items():
         label = results[outcome]
         (own if spelt == label else others.setdefault(label, [])).append(dialect.string(spelt))

@@ -1,7 +1,7 @@
 """Concepts, and formulas of them, as conditions on the columns that a query reads."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import accumulate
 
 from cmr_model.data.columns import Categorical, Numeric, Valued
@@ -28,6 +28,7 @@ from cmr_verify import Formula, Rule
 from cmr_verify.toolkit import Cut, fold, read_threshold
 
 AT_A_CUT = "has a value that rounding has put at a cut"
+_BITS = 31  # of an INTEGER
 _ALL_WHOLE = 2.0**53  # From here on, a BIGINT is rounded.
 
 Selected = Mapping[tuple[str, int], str]  # by task and id, the condition that a rule is selected
@@ -54,6 +55,7 @@ class Concepts:
         derived = (each for each in columns if isinstance(each, Derived))
         self._derived = {each.name: Comparisons(query, each, self.numbers) for each in derived}
         self._compared: dict[str, set[float]] = defaultdict(set)
+        self._bit_columns: dict[tuple[str, int], str] = {}
 
     def literal(self, name: str, value: bool = True) -> str:
         """The condition that the concept of this `name` has this `value`."""
@@ -82,6 +84,30 @@ class Concepts:
         sign = (">" if strict else ">=") if value else ("<=" if strict else "<")
         test = f"{own} {sign} {self._query.dialect.number(limit)}"
         return _or_blank(test, own, may_be_blank and not value)
+
+    def some(self, names: Sequence[str], value: bool) -> str:
+        """The condition that one of these concepts is true, or with a false `value`, that none is.
+
+        Trees test many sets of categories, and each is one test of bits.
+        """
+        tests, masks = [], defaultdict[str, int](int)
+        for name in names:
+            column, at = self._owners[name]
+            if isinstance(column, Categorical) and len(names) > 1:
+                masks[self._bits(column, at // _BITS)] |= 1 << at % _BITS
+            else:
+                tests.append(self.literal(name, value))
+        tests += [f"({bits} & {mask}) {'<>' if value else '='} 0" for bits, mask in masks.items()]
+        return any_of(tests) if value else all_of(tests)
+
+    def _bits(self, column: Categorical, part: int) -> str:
+        """A whole number with a bit for each concept of one part of the column."""
+        if (key := (column.name, part)) not in self._bit_columns:
+            names = column.concepts[part * _BITS : (part + 1) * _BITS]
+            bits = case((When(self.literal(n), str(1 << at)) for at, n in enumerate(names)), "0")
+            name = f"{column.name} as bits"
+            self._bit_columns[key] = self._query.define(Step.VALUES, name, bits, turn=1)
+        return self._bit_columns[key]
 
     def body(self, rule: Rule, tasks: Mapping[str, str]) -> str:
         """The condition that a rule or a veto is true. `tasks` has that of each task it names."""

@@ -120,7 +120,7 @@ def _select(columns: Iterable[str], source: str) -> str:
 
 def case(lines: Iterable[When], otherwise: str | None = None) -> str:
     """The result of the first line whose condition holds, or `otherwise`, or NULL."""
-    parts, last = [], otherwise
+    parts, last = list[str](), otherwise
     for condition, result, remark in lines:
         words = f" -- {comment(remark)}" if remark else ""
         if condition == TRUE:

@@ -78,7 +78,9 @@ class Runner:
         theirs, ours = (frame[ERROR].isna().to_numpy() for frame in (found, own))
         odd = table.take(np.isin(table.rows, [n for n in unreadable if n not in table.ragged]))
         texts = {c.name: odd.columns[odd.require(c.name)].written() for c in self._columns}
-        passed = odd.rows[self._run(texts, len(odd))[ERROR].isna().to_numpy()] if len(odd) else []
+        passed: Any = (
+            odd.rows[self._run(texts, len(odd))[ERROR].isna().to_numpy()] if len(odd) else []
+        )
         lacking = ours & ~theirs
         return Replay(
             rows=int((theirs & ours).sum()),

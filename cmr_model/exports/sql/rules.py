@@ -82,7 +82,7 @@ class Decisions:
             lines.append(When(self._body(veto), str(never.id), _remark("no", "veto", veto)))
         able = [_Line(o.idle, TRUE, o) for o in options if o.idle >= 0]
         able += [_Line(o.firing, self._body(o.rule), o) for o in options if o.firing > o.idle]
-        for condition, option in self._in_order(able, any_of(line.condition for line in lines)):
+        for condition, option in self._in_order(able):
             remark = _remark("no" if option.rule.never else "yes", "rule", option.rule)
             lines.append(When(condition, str(option.rule.id), remark))
         name = f"rule of {task.name}{self._suffix}"
@@ -96,6 +96,7 @@ class Decisions:
                 *(all_of([f"{chosen} = {rule.id}", self._body(rule)]) for rule in resting),
             ]
         )
+        self._refuse_near_ties(able)
 
     def _class_set(self, unit: Sequence[Sequence[_Option]], name: str, turn: int) -> None:
         """Ids repeat between classes, so the CASE gives the number of its line."""
@@ -104,7 +105,7 @@ class Decisions:
             is_free = self._not_vetoed(options[0].task, turn)
             able += [_Line(o.firing, all_of([self._body(o.rule), is_free]), o) for o in options]
         lines, numbers = [], {}
-        for number, (condition, (task, rule, *_)) in enumerate(self._in_order(able, FALSE), 1):
+        for number, (condition, (task, rule, *_)) in enumerate(self._in_order(able), 1):
             lines.append(When(condition, str(number), _remark(task.name, "rule", rule)))
             numbers[task.name, rule.id] = number
         line = self._query.define(
@@ -121,6 +122,7 @@ class Decisions:
             self.selected[task.name, idle] = fails(won)
             ids = (When(self.selected[task.name, id], str(id)) for id in own)
             self.ids[task.name] = case(ids, str(idle))
+        self._refuse_near_ties(able)
 
     def _not_vetoed(self, task: Task, turn: int) -> str:
         if not task.vetoes:
@@ -128,24 +130,28 @@ class Decisions:
         lines = (When(self._body(v), FALSE, _remark("no", "veto", v)) for v in task.vetoes)
         return self._query.define(Step.RULES, f"may be {task.name}", case(lines, TRUE), turn)
 
-    def _in_order(self, lines: Sequence[_Line], settled: str) -> Iterator[tuple[str, _Option]]:
-        """The lines of a CASE. Where `settled` holds, the CASE does not get to them."""
-        lines = [line for line in lines if line.condition != FALSE]
-        lines.sort(key=lambda line: (-line.level, line.option.number))
-        above = [settled]
-        for _, group in groupby(lines, lambda line: line.level):
-            level, ties = list(group), []
+    def _in_order(self, lines: Sequence[_Line]) -> Iterator[tuple[str, _Option]]:
+        """The lines of a CASE."""
+        for level in _levels(lines):
             for at, (_, condition, option) in enumerate(level):
-                tests = [condition]
-                for _, rival, other in level[at + 1 :] if self._scores else ():
-                    assert self._scores
-                    numbers = option.number, other.number
-                    tests.append(any_of([fails(rival), self._scores.is_no_lower(*numbers)]))
-                    ties.append(all_of([self._scores.is_near(*numbers), condition, rival]))
-                yield all_of(tests), option
-            if not self._suffix:
-                self._query.refuse(all_of([any_of(ties), fails(any_of(above))]), NEAR_TIE)
-            above += [line.condition for line in level]
+                beats = [
+                    any_of([fails(rival), self._scores.is_no_lower(option.number, other.number)])
+                    for _, rival, other in level[at + 1 :]
+                    if self._scores
+                ]
+                yield all_of([condition, *beats]), option
+
+    def _refuse_near_ties(self, lines: Sequence[_Line]) -> None:
+        """Where the selected rule leads another by less than the model's own rounding."""
+        if self._scores is None:
+            return
+        for level in _levels(lines):
+            for _, _, own in level:
+                near = (
+                    all_of([c, self._scores.is_near(own.number, o.number)]) for _, c, o in level
+                )
+                selected = self.selected[own.task.name, own.rule.id]
+                self._query.refuse(all_of([selected, any_of(near)]), NEAR_TIE)
 
     def _body(self, rule: Rule) -> str:
         return self._concepts.body(rule, self.tasks)
@@ -164,7 +170,7 @@ def left_open(
     query: Query, concepts: Concepts, guarding: Guarding, tasks: Mapping[str, str]
 ) -> tuple[dict[str, str], dict[str, str]]:
     """By task, the conditions that the guards allow it, and that they force a lone one."""
-    allowed, forced = {}, {}
+    allowed, forced = dict[str, str](), dict[str, str]()
     for _, unit in _units(guarding.rulebook, guarding.decider):
         levels = {}
         for options in unit:
@@ -188,6 +194,13 @@ def _units(rulebook: Rulebook, decider: Decider) -> Iterator[tuple[int, list[lis
         options = [_options(task, stage, row) for row, task in enumerate(tasks)]
         units = [options] if stage.is_class_set else [[each] for each in options]
         yield from ((at, unit) for unit in units)
+
+
+def _levels(lines: Sequence[_Line]) -> list[list[_Line]]:
+    """From the highest down, each in the order in which its rules win a tie."""
+    able = [line for line in lines if line.condition != FALSE]
+    able.sort(key=lambda line: (-line.level, line.option.number))
+    return [list(level) for _, level in groupby(able, lambda line: line.level)]
 
 
 def _options(task: Task, stage: Stage, row: int) -> list[_Option]:

@@ -14,8 +14,6 @@ from cmr_model.exports.sql.query import (
     Query,
     Step,
     When,
-    all_of,
-    any_of,
     case,
     in_groups,
 )
@@ -91,8 +89,8 @@ class _Sums:
                 "export it as ONNX, or fit fewer or smaller trees",
             )
         names = [[ensemble.inputs[at] for at in test] for test in ensemble.tests]
-        self._true = [any_of(map(concepts.literal, each)) for each in names]
-        self._false = [all_of(concepts.literal(name, False) for name in each) for each in names]
+        self._true = [concepts.some(each, True) for each in names]
+        self._false = [concepts.some(each, False) for each in names]
         self._nodes = np.column_stack([ensemble.test, ensemble.no, ensemble.yes]).tolist()
         self._sizes = [1] * len(self._nodes)
         for node, (test, no, yes) in reversed(list(enumerate(self._nodes))):
