@@ -7,6 +7,7 @@ import subprocess
 import tempfile
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import ClassVar
 
 import pandas as pd
 import pytest
@@ -27,7 +28,7 @@ def quoted(name, mark='"'):
 class Database:
     """A column is given as its kind and its values. The kinds are the keys of `types`."""
 
-    types = {
+    types: ClassVar = {
         "double": "DOUBLE PRECISION",
         "single": "REAL",
         "integer": "BIGINT",
@@ -163,7 +164,7 @@ def _sqlite(require):
 
 @contextmanager
 def _postgres(require):
-    """A server of its own, which listens only on a socket in its folder. It will not run as root."""
+    """A server that listens only on a socket in its own folder. It will not run as root."""
     require("psycopg", module=True)
     import psycopg
 

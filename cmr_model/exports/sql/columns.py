@@ -7,14 +7,19 @@ refuses, or that a query cannot be sure to read as the reader does, leaves its r
 from collections.abc import Iterable
 from typing import NamedTuple
 
+import numpy as np
+
 from cmr_model.data.cells import identity
 from cmr_model.data.columns import Categorical, Numeric
 from cmr_model.data.lookup import Lookup
 from cmr_model.data.table import plain
 from cmr_model.exports.sql.query import FALSE, Query, Step, When, all_of, any_of, case, fails
+from cmr_verify.toolkit import Cut
 
 _UNKNOWN = "''"  # in place of a category
 _MISPRINTED = "\x01"  # in place of a cell's text. No column knows it.
+_SINGLE_DIGITS = 6  # No two decimals of so few give one float32.
+_SINGLE_WHOLE = 2**24
 _IDLE = " .,+0"  # Two spellings of a category in ASCII differ only in these, and in case.
 
 
@@ -23,14 +28,21 @@ class Number(NamedTuple):
 
     value: str  # in float64, and NULL for a blank
     is_long: str  # the condition that the cell has digits which `value` has lost
+    is_rough: str  # the condition that `value` has the cell's digits only to float32's precision
 
 
-def read_number(query: Query, each: Lookup) -> Number:
-    """Add the steps that read a numeric column, and refuse the rows on which they cannot."""
+def read_number(
+    query: Query, each: Lookup, further: Iterable[Cut] = (), by_digits: bool = True
+) -> Number:
+    """Add the steps that read a numeric column, and refuse the rows on which they cannot.
+
+    Unless it is read `by_digits`, for arithmetic, the value only serves to be compared with the
+    column's cuts and with the `further` ones.
+    """
     dialect, column = query.dialect, each.column
     assert isinstance(column, Numeric)
     name, unreadable = column.name, dialect.infinity
-    number, text = _number_or_text(query, column)
+    number, text, is_rough = _number_or_text(query, each, further, by_digits)
     numeral = dialect.numeral(text)
     is_odd = f"NOT {dialect.is_numeral(text)}"
     if column.decimal == ",":  # A point in a text may then set off thousands.
@@ -52,21 +64,48 @@ def read_number(query: Query, each: Lookup) -> Number:
     faults += [f"{value} IS NULL"] * (not column.missing)
     cause = f"the column {name} has a value that is missing, infinite or no plain number"
     query.refuse(any_of(faults), cause)
-    return Number(value, dialect.is_long(text) or FALSE)
+    return Number(value, dialect.is_long(text), is_rough)
 
 
-def _number_or_text(query: Query, column: Numeric) -> tuple[str, str]:
-    """A cell as a float64 if that is what it means, and else as text. The other is NULL.
+def _number_or_text(
+    query: Query, each: Lookup, further: Iterable[Cut], by_digits: bool
+) -> tuple[str, str, str]:
+    """A cell as a float64 or else as text, with the other NULL; and `Number.is_rough`.
 
-    A decimal goes by its digits, and so does a float32: it stands for 0.7, not for 0.699999988.
+    A float32 stands for the shortest decimal that gives it: 0.7, and not 0.699999988. Databases
+    agree on that decimal only if it is short, so the query lists it wherever it matters to a cut.
     """
-    dialect, cell = query.dialect, query.given(column.name)
-    wide = dialect.as_double(cell)
+    dialect, column, is_rough = query.dialect, each.column, FALSE
+    assert isinstance(column, Numeric)
+    wide = dialect.as_double(cell := query.given(column.name))
     lines = [When(dialect.has_type(cell, "double", "integer"), wide)]
-    if column.of_trees and dialect.single_type:
-        lines.append(When(dialect.has_type(cell, "single"), _snapped(query, wide, column.widened)))
+    if dialect.single_type:
+        is_single, meanings = dialect.has_type(cell, "single"), column.widened
+        if not column.of_trees:  # Those take a float32 as it is.
+            meanings = _meanings([*column.cuts, *further], [*each.codes, *each.refused])
+        if by_digits and not column.of_trees:
+            is_single = all_of([is_single, dialect.is_long(dialect.as_text(cell), _SINGLE_DIGITS)])
+            is_whole = f"{wide} = {dialect.whole}({wide}) AND ABS({wide}) < {_SINGLE_WHOLE}"
+            is_rough = case([When(is_single, f"NOT ({is_whole})")])
+            is_rough = query.define(Step.CELLS, f"{column.name} is rough", is_rough)
+        lines.append(When(is_single, _snapped(query, wide, meanings)))
     number = query.define(Step.CELLS, f"{column.name} as number", case(lines))
-    return number, _text(query, column.name, any_of(line.condition for line in lines))
+    return number, _text(query, column.name, any_of(line.condition for line in lines)), is_rough
+
+
+def _meanings(cuts: Iterable[Cut], codes: Iterable[float]) -> dict[float, float]:
+    """The float32 numbers whose decimal is one of the `codes`, or lies across one of the `cuts`."""
+
+    def narrowed(number: float) -> tuple[float, float]:
+        with np.errstate(over="ignore"):
+            return float(single := np.float32(number)), float(str(single))
+
+    found = {wide: meant for wide, meant in map(narrowed, codes) if wide != meant}
+    for cut in cuts:
+        wide, meant = narrowed(float(cut.value))
+        if cut.reached(wide) != cut.reached(meant):
+            found[wide] = meant
+    return found
 
 
 def read_category(query: Query, each: Lookup, takes_unseen: bool) -> str:
@@ -116,14 +155,14 @@ def _is_unseen(query: Query, each: Lookup, text: str) -> str:
 
 def _text(query: Query, name: str, unless: str = FALSE) -> str:
     dialect, cell = query.dialect, query.given(name)
-    misprinted = When(dialect.is_misprinted(cell) or FALSE, dialect.string(_MISPRINTED))
+    misprinted = When(dialect.is_misprinted(cell), dialect.string(_MISPRINTED))
     text = case([When(unless, "NULL"), misprinted], dialect.as_text(cell))
     return query.define(Step.CELLS, f"{name} as text", text)
 
 
 def _spellings(each: Lookup, values: Iterable[str]) -> dict[str, int]:
     """The outcome of each known text, once trimmed, and of the `values` in a DECIMAL column."""
-    padded = (f"{value}.{zeros}" for value in values for zeros in ("0", "00"))
+    padded = (f"{value}.{zeros}" for value in (*values, "0", "1") for zeros in ("0", "00"))
     known = each.spellings | each.read(padded)
     return {text.strip(" "): outcome for text, outcome in known.items()}
 

@@ -1,7 +1,7 @@
 """Concepts, and formulas of them, as conditions on the columns that a query reads."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate
 
 from cmr_model.data.columns import Categorical, Numeric, Valued
@@ -15,6 +15,7 @@ from cmr_model.exports.sql.derived import Comparisons
 from cmr_model.exports.sql.query import (
     FALSE,
     Query,
+    Step,
     When,
     all_of,
     any_of,
@@ -23,6 +24,7 @@ from cmr_model.exports.sql.query import (
     chained,
     fails,
 )
+from cmr_model.model.proofs import Proof
 from cmr_model.model.reader import Needs
 from cmr_verify import Formula, Rule
 from cmr_verify.toolkit import Cut, fold, read_threshold
@@ -35,14 +37,22 @@ Selected = Mapping[tuple[str, int], str]  # by task and id, the condition that a
 
 
 class Concepts:
-    """Reads the columns that a model `needs`. `numbers` has the numeric ones, by name."""
+    """Reads the columns that a model `needs`, to decide and to test what any `proof` assumes."""
 
-    def __init__(self, query: Query, schema: Schema, needs: Needs) -> None:
+    def __init__(
+        self, query: Query, schema: Schema, needs: Needs, proof: Proof | None = None
+    ) -> None:
         self._query = query
         columns = [each for each in schema.labels("concept") if is_needed(each, needs.concepts)]
         self._owners = {name: (c, at) for c in columns for at, name in enumerate(c.concepts)}
         self._lookups = {each.name: lookup(each, schema.missing_values) for each in columns}
-        self.numbers: dict[str, Number] = {}
+        derived = [each for each in columns if isinstance(each, Derived)]
+        sources = {source.name for each in derived for source in each.sources}
+        known = [each.name for each in columns if type(each) is Numeric]
+        checks = proof.checks if proof else ()
+        self._assumed = [each for _, premises in checks for each in premises.conditions(known)]
+        further = _thresholds(formula for formula, _ in self._assumed)
+        self._numbers: dict[str, Number] = {}
         self._texts: dict[str, str] = {}
         for each in columns:
             name = each.name
@@ -51,9 +61,9 @@ class Concepts:
                 takes_unseen = is_open and name not in needs.known_only
                 self._texts[name] = read_category(query, self._lookups[name], takes_unseen)
             elif not isinstance(each, Derived):
-                self.numbers[name] = read_number(query, self._lookups[name])
-        derived = (each for each in columns if isinstance(each, Derived))
-        self._derived = {each.name: Comparisons(query, each, self.numbers) for each in derived}
+                own = self._lookups[name], further[name], name in sources
+                self._numbers[name] = read_number(query, *own)
+        self._derived = {each.name: Comparisons(query, each, self._numbers) for each in derived}
         self._compared: dict[str, set[float]] = defaultdict(set)
         self._bit_columns: dict[tuple[str, int], str] = {}
 
@@ -65,7 +75,7 @@ class Concepts:
             return self._reaches(self._lookups[read[0]].column, read[1], value)
         column, at = self._owners[name]
         if name in column.missing_names:
-            own = self._texts.get(column.name) or self.numbers[column.name].value
+            own = self._texts.get(column.name) or self._numbers[column.name].value
             return f"{own} IS NULL" if value else f"{own} IS NOT NULL"
         if isinstance(column, Numeric):
             return self._reaches(column, column.cuts[at], value)
@@ -78,7 +88,7 @@ class Concepts:
             own, limit, strict = self._derived[column.name].excess(cut), 0.0, cut.strict
             may_be_blank = any(source.missing for source in column.sources)
         else:
-            own, (limit, strict) = self.numbers[column.name].value, cut.as_float()
+            own, (limit, strict) = self._numbers[column.name].value, cut.as_float()
             may_be_blank = column.missing
             self._compared[column.name].add(limit)
         sign = (">" if strict else ">=") if value else ("<=" if strict else "<")
@@ -117,7 +127,7 @@ class Concepts:
         false = (fails(tasks[n]) if n in tasks else self.literal(n, False) for n in rule.negative)
         return all_of([*true, *false])
 
-    def formula(self, whole: Formula, tasks: Mapping[str, str], selected: Selected) -> str:
+    def _formula(self, whole: Formula, tasks: Mapping[str, str], selected: Selected) -> str:
         """The condition that a formula is true, of concepts, `tasks` and `selected` rules."""
 
         def step(part: Formula, args: list[str]) -> str:
@@ -157,15 +167,34 @@ class Concepts:
             terms.append(case(reversed(lines), double(0)))
         return terms
 
-    def refuse_rounded(self) -> None:
-        """Once all comparisons are made: refuse what may have come from a cut's other side."""
+    def refuse_the_rest(self, tasks: Mapping[str, str], selected: Selected) -> None:
+        """Refuse what may have come from a cut's other side, and what breaks an assumption.
+
+        No comparison may be made after this.
+        """
         query = self._query
-        for name, (value, is_long) in self.numbers.items():
+        unmet = [(self._formula(~each, tasks, selected), why) for each, why in self._assumed]
+        for name, (value, is_long, _) in self._numbers.items():
             limits = sorted(self._compared[name])
             doubtful = {*self._lookups[name].doubtful, *(x for x in limits if abs(x) >= _ALL_WHOLE)}
             tied = all_of([is_long, is_one_of(query, value, limits)])
             doubt = any_of([is_one_of(query, value, sorted(doubtful)), tied])
             query.refuse(doubt, f"the column {name} {AT_A_CUT}")
+        for condition, cause in unmet:
+            query.refuse(condition, cause)
+
+
+def _thresholds(formulas: Iterable[Formula]) -> dict[str, list[Cut]]:
+    """By the name of a number, the cuts at which the `formulas` compare it."""
+    found = defaultdict[str, list[Cut]](list)
+
+    def note(part: Formula, _: object) -> None:
+        if part.op == "name" and (read := read_threshold(part.label)):
+            found[read[0]].append(read[1])
+
+    for each in formulas:
+        fold(each, note)
+    return found
 
 
 def _or_blank(test: str, value: str, may_be_blank: bool) -> str:

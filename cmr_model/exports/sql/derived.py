@@ -17,7 +17,7 @@ from cmr_model.exports.sql.columns import Number
 from cmr_model.exports.sql.query import Query, Step, When, all_of, any_of, case, chained, fails
 from cmr_verify.toolkit import Cut, Linear
 
-_BITS = 53
+_BITS, _ROUGH_BITS = 53, 24
 _LARGEST = 1e38  # of a source. PostgreSQL would stop the whole query at an overflow.
 
 
@@ -73,12 +73,14 @@ class Comparisons:
         size = self._sum([(f"ABS({each.value})", abs(w)) for each, w in used], abs(weights[-1]))
         whole = [(self._scaled(each), w) for each, w in used]
         # The sum is scaled up, and not its error down: PostgreSQL stops at an underflow too.
-        margin = math.floor(1 / rounding(self._column, _BITS))
+        margin, narrow = (1 // rounding(self._column, bits) for bits in (_BITS, _ROUGH_BITS))
         floor = number(10.0 ** math.ceil(math.log10(UNDERFLOW * margin)))
+        is_rough = any_of(each.is_rough for each, _ in used)
+        factor = case([When(is_rough, number(narrow))], number(margin))
         is_exact = [self._is_short, f"{size} < {number(largest_exact(_BITS) // SCALE)}"]
         lines = [
             When(fails(self._in_range), "NULL"),
-            When(f"ABS({rough}) * {number(margin)} > {size} + {floor}", rough),
+            When(f"ABS({rough}) * {factor} > {size} + {floor}", rough),
             When(all_of(is_exact), self._sum(whole, weights[-1] * SCALE)),
         ]
         return self._query.define(Step.ARITHMETIC, name, case(lines), turn=1)
@@ -90,7 +92,7 @@ class Comparisons:
 
     def _has_few_places(self, source: Number) -> str:
         unchanged = f"{self._scaled(source)} / {self._query.dialect.number(SCALE)} = {source.value}"
-        return all_of([unchanged, fails(source.is_long)])
+        return all_of([unchanged, fails(any_of([source.is_long, source.is_rough]))])
 
     def _sum(self, terms: list[tuple[str, float]], constant: float) -> str:
         dialect = self._query.dialect

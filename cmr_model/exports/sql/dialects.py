@@ -18,11 +18,11 @@ from cmr_verify.toolkit import did_you_mean
 
 Kind = Literal["double", "single", "integer", "text"]
 
+_NEVER = "FALSE"
 DIGITS = 15  # A decimal of so many comes back from its float64 as it was.
 # Settings change what a backslash means, editors change line ends, and Spark fills in ${…}.
 _AWKWARD = re.compile(r"([\x00-\x1f\x7f\\]|\$(?=\{))")
 _NUMERAL = "^[-+]?([0-9]{1,99}[.]?[0-9]{0,99}|[.][0-9]{1,99})([eE][-+]?[0-9]{1,2})?$"
-_LONG = f"[1-9]([.]?[0-9]){{{DIGITS - 1},}}[.]?[1-9]"
 
 
 class Dialect:
@@ -94,9 +94,9 @@ class Dialect:
         """The text, equal to no other whatever its collation was."""
         return f'{text} COLLATE "C"'
 
-    def is_misprinted(self, value: str) -> str | None:
-        """Where `as_text` may give other digits than Python does. None if it never does."""
-        return None
+    def is_misprinted(self, value: str) -> str:
+        """Whether `as_text` may give a text that stands for another value."""
+        return _NEVER
 
     # Tests
 
@@ -117,9 +117,9 @@ class Dialect:
     def numeral(self, text: str) -> str:
         return self.as_double(text)
 
-    def is_long(self, numeral: str) -> str | None:
-        """Whether it has more digits than a float64 keeps. None if no numeral has."""
-        return self._has(numeral, _LONG)
+    def is_long(self, numeral: str, digits: int = DIGITS) -> str:
+        """Whether it has more significant `digits` than these."""
+        return self._has(numeral, f"[1-9]([.]?[0-9]){{{digits - 1},}}[.]?[1-9]")
 
     def _has(self, text: str, pattern: str) -> str:
         raise NotImplementedError
@@ -225,8 +225,9 @@ class SQLite(Dialect):
         places = f"MAX(LENGTH({text}) - INSTR({text} || '.', '.'), 0)"
         return f"CAST(REPLACE({text}, '.', '') AS INTEGER) / CAST('1e' || {places} AS REAL)"
 
-    def is_long(self, numeral: str) -> None:
-        return None
+    def is_long(self, numeral: str, digits: int = DIGITS) -> str:
+        """A long one is no numeral here."""
+        return _NEVER
 
 
 class Spark(Dialect):
@@ -249,11 +250,6 @@ class Spark(Dialect):
     def bytewise(self, text: str) -> str:
         """The cast to STRING has dropped any collation."""
         return text
-
-    def is_misprinted(self, value: str) -> str:
-        """Before Java 19, a large float32 is printed with more digits than it needs."""
-        size = f"ABS({self.as_double(f'CAST({value} AS STRING)')})"
-        return f"CASE WHEN TYPEOF({value}) = 'float' THEN {size} BETWEEN {2**24} AND 1e39 END"
 
     def is_numeral(self, text: str) -> str:
         """Java's $ also matches before a last line break."""

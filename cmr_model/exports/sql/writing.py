@@ -88,7 +88,7 @@ def select(model: RuleModel, target: Target) -> str:
     if target.id is not None and not (target.id and target.id.isprintable()):
         raise InputError(f"--id {target.id!r} names no column")
     carried = query.define(Step.CELLS, "carried id", query.given(target.id) if target.id else "0")
-    concepts = Concepts(query, schema, model.needs())
+    concepts = Concepts(query, schema, model.needs(), proof)
     if isinstance(parts.selector, Classifier):
         scores = Scores(query, concepts, parts.selector, schema.missing_values)
     decisions = Decisions(query, concepts, parts.state.rulebook, scores)
@@ -103,14 +103,7 @@ def select(model: RuleModel, target: Target) -> str:
         results["overruled"] = _differ(own.tasks, decisions.tasks)
     if proof:
         results["proved"] = "1"
-    unmet = [
-        (concepts.formula(~formula, decisions.tasks, decisions.selected), cause)
-        for _, premises in (proof.checks if proof else ())
-        for formula, cause in premises.conditions(concepts.numbers)
-    ]
-    concepts.refuse_rounded()
-    for condition, cause in unmet:
-        query.refuse(condition, cause)
+    concepts.refuse_the_rest(decisions.tasks, decisions.selected)
     taken = {name.lower() for name in (*results, ERROR)}
     kept = {"id:" * (target.id.lower() in taken) + target.id: carried} if target.id else {}
     return query.text(kept, results, ERROR)

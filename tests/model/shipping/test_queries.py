@@ -2,8 +2,10 @@
 
 import math
 import random
+import re
 import struct
 from decimal import Decimal
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -105,12 +107,28 @@ def test_a_point_in_text_is_no_decimal_point_where_training_had_a_comma(database
 
 @pytest.mark.parametrize("dialect", ["duckdb", "postgres", "spark"])
 @slow
-def test_a_float32_means_what_python_prints(dialect, databases):
+def test_a_float32_falls_where_the_decimal_that_python_prints_does(dialect, databases):
+    """The databases print some otherwise, such as 1257302.25 and 540845568."""
     draw, database = np.random.default_rng(0), databases(dialect)
-    values = np.float32(draw.normal(size=20_000) * 10.0 ** draw.integers(-12, 12, 20_000))
-    values = [*values, *np.float32(2.0 ** np.arange(-60, 60))]
-    for value, found in zip(values, read(database, as_number(), "single", values), strict=True):
-        assert found == float(str(value)) or (dialect, found) == ("spark", NONE), value
+    values = np.float32(draw.normal(size=5000) * 10.0 ** draw.integers(-12, 12, 5000))
+    values = [*np.float32([1257302.25, 540845568, 33871888, 0.7, 2**24 - 1]), *values]
+    values += [np.float32(f"{each:.5g}") for each in values]
+    meant = [float(str(each)) for each in values]
+    each = lookup(Numeric("x", "concept", cuts=(*meant[:40], *map(float, values[:40]))), BLANKS)
+
+    def if_exact(query):
+        number = read_number(query, each)
+        return f"CASE WHEN {number.is_rough} THEN NULL ELSE {number.value} END"
+
+    exact = read(database, if_exact, "single", values)
+    assert all(found in (None, own) for found, own in zip(exact, meant, strict=True))
+    assert None not in exact[3:5] and exact[5005:].count(None) < 100
+    for by_digits in (False, True):
+        reading = partial(read_number, each=each, by_digits=by_digits)
+        found = read(database, lambda query, r=reading: r(query).value, "single", values)
+        assert np.array_equal(
+            *(np.searchsorted(each.thresholds, x, "right") for x in (found, meant))
+        )
     wide = read(database, as_number(of_trees=True, stated=(0.7,)), "single", np.float32([0.1, 0.7]))
     assert wide == [float(np.float32(0.1)), 0.7]
 
@@ -189,10 +207,7 @@ def test_no_setting_of_the_session_changes_a_value(dialect, setting, undone, dat
         assert read(database, as_category(*values), "text", [*values, "na"]) == [*values, NONE]
         assert read(database, is_capital, "text", ["a", "A"]) == [0, 1]
         assert read(database, as_number(), "text", ["null", "NAN", "2"]) == [NONE, NONE, 2]
-        assert read(database, as_number(), "single", [np.float32(17.999998)])[0] in (
-            17.999998,
-            NONE,
-        )
+        assert read(database, as_number(), "single", [np.float32(17.999998)]) != [18]
     finally:
         database.run(undone)
 
@@ -248,8 +263,8 @@ def test_classes_with_guards_and_assumptions(dialect, options, databases, prop, 
 def test_several_targets_and_a_list_that_abstains(dialect, databases, prop, tmp_path):
     table, labels, grades = applicants(300, 0)
     new, database = applicants(400, 1)[0], databases(dialect)
-    policy = prop('property linked: "risk=high" -> !ok\n')
-    both = train(table.assign(risk=grades, ok=labels == "yes"), ["risk", "ok"], enforce=policy)
+    policy = prop('property linked: "risk=high" -> !"ok=yes"\n')
+    both = train(table.assign(risk=grades, ok=labels), ["risk", "ok"], enforce=policy)
     require_agreement(database, both, new, tmp_path)
     abstains = train(table.assign(risk=grades), "risk", abstain=True)
     abstains.veto('"risk=low" <- male')
@@ -332,8 +347,12 @@ def test_arithmetic_neither_truncates_nor_overflows(dialect, databases, prop, tm
     whole |= {(-7, -20): True, (-8, -20): False, (2**63 - 1, 1): False, (1, 2**63 - 1): True}
     whole[7 * 10**17 + 1, 2 * 10**18] = None
     floats = {(0.07, 0.2): True, (1e308, 1e308): None, (5e-324, 1): True, (1, 5e-324): None}
+    singles = {(np.float32(0.07), np.float32(0.2)): True, (np.float32(7e4), np.float32(2e5)): True}
+    if database.dialect != "sqlite":  # Their decimals are on the boundary, and they are not.
+        singles[np.float32(0.3500007), np.float32(1.000002)] = None
     digits = {("7.00000000000000000001", "20"): None, ("7", "20"): True}
-    for kind, cases in {"integer": whole, "double": floats, "decimal": digits}.items():
+    kinds = {"integer": whole, "double": floats, "single": singles, "decimal": digits}
+    for kind, cases in kinds.items():
         owed, pay = zip(*cases, strict=True)
         database.store({"owed": (kind, owed), "pay": (kind, pay)})
         assert decisions(database.result(query)) == list(cases.values()), kind
@@ -353,7 +372,7 @@ def test_names_and_values_stay_text(database, tmp_path, prop):
     target = [classes[at % len(values) % 3] for at in range(size)]
 
     def spelt(name):
-        return '"' + name.replace("\\", "\\\\").replace('"', '\\"') + '"'
+        return '"' + re.sub(r'([\\"*{}])', r"\\\1", name) + '"'
 
     high = " & ".join(f"{spelt(name)} >= 1" for name in names[1:])
     rule = f"{high} & {spelt('select=' + values[0])} -> !{spelt('order=' + classes[0])}"

@@ -130,5 +130,6 @@ def test_what_no_query_can_hold_is_refused(monkeypatch, tmp_path):
 @pytest.mark.parametrize("dialect", ["duckdb", "sqlite"])
 def test_a_model_that_reads_no_column(dialect, tmp_path):
     table = pd.DataFrame({"x": [0, 0, 1, 1] * 20, "y": ["a", "b"] * 40})
-    model = train(table, "y", hide="x")
-    assert export(model, tmp_path / "model.sql", dialect=dialect, table="t", data=table).rows == 80
+    model = train(table, "y", selector="trees", test_fraction=0)
+    shipment = export(model, tmp_path / "model.sql", dialect=dialect, table="t", data=table)
+    assert shipment.ok and shipment.rows == 80 and not shipment.inputs
