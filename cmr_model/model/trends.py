@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from cmr_model.core.errors import RequirementError
 from cmr_model.model.rulebooks import Monotone, can_fire, ranking, with_must, with_veto
 from cmr_verify import Rule, Rulebook
 
@@ -31,10 +32,27 @@ def with_monotone_guards(rulebook: Rulebook, demands: Sequence[Monotone]) -> Rul
     for _ in range(_MOST_ROUNDS):
         before = rulebook
         for demand in demands:
-            rulebook = _keeping(rulebook, demand)
+            narrow, rulebook = rulebook, _keeping(rulebook, demand)
+            _require_classes_left(narrow, rulebook, demand)
         if rulebook is before:
             break
     return rulebook
+
+
+def _require_classes_left(before: Rulebook, after: Rulebook, demand: Monotone) -> None:
+    """A trend is not to be met by giving no class at all, where the model would have given one."""
+    unit = before.unit_of[demand.task]
+    if after is before or not unit[1:] or not ranking(unit).resorts:
+        return
+    no_class = _Side((), [task.name for task in unit], False)
+    earlier = _forcing(before, no_class)
+    for case in _forcing(after, no_class):
+        for piece in _outside(case, earlier, after):
+            facts = [*piece.positive, *(f"not {name}" for name in piece.negative)]
+            raise RequirementError(
+                f"{demand.statement} cannot be met together with the other statements",
+                f"they leave no class where {' and '.join(dict.fromkeys(facts))}",
+            )
 
 
 def _keeping(rulebook: Rulebook, demand: Monotone) -> Rulebook:

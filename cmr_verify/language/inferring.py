@@ -35,8 +35,10 @@ def inferred_terms(text: RuleText) -> tuple[tuple[str, ...], tuple[Group, ...]]:
     computed = (word for name, each in text.numbers.items() for word in (*_words(each), name))
     for name in dict.fromkeys(computed):
         if not any(isinstance(each, Within | Among) for each in about.get(name, ())):
-            terms.need_number(name, can_be_blank=name in about)
+            terms.need_number(name, can_be_blank=name in about and name not in text.numbers)
     for name, conditions in about.items():
+        if name in text.numbers:  # It is blank where one of its columns is, and has no flag.
+            conditions = [each for each in conditions if not isinstance(each, Blank)]
         terms.add(name, conditions)
     return terms.concepts(), tuple(terms.groups)
 

@@ -8,6 +8,7 @@ from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from collections.abc import Set as AbstractSet
 from fractions import Fraction
+from itertools import pairwise
 from typing import NamedTuple
 
 from cmr_verify.errors import InputError
@@ -133,8 +134,13 @@ def _cases(definition: Definition, facts: Sequence[tuple[Cut, bool]]) -> Iterato
             yield [*zero, _Bound(top, True)]
         if not any(is_reached for _, is_reached in facts):
             yield [*zero, _Bound(_minus(top), True)]
-        if not definition.is_computed:
+        if not definition.is_computed and _are_in_order(facts):
             yield [*zero, _Bound(top), _Bound(_minus(top))]
+
+
+def _are_in_order(facts: Sequence[tuple[Cut, bool]]) -> bool:
+    """Whether some number is on these sides of these rising cuts."""
+    return all(lower or not upper for (_, lower), (_, upper) in pairwise(facts))
 
 
 def _minus(total: Linear) -> Linear:

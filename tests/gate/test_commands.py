@@ -62,7 +62,7 @@ def test_demo_checks_the_clone_s_own_files(cli):
         ('"id": 1', '"id": 0', False),
         ('"id": 1', '"never": true', False),
         ('"positive"', '"postive"', False),
-        ('"version": 1', '"version": 3', False),
+        ('"version": 1', '"version": 4', False),
         ('"exactly_one"', '"one"', False),
         ('"apple"', '"ap\\nple"', False),
         ('"tasks"', '"selector": {"inputs": "pixels"}, "tasks"', False),

@@ -84,9 +84,8 @@ class Learning:
             if default is not None and default != resorts[0].task:
                 new = Rule(next(ids[default]), metadata={GUARD: "default"})
                 resorts = _with_default(rulebook, resorts, Entry(default, new))
-            if resorts and (grades := self._grades(unit)):  # A vetoed grade gives way to the next.
-                rank = {unit[k].name: place for place, k in enumerate(grades)}
-                resorts = sorted(resorts, key=lambda entry: rank[entry.task])
+            if resorts and (grades := self._grades(unit)):
+                resorts = _in_order_of(resorts, [unit[k] for k in grades], ids)
             rulebook = with_ranking(rulebook, unit, Ranking(present.musts, listed, resorts))
             left -= len(listed) + len(resorts) * (at > 0)
         return rulebook
@@ -303,3 +302,19 @@ def _with_default(rulebook: Rulebook, resorts: list[Entry], default: Entry) -> l
             notes = {**entry.rule.metadata, GUARD: "last resort"}
             kept.append(Entry(entry.task, replace(entry.rule, metadata=notes)))
     return kept
+
+
+def _in_order_of(
+    resorts: list[Entry], grades: Sequence[Task], ids: Mapping[str, Iterator[int]]
+) -> list[Entry]:
+    """Last resorts by which a vetoed grade gives way to the next one."""
+    ordered = []
+    for grade in grades:
+        own = [entry for entry in resorts if entry.task == grade.name]
+        if all(entry.rule.positive or entry.rule.negative for entry in own):
+            new = Rule(next(ids[grade.name]), metadata={GUARD: "last resort"})
+            own.append(Entry(grade.name, new))
+        ordered += own
+        if not grade.vetoes:
+            break
+    return ordered

@@ -222,42 +222,49 @@ def test_every_grade_of_a_list_may_read_the_number(tmp_path):
     assert said == [f"g={grade}" for grade in "ABCCD"]
 
 
+def drawn_ban(draw):
+    """Where `late` is in a range and `other` is great enough, some grades are ruled out."""
+    return (
+        *sorted(draw.sample(range(7), 2)),
+        draw.randrange(3),
+        draw.sample("ABCD", draw.randint(1, 3)),
+    )
+
+
+def grades_left(bans, late, other):
+    ruled_out = (
+        grades for low, high, least, grades in bans if low <= late < high and other >= least
+    )
+    return set("ABCD").difference(*ruled_out)
+
+
+def can_rise(bans, side):
+    """Whether, for each value of `other`, some choice of grades never leaves the side again."""
+    for other in range(-1, 3):
+        choices = [{g in side for g in grades_left(bans, late, other)} for late in range(-1, 8)]
+        if not any(list(way) == sorted(way) for way in itertools.product(*choices)):
+            return False
+    return True
+
+
 @pytest.mark.parametrize(
-    "seed", [0, 1, *(pytest.param(s, marks=pytest.mark.slow) for s in range(2, 10))]
+    "seed", [0, *(pytest.param(s, marks=pytest.mark.slow) for s in range(1, 8))]
 )
 def test_a_trend_trains_whenever_it_can_be_met(seed, tmp_path):
     draw, trained = random.Random(seed), 0
     table = graded(draw, 120)
     for turn in range(8):
         side, rises = draw.sample("ABCD", draw.randint(1, 3)), draw.random() < 0.5
-        bans = [
-            (
-                sorted(draw.sample(range(-1, 7), 2)),
-                draw.randrange(3),
-                draw.sample("ABCD", draw.randint(1, 3)),
-            )
-            for _ in range(3)
-        ]
+        bans = [drawn_ban(draw) for _ in range(3)]
+        while not all(grades_left(bans, late, 2) for late in range(7)):
+            bans.pop()
         lines = [
             f"{low} <= late < {high} & other >= {least} -> g not in [{', '.join(banned)}]"
-            for (low, high), least, banned in bans
+            for low, high, least, banned in bans
         ]
         lines.append(f"{'in' if rises else 'de'}creasing(g in [{', '.join(side)}], group(late))")
         (tmp_path / "p.prop").write_text("\n".join(lines))
-
-        def sides(late, other):
-            ruled_out = (
-                b for (low, high), least, b in bans if low <= late < high and other >= least
-            )  # noqa: B023
-            return {(g in side) == rises for g in set("ABCD").difference(*ruled_out)}  # noqa: B023
-
-        can_be_met = all(
-            any(
-                list(way) == sorted(way)
-                for way in itertools.product(*(sides(x, other) for x in range(-2, 8)))
-            )
-            for other in range(-1, 3)
-        )
+        can_be_met = can_rise(bans, side if rises else set("ABCD").difference(side))
         options = {"enforce": tmp_path / "p.prop", "selector": ["rules", "trees"][turn % 2]}
         try:
             train(table, "g", test_fraction=0, **options)

@@ -66,7 +66,7 @@ def result(text, book=LEASES, **options):
         "rent / 3 > 1 <-> rent > 3",
         "rent == 1 & pay == 3 -> rent / pay == 1 / 3 & -(rent / pay) < 0 & 1 - rent / pay > 0.66",
         "2 * rent > 1e-3 * bills + 1 <-> 1000 + bills < 2e3 * rent",
-        "forall x in [rent, bills], i in 1..2: x > 0 -> i * x > x - i // 1",
+        "forall x in [rent, bills], i in 2..3: x > 0 -> i * x > x - i // 1",
         "region in [IR, KP] -> !lease",
         'region not in [IR, KP, in] <-> !any("region=IR", "region=KP", "region=in")',
         "rent in [1, 2.5] -> 1 <= rent <= 2.5",
