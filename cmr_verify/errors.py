@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable
 
+CONTROLS = r"[\x00-\x08\x0b-\x1f\x7f-\x9f]"  # all but the tab and the line feed
+
 
 class CmrError(Exception):
     """The base of every error: a fact, and apart from it a hint at what to do."""
@@ -91,4 +93,4 @@ def some_of(items: Iterable[object], most: int = 12) -> str:
 
 def harmless(text: str) -> str:
     """Text without the control characters that could drive a terminal."""
-    return re.sub("[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", text)
+    return re.sub(CONTROLS, "\ufffd", text)

@@ -3,10 +3,12 @@
 import hashlib
 import os
 import stat
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import BinaryIO
 
 from cmr_verify.errors import InputError
 
@@ -62,10 +64,19 @@ def write_atomically(path: PathLike, content: str | bytes, meant: PathLike | Non
     A file that is replaced keeps its mode. Through a link, it is the link's target that is written.
     `meant` is the file that this one is to replace later: it gives the mode, and a message's name.
     """
-    data = content.encode(errors="backslashreplace") if isinstance(content, str) else content
+    with replacing(path, meant) as file:
+        file.write(
+            content.encode(errors="backslashreplace") if isinstance(content, str) else content
+        )
+
+
+@contextmanager
+def replacing(path: PathLike, meant: PathLike | None = None) -> Iterator[BinaryIO]:
+    """As `write_atomically`, for content that comes a part at a time. An error leaves no trace."""
     try:
         if Path(path).exists() and not Path(path).is_file():  # A device or a pipe.
-            Path(path).write_bytes(data)
+            with Path(path).open("wb") as device:
+                yield device
             return
         target = Path(path).resolve()
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -74,7 +85,7 @@ def write_atomically(path: PathLike, content: str | bytes, meant: PathLike | Non
             with draft.open("wb") as file:
                 if (old := Path(meant or target)).exists():
                     _give_access_of(old, draft)  # First, so that no one else can read the draft.
-                file.write(data)
+                yield file
                 file.flush()
                 os.fsync(file.fileno())
             draft.replace(target)

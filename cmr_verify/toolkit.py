@@ -4,8 +4,16 @@ No solver, encoding or parsed statement crosses this boundary: a model asks a `S
 """
 
 from cmr_verify.checking.denominators import DENOMINATOR
-from cmr_verify.errors import did_you_mean, harmless, some_of
-from cmr_verify.files import Origin, PathLike, read_bytes, read_text, sha256, write_atomically
+from cmr_verify.errors import CONTROLS, did_you_mean, harmless, some_of
+from cmr_verify.files import (
+    Origin,
+    PathLike,
+    read_bytes,
+    read_text,
+    replacing,
+    sha256,
+    write_atomically,
+)
 from cmr_verify.language.conjunctions import conjunctions
 from cmr_verify.language.rule_parser import parse_rule, parse_rules
 from cmr_verify.language.rules import format_rule, format_veto
@@ -23,7 +31,15 @@ from cmr_verify.reports.reasons import acting_lines, reason_document, reason_lin
 from cmr_verify.reports.words import counted
 from cmr_verify.rulebook.definitions import Definition, Linear
 from cmr_verify.rulebook.model import Decision, normal
-from cmr_verify.rulebook.numbers import Cut, column_of, missing_name, read_threshold, value_name
+from cmr_verify.rulebook.numbers import (
+    Cut,
+    Day,
+    column_of,
+    missing_name,
+    read_threshold,
+    special_codes,
+    value_name,
+)
 from cmr_verify.selector.network import HASH_KEY, SELECTOR_FILE, Network, selector_bytes
 from cmr_verify.specifying.claims import Claim, Claims
 from cmr_verify.specifying.needs import Lacking

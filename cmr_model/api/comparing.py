@@ -18,8 +18,8 @@ from cmr_model.core.evaluation import accuracy
 from cmr_model.core.group_rates import GroupRates, group_lines, rates_by
 from cmr_model.core.predictions import Predictions
 from cmr_model.data.files import groups_beside
-from cmr_model.data.sources import can_be_read_again, is_source
-from cmr_model.data.table import Layout
+from cmr_model.data.layout import Layout
+from cmr_model.data.sources import can_be_read_again, is_other_folder, is_source
 from cmr_model.model.reader import Data
 from cmr_model.model.reasons import to_explain
 from cmr_model.model.rule_model import RuleModel
@@ -163,10 +163,10 @@ def compare(
     is_path = isinstance(data, str | os.PathLike)
     if is_source(data) and not can_be_read_again(data) and not is_path:
         raise InputError("each model reads the data, and an open file can be read only once")
-    if is_path and Path(data).is_fifo():
+    if is_path and (Path(data).is_fifo() or str(data) == "-"):
         raise InputError("each model reads the data, and a pipe can be read only once")
     parts = [_read(model, data, layout, held_out) for model in models]
-    if is_path and Path(data).is_dir() and not np.array_equal(*(part.tasks for part in parts)):
+    if is_other_folder(data) and not np.array_equal(*(part.tasks for part in parts)):
         fact = "the recipe draws its test rows by the seed, and these models have different ones"
         raise InputError(fact, "save the same rows for both as an .npz file")
     numbers = reduce(np.intersect1d, (np.asarray(part.rows) for part in parts))
@@ -209,6 +209,6 @@ def compare(
 
 def _read(model: RuleModel, data: Data, layout: Options, held_out: bool) -> Any:
     """Every row, with whatever labels it has."""
-    if held_out or (isinstance(data, str | os.PathLike) and Path(data).is_dir()):
+    if held_out or is_other_folder(data):
         return chosen_rows(model, data, layout, held_out)[0]
     return model.read(data, **layout) if is_source(data) else model.labelled(data)

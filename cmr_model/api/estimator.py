@@ -27,13 +27,13 @@ from cmr_model.api.wrapping import Wrapped, fitted, for_scores
 from cmr_model.classifier_model import ClassifierModel
 from cmr_model.core.errors import NoDecisionError, note
 from cmr_model.core.predictions import Predictions
-from cmr_model.data.cells import MISSING
 from cmr_model.data.choices import Choices
 from cmr_model.data.columns import Categorical, Valued
 from cmr_model.data.files import read_training
+from cmr_model.data.formats.frames import as_pandas, is_frame
+from cmr_model.data.layout import Layout
 from cmr_model.data.own_classifier import lifted
-from cmr_model.data.sources import as_pandas, is_frame
-from cmr_model.data.table import Layout
+from cmr_model.data.spellings import MISSING
 from cmr_model.data.training import TrainingTable, screen
 from cmr_model.learn.classifiers.importing import Foreign
 from cmr_model.learn.search.tables import to_search, with_used_cuts
@@ -219,7 +219,8 @@ class CMRClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _choices(self, target: str) -> Choices:
         given = {"positive": self.positive, "cut": self.cut, "categorical": self.categorical}
         keywords = Keywords({"target": target, "open": self.open, **given})
-        choices = Choices(**keywords.take(Choices), _keep_ids=True)
+        words = () if self.enforce is None else Specification.read(self.enforce).words
+        choices = Choices(**keywords.take(Choices), _words=frozenset(words), _keep_ids=True)
         return replace(choices, categorical=(*choices.categorical, target))
 
     def _table(self, frame: pd.DataFrame, y: "pd.Series[Any]", choices: Choices) -> TrainingTable:

@@ -8,8 +8,9 @@ from cmr_model.api.kinds import require_proof, rule_model
 from cmr_model.api.rows import Options, chosen_rows
 from cmr_model.core.errors import require_onnx_extra
 from cmr_model.core.outputs import require_replaceable
+from cmr_model.data.layout import Layout
 from cmr_model.data.sources import holds_arrays, is_source
-from cmr_model.data.table import Layout, rows_in_words
+from cmr_model.data.table import rows_in_words
 from cmr_model.exports.shipment import Shipment
 from cmr_model.model.reader import Data
 from cmr_model.model.rule_model import RuleModel

@@ -1,8 +1,6 @@
 """The rows that a bound may rest on: unused so far, and independent of each other."""
 
-import os
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,8 +11,9 @@ from cmr_model.core.arrays import Bools, Indices
 from cmr_model.core.errors import note
 from cmr_model.data.choices import NO_CLUSTER
 from cmr_model.data.files import row_clusters
-from cmr_model.data.sources import is_source
-from cmr_model.data.table import Layout, rows_in_words
+from cmr_model.data.layout import Layout
+from cmr_model.data.sources import is_other_folder, is_source
+from cmr_model.data.table import rows_in_words
 from cmr_model.model.reader import Data
 from cmr_model.model.rule_model import RuleModel
 from cmr_verify import InputError
@@ -55,7 +54,7 @@ def fresh_rows(
     If `calibrated`, the rows of the model's calibration are used up too.
     """
     model.require_trained()
-    is_folder = isinstance(data, str | os.PathLike) and Path(data).is_dir()
+    is_folder = is_other_folder(data)
     is_own = is_source(data) and not is_folder and is_training_data(model, data)
     warnings: list[str] = []
     if is_own and not held_out:

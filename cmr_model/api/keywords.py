@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import MISSING, fields
 from typing import Any, get_args, get_origin
 
-from cmr_model.data.table import Layout
+from cmr_model.data.layout import Layout
 from cmr_verify import InputError
 from cmr_verify.toolkit import some_of
 

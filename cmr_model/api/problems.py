@@ -1,6 +1,7 @@
 """From what `train` is given to a problem with its splits."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -9,9 +10,8 @@ import numpy as np
 
 from cmr_model.api.baseline import Features
 from cmr_model.api.kinds import KINDS, Kind
-from cmr_model.api.rows import describe_data
+from cmr_model.api.rows import describe_data, is_same_data
 from cmr_model.api.typed import suited_to, with_cuts_of
-from cmr_model.core.arrays import Indices
 from cmr_model.core.errors import note
 from cmr_model.core.problem import Problem
 from cmr_model.core.samples import Samples
@@ -22,9 +22,11 @@ from cmr_model.data.choices import Choices
 from cmr_model.data.columns import Categorical, Numeric, Valued
 from cmr_model.data.extending import extended
 from cmr_model.data.files import read_training
+from cmr_model.data.layout import Layout
+from cmr_model.data.numbers import read_times
 from cmr_model.data.schema import Schema
-from cmr_model.data.sources import holds_arrays
-from cmr_model.data.table import Layout
+from cmr_model.data.sources import files_of, holds_arrays, read_table, source_name
+from cmr_model.data.table import Table
 from cmr_model.data.training import TrainingTable, screen
 from cmr_model.learn.classifiers.boosting import MOST_VALUES
 from cmr_model.learn.classifiers.importing import Foreign, Imported
@@ -37,6 +39,7 @@ from cmr_model.rule_list import RuleListModel
 from cmr_verify import InputError
 from cmr_verify.toolkit import Cut, PathLike, Specification, TypedRule, missing_name
 
+_PARTS = ("train", "validation", "test")
 _LISTING = (
     "for images, list them in a CSV file in that folder, a row each, such as `file,round,red,kind` "
     "and then `apples/1.jpg,1,1,apple`; a concept label may be empty. Then pass that file, with "
@@ -47,25 +50,21 @@ _LISTING = (
 class PlainTable:
     """A table whose columns are the concepts. It is split first, and then cut by its labels.
 
+    `parts` has the rows for "train", and any for "validation" and "test".
     `problem` has the many cuts that a search chooses among, and `settled` the few that stay.
     """
 
     def __init__(
         self,
         data: TrainingTable,
-        shares: tuple[float, float],
+        parts: Mapping[str, Table],
         seed: int,
-        clusters: Indices | None,
         for_trees: bool = False,
         imported: Imported | None = None,
     ) -> None:
-        self.imported = imported
-        nothing = np.empty((len(data), 0), np.float32)
-        positions = Samples(nothing, nothing, data.tasks(), np.arange(len(data)))
-        rest, validation, test = split_twice(positions, shares, seed, clusters)
-        parts = {"train": rest, "validation": validation, "test": test}
-        self._data, self._rows = data, {name: p.rows for name, p in parts.items() if p}
-        self._wide, self._searched = to_search(data.take(rest.rows), seed, None, for_trees)
+        self.imported, self._data, self._tables = imported, data, parts
+        rest = replace(data, table=parts["train"])
+        self._wide, self._searched = to_search(rest, seed, None, for_trees)
         self._notes = [*data.notes, *self._searched.notes, *screen(data.table, data.schema)]
 
     def problem(self, with_test: bool) -> Problem[Samples]:
@@ -92,17 +91,17 @@ class PlainTable:
             data = with_used_cuts(
                 data, self._wide, scout.fit(self._searched.train).parts.concepts_read
             )
-        parts = self._parts(data, list(self._rows))
+        parts = self._parts(data, list(self._tables))
         stored = {"schema": data.schema.to_json()}
         notes = tuple(self._notes)
         return Problem(data.schema.vocabulary(), **parts, preprocessing=stored, notes=notes)
 
     def features(self, part: str) -> Features:
         """The raw columns of the "test" rows, or of as many "train" rows as a search takes."""
-        rows = self._rows[part]
-        if part == "train" and len(rows) > MOST_ROWS:
-            rows = np.sort(np.random.default_rng(0).choice(rows, MOST_ROWS, replace=False))
-        data = self._data.take(rows)
+        data = replace(self._data, table=self._tables[part])
+        if part == "train" and len(data) > MOST_ROWS:
+            rows = np.random.default_rng(0).choice(len(data), MOST_ROWS, replace=False)
+            data = data.take(np.sort(rows))
         columns, values = [c for c in data.schema.given if isinstance(c, Valued)], []
         for column in columns:
             if isinstance(column, Numeric):
@@ -117,7 +116,8 @@ class PlainTable:
         return Features(np.column_stack(values), data.tasks(), names, kinds)
 
     def _parts(self, data: TrainingTable, names: list[str]) -> dict[str, Any]:
-        parts = {name: encoded(data.take(self._rows[name])) for name in names if name in self._rows}
+        tables = {name: self._tables[name] for name in names if name in self._tables}
+        parts = {name: encoded(replace(data, table=table)) for name, table in tables.items()}
         notes = (text for part in parts.values() for text in part.notes)
         self._notes = list(dict.fromkeys([*self._notes, *notes]))
         return {name: part.train for name, part in parts.items()}
@@ -152,6 +152,8 @@ class Source:
     choices: Choices = field(default_factory=Choices)
     layout: Layout = field(default_factory=Layout)
     schema: PathLike | None = None
+    test: Data = None
+    validation: Data = None
     test_fraction: float | None = None
     validation_fraction: float | None = None
     selector_from: Any = None
@@ -166,7 +168,7 @@ class Source:
                 fact = "a recipe fixes its own columns and split: those options are for files"
                 raise InputError(fact)
             return kind.prepare(str(self.data), Path(self.data_dir), seed)
-        reading = self.data, self.choices, self.layout, self.schema
+        reading = self.data, self._choices_with_words(), self.layout, self.schema
         if kind is KINDS["senn"]:
             problem = features.load_problem(*reading)
         else:
@@ -174,8 +176,47 @@ class Source:
                 *reading, self._cuts if self.specification or self._typed else None
             )
         clusters = problem.clusters if self.choices.joins_rows else None
-        rest, validation, test = split_twice(problem.train, self.shares(kind), seed, clusters)
-        return replace(problem, train=rest, validation=validation, test=test, clusters=None)
+        time, rows = self.choices.time, np.asarray(problem.train.rows)
+        times = files.times_beside(self.data, time, self.layout, rows) if time else None
+        parts = split_twice(problem.train, self.shares(kind), seed, clusters, times)
+        given = {name: self._examples(data, problem) for name, data in self._own_parts().items()}
+        drawn: dict[str, Any] = dict(zip(_PARTS, parts, strict=True))
+        return replace(problem, **drawn | given, clusters=None)
+
+    def _own_parts(self) -> dict[str, Data]:
+        """The user's own rows for validation and testing."""
+        given = {name: getattr(self, name) for name in _PARTS[1:]}
+        given = {name: data for name, data in given.items() if data is not None}
+        for name, data in given.items():
+            if getattr(self, f"{name}_fraction") is not None:
+                raise InputError(f"--{name} and --{name}-fraction cannot be combined")
+            others = (self.data, *(given[other] for other in given if other != name))
+            if any(is_same_data(data, other) for other in others):
+                raise InputError(f"--{name} needs rows of its own, and these serve another part")
+        return given
+
+    @property
+    def _layout_of_parts(self) -> Layout:
+        return replace(self.layout, skip_rows=())
+
+    def _examples(self, data: Data, problem: Problem[Any]) -> Samples:
+        """Further labelled rows, read as those of the `problem` were."""
+        stored = problem.preprocessing, problem.vocabulary, self._layout_of_parts
+        load = files.load_examples if holds_arrays(data) else files.load_to_score
+        samples, notes, *_ = load(data, *stored)
+        if np.isnan(samples.tasks).all():
+            raise InputError(f"{source_name(data)} has no labels of the target")
+        note(*notes)
+        return samples
+
+    def _choices_with_words(self) -> Choices:
+        words = {word for typed in self._typed for word in typed.words}
+        words |= self.specification.words if self.specification else set()
+        return (
+            self.choices
+            if holds_arrays(self.data)
+            else replace(self.choices, _words=frozenset(words))
+        )
 
     def _cuts(self, names: Vocabulary) -> dict[str, set[Cut]]:
         cuts = self.specification.cuts(names.outline()) if self.specification else {}
@@ -202,33 +243,44 @@ class Source:
                 "--selector-from fixes how its columns are read, and so would --schema"
             )
         foreign = None if self.selector_from is None else Foreign.read(self.selector_from)
-        choices = replace(self.choices, _features=foreign.features if foreign else ())
-        data = suited_to(self._typed, read_training(self.data, choices, self.layout, self.schema))
+        choices = replace(self._choices_with_words(), _features=foreign.features if foreign else ())
+        data = read_training(self.data, choices, self.layout, self.schema)
+        given = self._own_parts().items()
+        data, parts = data.beside({n: read_table(each, self._layout_of_parts) for n, each in given})
+        data = suited_to(self._typed, data)
         data, imported = to_specification(data, self.specification, foreign)
         data = suited_to(self._typed, data)  # Again, for the numbers that are derived.
-        shares = self.shares(kind)
-        clusters = data.clusters() if self.choices.joins_rows and any(shares) else None
-        return PlainTable(data, shares, seed, clusters, kind is KINDS["classifier"], imported)
+        parts |= self._split(data, self.shares(kind), seed)
+        return PlainTable(data, parts, seed, kind is KINDS["classifier"], imported)
+
+    def _split(
+        self, data: TrainingTable, shares: tuple[float, float], seed: int
+    ) -> dict[str, Table]:
+        time, nothing = self.choices.time, np.empty((len(data), 0), np.float32)
+        times = read_times(data.table, time) if time else None
+        clusters = data.clusters() if self.choices.joins_rows and any(shares) and not time else None
+        positions = Samples(nothing, nothing, data.tasks(), np.arange(len(data)))
+        parts = zip(_PARTS, split_twice(positions, shares, seed, clusters, times), strict=True)
+        return {name: data.table.take(part.rows) for name, part in parts if part}
 
     def shares(self, kind: Kind) -> tuple[float, float]:
         """Of all rows, that for testing; of the rest, that for validation."""
         test, validation = kind.model().held_out_shares
         if kind is KINDS["classifier"] and not self.is_plain:
             validation = Model.held_out_shares[1]  # Its encoder has epochs to pick among.
-        return (
-            test if self.test_fraction is None else self.test_fraction,
-            validation if self.validation_fraction is None else self.validation_fraction,
-        )
+        test = test if self.test_fraction is None else self.test_fraction
+        validation = validation if self.validation_fraction is None else self.validation_fraction
+        return test * (self.test is None), validation * (self.validation is None)
 
     def describe(self, problem: Problem[Any], seed: int) -> dict[str, Any]:
         """What a manifest keeps, to find the held-out rows again."""
         if self.data_dir is not None:
             return {"recipe": str(self.data), "seed": seed}
         named = {"cluster": self.choices.cluster} if self.choices.cluster else {}
-        return {**describe_data(self.data, problem.test), **named}
+        return {**describe_data(self.data, problem.test if self.test is None else None), **named}
 
     def _require_no_stray_recipe(self, kind: Kind) -> None:
-        if not isinstance(self.data, str | os.PathLike) or Path(self.data).is_file():
+        if not isinstance(self.data, str | os.PathLike) or files_of(self.data):
             return
         name = str(self.data)
         owners = [key for key, each in KINDS.items() if name in each.recipes]

@@ -15,7 +15,7 @@ from cmr_model.api.rows import read_splits
 from cmr_model.core.errors import note
 from cmr_model.core.progress import Step, is_main_process
 from cmr_model.core.samples import Labelled
-from cmr_model.data.table import Layout
+from cmr_model.data.layout import Layout
 from cmr_model.model import runs
 from cmr_model.model.base import Model
 from cmr_model.model.reader import Data

@@ -3,11 +3,14 @@
 import hashlib
 import os
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from itertools import starmap
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from cmr_model.api.kinds import KINDS
 from cmr_model.assurance.fingerprints import digests_of
@@ -21,20 +24,23 @@ from cmr_model.data import files
 from cmr_model.data.choices import NO_CLUSTER
 from cmr_model.data.clusters import copies, joined
 from cmr_model.data.files import shown_cells, texts_beside
+from cmr_model.data.formats.frames import as_pandas, is_frame
+from cmr_model.data.layout import Layout
 from cmr_model.data.sources import (
-    as_pandas,
     can_be_read_again,
+    files_of,
     holds_arrays,
-    is_frame,
+    is_other_folder,
     is_source,
     read_parts,
 )
-from cmr_model.data.table import Layout
+from cmr_model.data.table import Table
 from cmr_model.model.base import Model
 from cmr_model.model.reader import Data
 from cmr_model.model.rule_model import RuleModel
 from cmr_verify import InputError
 
+_Item = TypeVar("_Item")
 Options = dict[str, Any]  # fields of `Layout`
 
 
@@ -48,6 +54,11 @@ def is_training_data(model: Model, data: Data) -> bool:
     """Whether this is, byte for byte, what the model was trained on."""
     known = model.source.get("sha256")
     return known is not None and known == _sha256(data)
+
+
+def is_same_data(one: Data, other: Data) -> bool:
+    """Whether two files or frames are known to be equal."""
+    return one is other or (_sha256(one) or 0) == _sha256(other)
 
 
 def hashes_of(data: Data, rows: Labelled) -> dict[str, str]:
@@ -131,10 +142,15 @@ def _sha256(data: Data) -> str | None:
         frame = as_pandas(data) if is_frame(data) else pd.DataFrame(data)
         cells = pd.util.hash_pandas_object(frame, index=False, categorize=False).to_numpy()
         return hashlib.sha256(repr(list(frame.columns)).encode() + cells.tobytes()).hexdigest()
-    if not isinstance(data, str | os.PathLike) or not Path(data).is_file():
-        return None
-    with Path(data).open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    digests = []
+    for path in files_of(data):
+        with path.open("rb") as file:
+            digests.append(hashlib.file_digest(file, "sha256").hexdigest())
+    return (
+        hashlib.sha256("".join(digests).encode()).hexdigest()
+        if digests[1:]
+        else next(iter(digests), None)
+    )
 
 
 def originals(model: RuleModel, data: Data, layout: Options, rows: Any) -> dict[int, Any]:
@@ -147,7 +163,7 @@ def originals(model: RuleModel, data: Data, layout: Options, rows: Any) -> dict[
     return {n: each for n, each in zip(numbers, inputs, strict=True) if hasattr(each, "shape")}
 
 
-CELLS = 600_000  # in a chunk
+CELLS = 1_500_000  # in a chunk
 
 
 class Chunk(NamedTuple):
@@ -155,7 +171,18 @@ class Chunk(NamedTuple):
 
     rows: Any  # those that can be decided, or None
     undecided: Mapping[int, str]  # the fault of each other
-    ids: Mapping[int, str]
+    numbers: Indices | None = None  # of all its rows, rising, if an id column was asked for
+    ids: Any = None  # Arrow's array of their ids
+
+    def ids_of(self, rows: Indices) -> Any:
+        """The ids of the rows with these numbers."""
+        assert self.numbers is not None
+        return self.ids.take(self.numbers.searchsorted(rows))
+
+    def id_of(self, row: int) -> str:
+        """The id of one row, as text."""
+        (value,) = self.ids_of(np.array([row])).to_pylist()
+        return "" if value is None else str(value)
 
 
 def chunks(
@@ -173,17 +200,17 @@ def chunks(
     Unless `every_row` is wanted, a fault in all the first rows is raised.
     """
     layout = Layout(**options)
-    if held_out or data.is_dir() or holds_arrays(data):
+    if held_out or is_other_folder(data) or holds_arrays(data):
         rows = chosen_rows(model, data, options, held_out)[0]
-        numbers = np.asarray(rows.rows)
+        numbers = np.sort(np.asarray(rows.rows))
         ids = texts_beside(data, id_column, layout, numbers, "--id") if id_column else []
-        yield Chunk(rows, {}, dict(zip(numbers.tolist(), ids, strict=False)))
+        yield Chunk(rows, {}, numbers, pa.array(ids, pa.string()))
         return
     files.stored_schema(data, model.preprocessing)
     needs, noted = model.needs(), set[str]()
-    for at, table in enumerate(read_parts(data, layout, CELLS, lenient=True)):
-        texts = table.texts(id_column) if id_column else []
-        known = dict(zip(table.rows.tolist(), texts, strict=False))
+
+    def read(at: int, table: Table) -> tuple[Chunk, list[str]]:
+        ids = table.columns.as_given(table.require(id_column)) if id_column else None
         given = model.reader.scored(table, layout), model.preprocessing, model.vocabulary, layout
         with on_device(model.device):
             samples, notes, undecided = files.load_decidable(
@@ -193,6 +220,21 @@ def chunks(
                 known_only=needs.known_only,
                 allow_empty=bool(at) or every_row,  # At the start, that is a fault of the file.
             )
+        return Chunk(samples if len(samples) else None, undecided, table.rows, ids), notes
+
+    readings = starmap(read, enumerate(read_parts(data, layout, CELLS, lenient=True)))
+    # Neither a user's classifier or encoder nor a wait for a pipe belongs in another thread.
+    is_plain = needs.concepts is not None and model.reader.classifier is None
+    for chunk, notes in _ahead(readings) if is_plain and files_of(data) else readings:
         note(*(each for each in notes if each not in noted))
         noted.update(notes)
-        yield Chunk(samples if len(samples) else None, undecided, known)
+        yield chunk
+
+
+def _ahead(items: Iterator[_Item]) -> Iterator[_Item]:
+    """The items, each of which another thread makes while the one before it is in use."""
+    with ThreadPoolExecutor(1) as thread:
+        coming = thread.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = thread.submit(next, items, None)
+            yield item

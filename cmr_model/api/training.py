@@ -20,7 +20,7 @@ from cmr_model.core.settings import Settings
 from cmr_model.core.vocabulary import names_of
 from cmr_model.data.choices import Choices
 from cmr_model.data.columns import Embedded
-from cmr_model.data.table import Layout
+from cmr_model.data.layout import Layout
 from cmr_model.model.enforcing import require_share
 from cmr_model.model.old import version_1, version_2
 from cmr_model.model.reader import Data, Reader
@@ -77,6 +77,7 @@ def train(
         ignore: Columns to leave out.
         categorical: Columns whose numbers are categories.
         cut: The thresholds of numbers, such as `{"age": [18, ">64"]}`. By default they are chosen.
+        special: Codes that are values of their own, such as `{"score": [-7, -8, -9]}`.
         open: Columns that take unseen categories even where a requirement names them.
         concepts: Columns of concept labels. The others are then the input to an encoder.
         text, image: Columns of texts, or of the paths of images.
@@ -89,6 +90,9 @@ def train(
 
     How a file was saved:
         delimiter, decimal, encoding: By default they are found out, and the encoding is UTF-8.
+        input_format, sheet: "csv", "parquet", "excel" or "jsonl", and a workbook's sheet.
+        quoting: "doubled", "backslash" or "none", for how a quote is written inside quotes.
+        date_order, first_year: "dmy", "mdy" or "ymd", and the earliest year of two digits.
         header_row, skip_row: The row with the column names, and rows to leave out, from 1.
         columns: The names of the columns, for a file with no header.
         missing, not_missing: More spellings of a missing value, and ones that are real values.
@@ -97,6 +101,8 @@ def train(
         data_dir: Where a recipe's data is, or goes. A recipe has its own split.
         cluster: The column or array that says which rows come from one source, which then stay
             together. By default it is an id that repeats; "none" says that there is none.
+        time: The column of dates or numbers by which the latest rows are held out.
+        test, validation: Your own rows for these parts, as tables or `.npz` files.
         test_fraction: Of all rows, held out for the scores; 0.2 by default.
         validation_fraction: Of the rest, to pick the best epoch by; 0.1 by default for a network.
 

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from cmr_model.classifier_model import ClassifierModel
 from cmr_model.data.choices import Choices
 from cmr_model.data.columns import Categorical, Score
-from cmr_model.data.guessing import MAX_CATEGORIES
+from cmr_model.data.guessing import COMMON_CATEGORIES
 from cmr_model.data.own_classifier import OwnClassifier
 from cmr_model.data.training import TrainingTable
 from cmr_model.learn.classifiers.importing import Foreign, Imported
@@ -106,5 +106,5 @@ def fitted(estimator: Any, given: Any, y: Any, weights: Any) -> Wrapped:
 def for_scores(choices: Choices, frame: pd.DataFrame) -> Choices:
     """The classifier reads all columns. Texts and ids need not become concepts for that."""
     texts = frame.infer_objects().select_dtypes(exclude=["number", "bool"])
-    wide = (str(name) for name, values in texts.items() if values.nunique() > MAX_CATEGORIES)
+    wide = (str(name) for name, values in texts.items() if values.nunique() > COMMON_CATEGORIES)
     return replace(choices, ignore=tuple(name for name in wide if name not in choices.categorical))

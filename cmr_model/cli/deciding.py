@@ -68,7 +68,10 @@ def overriding(examples: Any, path: Path, deciding: Options) -> Options:
 @click.argument("run", type=PATH, metavar="DIR")
 @click.argument("data", type=PATH, metavar="INPUT")
 @click.option("--trace", type=PATH, metavar="FILE.csv", help="Also write a trace for the verifier.")
-@click.option("--format", "form", type=click.Choice(["text", "json", "csv"]), default="text")
+@click.option(
+    "--format", "form", type=click.Choice(["text", "json", "csv"]), help="[default: text]"
+)
+@click.option("--output", type=PATH, metavar="FILE", help="Write a .csv or .parquet file.")
 @click.option("--id", "id_column", metavar="COLUMN", help="Carry this column to the output.")
 @click.option(
     "--reasons/--no-reasons",
@@ -84,7 +87,8 @@ def predict(
     run: Path,
     data: Path,
     trace: Path | None,
-    form: str,
+    form: str | None,
+    output: Path | None,
     id_column: str | None,
     reasons: bool | None,
     fixed: tuple[str, ...],
@@ -99,11 +103,16 @@ def predict(
     named, the others are decided, and the exit status is 2.
     """
     from cmr_model.api.rows import chunks
-    from cmr_model.cli.writers import WRITERS
+    from cmr_model.cli.table_writers import Csv, writer_for
+    from cmr_model.cli.writers import Json, Text
 
+    if output and form not in (None, "csv" if output.suffix.lower() == ".csv" else None):
+        raise InputError(f"--output writes a table, and --format asks for {form}", "drop --format")
+    _require_apart(data, trace, output)
+    form = "csv" if output else form or "text"
+    writers: dict[str, Any] = {"text": Text, "json": Json, "csv": Csv}
+    make_writer = partial(writer_for(output), path=output) if output else writers[form]
     if trace:
-        if trace.exists() and data.exists() and trace.samefile(data):
-            raise InputError(f"--trace would overwrite the input, {data}")
         require_replaceable(trace, VERSION_COLUMN, "--trace", "trace")
     if fixed and reasons is False:
         raise InputError("--fixed limits the changes that reasons propose: drop --no-reasons")
@@ -112,12 +121,10 @@ def predict(
         run, deciding, ruled, encoder=options.build_own_encoder(encoder_from), **requirement
     )
     explains = has_rules(model) and (bool(fixed) or form != "csv" if reasons is None else reasons)
-    writer = WRITERS[form](
-        model, id_column, partial(model.explain, fixed=fixed) if explains else None
-    )
+    explain = partial(model.explain, fixed=fixed) if explains else None
     counts, traced, overrides = Counter[str](), [], {}
     wanted = {"every_column": bool(trace), "every_row": form != "text"}
-    with writer:
+    with make_writer(model, id_column, explain) as writer:
         for part in chunks(model, data, layout, deciding["held_out"], id_column, **wanted):
             said = None
             if part.rows is not None:
@@ -135,6 +142,20 @@ def predict(
         _write_trace(trace, model, traced, bool(overrides))
     _conclude(model, counts)
     return 2 if counts["undecided"] else 0
+
+
+def _require_apart(data: Path, trace: Path | None, output: Path | None) -> None:
+    for option, path in {"--trace": trace, "--output": output}.items():
+        if path and path.exists() and data.exists() and path.samefile(data):
+            raise InputError(f"{option} would overwrite the input, {data}")
+    if (
+        output
+        and output.suffix.lower() == ".parquet"
+        and data.resolve() in output.resolve().parents
+    ):
+        raise InputError(f"--output would become a part of the input, {data}")
+    if trace and output and trace.resolve() == output.resolve():
+        raise InputError("--trace and --output name the same file")
 
 
 def _decided(model: Any, part: Any, overrides: Options) -> tuple[Any, Any]:
@@ -217,7 +238,7 @@ def evaluate(
     """Score the run in DIR on DATA: a labelled file, or its recipe's folder for the test set."""
     from cmr_model.api.rows import Chunk, chosen_rows, is_training_data
     from cmr_model.data.files import groups_beside
-    from cmr_model.data.table import Layout
+    from cmr_model.data.layout import Layout
 
     if min_ratio and by is None:
         raise InputError("--min-ratio needs groups to compare", "add --by COLUMN, such as --by sex")
@@ -246,7 +267,7 @@ def evaluate(
         def groups_of(rows: Any) -> list[Any]:
             return groups_beside(data, by, Layout(**layout), np.asarray(rows, np.int64), "--by")
 
-        part, said = _decided(model, Chunk(examples, {}, {}), overrides)
+        part, said = _decided(model, Chunk(examples, {}), overrides)
         groups = () if said is None else rates_by(groups_of(said.rows), said)
         # A rate needs no label, and it is often the refused who have none.
         parts = _all_decided(model, data, layout, deciding) if left_out else [(part, said)]

@@ -106,8 +106,28 @@ building_and_training = bundle(
 
 layout = bundle(
     "layout",
+    one(
+        "--input-format",
+        None,
+        "The format of a table.  [default: by its suffix, or else csv]",
+        click.Choice(["csv", "parquet", "excel", "jsonl"]),
+    ),
+    one("--sheet", "NAME", "The sheet of a workbook that has several."),
     one("--delimiter", "TEXT", "What separates the columns of a table, or tab."),
     one("--decimal", None, "The decimal mark.", click.Choice([".", ","])),
+    one(
+        "--quoting",
+        None,
+        'How a quote is written inside quotes: "", or \\", or there are no quotes.',
+        click.Choice(["doubled", "backslash", "none"]),
+    ),
+    one(
+        "--date-order",
+        None,
+        "The order of day, month and year in a date such as 01/02/2024.",
+        click.Choice(["dmy", "mdy", "ymd"]),
+    ),
+    one("--first-year", "YEAR", "The earliest year that two digits may stand for.", int),
     one("--encoding", "NAME", "The text encoding, if not UTF-8."),
     one("--header-row", "N", "The row with the column names.", click.IntRange(min=1)),
     many("--skip-row skip_rows", "N", "A row to leave out.", click.IntRange(min=1)),
@@ -123,8 +143,12 @@ columns = bundle(
     many("--ignore", "COLUMN", "A column to leave out."),
     many("--categorical", "COLUMN", "A column whose numbers are categories."),
     many("--cut cuts", "COLUMN=A,B", "The thresholds of a numeric column; >A is strict."),
+    many(
+        "--special", "COLUMN=A,B", "Codes among numbers, such as -9, that are values of their own."
+    ),
     many("--open", "COLUMN", "Take unseen categories here, even if a requirement names it."),
     one("--cluster", "COLUMN", "Hold rows out by this column.  [default: an id that repeats]"),
+    one("--time", "COLUMN", "Hold out the latest rows, by this column of dates or numbers."),
     many("--scores", "COLUMN[=CLASS]", "A classifier's probability or logit, to decide by."),
     many("--concepts", "COLUMN", "A column of concept labels; the others are then the input."),
     many("--text", "COLUMN", "A column of texts."),

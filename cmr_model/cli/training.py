@@ -35,6 +35,8 @@ _Result = TypeVar("_Result")
     "table",
     one("--schema", "FILE", "Reuse the columns and names of an earlier run.", PATH),
     one("--selector-from", "FILE", "Decide by the trees of a LightGBM or XGBoost model.", PATH),
+    one("--test", "FILE", "Your own test rows, in place of a share of SOURCE.", PATH),
+    one("--validation", "FILE", "Your own validation rows.", PATH),
     one("--test-fraction", "F", "Of all rows, held out for the report.  [default: 0.2]", float),
     one("--validation-fraction", "F", "Of the rest, to pick the epoch.  [default: 0.1]", float),
 )

@@ -1,22 +1,13 @@
-"""Decisions as `predict` prints them, a part at a time: as text, JSON or CSV."""
+"""Decisions as `predict` prints them, a part at a time: as text or JSON."""
 
-import csv
 import json
-import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from itertools import repeat
-from tempfile import SpooledTemporaryFile
 from typing import Any, Self
-
-import numpy as np
-import pandas as pd
 
 from cmr_model.api.rows import Chunk
 from cmr_model.cli.reporting import say
 from cmr_model.core.predictions import Predictions
-from cmr_model.core.vocabulary import Vocabulary
-from cmr_model.model.frames import decision_columns
 from cmr_model.model.reasons import Reason, to_explain
 from cmr_model.model.rule_model import RuleModel
 from cmr_verify import Rulebook
@@ -24,9 +15,6 @@ from cmr_verify.cli.toolkit import facts_text
 from cmr_verify.toolkit import Decision, acting_lines, missing_name, report_document, some_of
 
 _SHOWN = 8  # concepts of a SENN's decision, in text
-CSV_FORMAT = "cmr-predictions-v2"
-_IN_MEMORY = 2**20  # characters of a CSV; the rest waits in a temporary file
-_FORMULA = re.compile(r"(?!-[0-9]+(\.[0-9]+)?\Z)[-=+@\uff0d\uff1d\uff0b\uff20]")
 
 Explain = Callable[[Predictions], list[tuple[Reason, ...]]]
 
@@ -69,7 +57,7 @@ class Text(Writer):
         if said is None:
             return
         titles = [
-            f"row {row}" + (f" ({self.id_column} {part.ids[row]})" if self.id_column else "")
+            f"row {row}" + (f" ({self.id_column} {part.id_of(row)})" if self.id_column else "")
             for row in said.rows.tolist()
         ]
         titles = [" ".join(title.split()) for title in titles]
@@ -119,7 +107,9 @@ def _facts(decision: Decision, rulebook: Rulebook, needed: frozenset[str] | None
             if concept in true:
                 yield concept
         elif concept == group.concepts[0] and (needed is None or concept in needed):
-            absent = (group.missing or missing_name(group.name)) in true
+            definition = rulebook.definitions.get(group.name)
+            blanks = map(missing_name, definition.columns if definition else [group.name])
+            absent = not true.isdisjoint([group.missing, *blanks])
             if not absent and (concept in true or group.name in rulebook.numbers):
                 yield facts_text({name: name in true for name in group.concepts}, rulebook)
 
@@ -134,7 +124,7 @@ class Json(Writer):
 
     def write(self, part: Chunk, said: Any) -> None:
         def named(row: int) -> dict[str, Any]:
-            return {"row": row, **({"id": part.ids[row]} if self.id_column else {})}
+            return {"row": row, **({"id": part.id_of(row)} if self.id_column else {})}
 
         self.undecided += [{**named(row), "reason": why} for row, why in part.undecided.items()]
         if said is None:
@@ -191,93 +181,6 @@ class Json(Writer):
             if reasons:
                 entry["reasons"] = [reason.to_json() for reason in reasons[at]]
             yield entry
-
-
-class Csv(Writer):
-    """A line for each row of the input, in its order, decided or not.
-
-    Nothing is printed before every row is done, and the column `last` is 1 in the final line
-    alone. So what is cut short cannot be taken for the whole.
-    """
-
-    def __init__(self, model: Any, id_column: str | None, explain: Explain | None) -> None:
-        super().__init__(model, id_column, explain)
-        self.titles = list(self._columns(model.no_predictions() if self.has_rules else None))
-        self.spool = SpooledTemporaryFile(_IN_MEMORY, "w+", encoding="utf-8", newline="\n")  # noqa: SIM115
-        self.lines = csv.writer(self.spool, lineterminator="\n")
-        own = ["row", *self.titles, "error", "format", "last"]
-        ids = ["id:" * (id_column in own) + as_text(id_column)] if id_column else []
-        self.waiting: list[Sequence[Any]] = [ids + own]  # until it is known not to be the last
-
-    def write(self, part: Chunk, said: Any) -> None:
-        lines: list[Any] = []
-        if said is not None:
-            found = self._columns(said)  # Where concepts are set, nothing is said of `safe`.
-            columns = said.rows.tolist(), *(found.get(name, repeat("")) for name in self.titles)
-            lines += zip(*columns, repeat(""), repeat(CSV_FORMAT), repeat(0))
-        if part.undecided:
-            empty = [""] * len(self.titles)
-            lines += [(n, *empty, why, CSV_FORMAT, 0) for n, why in part.undecided.items()]
-            lines.sort(key=lambda line: line[0])
-        if self.id_column:
-            lines = [(as_text(part.ids[line[0]]), *line) for line in lines]
-        self.started |= bool(lines)
-        *done, last = self.waiting + lines
-        self.lines.writerows(done)
-        self.waiting = [last]
-
-    def close(self) -> None:
-        (last,) = self.waiting
-        self.lines.writerow([*last[:-1], 1] if self.started else last)
-        with self.spool:
-            self.spool.seek(0)
-            while lines := self.spool.readlines(_IN_MEMORY):
-                say("".join(lines).removesuffix("\n"))
-
-    def abandon(self) -> None:
-        self.spool.close()
-
-    def _columns(self, said: Any) -> dict[str, list[Any]]:
-        if not self.has_rules:
-            return _senn_columns(self.names, said)
-        found = {name: _cells(values) for name, values in decision_columns(said).items()}
-        if self.explain:
-            texts = ("\n".join(map(str, reasons)) for reasons in self.explain(said))
-            found["reason"] = [as_text(text.replace("\n", "; ")) for text in texts]
-        return found
-
-
-def _cells(values: Any) -> list[Any]:
-    """A column of `decision_columns`, with 0 and 1 for truth values."""
-    if isinstance(values.dtype, pd.StringDtype):
-        codes, texts = pd.factorize(values)
-        values = pd.array(np.array([*map(as_text, texts), ""], object)[codes], object)
-    elif isinstance(values.dtype, pd.BooleanDtype):
-        values = values.astype("Int64")
-    cells: list[Any] = values.to_numpy(object, na_value="").tolist()
-    return cells
-
-
-def as_text(cell: str) -> str:
-    """With an apostrophe before what a spreadsheet would run as a formula."""
-    return "'" + cell if _FORMULA.match(cell) else cell
-
-
-WRITERS = {"text": Text, "json": Json, "csv": Csv}
-
-
-def _senn_columns(names: Vocabulary, said: Any) -> dict[str, list[Any]]:
-    """The decisions and their probabilities, for CSV. Without any, the columns are empty."""
-    nothing = np.zeros((0, len(names.tasks)))
-    tasks, scores = (nothing, nothing) if said is None else (said.tasks, said.scores)
-    columns: dict[str, Any] = {}
-    if names.exclusive:
-        columns["class"] = np.array(list(map(as_text, names.tasks)), object)[tasks.argmax(1)]
-    else:
-        columns |= {f"task:{y}": tasks[:, at].astype(int) for at, y in enumerate(names.tasks)}
-    rounded = scores.astype(float).round(6)
-    columns |= {f"probability:{y}": rounded[:, at] for at, y in enumerate(names.tasks)}
-    return {name: values.tolist() for name, values in columns.items()}
 
 
 def _senn_entries(said: Any) -> Iterator[dict[str, Any]]:

@@ -1,11 +1,14 @@
 """The errors and the warning that are particular to models, and the refusal of a missing extra."""
 
 import warnings
+from collections.abc import Sequence
 from importlib.util import find_spec
 from typing import Self
 
 from cmr_verify import CmrError, InputError, Report, Result
 from cmr_verify.toolkit import DENOMINATOR, some_of
+
+_MOST_REFUSALS = 50
 
 
 class RequirementError(CmrError):
@@ -42,6 +45,22 @@ class NoDecisionError(InputError):
         self.causes = causes
 
 
+def together(refusals: Sequence[InputError]) -> InputError:
+    """One error that names all of these, which are about different columns."""
+    if len(refusals) == 1:
+        return refusals[0]
+    shown = refusals[:_MOST_REFUSALS]
+    lines = [f"{len(refusals)} columns are refused:", *(f"  {each.message}" for each in shown)]
+    lines += [f"  and {len(refusals) - len(shown)} more"] * (len(shown) < len(refusals))
+    message = "\n".join(lines)
+    hint = "\n      ".join(dict.fromkeys(each.hint for each in shown if each.hint)) or None
+    of_rows = [each for each in refusals if isinstance(each, NoDecisionError)]
+    if len(of_rows) < len(refusals):
+        return InputError(message, hint)
+    causes = {row: cause for each in reversed(of_rows) for row, cause in each.causes.items()}
+    return NoDecisionError(message, hint, dict(sorted(causes.items())))
+
+
 def _hint(result: Result) -> str | None:
     if result.vacuous:
         return "if a premise is meant to be impossible, write a -> b as !a | b"
@@ -62,7 +81,7 @@ def note(*texts: str) -> None:
         warnings.warn(text, Note, stacklevel=3)
 
 
-_TABLES = ("sklearn", "pandas", "clevercsv", "filelock", "narwhals")
+_TABLES = ("sklearn", "pandas", "clevercsv", "filelock", "narwhals", "pyarrow", "openpyxl")
 _NEEDED = ("torch", "torchvision", *_TABLES)
 
 

@@ -82,10 +82,15 @@ class Samples:
 
     def __post_init__(self) -> None:
         size = len(self.inputs)
-        for kind in ("concepts", "tasks"):
+        for kind in ("tasks",) if self.is_compact else ("concepts", "tasks"):
             object.__setattr__(self, kind, as_labels(kind, getattr(self, kind), size))
         rows = np.arange(1, size + 1) if self.rows is None else np.asarray(self.rows)
         object.__setattr__(self, "rows", rows)
+
+    @property
+    def is_compact(self) -> bool:
+        """Whether they are of a plain table that was read only to be decided, and so boolean."""
+        return self.raw.read_as is not None and self.inputs.dtype == bool
 
     @classmethod
     def of(cls, data: Labelled) -> Self:

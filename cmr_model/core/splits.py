@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from cmr_model.core.arrays import Bools, Indices
+from cmr_model.core.arrays import Bools, Floats, Indices
 from cmr_model.core.problem import Part
 from cmr_verify import InputError
 
@@ -24,9 +24,19 @@ def split(
 
 
 def split_twice(
-    examples: Part, shares: tuple[float, float], seed: int, clusters: Indices | None
+    examples: Part,
+    shares: tuple[float, float],
+    seed: int,
+    clusters: Indices | None,
+    times: Floats | None = None,
 ) -> tuple[Part, Part | None, Part | None]:
-    """For training, validation and testing: the `shares` of all for the last, and of the rest."""
+    """For training, validation and testing: the `shares` of all for the last, and of the rest.
+
+    With `times`, the parts follow each other in time, and nothing is drawn.
+    """
+    if times is not None:
+        rest, test = _divided(examples, held := latest(times, shares[0]))
+        return *_divided(rest, latest(times[~held], shares[1])), test
     held = held_out(examples.tasks, shares[0], seed, clusters)
     rest, test = _divided(examples, held)
     return *split(rest, shares[1], seed, None if clusters is None else clusters[~held]), test
@@ -36,6 +46,26 @@ def _divided(examples: Part, held: Bools) -> tuple[Part, Part | None]:
     if not held.any():
         return examples, None
     return examples.take(np.flatnonzero(~held)), examples.take(np.flatnonzero(held))
+
+
+def latest(times: Floats, fraction: float) -> Bools:
+    """About this share of the rows, all later than the others. Rows of one time stay together."""
+    if not (size := _size(len(times), fraction)):
+        return np.zeros(len(times), bool)
+    different, counts = np.unique(times, return_counts=True)
+    if len(different) < 2:
+        raise InputError("--time: the rows to split are all of one time", "name another column")
+    later = len(times) - counts.cumsum()[:-1]
+    held: Bools = times > different[abs(later - size).argmin()]
+    return held
+
+
+def _size(rows: int, fraction: float) -> int:
+    if not 0 <= fraction < 1:
+        raise InputError(f"a held-out fraction must be from 0 up to, but not, 1, not {fraction}")
+    if (size := round(fraction * rows)) and size == rows:
+        raise InputError(f"holding out {fraction:g} of {size} examples leaves none to train on")
+    return size
 
 
 def held_out(tasks: Any, fraction: float, seed: int, clusters: Indices | None = None) -> Bools:
@@ -49,14 +79,9 @@ def held_out(tasks: Any, fraction: float, seed: int, clusters: Indices | None = 
         clusters: A code for each row. Rows with the same code stay on one side, and the fraction
             and the shares are then kept as well as that allows.
     """
-    if not 0 <= fraction < 1:
-        raise InputError(f"a held-out fraction must be from 0 up to, but not, 1, not {fraction}")
     rows = len(tasks)
-    size = round(fraction * rows)
-    if not size:
+    if not (size := _size(rows, fraction)):
         return np.zeros(rows, bool)
-    if size == rows:
-        raise InputError(f"holding out {fraction:g} of {size} examples leaves none to train on")
     labels = pd.DataFrame(np.nan_to_num(np.asarray(tasks), nan=-1))
     classes = labels.groupby(list(labels)).ngroup().to_numpy(np.intp)
     random = np.random.RandomState(seed)

@@ -19,6 +19,7 @@ from cmr_verify.toolkit import (
     normal,
     read_threshold,
     some_of,
+    special_codes,
     truth_table,
 )
 
@@ -86,7 +87,7 @@ class Vocabulary:
         """The columns of a concept, of a group, or of several with commas between them.
 
         `with_missing` adds a table's `NAME=missing`, which stands outside a group of thresholds,
-        and the numbers that are derived from a group.
+        its special codes, and the numbers that are derived from a group.
         """
         name = normal(name)
         groups = {group.name: group.concepts for group in self.groups}
@@ -100,6 +101,7 @@ class Vocabulary:
         if with_missing and (flag := declared.get(name) or missing_name(name)) in self.concepts:
             members.append(flag)
         if with_missing and name in groups:
+            members += special_codes(name, self.concepts).values()
             members += self._derived_from({name})
         return [self.concept(member) for member in members]
 
@@ -145,6 +147,8 @@ class Vocabulary:
         columns = {column for name in names for column in self.expand(name, with_missing=True)}
         whole = {group.name for group in self.groups if self.concept(group.concepts[0]) in columns}
         columns.update(map(self.concept, self._derived_from(whole)))
+        codes = (code for name in whole for code in special_codes(name, self.concepts).values())
+        columns.update(map(self.concept, codes))
         for group in self.groups:
             if len({self.concept(member) in columns for member in group.concepts}) > 1:
                 raise InputError(

@@ -1,159 +1,64 @@
-"""What a cell's text means (a number, a truth value or a category), and a column of such cells.
+"""A column as Arrow's dictionary encoding has it: each different text once, and a code a row.
 
-A column is stored so that millions of cells fit: each different text once, and a code for each row.
+So whatever is asked about a text is asked once, however many rows hold it.
 """
 
-import math
-import re
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from functools import cached_property
-from itertools import compress, pairwise
+from functools import cached_property, lru_cache
 from typing import Any, Self
-from unicodedata import category, normalize
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-MISSING = ("", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "missing")
-
-_TRUTHS = {"1": True, "yes": True, "true": True, "0": False, "no": False, "false": False}
-_LETTERS = {"y": True, "t": True, "n": False, "f": False}
-_NUMBERS = {  # By decimal mark. The other mark, a space or an apostrophe may set off thousands.
-    mark: re.compile(
-        rf"[-+]?(?=[{mark}]?\d)"
-        rf"([1-9]\d{{0,2}}([{other} '\u2019]\d{{3}})+|\d*)"
-        rf"([{mark}]\d*)?([eE][-+]?\d+)?"
-    )
-    for mark, other in (".,", ",.")
-}
-_WHOLE = re.compile(r"(-?(?:0|[1-9]\d*))[.,](?!000$)0+")  # 2.0, but 2.000 may be two thousand.
-_PLUS = re.compile(r"\+(?:0|[1-9]\d*)([.,]\d+)?")
-CODE = re.compile(r"0\d+")  # Such as 007, which is not 7.
-
-
-def readings(cell: str) -> dict[str, float]:
-    """The finite number that a cell spells, under each decimal mark for which it is one."""
-    found = {mark: float(digits) for mark, digits in _digits(cell).items()}
-    return {mark: number for mark, number in found.items() if math.isfinite(number)}
-
-
-def missing_codes(markers: Iterable[str]) -> list[float]:
-    """The numbers among these spellings of a missing value, such as -1 or 999."""
-    return sorted({number for marker in markers for number in readings(marker).values()})
-
-
-def exactly(cell: str, near: float) -> Decimal:
-    """The reading of a cell that rounds to this float, with all its digits."""
-    digits = next(digits for digits in _digits(cell).values() if float(digits) == near)
-    try:
-        return Decimal(digits)
-    except ArithmeticError:  # An exponent that is beyond even a Decimal.
-        return Decimal(near)
-
-
-def _digits(cell: str) -> dict[str, str]:
-    text = _normal(cell).replace("−", "-")
-    return {
-        mark: re.sub(rf"[^-+\deE{mark}]", "", text).replace(mark, ".")
-        for mark, pattern in _NUMBERS.items()
-        if pattern.fullmatch(text)
-    }
-
-
-def _normal(cell: str) -> str:
-    """With plain forms of wide digits, odd spaces and the like. But 10⁴ is not 104."""
-    raised = not cell.isascii() and any(c.isdigit() and not c.isdecimal() for c in cell)
-    return cell if raised and not cell[0].isalpha() else normalize("NFKC", cell)
-
-
-def spelling(cell: str) -> str:
-    """A category as it stands in a concept's name: on one line, and `2` for `2.0`.
-
-    Programs add that `.0` unasked. Any other digit may be part of a code, as in `007` or `1.10`.
-    """
-    whole = _WHOLE.fullmatch(cell)
-    return whole[1] if whole else " ".join(cell.split())
-
-
-def identity(cell: str) -> str:
-    """Equal for two spellings of one category. Case counts in a single letter, and as in `mW`."""
-    text = _normal(spelling(cell[1:] if _PLUS.fullmatch(cell) else cell))
-    text = text.removesuffix(".")
-    if text.casefold() in _TRUTHS:
-        return str(int(_TRUTHS[text.casefold()]))
-    code = len(text) == 1 or any(a.islower() and b.isupper() for a, b in pairwise(text))
-    return text if code else text.casefold()
-
-
-def truth(cell: str) -> bool | None:
-    """The truth value that a cell spells, if any."""
-    return (_TRUTHS | _LETTERS).get(identity(cell).casefold())
-
-
-def spelt_out(cell: str, values: Iterable[str]) -> str | None:
-    """The `yes`, `no`, `true` or `false` among these values for which a letter stands, if any."""
-    if (letter := cell.casefold()) not in _LETTERS:
-        return None
-    return next((v for v in values if v.casefold() in _TRUTHS and v[0].casefold() == letter), None)
-
-
-def look(value: str) -> str:
-    """Equal for categories that a reader would take for one, such as `a-b` and `A b`."""
-    visible = "".join(character for character in value if category(character) != "Cf")
-    return identity(re.sub(r"(?<=[^\W\d_])[-_ ]+(?=[^\W\d_])", " ", visible.strip()))
-
-
-def label_value(cell: str) -> float | None:
-    """The number or the truth value that a class label stands for, if any."""
-    if (value := truth(cell)) is not None:
-        return float(value)
-    ways = readings(cell)
-    return ways.get(".", ways.get(","))
-
+from cmr_model.data.spellings import DAYS, identity, missing_codes, readings
 
 Mask = NDArray[np.bool_]
 Floats = NDArray[np.float64]
 
-SEPARATOR = "\0"  # No cell holds one.
 MARKS = {".": 1, ",": 2}  # A bit for each decimal mark under which a text is a number,
 TWO_READINGS = 4  # and one for a text that is a different number under each.
 
-_AS_PYTHON = {".": str.maketrans("", "", ", '"), ",": str.maketrans(",", ".", ". '")}
+_TEXT = pa.large_string()
+_GROUPING = {".": ", '", ",": ". '"}  # By decimal mark, what may set off thousands.
+_IN_A_DAY = {"s": 86_400, "ms": 86_400e3, "us": 86_400e6, "ns": 86_400e9}
+_NESTED = (list, tuple, set, dict, np.ndarray)
 
 
 class Texts:
     """The different texts of a column. `decimal` is their decimal mark, where that is known."""
 
-    def __init__(self, texts: list[str], decimal: str | None = None) -> None:
-        self.decimal = decimal
-        self._packed, self._size = SEPARATOR.join(texts), len(texts)
+    unit = ""  # that the column's type gives to all its numbers
+
+    def __init__(self, texts: Any, decimal: str | None = None) -> None:
+        self.array, self.decimal = pa.array(texts, _TEXT), decimal
         self._numbers: dict[str, Floats] = {}
 
     def __len__(self) -> int:
-        return self._size
+        return len(self.array)
 
     def at(self, positions: Iterable[int]) -> list[str]:
-        """The texts at `positions`. Each call unpacks the texts, so ask for all at once."""
-        wanted = list(positions)
-        texts = self._packed.split(SEPARATOR, max(wanted) + 1) if wanted else []
-        return [texts[position] for position in wanted]
+        """The texts at `positions`."""
+        texts: list[str] = self.array.take(np.fromiter(positions, np.int64)).to_pylist()
+        return texts
 
     def shaped(self, test: Callable[[str], object]) -> Mask:
         """Which texts pass `test`. It sees each digit as 1, apart from a leading zero."""
         codes, shapes = self._shapes
-        return np.array([bool(test(shape)) for shape in shapes]).take(codes)
+        return np.array([bool(test(shape)) for shape in shapes], bool).take(codes)
+
+    def shapes(self) -> list[str]:
+        """All that `shaped` shows to a test."""
+        return self._shapes[1]
 
     def among(self, texts: Collection[str]) -> Mask:
         """The texts that are one of these."""
-        wanted = set(texts)
-        shapes = set(_shapes_of(SEPARATOR.join(wanted)))
-        found = self.shaped(shapes.__contains__)
-        if any(character.isdigit() for shape in shapes for character in shape):
-            found[found] = [text in wanted for text in self.at(np.flatnonzero(found))]
-        return found
+        return _mask(pc.is_in(self.array, _encodable(texts)))
 
     def absent(self, markers: Collection[str]) -> Mask:
         """The texts that stand for no value. The marker -1 stands for -1.0 too."""
@@ -170,19 +75,18 @@ class Texts:
     def marks(self) -> NDArray[np.uint8]:
         """The bits of `MARKS` and `TWO_READINGS`, for each text."""
         codes, shapes = self._shapes
-        bits = np.zeros(len(shapes), np.uint8)
-        for at, ways in enumerate(map(readings, shapes)):
-            ambiguous = TWO_READINGS if len(set(ways.values())) > 1 else 0
-            bits[at] = sum(MARKS[mark] for mark in ways) + ambiguous
-        return bits.take(codes)
+        return np.array(list(map(_bits, shapes)), np.uint8).take(codes)
 
     def numbers(self, mark: str) -> Floats:
         """What `readings` gives for each text under one decimal mark, or NaN."""
         if mark not in self._numbers:
             numbers, readable = np.full(len(self), np.nan), self.marks & MARKS[mark] > 0
             simple = readable & self.shaped(str.isascii)
-            texts = self._packed.translate(_AS_PYTHON[mark]).split(SEPARATOR)
-            numbers[simple] = np.fromiter(map(float, compress(texts, simple.tolist())), float)
+            digits, used = self.array.filter(simple), "".join(self.shapes())
+            for sign in (each for each in _GROUPING[mark] if each in used):
+                digits = pc.replace_substring(digits, sign, "")
+            digits = digits if mark == "." else pc.replace_substring(digits, mark, ".")
+            numbers[simple] = digits.cast(pa.float64())
             if len(others := np.flatnonzero(readable & ~simple)):
                 numbers[others] = [readings(text).get(mark, np.nan) for text in self.at(others)]
             numbers[np.isinf(numbers)] = np.nan
@@ -191,7 +95,26 @@ class Texts:
 
     @cached_property
     def _shapes(self) -> tuple[NDArray[Any], list[str]]:
-        return _factorized(_shapes_of(self._packed))
+        """A million numbers have a few dozen shapes."""
+        _, ends, content = self.array.buffers()
+        starts = np.frombuffer(ends, np.int64)[self.array.offset :][: len(self)]
+        data = np.frombuffer(content or b"", np.uint8)
+        is_leading = np.zeros(len(data) + 1, bool)
+        for before in b"-+eE":
+            is_leading[1:] |= data == before
+        is_leading[starts] = True
+        digits = data - np.uint8(ord("0"))
+        becomes_one = (digits < 10) & ((digits > 0) | ~is_leading[:-1])
+        shaped = pa.py_buffer(data + (np.uint8(1) - digits) * becomes_one)
+        shapes = pa.Array.from_buffers(_TEXT, len(self), [None, ends, shaped], 0, self.array.offset)
+        codes, different = factorized(shapes)
+        return codes, different.to_pylist()
+
+
+@lru_cache(1 << 12)
+def _bits(shape: str) -> int:
+    ways = readings(shape)
+    return sum(MARKS[mark] for mark in ways) + TWO_READINGS * (len(set(ways.values())) > 1)
 
 
 class Numbers(Texts):
@@ -200,10 +123,16 @@ class Numbers(Texts):
     A narrow float stands for the shortest decimal that gives it: 0.7, and not 0.69999999.
     """
 
-    def __init__(self, values: NDArray[Any]) -> None:
+    def __init__(self, values: NDArray[Any], unit: str = "") -> None:
         self.as_given, is_narrow = values, values.dtype.kind == "f" and values.itemsize < 8
         self._values = values.astype(str).astype(float) if is_narrow else values
-        self.decimal, self._size = ".", len(values) + 1
+        self.decimal, self.unit = ".", unit
+
+    def __len__(self) -> int:
+        return len(self._values) + 1
+
+    def shapes(self) -> list[str]:
+        return ["1", ""]
 
     def at(self, positions: Iterable[int]) -> list[str]:
         return [str(self._values[at]) if at < len(self._values) else "" for at in positions]
@@ -241,17 +170,21 @@ class Cells:
     categorical: bool = False  # by the declared type of the column
     # If any text had to be cleaned: the texts as they came, and each row's position among them.
     unclean: tuple[Texts, NDArray[Any]] | None = None
+    nested: bool = False  # whether it holds lists or records, which are no values
 
     @classmethod
-    def of(cls, cells: list[str], decimal: str | None = None) -> Self:
-        """The `cells` in NFC, without the spaces around them. `decimal` is their mark, if known."""
-        codes, texts = _factorized(cells)
-        clean = normalize("NFC", SEPARATOR.join(texts)).split(SEPARATOR)[: len(texts)]
-        clean = list(map(str.strip, clean))
-        if clean == texts:
-            return cls(codes, Texts(texts, decimal))
-        merged, clean = _factorized(clean)
-        return cls(merged[codes], Texts(clean, decimal), unclean=(Texts(texts), codes))
+    def of(cls, cells: Any, decimal: str | None = None) -> Self:
+        """Texts in NFC, without the spaces around them. `decimal` is their mark, if known."""
+        codes, written = factorized(_encodable(cells) if isinstance(cells, list) else cells)
+        written = written.cast(_TEXT).fill_null("")
+        clean = pc.utf8_trim_whitespace(written)
+        if (wide := ~_mask(pc.string_is_ascii(clean))).any():
+            composed = [normalize("NFC", text) for text in clean.filter(wide).to_pylist()]
+            clean = pc.replace_with_mask(clean, wide, pa.array(composed, _TEXT))
+        if clean.equals(written) and _mask(pc.equal(clean, "")).sum() < 2:
+            return cls(codes, Texts(clean, decimal))
+        merged, clean = factorized(clean)
+        return cls(merged[codes], Texts(clean, decimal), unclean=(Texts(written), codes))
 
     def as_written(self) -> list[str]:
         """The different texts of the rows, as they were before they were cleaned."""
@@ -281,10 +214,10 @@ class Cells:
         """The rows that hold a value."""
         return self.codes >= 0
 
-    @property
+    @cached_property
     def counts(self) -> NDArray[np.intp]:
         """How many rows hold each text."""
-        return np.bincount(self.codes[self.present], minlength=len(self.texts))
+        return np.bincount(self.codes + np.intp(1), minlength=len(self.texts) + 1)[1:]
 
     @property
     def distinct(self) -> int:
@@ -312,14 +245,106 @@ class Cells:
         return self.spread(values, absent)
 
 
-def _factorized(texts: list[str]) -> tuple[NDArray[Any], list[str]]:
-    codes, different = pd.factorize(np.array(texts, object))
-    return codes.astype(np.min_scalar_type(-len(different))), different.tolist()
+def cells_of(column: Any) -> Cells:
+    """A column of Arrow. Its text is read as in a file, and its other types mean what they say."""
+    kind = column.type
+    if pa.types.is_dictionary(kind):
+        return replace(cells_of(column.cast(kind.value_type)), categorical=True)
+    if pa.types.is_duration(kind):
+        return _numbers(
+            pc.divide(column.cast("int64").cast("double", False), _IN_A_DAY[kind.unit]), DAYS
+        )
+    if pa.types.is_integer(kind) or pa.types.is_floating(kind):
+        return _numbers(column)
+    if pa.types.is_boolean(kind):
+        return Cells.of(pc.if_else(column, "True", "False"))
+    if pa.types.is_nested(kind):
+        return replace(Cells.of(pc.if_else(pc.is_null(column), "", "…")), nested=True)
+    if pa.types.is_decimal(kind):
+        return Cells.of(column.cast(_TEXT), ".")
+    if pa.types.is_temporal(kind) or kind in (pa.string(), _TEXT, pa.string_view(), pa.null()):
+        return Cells.of(column.cast(_TEXT))
+    return cells_of_objects(column.to_pylist())
 
 
-def _shapes_of(packed: str) -> list[str]:
-    """Each digit becomes 1, but for a leading zero. A million numbers have a few dozen shapes."""
-    data = (SEPARATOR + packed).encode().translate(bytes.maketrans(b"23456789", b"11111111"))
-    for before in (SEPARATOR.encode(), b"-", b"+", b"e", b"E"):
-        data = data.replace(before + b"0", before + b"2")
-    return data.translate(bytes.maketrans(b"02", b"10"))[1:].decode().split(SEPARATOR)
+def cells_of_objects(values: Iterable[Any]) -> Cells:
+    """Any values of Python, with None or NaN for none. Each is read as it prints."""
+    series = pd.Series(values, dtype=object)
+    objects = series.where(series.notna(), "").tolist()
+    kinds = set(map(type, objects))
+    if any(issubclass(kind, bytes) for kind in kinds):
+        objects = [v.decode(errors="backslashreplace") if type(v) is bytes else v for v in objects]
+    printed = any(issubclass(kind, float | np.floating | Decimal) for kind in kinds)
+    cells = Cells.of(list(map(str, objects)), "." if printed else None)
+    return replace(cells, nested=any(issubclass(kind, _NESTED) for kind in kinds))
+
+
+def _numbers(column: Any, unit: str = "") -> Cells:
+    is_half = column.type == pa.float16()
+    codes, different = factorized(column.cast("float32") if is_half else column)
+    is_number = ~_mask(pc.is_null(different, nan_is_null=True))
+    values = different.filter(is_number).to_numpy()
+    if not is_number.all():
+        codes = np.where(is_number, is_number.cumsum() - 1, len(values)).astype(codes.dtype)[codes]
+    return Cells(codes, Numbers(values.astype(np.float16) if is_half else values, unit))
+
+
+def factorized(values: Any) -> tuple[NDArray[Any], Any]:
+    """A code for each of Arrow's `values`, and the different ones, in their first order."""
+    encoded = pc.dictionary_encode(values, null_encoding="encode")
+    encoded = encoded.combine_chunks() if isinstance(encoded, pa.ChunkedArray) else encoded
+    narrowest = np.min_scalar_type(-len(encoded.dictionary) - 1)
+    return encoded.indices.to_numpy().astype(narrowest, copy=False), encoded.dictionary
+
+
+def _encodable(texts: Iterable[str]) -> Any:
+    """Arrow holds no lone surrogate."""
+    return pa.array([text.encode(errors="backslashreplace") for text in texts], _TEXT)
+
+
+def _mask(truths: Any) -> Mask:
+    mask: Mask = truths.to_numpy(zero_copy_only=False, writable=True)
+    return mask
+
+
+class Columns(Mapping[str, Cells]):
+    """A table's columns by name. One that is given as Arrow's is encoded when it is first used."""
+
+    def __init__(self, columns: Mapping[str, Any]) -> None:
+        self._columns = dict(columns)
+
+    def __getitem__(self, name: str) -> Cells:
+        if not isinstance(column := self._columns[name], Cells):
+            column = self._columns[name] = cells_of(column)
+        return column
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._columns
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._columns)
+
+    def __len__(self) -> int:
+        return len(self._columns)
+
+    def __or__(self, more: Self) -> "Columns":
+        return Columns(self._columns | more._columns)
+
+    def take(self, rows: NDArray[Any]) -> "Columns":
+        """The rows at these positions, or under this mask."""
+        positions = np.flatnonzero(rows) if rows.dtype == bool else rows
+        return Columns({name: column.take(positions) for name, column in self._columns.items()})
+
+    def as_given(self, name: str) -> Any:
+        """A column as Arrow's, to be carried along: whole numbers if it has that type, or texts."""
+        column = self._columns[name]
+        if not isinstance(column, Cells) and pa.types.is_integer(column.type):
+            return column
+        cells = self[name]
+        if isinstance(cells.texts, Numbers):
+            return pa.array(cells.texts.at(cells.codes), pa.string())
+        return cells.texts.array.take(cells.codes).cast(pa.string())
+
+    def encoded(self) -> "Columns":
+        """With every column encoded now, which is smaller where many rows are kept."""
+        return Columns(dict(self))

@@ -11,12 +11,24 @@ from decimal import Decimal
 from pathlib import Path
 
 from cmr_model.core.embedding import DEFAULTS
-from cmr_model.data.cells import exactly, readings
-from cmr_model.data.columns import Categorical, Column, Embedded, Image, Numeric, Role, Score, Text
+from cmr_model.core.errors import together
+from cmr_model.data.columns import (
+    Categorical,
+    Column,
+    Embedded,
+    Image,
+    Numeric,
+    Role,
+    Score,
+    Text,
+    as_cut,
+)
 from cmr_model.data.guessing import Guess
 from cmr_model.data.imported import feature_column
+from cmr_model.data.quantities import plain
 from cmr_model.data.schema import Schema
 from cmr_model.data.scores import with_scores
+from cmr_model.data.spellings import exactly, missing_codes, readings
 from cmr_model.data.table import Table
 from cmr_verify import InputError
 from cmr_verify.toolkit import Cut, Feature, some_of
@@ -35,6 +47,8 @@ class Choices:
         ignore: Columns to leave out.
         categorical: Columns to read as categories.
         cuts: Thresholds, such as `age=25,>64`.
+        special: Numbers that are values of their own, such as `score=-7,-8,-9`.
+        time: The column by which the latest rows are held out.
         concepts: Columns of concept labels, which are predicted from the others.
         text: Columns of texts.
         image: Columns of paths of images.
@@ -44,6 +58,8 @@ class Choices:
             an id column that repeats, and "none" says that there is none.
         scores: Columns of a classifier's scores, each perhaps with its class, as in `p=yes`.
         _features: Those of imported trees, which fix how their columns are read.
+        _words: The names and values in the user's requirements and rules. A date or a rare
+            category is kept only if it is among them.
         _keep_ids: Whether to learn from columns that look like ids, as an estimator must.
         _by_row: Whether to know of no copies or sources, as an older checkpoint did.
     """
@@ -53,6 +69,8 @@ class Choices:
     ignore: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
     cuts: tuple[str, ...] = ()
+    special: tuple[str, ...] = ()
+    time: str | None = None
     concepts: tuple[str, ...] = ()
     text: tuple[str, ...] = ()
     image: tuple[str, ...] = ()
@@ -61,6 +79,7 @@ class Choices:
     cluster: str | None = None
     scores: tuple[str, ...] = ()
     _features: tuple[Feature, ...] = ()
+    _words: frozenset[str] = frozenset()
     _keep_ids: bool = False
     _by_row: bool = False
 
@@ -84,6 +103,10 @@ class Chosen:
         self.cuts: dict[str, tuple[Cut, ...]] = {}
         for name, cuts in (_parse_cut(table, text) for text in choices.cuts):
             self.cuts[name] = self.cuts.get(name, ()) + cuts
+        self.special: dict[str, tuple[float, ...]] = {}
+        for name, codes in (each for text in choices.special for each in _parse_codes(table, text)):
+            self.special[name] = self.special.get(name, ()) + codes
+        self.words = choices._words
         self.scores = dict(each for text in choices.scores for each in _parse_scores(table, text))
         self.features = {_header_of(table, each): each for each in choices._features}
         self.named = {
@@ -108,6 +131,15 @@ class Chosen:
                     both = f"both --cluster and {option}"
                     raise InputError(f'column "{self.cluster}" is named by {both}')
             self.named["--ignore"].append(self.cluster)
+        for name in self.special:
+            if self.role(name) != "concept" or name in (
+                *self.named["--categorical"],
+                *self.features,
+            ):
+                raise InputError(f'--special is for numbers to learn from, and "{name}" has none')
+        time = choices.time and table.require(choices.time)
+        if time and not (self.options(time) or time in (*self.words, *self.features)):
+            self.named["--ignore"].append(time)
         if choices.encoder and not (choices.text or choices.image):
             raise InputError("--encoder needs a column to embed", "pass --text or --image")
 
@@ -174,11 +206,22 @@ def _parse_cut(table: Table, text: str) -> tuple[str, tuple[Cut, ...]]:
     return table.require(match[1]), tuple(cut for cut in cuts if cut is not None)
 
 
+def _parse_codes(table: Table, text: str) -> Iterator[tuple[str, tuple[float, ...]]]:
+    """`score=-7,-8,-9`, where the name may be a list or a pattern."""
+    names, _, listed = text.rpartition("=")
+    codes = [readings(code.strip()).get(".") for code in listed.split(",")]
+    numbers = tuple(code for code in codes if code is not None)
+    if not names or len(numbers) < len(codes):
+        raise InputError(f'cannot read --special "{text}"', "write it as --special score=-7,-8,-9")
+    if both := set(numbers).intersection(missing_codes(table.missing)):
+        raise InputError(f"{plain(min(both))} is named by both --special and --missing")
+    return ((name, numbers) for name in expand_names(table, names))
+
+
 def _one_cut(text: str) -> Cut | None:
-    digits = text.lstrip(">= ")
+    digits, strict = text.lstrip(">= "), text.startswith(">") and not text.startswith(">=")
     if (number := readings(digits).get(".")) is None:
-        return None
-    strict = text.startswith(">") and not text.startswith(">=")
+        return as_cut((">" if strict else ">=") + digits)  # It may be a date.
     return Cut(exactly(digits, number) if number else Decimal(0), strict)
 
 
@@ -188,8 +231,15 @@ def guess_schema(table: Table, chosen: Chosen) -> tuple[Schema, list[str]]:
         hint = f"pass --target with one of {some_of(table.columns)}"
         raise InputError("no target column was named", hint)
     notes: list[str] = []
-    columns = tuple(_guessed(table, name, chosen, notes) for name in table.columns)
-    schema = _opened(Schema(columns, table.missing, chosen.cluster or ""), table, chosen)
+    columns, refusals = [], dict[str, InputError]()
+    for name in table.columns:
+        try:
+            columns.append(_guessed(table, name, chosen, notes))
+        except InputError as error:
+            refusals[error.message] = error
+    if refusals:
+        raise together(list(refusals.values()))
+    schema = _opened(Schema(tuple(columns), table.missing, chosen.cluster or ""), table, chosen)
     if chosen.scores:
         schema = with_scores(schema, table, chosen.scores)
     if chosen.cluster is None and (cluster := _guessed_cluster(table, schema)):
@@ -212,7 +262,7 @@ def revise_schema(schema: Schema, table: Table, chosen: Chosen) -> tuple[Schema,
     Other choices must agree with it.
     """
     saved = {table.find(column.name): column for column in schema.columns}
-    named = {name for names in chosen.named.values() for name in names}
+    named = {name for names in (*chosen.named.values(), chosen.special) for name in names}
     revised = {saved[n].name: _revised(n, saved[n], chosen) for n in named & saved.keys()}
     extra = [name for name in table.columns if name not in saved]
     extra = [name for name in extra if name not in chosen.named["--ignore"]]
@@ -235,7 +285,8 @@ def revise_schema(schema: Schema, table: Table, chosen: Chosen) -> tuple[Schema,
 def _guessed_cluster(table: Table, schema: Schema) -> str | None:
     """Of the repeating ids that are left out, the coarsest: patients rather than their visits."""
     left_out = (column.name for column in schema.having("ignore"))
-    ids = [name for name in left_out if Guess(table, name, (), False).is_repeating_id()]
+    flat = (name for name in left_out if not table.columns[name].nested)
+    ids = [name for name in flat if Guess(table, name).is_repeating_id()]
     return min(ids, key=lambda name: table.values(name).distinct, default=None)
 
 
@@ -263,9 +314,10 @@ def _guessed(table: Table, name: str, chosen: Chosen, notes: list[str]) -> Colum
     for kind in (Text, Image):
         if name in chosen.named[f"--{kind.kind}"]:
             return kind(name, role, chosen.encoder or DEFAULTS[kind.kind])
-    guess = Guess(table, name, chosen.cuts.get(name, ()), name in chosen.named["--categorical"])
+    cuts, special = chosen.cuts.get(name, ()), chosen.special.get(name, ())
+    guess = Guess(table, name, cuts, name in chosen.named["--categorical"], special, chosen.words)
     reason = None if role == "target" else guess.useless(chosen.keep_ids)
-    wanted = chosen.keep_sources or chosen.options(name) or name in chosen.open
+    wanted = chosen.keep_sources or chosen.options(name) or name in (*chosen.open, *chosen.special)
     if not reason and not wanted and guess.is_repeating_id():
         reason = "it looks like an id; --categorical or --cut keeps it"
     if reason:
@@ -299,6 +351,9 @@ def _revised(name: str, saved: Column, chosen: Chosen) -> Column:
     for option, agreed in agrees.items():
         if name in chosen.named[option] and not agreed:
             raise saved.refusal(f"{option} disagrees with the schema", "edit the schema file")
-    if isinstance(saved, Numeric) and name in chosen.cuts:
-        return replace(saved, cuts=chosen.cuts[name])
+    if isinstance(saved, Numeric):
+        special = chosen.special.get(name, saved.special)
+        return replace(saved, cuts=chosen.cuts.get(name, saved.cuts), special=special)
+    if name in chosen.special:
+        raise saved.refusal("--special disagrees with the schema", "edit the schema file")
     return saved

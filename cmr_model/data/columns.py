@@ -16,12 +16,26 @@ from numpy.typing import NDArray
 
 from cmr_model.core.embedding import BadImage, Medium
 from cmr_model.core.errors import require_train_extra
-from cmr_model.data.cells import Mask, Numbers, identity, label_value, spelling, spelt_out, truth
-from cmr_model.data.table import Quantities, Table, read_numbers, widened
+from cmr_model.data.cells import Mask, Numbers
+from cmr_model.data.layout import DATE_ORDERS
+from cmr_model.data.numbers import Notation, read_numbers
+from cmr_model.data.quantities import Quantities, plain, widened
+from cmr_model.data.spellings import (
+    DATE,
+    DAYS,
+    identity,
+    label_value,
+    spelling,
+    spelt_out,
+    truth,
+    unit_of,
+)
+from cmr_model.data.table import Table
 from cmr_verify import Group, InputError
-from cmr_verify.toolkit import Cut, missing_name, read_threshold, value_name
+from cmr_verify.toolkit import Cut, Day, missing_name, read_threshold, value_name
 
 ABSENT, UNSEEN = -1, -2  # In place of the position of a value.
+OTHERS = "(other)"
 NOT_SEEN = "was not seen in training, and a requirement names this column"
 
 Role = Literal["concept", "target", "input", "score", "ignore"]
@@ -62,7 +76,7 @@ class Valued(Column):
 
     @property
     def missing_names(self) -> tuple[str, ...]:
-        """The concept for an absent value, if there is one."""
+        """The concept for an absent value, if there is one, and then those of special codes."""
         return (missing_name(self.name),) if self.missing else ()
 
     @property
@@ -74,6 +88,10 @@ class Valued(Column):
     def group(self) -> Group | None:
         """What holds of these concepts whatever a file says."""
         return Group(self.name, "at_most_one", self.concepts) if len(self.concepts) > 1 else None
+
+    def absence(self, table: Table) -> Mask:
+        """Which `missing_names` are true in each row of `table`, if there are any."""
+        return ~table.values(self.name).present[:, None]
 
     def read(self, table: Table) -> Mask:
         """Which `names` are true in each row of `table`. All are false where it has no value."""
@@ -106,7 +124,7 @@ class Categorical(Valued):
 
     Another value makes none of them true. A `closed` column refuses it, so exactly one is true,
     and an `open` one takes it even where a requirement names the column. A target with a
-    `positive` value has that one task.
+    `positive` value has that one task. The `rare` categories all count as the value `OTHERS`.
     """
 
     values: tuple[str, ...] = ()
@@ -114,6 +132,7 @@ class Categorical(Valued):
     positive: str = ""
     open: bool = False
     spellings: tuple[str, ...] = ()  # the other texts that training met and could read
+    rare: tuple[str, ...] = ()
 
     kind = "categorical"
 
@@ -123,6 +142,8 @@ class Categorical(Valued):
             raise self.refusal('"values" must list at least one value, and none twice')
         if self.positive and (self.role != "target" or self.positive not in self.values):
             raise self.refusal('"positive" is for a target, and must be one of its "values"')
+        if self.rare and (OTHERS not in self.values or not set(self.rare).isdisjoint(self.values)):
+            raise self.refusal(f'"rare" needs the value "{OTHERS}", and may repeat no value')
         if self.open and self.closed:
             raise self.refusal('it cannot be both "open" and "closed"', "remove one of the two")
 
@@ -138,7 +159,7 @@ class Categorical(Valued):
 
     def read(self, table: Table) -> Mask:
         named = [self._positions[value] for value in self._named]
-        return np.equal.outer(self.match(table), named)
+        return np.equal.outer(np.array(named, np.int32), self.match(table)).T
 
     def match(self, table: Table) -> NDArray[np.int32]:
         """The position in `values` of each row's cell, or `ABSENT`, or `UNSEEN`."""
@@ -158,8 +179,14 @@ class Categorical(Valued):
             return word
         if not alike and self.role == "target" and (number := label_value(cell)) is not None:
             alike = [value for value in self.values if label_value(value) == number]
+        if not alike and identity(cell) in self._rare:
+            return OTHERS
         same = (value for value in (cell, spelling(cell)) if value in alike)
         return next(same, alike[0] if len(alike) == 1 else None)
+
+    @cached_property
+    def _rare(self) -> frozenset[str]:
+        return frozenset(map(identity, self.rare))
 
     @cached_property
     def _positions(self) -> dict[str | None, int]:
@@ -181,10 +208,12 @@ class Categorical(Valued):
 class Numeric(Valued):
     """A concept `name>=cut` or `name>cut` for each cut. As an input: the number, or else `fill`.
 
-    `decimal` is the mark that the column had in training, if it showed one. In a `float32`
-    column, a number that is float32's version of a cut stands for that cut. Trees that were
-    fitted elsewhere take a float32 as it is, so in a column `of_trees` that goes only for the
-    `stated` cuts, which are not theirs.
+    `decimal`, `unit` and `date_order` say how the column was written in training. A `special`
+    code is no number: it makes `name=missing` true, and a concept of its own, such as `name=-9`.
+
+    In a `float32` column, a number that is float32's version of a cut stands for that cut.
+    Trees that were fitted elsewhere take a float32 as it is, so in a column `of_trees` that goes
+    only for the `stated` cuts, which are not theirs.
     """
 
     cuts: tuple[Cut, ...] = ()
@@ -193,6 +222,9 @@ class Numeric(Valued):
     float32: bool = False
     of_trees: bool = False
     stated: tuple[Cut, ...] = ()
+    unit: str = ""
+    date_order: str = ""
+    special: tuple[float, ...] = ()
 
     kind: ClassVar[str] = "numeric"
 
@@ -206,6 +238,16 @@ class Numeric(Valued):
             raise self.refusal('"cuts" must list at least one number')
         if self.decimal not in ("", ".", ","):
             raise self.refusal('"decimal" must be "." or ","')
+        if self.unit not in ("", DATE, DAYS) and unit_of(f"1{self.unit}") != self.unit:
+            raise self.refusal(f'"unit" must be a currency, "%", "{DAYS}" or "{DATE}"')
+        if self.date_order not in ("", *DATE_ORDERS):
+            raise self.refusal(f'"date_order" must be {" or ".join(DATE_ORDERS)}')
+        if any(isinstance(cut.value, Day) != (self.unit == DATE) for cut in self.cuts):
+            hint = "a column of dates is cut at dates such as 2024-01-31, and no other column is"
+            raise self.refusal("its cuts do not suit what it holds", hint)
+        object.__setattr__(self, "special", tuple(sorted({code + 0.0 for code in self.special})))
+        if self.special and (self.role != "concept" or self.unit == DATE):
+            raise self.refusal("special codes are for a number that is read as concepts")
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -214,12 +256,32 @@ class Numeric(Valued):
         return tuple(cut.name(self.name) for cut in self.cuts)
 
     @property
+    def missing_names(self) -> tuple[str, ...]:
+        if not self.special:
+            return super().missing_names
+        return missing_name(self.name), *(value_name(self.name, plain(c)) for c in self.special)
+
+    @property
     def group(self) -> Group:
-        return Group(self.name, "ordered", self.names, *self.missing_names)
+        return Group(self.name, "ordered", self.names, *self.missing_names[:1])
+
+    def absence(self, table: Table) -> Mask:
+        if not self.special:
+            return super().absence(table)
+        numbers = self._with_codes(table).values
+        codes = np.equal.outer(numbers, self.special)
+        return np.column_stack([codes.any(1) | np.isnan(numbers), codes])
 
     def numbers(self, table: Table) -> Quantities:
-        """The column's numbers in a table."""
-        found = read_numbers(table, self.name, self.decimal)
+        """The column's numbers in a table. A special code is none."""
+        found = self._with_codes(table)
+        if not self.special:
+            return found
+        numbers = np.where(np.isin(found.of_texts, self.special), np.nan, found.of_texts)
+        return replace(found, of_texts=numbers)
+
+    def _with_codes(self, table: Table) -> Quantities:
+        found = read_numbers(table, self.name, Notation(self.decimal, self.unit, self.date_order))
         texts, float32 = found.cells.texts, self.float32
         if self.of_trees and isinstance(texts, Numbers) and texts.as_given.dtype == np.float32:
             wide, float32 = Numbers(texts.as_given.astype(float)), True
@@ -344,7 +406,7 @@ class Score(Column):
 
     def read(self, table: Table) -> NDArray[np.float64]:
         """A score for each row."""
-        scores = read_numbers(table, self.name, self.decimal).values
+        scores = read_numbers(table, self.name, Notation(self.decimal)).values
         if (absent := np.isnan(scores)).any():
             raise table.fault(self.name, absent, "the classifier has given no score", None)
         if not self.logit and (odd := (scores < 0) | (scores > 1)).any():

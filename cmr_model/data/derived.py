@@ -13,7 +13,8 @@ import numpy as np
 
 from cmr_model.data.cells import Floats, Mask
 from cmr_model.data.columns import Numeric
-from cmr_model.data.table import Quantities, Table
+from cmr_model.data.quantities import Quantities
+from cmr_model.data.table import Table
 from cmr_verify import CmrError
 from cmr_verify.toolkit import Definition, Linear, cuts_reached
 

@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cmr_model.core.errors import NoDecisionError
+from cmr_model.core.errors import NoDecisionError, together
 from cmr_model.core.samples import Raw, Samples, rounding_notes
 from cmr_model.core.vocabulary import Vocabulary
-from cmr_model.data.cells import Floats, Mask, readings, spelling
+from cmr_model.data.cells import Floats, Mask
 from cmr_model.data.columns import (
     NOT_SEEN,
+    OTHERS,
     UNSEEN,
     Boolean,
     Categorical,
@@ -25,8 +26,10 @@ from cmr_model.data.columns import (
     Valued,
 )
 from cmr_model.data.derived import Derived
+from cmr_model.data.quantities import plain
 from cmr_model.data.schema import Schema
-from cmr_model.data.table import Table, plain, rows_in_words
+from cmr_model.data.spellings import readings, spelling
+from cmr_model.data.table import Table, rows_in_words
 from cmr_verify import InputError
 from cmr_verify.toolkit import some_of
 
@@ -74,6 +77,7 @@ def encode(
         lenient: Whether a row that cannot be read is left out as undecided, rather than raised.
         keep_numbers: Whether to keep the numbers behind the concepts.
         spare: Whether to read the columns that are not needed, as far as they can be read.
+            Without them, the rows are only for deciding, and their concepts are booleans.
         known_only: The names of the columns in which an unseen category is a fault of its row.
         allow_empty: Whether a lenient reading may have no rows. Otherwise one fault in every row
             is raised, as a fault of the table.
@@ -84,16 +88,26 @@ def encode(
     tasks = reader.labels(schema.labels("target"), vocabulary.tasks)
     given = schema.having("input")
     labels = reader.labels(schema.labels("concept"), vocabulary.concepts) if given else {}
-    parts = {}
+    parts, refusals = {}, dict[str, InputError]()
     for column in given or schema.having("concept"):
-        if given or is_needed(column, needed):
-            rows, block = reader.read(partial(observed, column=column, known_only=known_only))
+        how = partial(observed, known_only=known_only)
+        if not (given or is_needed(column, needed)):
+            how = partial(_spare if spare else _unread)
+        try:
+            rows, block = reader.read(partial(how, column=column))
+        except InputError as error:
+            refusals[error.message] = error  # A derived number repeats that of its column.
         else:
-            rows, block = reader.read(partial(_spare if spare else _unread, column=column))
-        parts[column.name] = rows, block if keep_numbers else block._replace(numbers=None)
+            parts[column.name] = rows, block if keep_numbers else block._replace(numbers=None)
+    if refusals:
+        raise together(list(refusals.values()))
     scores = [reader.read(partial(_score, column=column)) for column in schema.scores]
     blocks = {name: reader.kept(part) for name, part in parts.items()}
-    inputs = np.concatenate([block.values for block in blocks.values()], 1, dtype=np.float32)
+    inputs: NDArray[Any]
+    if given or spare:
+        inputs = np.concatenate([block.values for block in blocks.values()], 1, dtype=np.float32)
+    else:  # A concept at a time, which is how a decider reads them.
+        inputs = np.concatenate([np.ascontiguousarray(b.values.T) for b in blocks.values()]).T
     truths = {
         column.name: reader.kept(labels[own])
         for column in schema.labels("concept")
@@ -178,16 +192,16 @@ def observed(table: Table, column: Column, known_only: Collection[str] = ()) -> 
                 'or set "missing": true for this column in the schema and retrain'
             ),
         )
-    if column.missing:
-        return block._replace(values=np.column_stack([block.values, absent]))
+    if column.missing_names:
+        return block._replace(values=np.vstack([block.values.T, column.absence(table).T]).T)
     return block
 
 
 def labelled(table: Table, column: Valued) -> Block:
     """A column of labels: 0, 1, or NaN where there is none."""
     block, absent = _block(table, column), ~table.values(column.name).present
-    if column.missing and column.role == "concept":
-        labels = np.column_stack([block.values, absent]).astype(np.float32)
+    if column.missing_names and column.role == "concept":
+        labels = np.column_stack([block.values, column.absence(table)]).astype(np.float32)
     else:
         labels = np.where(absent[:, None], np.float32(np.nan), block.values)
     if block.unseen is not None and isinstance(column, Categorical):
@@ -224,7 +238,9 @@ def _score(table: Table, column: Score) -> Block:
 
 def _unread(table: Table, column: Column) -> Block:
     assert isinstance(column, Valued)
-    return Block(stand_in(column)[None].repeat(len(table), 0), [], unread=np.ones(len(table), bool))
+    return Block(
+        stand_in(column)[:, None].repeat(len(table), 1).T, [], unread=np.ones(len(table), bool)
+    )
 
 
 def _spare(table: Table, column: Column) -> Block:
@@ -247,7 +263,7 @@ def _block(table: Table, column: Valued) -> Block:
     if not isinstance(column, Categorical):
         return Block(column.read(table), [])
     pairs = {cell: column.value_of(cell) for cell in table.values(column.name).tally()}
-    loose = [f"{c} as {v}" for c, v in pairs.items() if v not in (c, spelling(c), None)]
+    loose = [f"{c} as {v}" for c, v in pairs.items() if v not in (c, spelling(c), None, OTHERS)]
     notes = [f'column "{column.name}" reads the spelling {some_of(loose, 3)}'] if loose else []
     unseen = column.match(table) == UNSEEN if None in pairs.values() else None
     return Block(column.read(table), notes, None, unseen)
@@ -255,7 +271,7 @@ def _block(table: Table, column: Valued) -> Block:
 
 def _numbers(table: Table, column: Numeric) -> Block:
     numbers, notes = column.numbers(table), []
-    if (cell := numbers.assumed) and not (column.decimal == "." and "." in cell):
+    if (cell := numbers.assumed) and not _is_usual(cell, column):
         reason = ", as in training" if column.decimal else ""
         notes.append(
             f'column "{column.name}": "{cell}" is read as {plain(readings(cell)[numbers.mark])}'
@@ -268,6 +284,11 @@ def _numbers(table: Table, column: Numeric) -> Block:
     if (huge := np.abs(filled[:, 0]) > 1e18).any():
         raise table.fault(column.name, huge, "the number is beyond the limit of 1e18", None)
     return Block(filled, notes + rounding_notes(filled, column.names))
+
+
+def _is_usual(cell: str, column: Numeric) -> bool:
+    """Whether a cell with two readings is written as those in training were, with a point."""
+    return column.decimal == "." and ("." in cell or bool(column.unit))
 
 
 def _unseen(table: Table, column: Column, rows: Mask, effect: str) -> str:

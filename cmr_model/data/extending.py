@@ -6,10 +6,10 @@ from decimal import Decimal
 
 import numpy as np
 
-from cmr_model.data.cells import identity
 from cmr_model.data.columns import Categorical, Column, Valued, as_cuts
 from cmr_model.data.derived import Derived
 from cmr_model.data.guessing import quantile_cuts
+from cmr_model.data.spellings import identity
 from cmr_model.data.training import TrainingTable
 from cmr_verify import InputError
 from cmr_verify.toolkit import Cut, Definition, Lacking, Specification, some_of

@@ -12,9 +12,10 @@ from cmr_model.core.vocabulary import Targets
 from cmr_model.data.choices import Choices
 from cmr_model.data.columns import Column, Embedded, Numeric, Valued
 from cmr_model.data.files import read_arrays, read_training
+from cmr_model.data.layout import Layout
 from cmr_model.data.schema import Schema
 from cmr_model.data.sources import Source, holds_arrays
-from cmr_model.data.table import Layout, Table
+from cmr_model.data.table import Table
 from cmr_verify import InputError
 from cmr_verify.toolkit import PathLike
 
@@ -65,6 +66,7 @@ def _as_input(table: Table, column: Column) -> Column:
         return column
     if not isinstance(column, Numeric):
         return replace(column, role="input")
+    column = replace(column, special=())
     numbers = column.numbers(table).values[table.values(column.name).present]
     fill = float(np.median(numbers)) if len(numbers) else 0.0
     return replace(column, role="input", cuts=(), fill=fill)

@@ -18,7 +18,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from cmr_model.core.arrays import Indices
+from cmr_model.core.arrays import Floats, Indices
 from cmr_model.core.problem import Problem, mlp_for
 from cmr_model.core.samples import Samples
 from cmr_model.core.vocabulary import Vocabulary
@@ -27,9 +27,11 @@ from cmr_model.data.choices import NO_CLUSTER, Choices
 from cmr_model.data.clusters import joined, sources, table_copies
 from cmr_model.data.columns import Column, Image, Text
 from cmr_model.data.encoding import Reading, encode, is_needed, with_missing
+from cmr_model.data.layout import Layout
+from cmr_model.data.numbers import read_times
 from cmr_model.data.schema import Schema
 from cmr_model.data.sources import Source, can_be_read_again, holds_arrays, read_table, source_name
-from cmr_model.data.table import Layout, Table, rows_in_words
+from cmr_model.data.table import Table, rows_in_words
 from cmr_model.data.training import TrainingTable, with_targets
 from cmr_verify import InputError
 from cmr_verify.toolkit import Cut, PathLike
@@ -96,7 +98,7 @@ def load_examples(
     schema, notes = stored_schema(source, preprocessing), []
     table = read_table(source, layout, blank=True)
     has_targets = any(table.find(column.name) for column in schema.having("target"))
-    if has_targets and table.layout.delimiter and (blank := table.blank()).any():
+    if has_targets and table.has_header and (blank := table.blank()).any():
         notes = [f"left out for being empty: {rows_in_words(table.rows[blank].tolist())}"]
         table = table.take(~blank)
     needed = None if has_targets else needed
@@ -213,6 +215,11 @@ def groups_beside(data: Any, name: str, layout: Layout, rows: Indices, option: s
     if holds_arrays(data):
         return [None if value != value else value for value in _array(data, name, rows).tolist()]
     return _table(data, name, layout, rows, option).groups(name)
+
+
+def times_beside(data: Any, name: str, layout: Layout, rows: Indices) -> Floats:
+    """When each of these rows of a table was."""
+    return read_times(_table(data, name, layout, rows, "--time"), name)
 
 
 def _named_clusters(data: Any, cluster: Any, layout: Layout, rows: Indices) -> Indices:

@@ -2,13 +2,22 @@
 
 import re
 from collections import Counter
+from collections.abc import Collection
+from datetime import date
+from typing import Any
 
 import numpy as np
 
-from cmr_model.data.cells import (
+from cmr_model.data.cells import Cells, Floats
+from cmr_model.data.columns import OTHERS, Boolean, Categorical, Numeric, Role, Valued, as_cuts
+from cmr_model.data.dates import is_duration, share_of_dates
+from cmr_model.data.formats.headers import UNNAMED
+from cmr_model.data.numbers import Notation, read_numbers, usual_unit
+from cmr_model.data.quantities import plain
+from cmr_model.data.spellings import (
     CODE,
-    Cells,
-    Floats,
+    DATE,
+    DAYS,
     identity,
     label_value,
     look,
@@ -16,16 +25,16 @@ from cmr_model.data.cells import (
     spelling,
     spelt_out,
     truth,
+    unit_of,
 )
-from cmr_model.data.columns import Boolean, Categorical, Numeric, Role, Valued, as_cuts
-from cmr_model.data.delimited import UNNAMED
-from cmr_model.data.table import Table, read_numbers
+from cmr_model.data.table import Table
 from cmr_verify import InputError
-from cmr_verify.toolkit import Cut, some_of
+from cmr_verify.toolkit import Cut, Day, some_of
 
 FEW_VALUES = 12  # up to which a column is cut at every value
 BINS = 8
-MAX_CATEGORIES = 100
+COMMON_CATEGORIES = 100  # beyond which the rare ones are joined
+MOST_CATEGORIES = 5000
 MAX_CLASSES = 20  # for a target of numbers, beyond which it is taken for a quantity
 
 _ROW_LABELS = re.compile(rf"{UNNAMED}|Unnamed: 0(\.\d+)?")
@@ -37,21 +46,68 @@ _SOURCE_NAME = re.compile(
     r"|[a-z]I[dD]$"
 )
 _SOURCE_VALUE = re.compile(r"[^@\s]+@[^@\s]+\.\w+|(?i:[\da-f]{8}(-?[\da-f]{4}){3}-?[\da-f]{12})")
-_DATE = re.compile(r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/. ](\d\d?|[^\W\d]{3,9})[-/. ]\d{4})([T ].*)?")
-_WITH_UNIT = re.compile(r"-?[$€£¥] ?-?[\d.,]+|-?[\d.,]+( ?[%$€£¥]| [^\W\d]{1,6})")
+_OTHER_DATE = re.compile(  # with the name of a month in another language, or a time alone
+    r"\d\d?\.?[-/ ][^\W\d]{3,9}\.?[-/ ](\d\d){1,2}([T ].*)?|\d{4}-W\d\d(-\d)?|\d{4}年.*"
+    r"|\d\d?:\d\d((:\d\d)? ?[AaPp][Mm])?|(\d{4}([-/]\d\d?){2}|(\d\d?[-/.]){2}\d{4})([T ].*)?"
+)
+_UNREAD_NUMBER = re.compile(
+    r"-?[$€£¥] ?-?[\d.,]+[kKMB]?|-?[\d.,]+( ?[%$€£¥‰]| [^\W\d]{1,6})"
+    r"|-?\d{1,4}([,_']\d{2,4})+([.,]\d+)?"
+)
+_LIKE_NULL = re.compile(
+    r"None|(?i:null|nil|n\.?/?a\.?|undefined|[(<[]\w*(null|blank|empty|none)[])>])|#[A-Z/0]+[!?]|[-.]|\\+N"
+)
+_OWN_VALUES = "most rows have a value of their own, like an id, a name or free text"
+_ON_DATES = (
+    "it holds dates, and a rule on a calendar date seldom suits later rows; a requirement may "
+    'name it, and --cut "{}=2024-01-31" lets rules use it'
+)
+_BEFORE_ALL = Cut(Day.of(date(1900, 1, 1)))  # A number needs a cut, and nothing is learned on this.
+_CODES = (-1, -2, -3, -4, -5, -6, -7, -8, -9, -88, -97, -98, -99, -888, -999, -9999, -99999)
+_HIGH_CODES = tuple(10**digits - less for digits in range(2, 10) for less in (1, 2, 3))
 
 
 class Guess:
-    """What one column is. If `categorical`, it is that, and each spelling is a category."""
+    """What one column is.
 
-    def __init__(self, table: Table, name: str, cuts: tuple[Cut, ...], categorical: bool) -> None:
-        self.table, self.name, self.cuts = table, name, cuts
+    Args:
+        table, name: The column.
+        cuts: Those that the user has given it.
+        categorical: Whether it is that, and each spelling is a category.
+        special: The numbers that are values of their own.
+        words: The names and values that the user's requirements and rules have in them.
+    """
+
+    def __init__(
+        self,
+        table: Table,
+        name: str,
+        cuts: tuple[Cut, ...] = (),
+        categorical: bool = False,
+        special: tuple[float, ...] = (),
+        words: Collection[str] = (),
+    ) -> None:
+        self.table, self.name, self.cuts, self.special = table, name, cuts, special
+        self._words = words
         self.cells = table.values(name)
-        self.categorical = categorical or (self.cells.categorical and not cuts)
+        self.categorical = categorical or (self.cells.categorical and not (cuts or special))
         self.notes: list[str] = []
         self._distinct, self._size = self.cells.distinct, int(self.cells.present.sum())
+        self._unit = "" if self.categorical else self._likely_unit()
         self._numeric = self.cells.texts.marks > 0
+        if self._unit:
+            self._numeric |= self.cells.texts.shaped(is_duration if self._unit == DAYS else unit_of)
         self._mostly_numbers = self.cells.share(self._numeric) > 0.5
+
+    def _likely_unit(self) -> str:
+        cells, unit = self.cells, usual_unit(self.cells)
+        if unit == DATE:
+            return DATE if share_of_dates(cells) > 0.5 else ""
+        if not unit and self._distinct > FEW_VALUES:
+            numbers = cells.texts.numbers(".")
+            may_be_dates = cells.share((numbers > 19e6) & (numbers < 21e6)) == 1  # 20240131
+            return DATE if may_be_dates and share_of_dates(cells) == 1 else ""
+        return unit
 
     def is_repeating_id(self) -> bool:
         """Whether it names the source of each row, such as a patient, and some have several rows.
@@ -70,7 +126,7 @@ class Guess:
         cells, distinct = self.cells, self._distinct
         if not distinct:
             return "it has no values"
-        if self.cuts or self.categorical:
+        if self.cuts or self.special or self.categorical:
             return None
         unnamed = _ROW_LABELS.fullmatch(self.name) and not self.table.find("column 2")
         if unnamed and not keep_ids:
@@ -79,16 +135,23 @@ class Guess:
         if constant and self._size == len(self.table):
             spelt = f", spelt {some_of(cells.tally())}; --categorical keeps those apart"
             return "it has one value throughout" + (spelt if distinct > 1 else "")
-        if self._share(_DATE) >= 0.9:
-            return "it holds dates; derive a number from them, such as an age in days"
+        if self._unit == DATE:
+            return None if self.name in self._words else _ON_DATES.format(self.name)
+        if self._share(_OTHER_DATE) > 0.5 and distinct > 2:
+            return "it holds dates or times that cannot be read; --categorical keeps it"
         if keep_ids:
             return None
-        if self._size < 20 or distinct < 0.9 * self._size:
+        if not self._mostly_numbers and self._share(_UNREAD_NUMBER) > 0.5:
             return None
+        if not self._mostly_numbers and distinct > MOST_CATEGORIES:
+            return f"it has over {MOST_CATEGORIES:,} different texts; --categorical keeps it"
+        if self._size < 20 or distinct < 0.9 * self._size:
+            is_sparse = distinct > COMMON_CATEGORIES and 2 * distinct > self._size
+            return _OWN_VALUES if is_sparse and not self._mostly_numbers else None
         if not self._mostly_numbers:
-            if self._share(_WITH_UNIT) > 0.5:
-                return None
-            return "nearly every row has its own value, like an id, a name or free text"
+            return _OWN_VALUES
+        if self._unit:
+            return None
         numbers = read_numbers(self.table, self.name).values[cells.present]
         counts_rows = distinct == self._size == np.ptp(numbers) + 1
         if (counts_rows or _ID_NAME.search(self.name)) and (numbers % 1 == 0).all():
@@ -97,7 +160,7 @@ class Guess:
 
     def column(self, role: Role) -> Valued:
         """The column in the `role` of a concept or an input."""
-        if self.cuts:
+        if self.cuts or self.special or self._unit == DATE:
             return self._numeric_column(role)
         if not self.categorical:
             if self._distinct <= 2 * FEW_VALUES and _is_boolean(self.cells):
@@ -105,7 +168,24 @@ class Guess:
             if self._mostly_numbers and not self._share(CODE) and not self._is_a_scale():
                 return self._numeric_column(role)
             self._explain_categories()
-        return Categorical(self.name, role, values=self._categories())
+        return self._with_common_values(role)
+
+    def _with_common_values(self, role: Role) -> Categorical:
+        """Of very many categories, only the common ones and those that the user names."""
+        values = self._categories(MOST_CATEGORIES)
+        if self.categorical or len(values) <= COMMON_CATEGORIES:
+            return Categorical(self.name, role, values=values)
+        counts = Counter[str]()
+        for cell, count in sorted(self.cells.tally().items()):
+            counts[identity(cell)] += count
+        kept = {*dict(counts.most_common(COMMON_CATEGORIES - 1)), *map(identity, self._words)}
+        common = tuple(v for v in values if identity(v) in kept and v != OTHERS)
+        rare = tuple(v for v in values if identity(v) not in kept and v != OTHERS)
+        self._note(
+            f"keeps its {len(common)} common categories, and reads {len(rare):,} rare ones as "
+            f'"{OTHERS}"; --categorical "{self.name}" keeps them all'
+        )
+        return Categorical(self.name, role, values=(*common, OTHERS), rare=rare)
 
     def target(self, positive: str | None) -> Valued:
         """The column as a target: a task for each class, or for the `positive` one alone."""
@@ -137,14 +217,24 @@ class Guess:
         return Categorical(name, "target", values=values, positive=positive)
 
     def _numeric_column(self, role: Role) -> Numeric:
-        numbers = read_numbers(self.table, self.name)
+        unit = DATE if any(isinstance(cut.value, Day) for cut in self.cuts) else self._unit
+        found = read_numbers(self.table, self.name, Notation(unit=unit))
+        written: dict[str, Any] = {"decimal": found.mark, "unit": unit, "date_order": found.order}
         if role == "input":
-            fill = float(np.nanmedian(numbers.values))
-            return Numeric(self.name, role, fill=fill, decimal=numbers.mark)
+            return Numeric(self.name, role, fill=float(np.nanmedian(found.values)), **written)
+        numbers = found.values[~np.isin(found.values, self.special) & self.cells.present]
+        if unit == DATE:
+            return Numeric(self.name, role, cuts=self.cuts or (_BEFORE_ALL,), **written)
         if not self.cuts:
             self._doubt_numbers()
-        cuts = self.cuts or as_cuts(quantile_cuts(numbers.values))
-        return Numeric(self.name, role, cuts=cuts, decimal=numbers.mark)
+        if role == "concept" and (codes := _likely_codes(numbers)):
+            listed = ",".join(map(plain, sorted([*codes, *self.special])))
+            self._note(
+                f"has {some_of(map(plain, codes))} far from its other numbers; for codes such as "
+                f'"not known", pass --special "{self.name}={listed}"'
+            )
+        cuts = self.cuts or as_cuts(quantile_cuts(numbers) if len(numbers) else [0])
+        return Numeric(self.name, role, cuts=cuts, special=self.special, **written)
 
     def _doubt_numbers(self) -> None:
         if _ID_NAME.search(self.name) and self._distinct > FEW_VALUES:
@@ -160,19 +250,19 @@ class Guess:
 
     def _explain_categories(self) -> None:
         """Say why a column that is nearly of another kind is categories, or refuse it."""
-        cells, units = self.cells, self.cells.texts.shaped(_WITH_UNIT.fullmatch)
+        cells, units = self.cells, self.cells.texts.shaped(_UNREAD_NUMBER.fullmatch)
         if cells.share(units) > 0.5 and self._distinct > FEW_VALUES:
             raise self.table.fault(
                 self.name,
                 cells.spread(units, False),
-                '"{}" is a number with a unit, like most of this column',
+                '"{}" is a number with a unit or a grouping that is not known, as most here are',
                 f'save it as plain numbers, or pass --categorical or --ignore "{self.name}"',
             )
         others = ~self._numeric | cells.texts.shaped(CODE.fullmatch)
         unlike = ""
         if self._mostly_numbers or len(cells.tally(~others)) > 2 or cells.share(units) > 0.5:
             unlike = f"numbers, since it has {some_of(cells.tally(others), 3)}"
-        if self._distinct <= MAX_CATEGORIES and (strays := self._strays_among_truths(0.95)):
+        if self._distinct <= COMMON_CATEGORIES and (strays := self._strays_among_truths(0.95)):
             unlike = f"yes or no, since it has {some_of(strays, 3)}"
         if unlike:
             self._note(
@@ -200,7 +290,7 @@ class Guess:
             self._note(f"has equal numbers as different classes: {some_of(alike, 4)}")
         return tuple(classes.values())
 
-    def _categories(self) -> tuple[str, ...]:
+    def _categories(self, most: int = COMMON_CATEGORIES) -> tuple[str, ...]:
         """Each category in its most common spelling, numbers first and in their own order."""
         if (bad := self.cells.spread(self.cells.texts.shaped(_CONTROL.search), False)).any():
             cause = "a category cannot hold a control character, such as a terminal's colour code"
@@ -209,10 +299,10 @@ class Guess:
         for cell, count in sorted((tally := self.cells.tally()).items()):
             if self.categorical or not spelt_out(cell, tally):
                 spellings.setdefault(identity(cell), Counter())[spelling(cell)] += count
-        if len(spellings) > MAX_CATEGORIES and not self.categorical:
+        if len(spellings) > most and not self.categorical:
             raise InputError(
                 f'{self.table.name}, column "{self.name}": its {len(spellings):,} categories are '
-                f"more than the limit of {MAX_CATEGORIES}",
+                f"more than the limit of {most:,}",
                 f'pass --ignore "{self.name}", or --categorical "{self.name}" to keep them all',
             )
         values = [counts.most_common(1)[0][0] for counts in spellings.values()]
@@ -227,6 +317,12 @@ class Guess:
     def _doubt_categories(self, values: list[str]) -> None:
         """A requirement about one spelling would miss the rows that have the other."""
         truths = None not in map(truth, values) and not all(map(str.isalpha, values))
+        doubtful = filter(_LIKE_NULL.fullmatch, values)
+        if nulls := [value for value in doubtful if value not in self.table.layout.not_missing]:
+            self._note(
+                f"has {some_of(nulls, 3)} as a category; if that stands for no value, pass "
+                f'--missing "{nulls[0]}", and otherwise --not-missing "{nulls[0]}"'
+            )
         looks: dict[object, list[str]] = {}
         for value in values:
             looks.setdefault(truth(value) if truths else look(value), []).append(repr(value))
@@ -241,6 +337,17 @@ class Guess:
 
     def _note(self, fact: str) -> None:
         self.notes.append(f'column "{self.name}" {fact}')
+
+
+def _likely_codes(numbers: Floats) -> list[float]:
+    """Usual codes that recur: a few below numbers that are never negative, or nines far above."""
+    values, counts = np.unique(numbers, return_counts=True)
+    is_code = np.isin(values, _CODES + _HIGH_CODES) & (counts > 1)
+    ordinary = values[~is_code]
+    if len(ordinary) <= FEW_VALUES:
+        return []
+    low, high = values[is_code & (values < 0)], values[is_code & (values > 2 * ordinary[-1])]
+    return [*(low if ordinary[0] >= 0 and len(low) <= 4 else ()), *high[high > 0]]
 
 
 def _is_boolean(cells: Cells) -> bool:

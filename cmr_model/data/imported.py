@@ -1,8 +1,9 @@
 """A table's columns as the features of trees that were fitted elsewhere."""
 
-from cmr_model.data.cells import truth
 from cmr_model.data.columns import Boolean, Categorical, Numeric, Valued
-from cmr_model.data.table import Table, read_numbers
+from cmr_model.data.numbers import Notation, read_numbers
+from cmr_model.data.spellings import truth
+from cmr_model.data.table import Table
 from cmr_verify import InputError
 from cmr_verify.toolkit import Cut, Feature, some_of
 
@@ -17,7 +18,7 @@ def feature_column(table: Table, name: str, feature: Feature, cuts: tuple[Cut, .
     if splits_in_two and is_yes_or_no and not cuts:
         return Boolean(name, "concept", missing)
     try:
-        mark = read_numbers(table, name).mark
+        mark = read_numbers(table, name, Notation()).mark
     except InputError as error:
         hint = "the trees read it as a number: give the table the values that they were fitted on"
         raise InputError(error.message, hint) from None

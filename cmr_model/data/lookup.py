@@ -19,18 +19,11 @@ from numpy.typing import NDArray
 
 from cmr_model.core.arrays import Indices
 from cmr_model.core.samples import Raw, Samples
-from cmr_model.data.cells import (
-    SEPARATOR,
-    Cells,
-    Numbers,
-    missing_codes,
-    readings,
-    spelling,
-    truth,
-)
+from cmr_model.data.cells import Cells, Numbers
 from cmr_model.data.columns import UNSEEN, Boolean, Categorical, Column, Numeric, Valued
 from cmr_model.data.encoding import is_needed, stand_in
 from cmr_model.data.schema import Schema
+from cmr_model.data.spellings import DATE, DAYS, PERCENT, missing_codes, readings, spelling, truth
 from cmr_model.data.table import Table, column_name, folded
 
 _CASES = (str.lower, str.upper, str.title, str.capitalize)
@@ -41,6 +34,7 @@ _PRINTED_NULLS = ("None", "nan", "<NA>", "NaT")
 _LACKING = object()  # in place of the value of a key that a record does not have
 _FEW = 16  # records
 _EXACT = 2**53
+_NEVER_BARE = (PERCENT, DAYS, DATE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +45,8 @@ class Lookup:
 
     - A number's outcome is how many of the `cuts` it reaches. It is missing if it is NaN or one
       of the `codes`, and refused if it is infinite or one of the `refused`.
+    - A `special` code has an outcome of its own, after `absent`, and is no number to arithmetic.
+      A date is a whole number of days since 1970, and a duration a number of days.
     - A text's outcome is in `spellings`: 0 for no and 1 for yes, or a category's position. A text
       that is not listed may be another spelling or an unseen category: only `encode` can tell.
     - A missing value has the outcome `absent`, and is refused unless `column.missing`.
@@ -61,8 +57,19 @@ class Lookup:
 
     @cached_property
     def absent(self) -> int:
-        """The outcome of a missing value, which is the last."""
+        """The outcome of a missing value."""
         return len(self.column.names) + 1
+
+    @cached_property
+    def special(self) -> dict[float, int]:
+        """The outcome of each number that is a value of its own."""
+        codes = self.column.special if isinstance(self.column, Numeric) else ()
+        return {code: self.absent + at for at, code in enumerate(codes, 1)}
+
+    @property
+    def unit(self) -> str:
+        """That of its numbers, if they have one."""
+        return self.column.unit if isinstance(self.column, Numeric) else ""
 
     @cached_property
     def cuts(self) -> list[tuple[float, bool]]:
@@ -99,11 +106,15 @@ class Lookup:
     @property
     def codes(self) -> list[float]:
         """The numbers that stand for no value."""
+        if self.unit in (DATE, DAYS):
+            return []
         return sorted({ways["."] for ways in map(readings, self.missing) if "." in ways})
 
     @property
     def refused(self) -> list[float]:
         """The numbers that would stand for no value only under a decimal comma."""
+        if self.unit in (DATE, DAYS):
+            return []
         return sorted(set(missing_codes(self.missing)).difference(self.codes))
 
     @cached_property
@@ -114,7 +125,7 @@ class Lookup:
         if isinstance(self.column, Boolean | Categorical):
             known += self.column.spellings
         for text in known:
-            variants += [f" {text}", f"{text} ", normalize("NFD", text)]
+            variants += [f" {text}", f"{text} ", normalize("NFD", text), normalize("NFC", text)]
         if isinstance(self.column, Categorical):
             for value in self.column.values:
                 variants += [case(way) for way in (value, f"{value}.") for case in _CASES]
@@ -129,13 +140,16 @@ class Lookup:
             least = greatest = np.arange(count)
         else:
             least, greatest = np.arange(1, count + 1), np.full(count, count)
-        if self.column.missing:
-            return np.append(least, self.absent), np.append(greatest, self.absent)
-        return least, greatest
+        if not self.column.missing_names:
+            return least, greatest
+        own = list(self.special.values())  # The concept for a blank is true of these too.
+        return np.r_[least, self.absent, own].astype(int), np.r_[
+            greatest, self.absent + len(own), own
+        ].astype(int)
 
     def read(self, texts: Iterable[str]) -> dict[str, int]:
         """The outcome of those `texts` that the reader takes for a known or a missing value."""
-        listed = [text for text in dict.fromkeys(("", *texts)) if SEPARATOR not in text]
+        listed = [text for text in dict.fromkeys(("", *texts)) if "\0" not in text]
         cells = Cells.of(listed)
         outcomes = cells.without(cells.texts.absent(self.missing)).map(self._outcome, self.absent)
         pairs = zip(listed, outcomes.tolist(), strict=True)
@@ -162,7 +176,7 @@ def as_met(table: Table, column: Column) -> Column:
     if not isinstance(column, Boolean | Categorical):
         return column
     met = lookup(column, table.missing).read(cells.as_written())
-    own = column.values if isinstance(column, Categorical) else _TRUTHS
+    own = (*column.values, *column.rare) if isinstance(column, Categorical) else _TRUTHS
     others = {*met, *column.spellings}.difference(own, table.missing, [""])
     return replace(column, spellings=tuple(sorted(others)))
 
@@ -172,7 +186,7 @@ def _plain_texts(column: Valued) -> Iterator[str]:
     if isinstance(column, Boolean):
         yield from _TRUTHS
     if isinstance(column, Categorical):
-        yield from column.values
+        yield from (*column.values, *column.rare)
         yield from (f"{value}.0" for value in column.values if spelling(f"{value}.0") == value)
 
 
@@ -194,7 +208,7 @@ class RecordReader:
             if not is_needed(each.column, needed)
         }
         self._doubtful = {
-            each.column.name: {*missing_codes(each.missing), *each.widened}
+            each.column.name: {*missing_codes(each.missing), *each.widened, *each.special}
             for each in self._lookups
         }
         # All columns at once: each concept's column, and the outcomes that make it true.
@@ -251,7 +265,7 @@ class RecordReader:
             return each.absent
         if not each.thresholds:
             return self._texts[each.column.name].get(str(value), -1)
-        if type(value) not in _NUMBERS or not abs(value) < _EXACT:
+        if type(value) not in _NUMBERS or not abs(value) < _EXACT or each.unit in _NEVER_BARE:
             return -1
         doubtful = value in self._doubtful[each.column.name]
         return -1 if doubtful else bisect_right(each.thresholds, value)

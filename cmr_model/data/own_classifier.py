@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 
 from cmr_model.core.arrays import Floats, softmax
-from cmr_model.data.cells import MISSING, truth
-from cmr_model.data.sources import read_frame
-from cmr_model.data.table import Layout, Table
+from cmr_model.data.sources import read_table
+from cmr_model.data.spellings import MISSING, truth
+from cmr_model.data.table import Table
 from cmr_verify import InputError
 
 KEY, VERSION = "classifier", 1  # in a model's preprocessing
@@ -103,8 +103,8 @@ class OwnClassifier:
     @staticmethod
     def added(table: Table, scores: Any) -> Table:
         """The table with more columns."""
-        more = read_frame(pd.DataFrame(scores), Layout()).columns
-        return replace(table, columns={**table.columns, **more})
+        more = read_table(pd.DataFrame(scores)).columns
+        return replace(table, columns=table.columns | more)
 
     def _chances(self, rows: Any) -> Floats:
         """`[rows, classes]`. The class that it predicts is the likeliest, whatever its cut-off."""
@@ -120,7 +120,7 @@ class OwnClassifier:
         return lifted(chances, said)
 
     def _probed(self) -> Floats:
-        table = read_frame(pd.DataFrame(self.description["probe"]), Layout())
+        table = read_table(pd.DataFrame(self.description["probe"]))
         return self._chances(self._given(self._frame(table)[0]))
 
     def _given(self, frame: pd.DataFrame) -> Any:

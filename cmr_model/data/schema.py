@@ -7,7 +7,6 @@ from dataclasses import Field, dataclass, fields, replace
 from typing import Any, Self, get_args, get_origin
 
 from cmr_model.core.vocabulary import Vocabulary
-from cmr_model.data.cells import MISSING
 from cmr_model.data.columns import (
     Boolean,
     Categorical,
@@ -22,15 +21,21 @@ from cmr_model.data.columns import (
     as_cuts,
 )
 from cmr_model.data.derived import Derived
+from cmr_model.data.spellings import BASIC_MISSING, MISSING
 from cmr_model.data.table import column_name
 from cmr_verify import InputError
-from cmr_verify.toolkit import Cut, PathLike, did_you_mean, read_text
+from cmr_verify.toolkit import Cut, Day, PathLike, did_you_mean, read_text
 
 FORMAT = "cmr-schema"
 VERSION = 3
 _ADDED = {  # A schema is written in the oldest version that can say it.
     2: '"decimal" and a cut such as ">5000"',
-    3: '"cluster", "float32", "of_trees", "open", "spellings", scores and derived numbers',
+    3: 'units, dates, "cluster", "float32", "open", "rare", "special", "spellings", imported '
+    "trees, scores and derived numbers",
+}
+_KEYS_OF_3 = {
+    *("float32", "of_trees", "open", "spellings", "task", "definition"),
+    *("unit", "date_order", "special", "rare"),
 }
 
 KINDS = {
@@ -181,7 +186,7 @@ class Schema:
         if (needed := _oldest_version(top)) > top["version"]:
             raise InputError(f'{_ADDED[needed]} need "version": {needed}')
         cluster = column_name(top.get("cluster", ""))
-        return cls(columns, top.get("missing_values", MISSING), cluster)
+        return cls(columns, top.get("missing_values", BASIC_MISSING), cluster)
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
@@ -218,7 +223,7 @@ def _stored_fields(column: Column | type[Column]) -> list[Field[Any]]:
 def _cut_to_json(cut: Cut) -> float | str:
     """25 rather than 25.0, and text for what a JSON number cannot say."""
     number = float(cut.value)
-    if as_cut(number) != cut:
+    if as_cut(number) != cut or isinstance(cut.value, Day):
         return cut.name("")
     return int(number) if number % 1 == 0 and abs(number) < 2**53 else number
 
@@ -226,14 +231,7 @@ def _cut_to_json(cut: Cut) -> float | str:
 def _oldest_version(document: Mapping[str, Any]) -> int:
     columns = document.get("columns", ())
     keys = {key for column in columns for key in column}
-    if "cluster" in document or keys & {
-        "float32",
-        "of_trees",
-        "open",
-        "spellings",
-        "task",
-        "definition",
-    }:
+    if "cluster" in document or keys & _KEYS_OF_3:
         return 3
     cuts = (cut for column in columns for cut in column.get("cuts", ()))
     return 2 if "decimal" in keys or any(isinstance(cut, str) for cut in cuts) else 1

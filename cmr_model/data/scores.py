@@ -7,8 +7,10 @@ from dataclasses import replace
 import numpy as np
 
 from cmr_model.data.columns import Boolean, Categorical, Column, Score
+from cmr_model.data.numbers import read_numbers
+from cmr_model.data.quantities import plain
 from cmr_model.data.schema import Schema
-from cmr_model.data.table import Table, plain, read_numbers
+from cmr_model.data.table import Table
 from cmr_verify import InputError
 from cmr_verify.toolkit import some_of, value_name
 

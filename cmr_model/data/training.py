@@ -25,6 +25,7 @@ from cmr_model.data.encoding import (
 )
 from cmr_model.data.lookup import as_met
 from cmr_model.data.schema import Schema
+from cmr_model.data.spellings import DATE
 from cmr_model.data.table import Table, rows_in_words
 from cmr_verify import InputError
 from cmr_verify.toolkit import Cut, PathLike, some_of
@@ -68,7 +69,9 @@ class TrainingTable:
                 table.require(column.name)
         spelt = {column.name: as_met(table, column) for column in schema.given}
         schema = replace(schema, columns=tuple(spelt.get(c.name, c) for c in schema.columns))
-        numeric = [c.name for c in schema.having("concept") if isinstance(c, Numeric)]
+        numeric = [
+            c.name for c in schema.having("concept") if isinstance(c, Numeric) and c.unit != DATE
+        ]
         free = (
             ()
             if path
@@ -82,6 +85,21 @@ class TrainingTable:
     def take(self, positions: Any) -> Self:
         """The rows at these positions, under the same schema."""
         return replace(self, table=self.table.take(np.asarray(positions, np.intp)))
+
+    def beside(self, tables: Mapping[str, Table]) -> tuple[Self, dict[str, Table]]:
+        """With a schema that takes the blanks of further tables, and their rows with a target."""
+        targets = [column.name for column in self.schema.having("target")]
+        columns, notes, others = {c.name: c for c in self.schema.columns}, list(self.notes), {}
+        for part, table in tables.items():
+            others[part], dropped = with_targets(with_missing(table, self.schema), targets)
+            notes += [f"{table.name}: {each}" for each in dropped]
+            notes += _shared_sources(self.table, others[part], self.schema.cluster)
+            for column in self.schema.given:
+                is_there = isinstance(column, Valued) and table.find(column.name)
+                if is_there and not others[part].values(column.name).present.all():
+                    columns[column.name] = replace(columns[column.name], missing=True)  # type: ignore[call-arg]
+        schema = replace(self.schema, columns=tuple(columns.values()))
+        return replace(self, schema=schema, notes=tuple(notes)), others
 
     def with_cuts(
         self, cuts: Mapping[str, Iterable[Cut | float | str]], *, keep: bool = False
@@ -144,6 +162,16 @@ def with_targets(table: Table, targets: list[str]) -> tuple[Table, list[str]]:
     return table.take(keep), [note]
 
 
+def _shared_sources(training: Table, other: Table, cluster: str) -> Iterator[str]:
+    if cluster and other.find(cluster):
+        shared = set(training.groups(cluster)).intersection(other.groups(cluster)) - {None}
+        if shared:
+            yield (
+                f'{other.name} shares {len(shared):,} values of "{cluster}" with the training '
+                "rows, so its scores say too little about new ones"
+            )
+
+
 def _one_sided(table: Table, schema: Schema) -> list[str]:
     """Notes on tasks that are the same in every row. If all are, nothing can be learned."""
     facts = []
@@ -160,10 +188,11 @@ def _one_sided(table: Table, schema: Schema) -> list[str]:
 
 
 def _with_mark(table: Table, column: Column) -> Column:
-    """A saved column that has no decimal mark learns this table's."""
-    if type(column) is Numeric and column.role != "ignore" and not column.decimal:
-        return replace(column, decimal=column.numbers(table).mark)
-    return column
+    """A saved column that has no decimal mark or date order learns this table's."""
+    if type(column) is not Numeric or column.role == "ignore" or column.decimal:
+        return column
+    found = column.numbers(table)
+    return replace(column, decimal=found.mark, date_order=found.order)
 
 
 def _pinned(column: Column) -> Column:

@@ -13,12 +13,14 @@ from cmr_model.data.columns import Numeric, Valued
 from cmr_model.data.derived import Derived
 from cmr_model.data.lookup import Lookup, lookup
 from cmr_model.data.schema import Schema
+from cmr_model.data.spellings import DATE
 from cmr_model.exports.derived import derived_concepts
 from cmr_model.exports.graph import ML, Graph
 from cmr_model.exports.outputs import INFINITE, NAMES, refuse
 
 _UNKNOWN = -1  # as the outcome of a text
 _LARGEST_INPUT = 1e18
+_LAST_DAY = 2_932_896  # of the year 9999. Seconds since 1970, or 20240131, are far more.
 
 
 def input_name(column: str) -> str:
@@ -102,14 +104,23 @@ class ColumnSteps:
             found = graph("And", found, graph("Not", on_a_cut)) if on_a_cut else found
             name = each.column.name
             refuse(graph, found, f"the column {name} has a value that rounding has put at a cut")
-        self.numbers[each.column.name] = numbers
         count = graph("ReduceSum", graph.cast(self.reached(numbers, each.cuts), np.int64), [1])
+        for code, outcome in each.special.items():
+            is_code = self._is(numbers, [code])
+            count = graph("Where", is_code, outcome, count)
+            numbers = graph("Where", is_code, np.float64(np.nan), numbers)
+        self.numbers[each.column.name] = numbers
         return graph("Where", absent, each.absent, count) if each.column.missing else count
 
     def _number(self, each: Lookup) -> tuple[str, str]:
         """The numbers, and where there is none. Both are `[batch, 1]`."""
         graph, column = self.graph, each.column
         numbers = graph("Unsqueeze", graph.input(input_name(column.name), np.float64), [1])
+        if each.unit == DATE:
+            is_partial = graph("Less", graph("Floor", numbers), numbers)
+            is_far = graph("Greater", graph("Abs", numbers), np.float64(_LAST_DAY))
+            reason = f"the column {column.name} has a value that is no whole number of days"
+            refuse(graph, graph("Or", is_partial, is_far), reason)
         if each.codes:
             numbers = graph("Where", self._is(numbers, each.codes), np.float64(np.nan), numbers)
         odd = graph("GreaterOrEqual", graph("Abs", numbers), INFINITE)

@@ -50,16 +50,19 @@ class _Signs:
     def __init__(self, graph: Graph, column: Derived, given: Mapping[str, str], present: str):
         self._graph, self._name, self._given, self._present = graph, column.name, given, present
         self._whole = {n: graph("Round", graph("Mul", each, _SCALE)) for n, each in given.items()}
-        odd = (
-            graph("Not", graph("Equal", graph("Div", self._whole[name], _SCALE), each))
-            for name, each in given.items()
-        )
-        self._is_short = graph("Not", graph.any(graph.joined(list(odd))))
+        numbers, whole = (graph.joined(list(each.values())) for each in (given, self._whole))
+        is_long = graph("Not", graph("Equal", graph("Div", whole, _SCALE), numbers))
+        self._is_short = graph("Not", graph.any(is_long))
+        # A long number that float32 holds has been widened, and stands for a shorter one.
+        narrowed = graph.cast(graph.cast(numbers, np.float32), np.float64)
+        is_widened = graph.any(graph("And", is_long, graph("Equal", narrowed, numbers)))
         # Some runtimes compute in float32. There, this constant is 1.
         is_narrow = graph("Equal", graph.cast(present, np.float64), np.float64(1 + 2**-40))
         has_float32 = any(source.float32 for source in column.sources)
         wide, narrow = (np.float64((len(given) + 2) * 2.0 ** (2 - n)) for n in _DIGITS.values())
-        self._rounding = graph("Where", is_narrow, narrow, narrow if has_float32 else wide)
+        self._rounding = graph(
+            "Where", graph("Or", is_narrow, is_widened), narrow, narrow if has_float32 else wide
+        )
         wide, narrow = (np.float64(2.0 ** (bits - 4)) for bits in _DIGITS.values())
         self._largest = graph("Where", is_narrow, narrow, wide)
 

@@ -14,10 +14,11 @@ from cmr_model.core.samples import is_labelled
 from cmr_model.data.cells import Numbers
 from cmr_model.data.columns import Column, Embedded, Numeric, Score, Valued
 from cmr_model.data.encoding import with_missing
+from cmr_model.data.layout import Layout
 from cmr_model.data.lookup import lookup
 from cmr_model.data.schema import Schema
 from cmr_model.data.sources import can_be_read_again, holds_arrays, read_table
-from cmr_model.data.table import Layout, Table
+from cmr_model.data.table import Table
 from cmr_model.exports import writing
 from cmr_model.exports.checking import first_line, label_of, listed, marks_rows, session
 from cmr_model.exports.columns import input_name

@@ -11,7 +11,7 @@ from cmr_model.core.problem import Problem
 from cmr_model.core.progress import Epoch
 from cmr_model.core.settings import Schedule
 from cmr_model.core.vocabulary import Vocabulary
-from cmr_model.data.table import Layout
+from cmr_model.data.layout import Layout
 from cmr_model.model import runs
 from cmr_model.model.reader import Data, Needs, Reader
 from cmr_verify import InputError

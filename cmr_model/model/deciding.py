@@ -17,6 +17,7 @@ from cmr_verify import Rule, Rulebook, Task
 
 _VACANT = Rule(1, never=True)  # pads a task that has fewer rules or vetoes than another
 _TINY = np.float32(1e-30)
+_MANY = 100  # inputs
 _CELLS = 2**21  # inputs times rules, in one step
 
 
@@ -25,6 +26,7 @@ class Bodies(NamedTuple):
 
     weights: Floats  # [names, tasks * places]: 1 for a positive literal, -1 for a negative one
     needed: Floats  # [tasks * places]
+    read: Indices  # the names that have a weight
 
     @classmethod
     def of(cls, rules: Sequence[Rule], names: Mapping[str, int]) -> Self:
@@ -34,11 +36,20 @@ class Bodies(NamedTuple):
             weights[[names[name] for name in true], at] += 1
             weights[[names[name] for name in false], at] -= 1
         needed = [len(rule.literal_sets[0]) + rule.never for rule in rules]
-        return cls(weights, np.array(needed, np.float32))
+        return cls(weights, np.array(needed, np.float32), np.flatnonzero(weights.any(1)))
 
-    def true(self, values: Floats, tasks: int) -> Bools:
-        true: Bools = values @ self.weights == self.needed
+    def true(self, values: Bools | Floats, tasks: int) -> Bools:
+        """`[inputs, tasks, places]`."""
+        true = met(values, *self)
         return true.reshape(len(values), tasks, len(self.needed) // tasks)
+
+
+def met(values: Bools | Floats, weights: Floats, needed: Floats, read: Indices) -> Bools:
+    """Where `values @ weights` is `needed`, given the rows of weights that are not all 0."""
+    if len(values) < _MANY:
+        return np.asarray(values @ weights == needed)
+    # With the inputs along the innermost axis, whatever follows is several times quicker too.
+    return np.asarray(needed == (weights[read].T @ values.T[read].astype(np.float32)).T)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +67,7 @@ class Stage:
     idle: Floats  # where it does not
     vetoed: Floats  # where its task is vetoed
 
-    def decide(self, values: Floats, logits: Floats | None) -> tuple[Any, ...]:
+    def decide(self, values: Bools | Floats, logits: Floats | None) -> tuple[Any, ...]:
         """The fields of `Decided`, for its tasks."""
         count, (tasks, places) = len(values), self.ids.shape
         fires = self.rules.true(values, tasks)
@@ -127,14 +138,14 @@ class Decider:
                 self(concepts[span], _part(logits, span), _part(tasks, span)) for span in spans
             )
             return Decided(*map(np.concatenate, zip(*found, strict=True)))
-        values = concepts.astype(np.float32)
+        values: Any = concepts
         given = None if tasks is None else tasks[:, self.order.argsort()]
         parts = [self.stages[0].decide(values, logits)]
         for stage in self.stages[1:]:
             said, done = parts[-1][1], values.shape[1] - concepts.shape[1]
             if given is not None:
                 said = given[:, done : done + said.shape[1]]
-            values = np.concatenate([values, said], 1, dtype=np.float32)
+            values = np.concatenate([values, said], 1)
             parts.append(stage.decide(values, logits))
         if self._is_one_stage:
             return Decided(*parts[0])

@@ -14,9 +14,10 @@ def decision_columns(said: Predictions) -> dict[str, Any]:
     names, found = said.vocabulary.tasks, dict[str, Any]()
     if said.vocabulary.exclusive:
         picks, none = said.tasks.argmax(1), said.tasks.sum(1) != 1
-        found["class"] = pd.array(np.array(names, object)[picks], pd.StringDtype())
+        found["class"] = pd.array(list(names), pd.StringDtype()).take(picks)
         found["rule"] = pd.array(said.selected[np.arange(len(said)), picks])
-        found["class"][none] = found["rule"][none] = pd.NA
+        if none.any():
+            found["class"][none] = found["rule"][none] = pd.NA
     else:
         found |= _by_task("task", names, said.tasks) | _by_task("rule", names, said.selected)
     found |= _by_task("probability", names, said.probabilities.astype(float).round(6))

@@ -145,10 +145,13 @@ class GivenConcepts(Perceiver):
         else:
             values = as_array("inputs", inputs)
             rows = np.arange(1, len(values) + 1)
-        concepts = self._concepts(values, rows)
+        # The reader makes a column's concepts from one value, so they meet their group.
+        is_compact = isinstance(inputs, Samples) and inputs.is_compact
+        concepts: Any = values if is_compact else self._concepts(values, rows)
         if (known := self._known(set_concepts, rows)) is not None:
             concepts, _ = self.decode(np.where(concepts, CERTAIN, -CERTAIN), known)
-        return Perception(rows, concepts, concepts.astype(np.float32))
+        chances: Any = concepts.view(np.uint8) if is_compact else concepts.astype(np.float32)
+        return Perception(rows, concepts, chances)
 
     def _as_labelled(self, data: Any) -> Labelled:
         rows: Labelled = data if is_labelled(data) else Samples.from_dataset(data)

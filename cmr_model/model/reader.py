@@ -4,7 +4,6 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from cmr_model.core.embedding import on_device
@@ -15,11 +14,11 @@ from cmr_model.core.vocabulary import Vocabulary
 from cmr_model.data import files
 from cmr_model.data.columns import Categorical
 from cmr_model.data.encoding import Reading, is_needed, with_missing
+from cmr_model.data.layout import Layout
 from cmr_model.data.lookup import RecordReader
 from cmr_model.data.own_classifier import OwnClassifier
 from cmr_model.data.schema import Schema
-from cmr_model.data.sources import holds_arrays, is_source, read_table
-from cmr_model.data.table import Layout
+from cmr_model.data.sources import holds_arrays, is_other_folder, is_source, read_table
 from cmr_verify import InputError
 from cmr_verify.toolkit import some_of
 
@@ -82,7 +81,7 @@ class Reader:
             fact = "these rows were read by a model with other concepts, such as other cuts"
             raise InputError(fact, "pass the table itself")
         if isinstance(data, str | os.PathLike):
-            if Path(data).is_dir():
+            if is_other_folder(data):
                 raise InputError(f"{data} is a folder, and the model was not trained by a recipe")
             if holds_arrays(data):
                 return self.read(data, layout, needs, device), 0

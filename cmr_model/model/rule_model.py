@@ -19,9 +19,9 @@ from cmr_model.core.progress import Epoch, EpochReport, Step, Watch
 from cmr_model.core.samples import Labelled, Raw, Samples, as_array, is_labelled
 from cmr_model.core.settings import Settings
 from cmr_model.core.vocabulary import names_of
+from cmr_model.data.layout import Layout
 from cmr_model.data.schema import Schema
 from cmr_model.data.sources import holds_arrays, is_source
-from cmr_model.data.table import Layout
 from cmr_model.model import rulebooks, runs
 from cmr_model.model.editing import Editable
 from cmr_model.model.enforcing import Enforcement, Enforcer, require_share

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from cmr_model.core.arrays import Bools, Floats, Indices, softmax
-from cmr_model.model.deciding import Bodies, Decided
+from cmr_model.model.deciding import Bodies, Decided, met
 from cmr_model.model.perceivers import NOT_FINITE, Perception
 from cmr_model.model.rulebooks import ranking
 from cmr_verify import InputError, Rule, Rulebook, Task
@@ -95,7 +95,7 @@ class Odds(NamedTuple):
     def features(self, rows: Bools) -> Bools:
         """What the weights apply to: the concepts, and a flag for the first true conjunction."""
         weights, needed = as_matrix(self.conjunctions, rows.shape[1])
-        true = rows.astype(np.float32) @ weights == needed
+        true = met(rows, weights, needed, _read_by(self.conjunctions, rows.shape[1]))
         first = true & (true.cumsum(1, np.int16) == 1)
         return np.concatenate([rows[:, list(self.concepts)], first], 1)
 
@@ -114,6 +114,11 @@ def as_matrix(conjunctions: tuple[Conjunction, ...], width: int) -> tuple[Floats
     for at, conjunction in enumerate(conjunctions):
         literals[list(conjunction), at] = 1
     return literals[:width] - literals[width:], literals[:width].sum(0)
+
+
+@lru_cache(64)
+def _read_by(conjunctions: tuple[Conjunction, ...], width: int) -> Indices:
+    return np.flatnonzero(as_matrix(conjunctions, width)[0].any(1))
 
 
 class Priorities(Selector):

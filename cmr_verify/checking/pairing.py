@@ -20,7 +20,7 @@ from cmr_verify.logic.formula import (
     selected,
     substitute,
 )
-from cmr_verify.logic.pairs import TRENDS, Copy, operands, subject_tasks
+from cmr_verify.logic.pairs import CROSSING, TRENDS, Copy, operands, subject_tasks
 from cmr_verify.rulebook.definitions import Definition, Linear
 from cmr_verify.rulebook.model import ClassSet, Group, Rule, Rulebook, Task, Unit
 from cmr_verify.rulebook.numbers import Cut, Number
@@ -33,6 +33,7 @@ class Pair:
 
     def __init__(self, relation: Formula, theory: Rulebook) -> None:
         self._op, self._theory = relation.op, theory
+        self._is_crossing = relation.label == CROSSING
         self._subject, self._items = operands(relation)
         self._needed = theory.needed(subject_tasks(relation, theory))
         self._tasks = [theory.task_by_name[name] for name in theory.in_order(self._needed)]
@@ -97,7 +98,7 @@ class Pair:
         listed = self._theory.added.union(self._items)
         whole = {each.name for each in self._columns if listed.issuperset(each.cuts)}
         yield from self._items
-        for _, cuts, _, definition in self._derived:
+        for _, cuts, _, definition in () if self._is_crossing else self._derived:
             if definition and not whole.isdisjoint(definition.columns):
                 yield from (cut for cut in cuts if cut not in listed)
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from cmr_verify.errors import InputError
 from cmr_verify.rulebook.definitions import MOST_DIGITS, Definition, Linear, as_decimal
+from cmr_verify.rulebook.names import format_name
 
 WHAT_IS_ALLOWED = (
     "arithmetic is a sum of numbers, each times a constant, or the ratio of two such sums; "
@@ -57,6 +58,18 @@ def column(name: str) -> Definition:
 
 def combined(one: Definition, operator: str, other: Definition) -> Definition:
     """The result of `+`, `-`, `*` or `/`, if that is linear or a ratio."""
+    return _with_all_columns(_combined(one, operator, other), one, other)
+
+
+def _with_all_columns(result: Definition, *parts: Definition) -> Definition:
+    """A column that cancels out would take its blank along, on which a comparison is false."""
+    for name in (name for part in parts for name in part.columns if name not in result.columns):
+        hint = f"write it without {format_name(name)}, and use missing(...) for what a blank does"
+        raise InputError(f"{format_name(name)} cancels out here", hint)
+    return result
+
+
+def _combined(one: Definition, operator: str, other: Definition) -> Definition:
     if operator in ("//", "%"):
         raise InputError(f"{operator} is for integers", "divide with /, and write 35% as 0.35")
     if operator == "-":
@@ -88,7 +101,7 @@ def test_of(left: Definition, sign: str, right: Definition) -> Test:
         raise InputError("the numbers on the two sides cancel", "this would always be the same")
     # So that a > 5 * b and 5 * b >= a are about one expression.
     _, leading = min(difference.weights, key=lambda term: (abs(term[1]) != 1, term[0]))
-    test = Test(Definition(difference), sign, Fraction(0))
+    test = Test(_with_all_columns(Definition(difference), left, right), sign, Fraction(0))
     return test.times(Fraction(-1)) if leading < 0 else test
 
 

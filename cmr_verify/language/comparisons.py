@@ -1,5 +1,6 @@
 """Comparisons in formulas, compiled for a binding: `25 <= age < 60`, `a > 5 * b`, `job == paid`."""
 
+import re
 from collections.abc import Sequence
 from decimal import Decimal
 
@@ -11,6 +12,8 @@ from cmr_verify.language.terms import OPERATORS, Binding, Compiled, Value, is_co
 from cmr_verify.language.tokens import Token
 from cmr_verify.logic.formula import FALSE, TRUE, Formula, conjunction
 from cmr_verify.rulebook.definitions import Definition
+from cmr_verify.rulebook.names import format_name
+from cmr_verify.rulebook.numbers import DATE, Day, read_constant
 
 _Side = Value | Constant | Definition
 
@@ -57,6 +60,7 @@ class Comparisons(Sets):
             return self._computed(node)
         if not isinstance(node, Constant):
             return self.value(node)
+        self.look_up(node.at, read_constant, node.text)
         word = Word(node.at, (node.text,), True)
         return self.value(word) if self.variable(word) else lambda _: node
 
@@ -89,9 +93,39 @@ class Comparisons(Sets):
         if not any(isinstance(s, str) or (isinstance(s, Definition) and s.columns) for s in sides):
             hint = "to compare bound variables, use where"
             raise self.source.error(chain.at, "this comparison names no number", hint)
+        sides = [self._as_date(n.at, side) for n, side in zip(chain.operands, sides, strict=True)]
+        self._require_like_with_like(chain, sides)
         placed = [(node.at, side) for node, side in zip(chain.operands, sides, strict=True)]
         steps = list(map(self._step, placed, chain.operators, placed[1:]))
         return conjunction(steps) if steps[1:] else steps[0]
+
+    def _as_date(self, at: int, side: _Side) -> _Side:
+        """A date may stand in quotes."""
+        if (
+            isinstance(side, str)
+            and re.fullmatch(DATE, side)
+            and not self.vocabulary.is_number(side)
+        ):
+            self.look_up(at, read_constant, side)
+            return Constant(at, side)
+        return side
+
+    def _require_like_with_like(self, chain: Chain, sides: Sequence[_Side]) -> None:
+        """`opened > 2024` would be about the 2,024th day since 1970."""
+        numbers = self.vocabulary.rulebook.numbers
+        columns = [numbers[s] for s in sides if isinstance(s, str) and s in numbers]
+        for node, side in zip(chain.operands, sides, strict=True):
+            if isinstance(side, str) or (isinstance(side, Definition) and side.columns):
+                continue
+            is_date = _has_date(side if isinstance(side, Constant) else node)
+            for column in (c for c in columns if not c.definition and c.is_date != is_date):
+                name = format_name(column.name)
+                if is_date:
+                    raise self.source.error(
+                        node.at, f"{name} is no date", "compare it with a number"
+                    )
+                hint = f"write a date, as in {name} >= 2024-01-31, or subtract another date from it"
+                raise self.source.error(node.at, f"{name} is a date, and this is none", hint)
 
     def _step(self, left: tuple[int, _Side], sign: Token, right: tuple[int, _Side]) -> Formula:
         vocabulary, kind = self.vocabulary, sign.kind
@@ -113,5 +147,13 @@ class Comparisons(Sets):
         return self.look_up(at, vocabulary.tested, test)
 
 
+def _has_date(node: Node) -> bool:
+    if isinstance(node, Bracketed):
+        return _has_date(node.inner)
+    if isinstance(node, Chain):
+        return any(map(_has_date, node.operands))
+    return isinstance(node, Constant) and isinstance(read_constant(node.text), Day)
+
+
 def _decimal(side: int | Constant) -> Decimal:
-    return Decimal(side.text if isinstance(side, Constant) else side)
+    return read_constant(side.text) if isinstance(side, Constant) else Decimal(side)

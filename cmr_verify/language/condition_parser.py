@@ -1,7 +1,6 @@
 """Parses what `&` joins in a rule's body: names, comparisons, sets and `missing(...)`."""
 
 import re
-from decimal import Decimal
 from typing import NamedTuple
 
 from cmr_verify.errors import PropertyError
@@ -9,6 +8,7 @@ from cmr_verify.language.parser import Parser
 from cmr_verify.language.syntax import Constant, Word
 from cmr_verify.language.tokens import COMPARISONS
 from cmr_verify.language.typed import Among, Blank, Condition, Within
+from cmr_verify.rulebook.numbers import read_constant
 
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
 _ARITHMETIC = frozenset({"+", "-", "*", "/", "//", "%"})
@@ -61,7 +61,7 @@ class ConditionParser(Parser):
             self.close(opening)
             return Blank(at, name)
         if after[:1] == ["in"] or after[:2] == ["!", "in"]:
-            return self._membership()
+            return self._listed_values()
         if self.peek().kind == "=":
             raise self.source.error(self.peek().at, "a comparison needs ==", "write job == paid")
         is_signed = self.token.kind in ("-", "+")
@@ -87,7 +87,7 @@ class ConditionParser(Parser):
             raise self._arithmetic(first.at)
         return Operand(side.at, side.text, is_constant=True)
 
-    def _membership(self) -> Among:
+    def _listed_values(self) -> Among:
         at, name, holds = self.token.at, self.name(), not self.accept("!")
         self.advance()
         self.expect("[", _SET_HINT)
@@ -116,9 +116,9 @@ class ConditionParser(Parser):
         if not names or not signs or (len(sides) > 2 and [sides[1]] != names) or len(sides) > 3:
             raise self.source.error(first.at, "this is no comparison of a number", hint)
         steps = (
-            (_MIRRORED[sign], Decimal(left.text))
+            (_MIRRORED[sign], read_constant(left.text))
             if left.is_constant
-            else (sign, Decimal(right.text))
+            else (sign, read_constant(right.text))
             for left, sign, right in zip(sides, signs, sides[1:], strict=False)
         )
         return Within(names[0].at, names[0].text, tuple(steps))

@@ -9,7 +9,15 @@ from cmr_verify.errors import PropertyError, did_you_mean, some_of
 from cmr_verify.language.typed import Among, Blank, Condition, TypedRule, Within, cuts_of
 from cmr_verify.rulebook.model import Group, Rule, Rulebook
 from cmr_verify.rulebook.names import format_name
-from cmr_verify.rulebook.numbers import Cut, Number, column_of, missing_name, value_name
+from cmr_verify.rulebook.numbers import (
+    Cut,
+    Day,
+    Number,
+    column_of,
+    missing_name,
+    special_codes,
+    value_name,
+)
 
 MOST_PARTS = 1000
 
@@ -75,7 +83,10 @@ class _Reader:
 
     def ways(self) -> Iterator[list[_Literals]]:
         """For each number, and each other condition, the ways to meet it. No two overlap."""
-        conditions, numbers, done = self._typed.conditions, self._outline.numbers, set()
+        numbers, done = self._outline.numbers, set()
+        coded = list(filter(self._is_about_codes, self._typed.conditions))
+        yield from map(self._values, coded)
+        conditions = [each for each in self._typed.conditions if each not in coded]
         for each in conditions:
             if each.name not in numbers:
                 yield self._values(each)
@@ -86,6 +97,17 @@ class _Reader:
                 )
 
     # Numbers
+
+    def _is_about_codes(self, condition: Condition) -> bool:
+        number = self._outline.numbers.get(condition.name)
+        if isinstance(condition, Blank) or not (number and number.missing):
+            return False
+        codes = special_codes(number.name, self._outline.concepts)
+        named = [sign in ("==", "!=") and value in codes for sign, value in condition.steps]
+        if any(named) and not (all(named) and isinstance(condition, Among)):
+            hint = "give the codes a condition or a rule of their own, as in score in [-8, -9]"
+            raise self._error(condition, "this mixes special codes with numbers", hint)
+        return any(named)
 
     def _ranges(self, number: Number, conditions: Sequence[Condition]) -> list[_Literals]:
         """The cuts part the line into bands. Each run of bands that meet the conditions is one."""
@@ -126,6 +148,9 @@ class _Reader:
             word = condition.words[0]
             hint = f"write missing({name})" if word == "missing" else "compare it with constants"
             raise self._error(condition, f'{name} is a number, and "{word}" is no constant', hint)
+        if any(isinstance(cut.value, Day) != number.is_date for cut in cuts_of(condition)):
+            hint = "a date is compared with a date such as 2024-01-31, and nothing else is"
+            raise self._error(condition, f"this constant does not suit {name}", hint)
         if lacking := sorted(cuts_of(condition).difference(number.cuts.values())):
             needed = some_of(cut.name(number.name, short=True) for cut in lacking)
             hint = (

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from cmr_verify.errors import InputError
 from cmr_verify.logic.formula import ATOMS, Comparison, Formula, Op, node, parts
-from cmr_verify.logic.pairs import TRENDS, group_of_item
+from cmr_verify.logic.pairs import CROSSING, TRENDS, group_of_item
 from cmr_verify.logic.printing import format_formula
 from cmr_verify.rulebook.definitions import Definition
 from cmr_verify.rulebook.model import Rulebook
@@ -17,6 +17,7 @@ def relation(rulebook: Rulebook, op: Op, subject: Formula, items: Iterable[Formu
     if not atoms or any(each.label not in rulebook.task_by_name for each in atoms):
         hint = "the first argument is a task, or a formula of tasks such as grade in [C, D]"
         raise InputError(f"{format_formula(subject, 60)} is not about tasks alone", hint)
+    items = list(items)
     concepts = list(dict.fromkeys(_concept(item, rulebook) for item in items))
     if not concepts:
         raise InputError("no concept is listed", "list those in which the inputs may differ")
@@ -31,7 +32,10 @@ def relation(rulebook: Rulebook, op: Op, subject: Formula, items: Iterable[Formu
         if others or not group or group.kind != "ordered" or group.missing in labels:
             hint = "give one concept, or the thresholds of one ordered group"
             raise InputError("these concepts have no order", hint)
-    return node(op, (subject, *concepts))
+    # `age >= 62` is not `group(age)`, even if that is its only cut: arithmetic sees within a band.
+    are_compared = all(isinstance(item.label, Comparison) for item in items)
+    is_crossing = are_compared and not named.isdisjoint(rulebook.arithmetic)
+    return node(op, (subject, *concepts), CROSSING if is_crossing else None)
 
 
 def moves_with_its_columns(name: str, definition: Definition) -> InputError:

@@ -4,7 +4,6 @@ import glob
 import re
 from collections.abc import Callable, Sequence
 from fnmatch import translate
-from operator import attrgetter
 from typing import Any, TypeVar
 
 from cmr_verify.errors import InputError, did_you_mean
@@ -34,7 +33,9 @@ class Sets(Terms):
     def __init__(self, source: Source, vocabulary: Names) -> None:
         super().__init__(source)
         self.vocabulary = vocabulary
-        self.with_missing = False  # Whether a group that is compiled now includes its `missing`.
+        self.with_missing = (
+            False  # Whether a group that is compiled now has its blank and its codes.
+        )
 
     def look_up(self, at: int, find: Callable[..., T], *key: Any) -> T:
         """Ask the vocabulary, and give any error its place."""
@@ -91,9 +92,16 @@ class Sets(Terms):
                 raise self.source.error(argument.at, "expected a quoted pattern", hint)
             return self._pattern(argument, node.name)
         name, at = self.name(argument), argument.at
+        with_missing = self.with_missing
+
+        def members(binding: Binding) -> Sequence[Value]:
+            group = self.look_up(at, vocabulary.group, name(binding))
+            if not with_missing:
+                return group.concepts
+            return [*group.members, *vocabulary.codes(group.name).values()]
+
         if node.name == "group":
-            listed = attrgetter("members" if self.with_missing else "concepts")
-            return lambda binding: listed(self.look_up(at, vocabulary.group, name(binding)))
+            return members
         return lambda binding: list(self.look_up(at, vocabulary.task, name(binding)).rule_by_id)
 
     def _pattern(self, word: Word, among: str | None) -> Compiled[Sequence[Value]]:

@@ -16,7 +16,7 @@ from cmr_verify.language.syntax import (
 )
 from cmr_verify.language.tokens import COMPARISONS, Token, tokenize
 from cmr_verify.rulebook.names import KEYWORDS
-from cmr_verify.rulebook.numbers import DECIMAL
+from cmr_verify.rulebook.numbers import DATE, DECIMAL
 
 MOST_DIGITS = 1000
 
@@ -34,7 +34,7 @@ _TERM_LEVELS = {
 }
 AFTER_A_TERM = frozenset(kind for kind, level in _TERM_LEVELS.items() if level >= _COMPARISON)
 _IN_A_TERM = frozenset({"word", "string", "number", "decimal", "(", ")"})
-_CONSTANT = re.compile(rf"{DECIMAL}(?![\w{{])")
+_CONSTANT = re.compile(rf"(?:{DATE}|{DECIMAL})(?![\w{{])")
 _PIECE = re.compile(r"\\(.)|\{([^{}]*)\}|([^\\{}*]+)|.")
 _SPECIAL = re.compile(r"[\\{}*]")
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from cmr_verify.language.source import Source, is_mark
 from cmr_verify.rulebook.names import KEYWORDS
+from cmr_verify.rulebook.numbers import DATE
 
 
 class Token(NamedTuple):
@@ -51,7 +52,7 @@ def _pattern(marks: str) -> re.Pattern[str]:
     word = rf"(?:[0-9A-Z_a-z\w{marks}]++|\{{[^{{}}\n]*+\}})++"
     string = r'"(?:[^"\\\n]++|\\.)*+"'
     decimal = r"[0-9]++\.[0-9]\w*+(?:(?<=[eE])[-+][0-9]\w*+)?"  # The parser refuses a bad one.
-    return re.compile(rf"(?=\S)(,|{decimal}|{word}|{symbols}|{string}|#.*|.)")
+    return re.compile(rf"(?=\S)(,|{DATE}(?![\w.])|{decimal}|{word}|{symbols}|{string}|#.*|.)")
 
 
 class _Known(dict[str, str]):
@@ -75,7 +76,7 @@ def _kind(text: str) -> str:
     if text.isdecimal():
         return "number"
     if len(text) > 1:
-        is_decimal = text[0].isdecimal() and "." in text and "{" not in text
+        is_decimal = text[0].isdecimal() and ("." in text or "-" in text) and "{" not in text
         return "string" if text[0] == '"' else "decimal" if is_decimal else "word"
     return "word" if text.isalnum() or text == "_" or is_mark(text) else "stray"
 
@@ -120,12 +121,26 @@ def split_statements(source: Source) -> Iterator[list[Token]]:
         elif not (depth > 0 or statement[-1].kind in _ASKS_FOR_MORE or first.kind in _CONTINUES):
             yield statement
             statement, depth, indent = [], 0, here
+        elif here <= indent and depth <= 0 and _may_be_a_sign(statement, first):
+            raise source.error(
+                first.at,
+                f"this '{first.text}' may continue the line above, or begin a statement",
+                "to continue, indent the line; to begin a statement, write `property name:` first",
+            )
         elif here <= indent and depth <= 0 and first.kind not in _CONTINUES:
             _warn_if_swallowed(source, statement[-1], first)
         depth += sum([step * kinds.count(kind) for kind, step in _DEPTH.items() if kind in line])
         statement += tokens
     if statement:
         yield statement
+
+
+def _may_be_a_sign(statement: list[Token], first: Token) -> bool:
+    """Whether `first` is a plus or a minus after what could be a whole statement."""
+    if first.kind not in ("+", "-") or statement[-1].kind in _ASKS_FOR_MORE:
+        return False
+    marks = [token.kind for token in statement if token.kind in ("forall", "exists", ":")]
+    return marks[-1:] in ([], [":"])
 
 
 def _warn_if_swallowed(source: Source, operator: Token, after: Token) -> None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from cmr_verify.errors import PropertyError
 from cmr_verify.language.source import Source
 from cmr_verify.rulebook.model import Rule
-from cmr_verify.rulebook.numbers import Cut, read_threshold
+from cmr_verify.rulebook.numbers import Cut, read_constant, read_threshold, words_in
 
 
 class Among(NamedTuple):
@@ -24,7 +24,9 @@ class Among(NamedTuple):
     @property
     def steps(self) -> tuple[tuple[str, Decimal], ...]:
         """For a number, the comparisons of which one is to be true."""
-        return tuple(("==", Decimal(value)) for value in self.values if value not in self.words)
+        return tuple(
+            ("==", read_constant(value)) for value in self.values if value not in self.words
+        )
 
 
 class Within(NamedTuple):
@@ -85,6 +87,13 @@ class TypedRule(NamedTuple):
     def blanks(self) -> set[str]:
         """The names that it has in `missing(...)`."""
         return {each.name for each in self.conditions if isinstance(each, Blank)}
+
+    @property
+    def words(self) -> set[str]:
+        """The names and the values in its body."""
+        values = (v for each in self.conditions if isinstance(each, Among) for v in each.values)
+        found = {*values, *(each.name for each in self.conditions)}
+        return found.union(*map(words_in, self.rule.positive + self.rule.negative))
 
     def error(self, message: str, hint: str) -> PropertyError:
         """An error that points at the rule."""

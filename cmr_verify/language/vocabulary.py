@@ -1,5 +1,6 @@
 """The names that formulas may use: the rulebook's, and those given by `let` and `number`."""
 
+import math
 import re
 from collections.abc import Iterable
 from decimal import Decimal
@@ -13,6 +14,7 @@ from cmr_verify.logic.formula import (
     Comparison,
     Formula,
     atom,
+    conjunction,
     disjunction,
     names_in,
     node,
@@ -25,11 +27,14 @@ from cmr_verify.rulebook.names import format_name
 from cmr_verify.rulebook.numbers import (
     UNUSUAL_BLANK,
     Cut,
+    Day,
     Number,
     column_of,
     decimal_text,
     missing_name,
+    read_constant,
     read_threshold,
+    special_codes,
     value_name,
 )
 
@@ -45,6 +50,7 @@ class Names:
         self.known: dict[object, Formula] = {}  # The names that were defined or looked up.
         self._added: set[str] = set()  # Thresholds that comparisons needed, beyond the cuts.
         self._cut_names: dict[str, dict[Cut, str]] = {}  # Of the numbers that were compared.
+        self._codes: dict[str, dict[Decimal, str]] = {}
         self.defined: dict[str, Definition] = {}  # By `number`.
         self.expressions: dict[Definition, None] = {}  # Those that the rulebook does not define.
         self.blanks_named: set[str] = set()  # The columns whose blank a statement speaks of.
@@ -207,6 +213,13 @@ class Names:
         self.expressions[expression] = None
         return Number(name, {}, None, expression)
 
+    def codes(self, name: str) -> dict[Decimal, str]:
+        """The concepts of a number's special codes, by their values."""
+        if name not in self._codes:
+            is_own = name in self.rulebook.numbers and self.rulebook.numbers[name].missing
+            self._codes[name] = special_codes(name, self.rulebook.concepts) if is_own else {}
+        return self._codes[name]
+
     def compared(self, name: str, sign: str, constant: Decimal) -> Formula:
         """A number of the rulebook beside a constant."""
         return self._compared(self.number(name), sign, constant)
@@ -214,6 +227,17 @@ class Names:
     def _compared(self, number: Number, sign: str, constant: Decimal) -> Formula:
         """Where the number is absent, only != is true."""
         definition = number.definition
+        if sign in ("==", "!=") and constant in (codes := self.codes(number.name)):
+            # The rulebook does not say that a code goes with no other, and with no number.
+            facts = [atom(c) if value == constant else ~atom(c) for value, c in codes.items()]
+            equal = conjunction([*facts, *map(atom, filter(None, [number.missing]))])
+            label = Comparison(number.name, sign, decimal_text(constant), False)
+            return node("and", (equal if sign == "==" else ~equal,), label)
+        if number.is_date and constant % 1:  # A date is a whole day.
+            if sign in ("==", "!="):
+                raise InputError(f"no date {format_name(number.name)} makes these equal")
+            sign, constant = ">=" if ">" in sign else "<", Decimal(math.ceil(constant))
+        constant = Day(constant) if number.is_date else Decimal(constant)
         columns = map(self.number, definition.columns) if definition else [number]
         facts = [~atom(each.missing) for each in columns if each.missing]
         if sign not in ("<=", ">"):
@@ -265,7 +289,7 @@ class Names:
     def _anew(self, comparison: Comparison) -> Formula:
         name, sign, constant, is_expression = comparison
         if not is_expression:
-            return self.compared(name, sign, Decimal(constant))
+            return self.compared(name, sign, read_constant(constant))
         return self._compared(self._number_for(Definition.parse(name)), sign, Decimal(constant))
 
     def _hint(self, name: str) -> str:

@@ -7,6 +7,7 @@ from cmr_verify.logic.formula import Formula, names_in
 from cmr_verify.rulebook.model import Group, Rulebook
 from cmr_verify.rulebook.numbers import read_threshold
 
+CROSSING = "crossing"  # The label of a relation whose inputs must lie on two sides of a threshold.
 TRENDS = ("increasing", "decreasing")
 
 

@@ -1,12 +1,13 @@
 """The concepts of a number, as the range that they stand for."""
 
 from collections.abc import Mapping
+from datetime import date
 from fractions import Fraction
 
 from cmr_verify.rulebook.definitions import Values, fraction_text
 from cmr_verify.rulebook.model import Rulebook
 from cmr_verify.rulebook.names import format_name
-from cmr_verify.rulebook.numbers import Number, column_of, decimal_text
+from cmr_verify.rulebook.numbers import Day, Number, column_of, decimal_text
 
 
 def number_of(concept: str, rulebook: Rulebook) -> Number | None:
@@ -35,7 +36,10 @@ def range_text(number: Number, values: Mapping[str, bool]) -> str | None:
 
 def values_text(values: Values, rulebook: Rulebook) -> str:
     """The columns that arithmetic reads, and the derived numbers that they give."""
-    columns = (f"{format_name(name)} {_is(value)}" for name, value in values.items())
+    columns = (
+        f"{format_name(name)} {_is(value, rulebook.numbers[name].is_date)}"
+        for name, value in values.items()
+    )
     derived = (
         f"{name if name == str(definition) else format_name(name)} {_is(definition.at(values))}"
         for name, definition in rulebook.definitions.items()
@@ -43,9 +47,12 @@ def values_text(values: Values, rulebook: Rulebook) -> str:
     return f"{', '.join(columns)}; so {', '.join(derived)}"
 
 
-def _is(value: Fraction | float | None) -> str:
+def _is(value: Fraction | float | None, is_date: bool = False) -> str:
     if value is None:
         return "is missing"
+    if isinstance(value, Fraction) and is_date and Day.of(date.min) <= value < Day.of(date.max):
+        whole, part = divmod(value, 1)
+        return f"= {Day(whole).text()}" + f" + {fraction_text(part)} days" * bool(part)
     if isinstance(value, Fraction):
         return f"= {fraction_text(value)}"
     if value != value:

@@ -30,7 +30,7 @@ from cmr_verify.repairing.results import Repair
 from cmr_verify.repairing.search import find_repair
 from cmr_verify.repairing.sketch import Allowed
 from cmr_verify.rulebook.model import Rule, Rulebook
-from cmr_verify.rulebook.numbers import Cut, read_threshold
+from cmr_verify.rulebook.numbers import Cut, read_threshold, words_in
 from cmr_verify.selector import real_selector
 from cmr_verify.selector.network import Network
 from cmr_verify.specifying.needs import Lacking, Provisional
@@ -105,6 +105,13 @@ class Specification:
         """All that the files have in quotes, which they cannot be read without."""
         texts = (text for each in self.captures for text in each.texts.values())
         return {name for text in texts for name in _QUOTED.findall(text)}
+
+    @property
+    def words(self) -> set[str]:
+        """Every name and value that the files spell out, and the column of each quoted concept."""
+        texts = (text for each in self.captures for text in each.texts.values())
+        bare = {word for text in texts for word in re.findall(r"\w+", _QUOTED.sub(" ", text))}
+        return bare.union(*map(words_in, self.quoted))
 
     def without(self, other: Self | None) -> Self | None:
         """The files that the other does not have, or None if it has them all."""

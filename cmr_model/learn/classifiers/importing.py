@@ -7,9 +7,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from cmr_model.core.arrays import softmax
-from cmr_model.data.cells import readings
 from cmr_model.data.columns import Categorical, Valued
 from cmr_model.data.imported import concepts_for
+from cmr_model.data.spellings import readings
 from cmr_model.data.training import TrainingTable
 from cmr_model.learn.classifiers.boosting import renamed
 from cmr_verify import InputError

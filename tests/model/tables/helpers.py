@@ -3,7 +3,7 @@ from pathlib import Path
 
 from cmr_model.data import files
 from cmr_model.data.choices import Choices
-from cmr_model.data.table import Layout
+from cmr_model.data.layout import Layout
 
 FAULTS = Path(__file__).with_name("faults")
 

@@ -12,9 +12,9 @@ from cmr_model.core import errors
 from cmr_model.core.embedding import BadImage
 from cmr_model.data.columns import Boolean, Categorical, Image, Numeric, Score, Text
 from cmr_model.data.encoding import encode, labelled, observed
+from cmr_model.data.layout import Layout
 from cmr_model.data.schema import Schema
 from cmr_model.data.sources import read_table
-from cmr_model.data.table import Layout
 from cmr_verify import CmrError, InputError
 
 OWNS, TARGET = Boolean("owns", "concept"), Boolean("y", "target")

@@ -135,8 +135,8 @@ def test_an_empty_row_is_decided_as_missing(write):
     assert true(problem, samples)[1] == {"v=missing", "u=missing"}
     stored = problem.preprocessing, problem.vocabulary
     assert len(files.load_examples(FAULTS / "empty-row/new.csv", *stored)[0]) == 3
-    labelled, notes = files.load_examples(write("v,u,y\n1,p,0\n,,\n"), *stored)
-    assert (len(labelled), notes) == (1, ("left out for being empty: row 3",))
+    labelled, notes = files.load_examples(write("v,u,y\n,,\n1,p,0\n,,\n"), *stored)
+    assert (len(labelled), notes) == (1, ("left out for being empty: row 2",))
 
 
 def test_in_a_single_column_an_empty_line_is_an_empty_cell(write):

@@ -201,8 +201,8 @@ def test_choices_that_cannot_be_met_are_refused(write, choices, message):
     ("x", "y", "message"),
     [
         (["years", *range(29)], "ab" * 15, "--skip-row 2"),
-        ([f"${i}.50" for i in range(30)], "ab" * 15, 'row 2, column "x".*unit'),
-        ([f"c{i % 101}" for i in range(202)], "ab" * 101, "limit of 100"),
+        ([f"{i}.50 kg" for i in range(30)], "ab" * 15, 'row 2, column "x".*unit'),
+        ("ab" * 101, [f"c{i % 101}" for i in range(202)], "limit of 100"),
         ("ab" * 15, range(30), '--cut "y=NUMBER"'),
         ("ab", "aa", "needs two values"),
     ],

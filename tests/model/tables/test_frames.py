@@ -100,7 +100,7 @@ def test_a_record_may_stand_alone_and_no_row_of_a_frame_is_dropped(write):
         ({"x": [1, 2], "y": [1]}, "make no table"),
         (column([1.0, np.inf]), 'row 2, column "x": "inf"'),
         (pd.DataFrame(column([1.0, 2.0, np.inf])), 'row 3, column "x": "inf" is not a finite'),
-        (column(["a\0b", "c"]), "NUL"),
+        (column(["1\0", "2"]), "not a finite number"),
         (7, "cannot read a table from int"),
     ],
 )

@@ -9,7 +9,8 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from cmr_model.data.sources import as_pandas, can_be_read_again, is_source, read_table
+from cmr_model.data.formats.frames import as_pandas
+from cmr_model.data.sources import can_be_read_again, is_source, read_table
 from cmr_verify import InputError
 from tests.model.tables.helpers import decide, learn, true
 

@@ -10,10 +10,10 @@ import pytest
 
 from cmr_model.data.columns import Categorical, Numeric
 from cmr_model.data.encoding import observed
+from cmr_model.data.layout import Layout
 from cmr_model.data.lookup import lookup
 from cmr_model.data.schema import Schema
 from cmr_model.data.sources import read_table
-from cmr_model.data.table import Layout
 from cmr_verify import InputError
 from tests.model.tables.helpers import column, learn
 
@@ -58,7 +58,7 @@ def test_a_file_s_spellings_are_remembered_and_add_up(write):
     assert {"Peru", " PERU.", decomposed} <= described(path).spellings.keys()
     schema = write(Schema.from_json(learn(path).preprocessing["schema"]).dumps(), "schema.json")
     again = learn(column(["peru   ", "Curaçao"]), schema=schema).preprocessing["schema"]
-    assert again["columns"][0]["spellings"] == ["Curaçao  ", "PERU.", "peru   "]
+    assert again["columns"][0]["spellings"] == [decomposed, "PERU.", "peru   "]
     assert again["version"] == 3
 
 

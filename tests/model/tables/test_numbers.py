@@ -9,10 +9,11 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from cmr_model.data import delimited
-from cmr_model.data.cells import MARKS, TWO_READINGS, Texts, readings
+from cmr_model.data.cells import MARKS, TWO_READINGS, Texts
+from cmr_model.data.formats import streams
 from cmr_model.data.schema import Schema
 from cmr_model.data.sources import read_table
+from cmr_model.data.spellings import readings
 from cmr_model.data.training import _right_in_ranges
 from cmr_verify import InputError
 from tests.model.tables.helpers import FAULTS, column, decide, learn, true
@@ -38,14 +39,13 @@ def test_a_column_is_read_as_each_of_its_cells_would_be(cells):
 @pytest.mark.parametrize("size", [1, 2, 3, 7])
 def test_blocks_and_batches_may_end_anywhere(write, monkeypatch, size):
     path = write('a,b\r\n"e\u0301\r\nx" ,1\r\n\r\ny,2\rz,3', encoding="utf-8-sig")
-    monkeypatch.setattr(delimited, "_BLOCK", size)
-    monkeypatch.setattr(delimited, "_BATCH", size)
+    monkeypatch.setattr(streams, "_BLOCK", size)
     table = read_table(path)
     assert (table.texts("a"), table.rows.tolist()) == (["é\nx", "y", "z"], [2, 4, 5])
 
 
 def test_a_file_past_the_limit_is_refused(write, monkeypatch):
-    monkeypatch.setattr(delimited, "LIMIT_MB", 0)
+    monkeypatch.setattr(streams, "LIMIT_MB", 0)
     with pytest.raises(InputError, match="larger than the limit"), write("a\n1\n").open() as file:
         read_table(file)
 

@@ -8,10 +8,10 @@ import pytest
 
 from cmr_model.data.columns import Boolean, Categorical, Column, Numeric
 from cmr_model.data.encoding import encode
+from cmr_model.data.layout import Layout
 from cmr_model.data.lookup import RecordReader, as_met, lookup
 from cmr_model.data.schema import Schema
 from cmr_model.data.sources import read_table
-from cmr_model.data.table import Layout
 
 SCHEMA = Schema(
     (

@@ -7,9 +7,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cmr_model.data.cells import identity, readings
+from cmr_model.data.layout import Layout
+from cmr_model.data.numbers import read_numbers
+from cmr_model.data.quantities import plain
 from cmr_model.data.sources import read_table
-from cmr_model.data.table import Layout, plain, read_numbers
+from cmr_model.data.spellings import identity, readings
 from cmr_verify import InputError
 
 CLEAN = 'age,job,loan\n31,"a, b",yes\n45,café,no\n52,none,no\n'
@@ -41,6 +43,10 @@ SAVED = {
     "trailing delimiter below the header": CLEAN.replace("s\n", "s,\n").replace("o\n", "o,\n"),
     "unused column": SEMICOLONS.replace(";", ";;"),
     "decomposed accents": CLEAN.replace("é", "e\u0301"),
+    "title": "Loans\n\n" + CLEAN,
+    "padded titles": "Loans,,\nas of May,,\n" + CLEAN,
+    "title above semicolons": "Loans, all branches\n" + SEMICOLONS,
+    "sep line": "sep=;\n" + SEMICOLONS,
     "joined files": CLEAN.replace("45,", "\ufeffage,job,loan\n45,"),
 }
 
@@ -51,9 +57,6 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(write, text):
 
 
 AMBIGUOUS = {
-    "title": ("Loans\n\n" + CLEAN, "row 1, column 2", "--header-row 3", {"header_row": 3}),
-    "padded title": ("Loans,,\n" + CLEAN, "row 1, column 2", "--header-row 2", {"header_row": 2}),
-    "sep line": ("sep=;\n" + SEMICOLONS, "row 1, column 2", "--header-row 2", {"header_row": 2}),
     "two headers": ("who,who,y\n" + CLEAN, "row 1, column 2", "--header-row 2", {"header_row": 2}),
     "footer": (CLEAN + "\n3 rows\n", "row 6, column 2", "--skip-row 6", {"skip_rows": (6,)}),
     "long row": (CLEAN + "9,c, d,no\n", "row 5, column 4", "--skip-row 5", {"skip_rows": (5,)}),

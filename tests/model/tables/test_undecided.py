@@ -3,10 +3,10 @@
 import pytest
 
 from cmr_model.data import files
+from cmr_model.data.layout import Layout
 from cmr_model.data.lookup import RecordReader
 from cmr_model.data.schema import Schema
 from cmr_model.data.sources import read_parts
-from cmr_model.data.table import Layout
 from cmr_verify import InputError
 from tests.model.tables.helpers import decide, learn, true
 

@@ -88,7 +88,8 @@ def written(formula, names=None):
 
 def a_comparison(draw, texts, constants_only=False):
     text, sign = draw.choice(texts), draw.choice([*SIGNS, "<", ">", ">="])
-    others = [each for each in LINEAR if each != text]
+    cancelling = {"x", "x - 2 * y"}  # They are refused.
+    others = [each for each in LINEAR if each != text and {each, text} != cancelling]
     if text in LINEAR and not constants_only and draw.random() < 0.25:
         return "compare", text, sign, draw.choice(others)
     return "compare", text, sign, draw.choice(CONSTANTS)
@@ -134,7 +135,8 @@ def a_model(draw):
 def possible(*formulas):
     solver = z3.Solver()
     solver.add(*formulas)
-    assert (status := solver.check()) != z3.unknown
+    status = solver.check()
+    assert status != z3.unknown
     return status == z3.sat
 
 

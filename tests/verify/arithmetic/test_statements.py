@@ -161,7 +161,7 @@ def test_a_trend_of_several_classes():
         ("rent / 0 > 1", "division by zero", ""),
         ("0 * share > 1", "multiplied by 0", ""),
         ("rent + 1 > rent", "cancel", ""),
-        ("rent - rent > 1", "names no number", ""),
+        ("rent - rent > 1", "rent cancels", ""),
         ("rent * 1e40 > pay", "30 digits", ""),
         ("rnt / pay > 1", "unknown number", 'did you mean "rent"'),
         ("region / pay > 1", "not a number", ""),
@@ -290,8 +290,8 @@ def test_a_tampered_certificate_is_refused(tmp_path):
     assert "clauses" in fault(lambda m: m["lemmas"].clear())
     for value in ("-7", None, "1e999999999"):
         assert "witness" in fault(
-            lambda m: m["statements"][0]["witnesses"][0][0]["values"].update(pay=value)
-        )  # noqa: B023
+            lambda m, pay=value: m["statements"][0]["witnesses"][0][0]["values"].update(pay=pay)
+        )
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -328,3 +328,29 @@ assert validate("proof", "r.json", text={FOLLOWS!r}).ok
 assert "z3" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", code], check=True, cwd=tmp_path)
+
+
+@pytest.mark.parametrize("sign", ["-1000 <", "- 1000 <", "+5 <"])
+def test_a_line_that_begins_with_a_sign_never_joins_the_one_above_unasked(sign):
+    with pytest.raises(InputError, match="may continue the line above"):
+        result(f"lease -> pay >= 21\n{sign} rent - bills -> lease")
+    assert result("rent > 5 -> rent + 1 > 5\n  - 1").verdict == "holds"
+
+
+@pytest.mark.parametrize("text", ["rent + pay - pay > 1", "rent + 0 * pay > 1", "rent + pay > pay"])
+def test_a_column_cannot_cancel_and_lose_its_blank(text):
+    with pytest.raises(InputError, match="pay cancels"):
+        result(text)
+
+
+def test_a_threshold_that_is_the_only_cut_is_still_crossed():
+    book = as_a_list(
+        parse_rulebook("""
+number net = savings - debt
+ok <- net >= 0 & savings < 1000 & net < 100 (priority 1)
+ok <- savings >= 1000 (priority 1)
+ok <- false
+""")
+    )
+    assert result("increasing(ok, savings >= 1000)", book).verdict == "holds"
+    assert result("increasing(ok, group(savings))", book).verdict == "violated"

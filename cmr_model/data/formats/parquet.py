@@ -1,0 +1,102 @@
+"""A Parquet file, or a folder of such parts as Spark and warehouses write."""
+
+import math
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+import numpy as np
+import pyarrow as pa
+
+from cmr_model.data.formats import streams
+from cmr_model.data.formats.frames import named_columns
+from cmr_model.data.table import Table
+from cmr_verify import InputError
+from cmr_verify.toolkit import some_of
+
+_INDEX = re.compile(r"__index_level_\d+__")  # A nameless index of pandas is no column.
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+_BATCH = 1 << 16  # rows
+_MOST_CELLS = 250_000_000  # of a table that is held whole
+
+
+def parts_in(folder: Path) -> list[Path]:
+    """The Parquet files at any depth, with part 2 before part 10. Names in `.` or `_` are left."""
+
+    def order(path: Path) -> list[Any]:
+        return [int(each) if each.isdecimal() else each for each in re.split(r"(\d+)", str(path))]
+
+    found = (path.relative_to(folder) for path in folder.rglob("*"))
+    parts = (path for path in found if path.suffix.lower() in (".parquet", ".parq", ".pq"))
+    shown = (path for path in parts if not any(name[0] in "._" for name in path.parts))
+    return [folder / path for path in sorted(shown, key=order) if (folder / path).is_file()]
+
+
+def read_parquet(
+    file: streams.File, empty: Table, cells: int | None, lenient: bool
+) -> Iterator[Table]:
+    """See `read_parts`. Rows count from 1, through all the parts."""
+    empty.layout.require_only(empty.name)
+    done = 0
+    try:
+        batches = _batches(file, empty.name, cells)
+        for batch in batches if cells else _whole(batches, empty.name):
+            rows = done + np.arange(1, len(batch) + 1)
+            done += len(batch)
+            columns = named_columns(zip(batch.column_names, batch.columns, strict=True), empty.name)
+            table = replace(empty, rows=rows, columns=columns)
+            yield table.take(~np.isin(rows, empty.layout.skip_rows))
+    except (OSError, pa.ArrowException) as error:
+        raise InputError(f"cannot read {empty.name} as Parquet: {error}") from None
+    if not done:
+        raise InputError(f"{empty.name} has no rows")
+
+
+def _whole(batches: Iterator[Any], name: str) -> Iterator[Any]:
+    held, size = [], 0
+    for batch in batches:
+        held.append(batch)
+        if (size := size + math.prod(batch.shape)) > _MOST_CELLS:
+            raise InputError(f"{name} is over the limit of {_MOST_CELLS:,} cells", "take a sample")
+    if held:
+        yield pa.concat_tables(held, promote_options="permissive")
+
+
+def _batches(file: streams.File, name: str, cells: int | None) -> Iterator[Any]:
+    from pyarrow.parquet import ParquetFile  # It is slow to import.
+
+    first: list[str] = []
+    for part, keys in _parts(file, name):
+        with streams.seekable(part, name) as opened:
+            reader = ParquetFile(opened, buffer_size=1 << 16, pre_buffer=False)
+            own = [each for each in reader.schema_arrow.names if not _INDEX.fullmatch(each)]
+            names = [*own, *(key for key in keys if key not in own)]
+            first = first or names
+            if odd := sorted(set(names).symmetric_difference(first)):
+                fact = f"{part} and the first part of {name} differ in the columns {some_of(odd)}"
+                raise InputError(fact, "a folder must hold the parts of one table")
+            size = math.ceil(cells / len(names)) if cells and names else _BATCH
+            for batch in reader.iter_batches(size, use_threads=False):
+                table = pa.table(batch).replace_schema_metadata()
+                for key in names[len(own) :]:
+                    table = table.append_column(key, pa.repeat(keys[key], len(table)))
+                yield table if table.column_names == first else table.select(first)
+
+
+def _parts(file: streams.File, name: str) -> Iterator[tuple[streams.File, dict[str, str]]]:
+    """Each with the columns that the names of its folders give, as in `year=2024`."""
+    if not (isinstance(file, str | os.PathLike) and (folder := Path(file)).is_dir()):
+        yield file, {}
+        return
+    if any((folder / log).is_dir() for log in ("_delta_log", "metadata", ".hoodie")):
+        fact = f"{name} is a table with a history, whose files include deleted rows"
+        raise InputError(fact, "write its present rows out as plain Parquet")
+    for part in parts_in(folder):
+        pairs = (
+            each.split("=", 1) for each in part.relative_to(folder).parent.parts if "=" in each
+        )
+        yield part, {unquote(k): "" if v == _NULL_PARTITION else unquote(v) for k, v in pairs}

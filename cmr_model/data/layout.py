@@ -1,0 +1,71 @@
+"""How one file was saved, as far as the user has said."""
+
+from dataclasses import dataclass
+
+from cmr_model.data.spellings import MISSING
+from cmr_verify import InputError
+
+DATE_ORDERS = ("dmy", "mdy", "ymd")
+_CHOICES = {
+    "decimal": (".", ","),
+    "input_format": ("csv", "parquet", "excel", "jsonl"),
+    "quoting": ("doubled", "backslash", "none"),
+    "date_order": DATE_ORDERS,
+}
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How one file was saved. What is left at None is worked out from the file."""
+
+    delimiter: str | None = None
+    decimal: str | None = None
+    encoding: str = "utf-8"
+    header_row: int | None = None
+    skip_rows: tuple[int, ...] = ()
+    missing: tuple[str, ...] = ()
+    not_missing: tuple[str, ...] = ()
+    column_names: tuple[str, ...] = ()  # for a file that has no header
+    input_format: str | None = None
+    sheet: str | None = None
+    quoting: str | None = None
+    date_order: str | None = None
+    first_year: int | None = None  # of the hundred that a year of two digits may be
+
+    def __post_init__(self) -> None:
+        if self.delimiter in ("tab", r"\t"):
+            object.__setattr__(self, "delimiter", "\t")
+        if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n'):
+            raise InputError(f"--delimiter must be one character or tab, not {self.delimiter!r}")
+        for name, choices in _CHOICES.items():
+            if (given := getattr(self, name)) not in (None, *choices):
+                option = "--" + name.replace("_", "-")
+                raise InputError(f"{option} must be {' or '.join(choices)} and not {given!r}")
+        if self.first_year not in (None, *range(1000, 9901)):
+            raise InputError(f"--first-year must be a year such as 1930, not {self.first_year!r}")
+        for name in ("missing", "not_missing", "column_names"):
+            given = getattr(self, name)
+            several = [given] if isinstance(given, str | int | float) else given
+            object.__setattr__(self, name, tuple(str(each).strip() for each in several))
+        if len(self.column_names) == 1:
+            names = tuple(map(str.strip, self.column_names[0].split(",")))
+            object.__setattr__(self, "column_names", names)
+        if both := {"", *self.missing}.intersection(self.not_missing):
+            raise InputError(f'--not-missing cannot make a value of "{min(both)}"')
+
+    def absence(self, markers: tuple[str, ...] = MISSING) -> tuple[str, ...]:
+        """These spellings of a missing value, as the options change them."""
+        spellings = dict.fromkeys(markers + self.missing)
+        return tuple(marker for marker in spellings if marker not in self.not_missing)
+
+    def require_only(self, name: str, *applying: str) -> None:
+        """Refuse the options of other formats for the table `name`, unless they are `applying`."""
+        given = {
+            "--delimiter": self.delimiter,
+            "--quoting": self.quoting,
+            "--sheet": self.sheet,
+            "--header-row": self.header_row,
+            "--columns": self.column_names,
+        }
+        if stray := [option for option in given if given[option] and option not in applying]:
+            raise InputError(f"{stray[0]} describes another kind of file than {name}", "drop it")
