@@ -9,9 +9,9 @@ from cmr_model.api.kinds import require_proof, rule_model
 from cmr_model.api.rows import Options, chosen_rows
 from cmr_model.core.errors import require_onnx_extra, require_sql_extra
 from cmr_model.core.outputs import require_replaceable
-from cmr_model.data.columns import Numeric, Score
+from cmr_model.data.layout import Layout
 from cmr_model.data.sources import holds_arrays, is_source
-from cmr_model.data.table import Layout, rows_in_words
+from cmr_model.data.table import rows_in_words
 from cmr_model.exports.shipment import SCORES_OUTSIDE, Shipment
 from cmr_model.model.reader import Data
 from cmr_model.model.rule_model import RuleModel
@@ -208,10 +208,7 @@ def _compared_query(
     return Shipment(
         path=path,
         sha256=digest,
-        inputs={
-            each.name: "number" if isinstance(each, Numeric | Score) else "text"
-            for each in writing.columns_read(model)
-        },
+        inputs={each.name: writing.content_of(each) for each in writing.columns_read(model)},
         outside=(SCORES_OUTSIDE,) * bool(model.reader.classifier),
         faults=tuple(faults),
         proofs=tuple(proof.reports) if proof else (),

@@ -36,6 +36,7 @@ class Database:
         "money": "DECIMAL(12, 2)",
         "boolean": "BOOLEAN",
         "text": "TEXT",
+        "date": "DATE",
     }
     mark = "?"
 

@@ -1,4 +1,4 @@
-"""How one raw column becomes a number or a category in SQL. No other file reads a cell.
+"""How one raw column becomes a number or a category in SQL. All else builds on that.
 
 Each follows the reader's own description of the column, its `Lookup`. A value that the reader
 refuses, or that a query cannot be sure to read as the reader does, leaves its row undecided.
@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cmr_model.data.cells import identity
 from cmr_model.data.columns import Categorical, Numeric
 from cmr_model.data.lookup import Lookup
-from cmr_model.data.table import plain
+from cmr_model.data.quantities import plain
+from cmr_model.data.spellings import identity
+from cmr_model.exports.sql.notations import form_of, read_numeral, takes_bare_numbers
 from cmr_model.exports.sql.query import FALSE, Query, Step, When, all_of, any_of, case, fails
 from cmr_verify.toolkit import Cut
 
@@ -29,6 +30,7 @@ class Number(NamedTuple):
     value: str  # in float64, and NULL for a blank
     is_long: str  # the condition that the cell has digits which `value` has lost
     is_rough: str  # the condition that `value` has the cell's digits only to float32's precision
+    given: str  # as `value`, but with the special codes, which are NULL there
 
 
 def read_number(
@@ -43,28 +45,27 @@ def read_number(
     assert isinstance(column, Numeric)
     name, unreadable = column.name, dialect.infinity
     number, text, is_rough = _number_or_text(query, each, further, by_digits)
-    numeral = dialect.numeral(text)
-    is_odd = f"NOT {dialect.is_numeral(text)}"
-    if column.decimal == ",":  # A point in a text may then set off thousands.
-        is_text = dialect.has_type(query.given(name), "text")
-        is_text = query.define(Step.CELLS, f"{name} is text", is_text)
-        is_odd = any_of([is_odd, f"{is_text} AND {text} LIKE '%.%'"])
+    numeral = read_numeral(query, column, text)
     blanks = [dialect.string(spelt) for spelt in _spellings(each, each.missing)]
     lines = [
         When(is_one_of(query, number, each.codes), "NULL"),
         When(f"{text} IS NULL", dialect.without_nan(number)),
         When(dialect.among(text, blanks), "NULL"),
-        When(is_odd, unreadable),
-        When(is_one_of(query, numeral, each.codes), unreadable),
+        When(fails(numeral.is_readable), unreadable),
+        When(is_one_of(query, numeral.value, each.codes), unreadable),
     ]
-    value = query.define(Step.VALUES, name + " as given" * bool(each.snapped), case(lines, numeral))
-    if each.snapped:
-        value = query.define(Step.VALUES, name, _snapped(query, value, each.snapped), turn=1)
-    faults = [f"ABS({value}) = {unreadable}", is_one_of(query, value, each.refused)]
-    faults += [f"{value} IS NULL"] * (not column.missing)
-    cause = f"the column {name} has a value that is missing, infinite or no plain number"
+    is_final = not (each.snapped or each.special)
+    given = case(lines, numeral.value)
+    value = given = query.define(Step.VALUES, name if is_final else f"{name} as given", given)
+    if not is_final:
+        is_special = When(is_one_of(query, given, list(each.special)), "NULL")
+        value = case([is_special], _snapped(query, given, each.snapped))
+        value = query.define(Step.VALUES, name, value, turn=1)
+    faults = [f"ABS({given}) = {unreadable}", is_one_of(query, given, each.refused)]
+    faults += [f"{given} IS NULL"] * (not column.missing)
+    cause = f"the column {name} has a value that is missing, or is no {form_of(column)}"
     query.refuse(any_of(faults), cause)
-    return Number(value, dialect.is_long(text), is_rough)
+    return Number(value, numeral.is_long, is_rough, given)
 
 
 def _number_or_text(
@@ -77,12 +78,16 @@ def _number_or_text(
     """
     dialect, column, is_rough = query.dialect, each.column, FALSE
     assert isinstance(column, Numeric)
+    if not takes_bare_numbers(column):
+        return dialect.as_double("NULL"), _text(query, column.name), is_rough
     wide = dialect.as_double(cell := query.given(column.name))
     lines = [When(dialect.has_type(cell, "double", "integer"), wide)]
     if dialect.single_type:
         is_single, meanings = dialect.has_type(cell, "single"), column.widened
         if not column.of_trees:  # Those take a float32 as it is.
-            meanings = _meanings([*column.cuts, *further], [*each.codes, *each.refused])
+            meanings = _meanings(
+                [*column.cuts, *further], [*each.codes, *each.refused, *each.special]
+            )
         if by_digits and not column.of_trees:
             is_single = all_of([is_single, dialect.is_long(dialect.as_text(cell), _SINGLE_DIGITS)])
             is_whole = f"{wide} = {dialect.whole}({wide}) AND ABS({wide}) < {_SINGLE_WHOLE}"

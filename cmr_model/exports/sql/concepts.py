@@ -27,7 +27,7 @@ from cmr_model.exports.sql.query import (
 from cmr_model.model.proofs import Proof
 from cmr_model.model.reader import Needs
 from cmr_verify import Formula, Rule
-from cmr_verify.toolkit import Cut, fold, read_threshold
+from cmr_verify.toolkit import Cut, Day, fold, read_threshold
 
 AT_A_CUT = "has a value that rounding has put at a cut"
 _BITS = 31  # of an INTEGER
@@ -74,6 +74,11 @@ class Concepts:
             assert read is not None
             return self._reaches(self._lookups[read[0]].column, read[1], value)
         column, at = self._owners[name]
+        if name in column.missing_names[1:]:
+            code = list(self._lookups[column.name].special)[at - len(column.names) - 1]
+            own = self._numbers[column.name].given
+            test = f"{own} {'=' if value else '<>'} {self._query.dialect.number(code)}"
+            return _or_blank(test, own, column.missing and not value)
         if name in column.missing_names:
             own = self._texts.get(column.name) or self._numbers[column.name].value
             return f"{own} IS NULL" if value else f"{own} IS NOT NULL"
@@ -86,13 +91,15 @@ class Concepts:
     def _reaches(self, column: Valued, cut: Cut, value: bool) -> str:
         if isinstance(column, Derived):
             own, limit, strict = self._derived[column.name].excess(cut), 0.0, cut.strict
-            may_be_blank = any(source.missing for source in column.sources)
+            may_be_blank = any(source.missing_names for source in column.sources)
         else:
             own, (limit, strict) = self._numbers[column.name].value, cut.as_float()
-            may_be_blank = column.missing
+            may_be_blank = bool(column.missing_names)
             self._compared[column.name].add(limit)
         sign = (">" if strict else ">=") if value else ("<=" if strict else "<")
         test = f"{own} {sign} {self._query.dialect.number(limit)}"
+        if isinstance(cut.value, Day) and not isinstance(column, Derived):
+            test += f" /* {cut.value.text()} */"
         return _or_blank(test, own, may_be_blank and not value)
 
     def some(self, names: Sequence[str], value: bool) -> str:
@@ -163,6 +170,9 @@ class Concepts:
             if isinstance(column, Numeric):  # Reaching a cut is reaching all below it.
                 cuts = sum(name not in column.missing_names for name in names)
                 own[:cuts] = accumulate(own[:cuts])
+                for at, name in enumerate(names):  # A special code is a blank as well.
+                    if name in column.missing_names[1:]:
+                        own[at] += weights.get(column.missing_names[0], 0)
             lines = [When(self.literal(n), double(w)) for n, w in zip(names, own, strict=True)]
             terms.append(case(reversed(lines), double(0)))
         return terms
@@ -174,7 +184,7 @@ class Concepts:
         """
         query = self._query
         unmet = [(self._formula(~each, tasks, selected), why) for each, why in self._assumed]
-        for name, (value, is_long, _) in self._numbers.items():
+        for name, (value, is_long, *_) in self._numbers.items():
             limits = sorted(self._compared[name])
             doubtful = {*self._lookups[name].doubtful, *(x for x in limits if abs(x) >= _ALL_WHOLE)}
             tied = all_of([is_long, is_one_of(query, value, limits)])

@@ -22,6 +22,12 @@ _NEVER = "FALSE"
 DIGITS = 15  # A decimal of so many comes back from its float64 as it was.
 # Settings change what a backslash means, editors change line ends, and Spark fills in ${…}.
 _AWKWARD = re.compile(r"([\x00-\x1f\x7f\\]|\$(?=\{))")
+# Only days of the calendar, since PostgreSQL stops the whole query at any other.
+_DATE = (
+    "^([1-9][0-9]{3}-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)"
+    "|(0[13578]|1[02])-31)|([1-9][0-9](0[48]|[2468][048]|[13579][26])|([2468][048]|[13579][26])00)"
+    "-02-29)([ T][0-9]{2}:[0-9]{2}:[0-9]{2}([.][0-9]+)?)?$"
+)
 _NUMERAL = "^[-+]?([0-9]{1,99}[.]?[0-9]{0,99}|[.][0-9]{1,99})([eE][-+]?[0-9]{1,2})?$"
 
 
@@ -120,6 +126,18 @@ class Dialect:
     def is_long(self, numeral: str, digits: int = DIGITS) -> str:
         """Whether it has more significant `digits` than these."""
         return self._has(numeral, f"[1-9]([.]?[0-9]){{{digits - 1},}}[.]?[1-9]")
+
+    def is_date(self, text: str) -> str:
+        """Whether it is a date as ISO 8601 has it, with any time of day but with no zone."""
+        return self._has(text, _DATE)
+
+    def days(self, date: str) -> str:
+        """Since 1970, of such a text."""
+        return f"CAST(SUBSTR({date}, 1, 10) AS DATE) - DATE '1970-01-01'"
+
+    def computed_once(self, number: str) -> str:
+        """A column of the step before, in a form that keeps the two steps apart."""
+        return number
 
     def _has(self, text: str, pattern: str) -> str:
         raise NotImplementedError
@@ -229,6 +247,18 @@ class SQLite(Dialect):
         """A long one is no numeral here."""
         return _NEVER
 
+    def is_date(self, text: str) -> str:
+        day, rest = f"SUBSTR({text}, 1, 10)", f"SUBSTR({text}, 11)"
+        time = "[ T]" + ":".join(["[0-9][0-9]"] * 3)
+        fraction = f"{rest} GLOB '{time}.?*' AND SUBSTR({text}, 21) NOT GLOB '*[^0-9]*'"
+        return (
+            f"{text} GLOB '[1-9]*' AND DATE({day}, '+0 days') = {day} "
+            f"AND ({rest} = '' OR {rest} GLOB '{time}' OR {fraction})"
+        )
+
+    def days(self, date: str) -> str:
+        return f"JULIANDAY(SUBSTR({date}, 1, 10)) - JULIANDAY('1970-01-01')"
+
 
 class Spark(Dialect):
     name, title = "spark", "Spark"
@@ -251,12 +281,17 @@ class Spark(Dialect):
         """The cast to STRING has dropped any collation."""
         return text
 
-    def is_numeral(self, text: str) -> str:
-        """Java's $ also matches before a last line break."""
-        return f"({super().is_numeral(text)} AND {self.is_ascii(text)})"
+    def days(self, date: str) -> str:
+        return f"UNIX_DATE(CAST(SUBSTR({date}, 1, 10) AS DATE))"
+
+    def computed_once(self, number: str) -> str:
+        """Spark merges a column that is used once into its user, until its stack overflows."""
+        return f"GREATEST({number}, {number})"
 
     def _has(self, text: str, pattern: str) -> str:
-        return f"{text} RLIKE '{pattern}'"
+        found = f"{text} RLIKE '{pattern}'"
+        # Java's $ also matches before a last line break.
+        return f"({found} AND {self.is_ascii(text)})" if pattern.endswith("$") else found
 
 
 DIALECTS = {each.name: each() for each in (DuckDB, Postgres, SQLite, Spark)}

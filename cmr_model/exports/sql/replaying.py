@@ -20,14 +20,16 @@ import pandas as pd
 
 from cmr_model.core.errors import Note
 from cmr_model.data.columns import Column, Numeric, Score, Valued
+from cmr_model.data.layout import Layout
 from cmr_model.data.lookup import lookup
-from cmr_model.data.table import Layout
+from cmr_model.data.spellings import PERCENT
 from cmr_model.exports.derived import NEAR_A_CUT
 from cmr_model.exports.replaying import Replay, raw_table
 from cmr_model.exports.sql import writing
 from cmr_model.exports.sql.columns import labels
 from cmr_model.exports.sql.concepts import AT_A_CUT
 from cmr_model.exports.sql.dialects import DIALECTS, Dialect
+from cmr_model.exports.sql.notations import takes_bare_numbers, written
 from cmr_model.exports.sql.rules import NEAR_TIE
 from cmr_model.exports.sql.writing import ERROR, Target
 from cmr_model.model.frames import decision_frame
@@ -139,8 +141,17 @@ def _as_stored(table: Any, column: Column) -> Any:
     if isinstance(column, Score):
         return column.read(table)
     if isinstance(column, Numeric):
-        return column.numbers(table).compare(column.cuts)[1]
+        numbers = column.numbers(table).compare(column.cuts)[1]
+        for code, rows in zip(column.special, column.absence(table).T[1:], strict=True):
+            numbers = np.where(rows, code, numbers)
+        return _in_its_unit(column, numbers)
     return table.columns[table.require(column.name)].written()
+
+
+def _in_its_unit(column: Column, numbers: Any) -> Any:
+    if not isinstance(column, Numeric) or takes_bare_numbers(column):
+        return numbers
+    return np.array([written(column, each) for each in numbers.tolist()], object)
 
 
 def _probes(model: RuleModel, columns: Sequence[Column]) -> Cells:
@@ -158,9 +169,10 @@ def _probes(model: RuleModel, columns: Sequence[Column]) -> Cells:
         else:
             drawn = [draw.choice([0.5, draw.random()]) for _ in aims]
         drawn[draw.randrange(_PROBES)] = None
-        cells[column.name] = np.array(
-            drawn, float if isinstance(column, Numeric | Score) else object
-        )
+        if isinstance(column, Numeric | Score):
+            cells[column.name] = _in_its_unit(column, np.array(drawn, float))
+        else:
+            cells[column.name] = np.array(drawn, object)
     return cells
 
 
@@ -170,11 +182,13 @@ def _values(column: Valued, missing: Sequence[str]) -> dict[Any, int]:
     found: dict[Any, int] = {None: each.absent} if column.missing else {}
     if not isinstance(column, Numeric):
         return found | {label: at for at, label in enumerate(labels(each))}
+    places = None if takes_bare_numbers(column) else 4 * (column.unit == PERCENT)
     for cut, _ in each.cuts:
         beside = (math.nextafter(cut, to) for to in (-math.inf, math.inf) if cut)
         for number in (cut, round(cut) - 1.0, round(cut) + 1.0, 0.0, *beside):
+            number = number if places is None else round(number, places)
             found[number] = int(np.searchsorted(each.thresholds, number, "right"))
-    return found
+    return found | each.special
 
 
 def _meeting(rule: Rule, column: Valued, values: Mapping[Any, int]) -> list[Any]:

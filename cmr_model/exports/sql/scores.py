@@ -111,6 +111,7 @@ class _Sums:
         task, value = ensemble.outputs[output]
         name, so_far = f"score {'for' if value else 'against'} {task}", list[str]()
         for turn, group in enumerate(in_groups(terms)):
+            so_far = list(map(dialect.computed_once, so_far))
             so_far = [query.define(Step.SCORES, name, "\n+ ".join([*so_far, *group]), turn)]
         return dialect.as_double(so_far[0]) if single else so_far[0]
 

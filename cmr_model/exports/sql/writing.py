@@ -6,12 +6,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from cmr_model.data.columns import Column
+from cmr_model.data.columns import Column, Numeric, Score
 from cmr_model.data.derived import Derived
 from cmr_model.data.encoding import is_needed
 from cmr_model.exports.sql.chances import add_chances
 from cmr_model.exports.sql.concepts import Concepts
 from cmr_model.exports.sql.dialects import Dialect
+from cmr_model.exports.sql.notations import form_of
 from cmr_model.exports.sql.query import Query, Step, When, any_of, as_bit, case
 from cmr_model.exports.sql.rules import Decisions
 from cmr_model.exports.sql.scores import Scores
@@ -61,6 +62,13 @@ def columns_read(model: RuleModel) -> list[Column]:
     needed = model.needs().concepts
     given = (each for each in schema.labels("concept") if not isinstance(each, Derived))
     return [*(each for each in given if is_needed(each, needed)), *schema.scores]
+
+
+def content_of(column: Column) -> str:
+    """What the cells of a column must hold, in words."""
+    if isinstance(column, Numeric):
+        return form_of(column)
+    return "score" if isinstance(column, Score) else "category"
 
 
 def whole(model: RuleModel, target: Target) -> str:
