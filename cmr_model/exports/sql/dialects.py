@@ -42,6 +42,8 @@ class Dialect:
     text_type: ClassVar[str] = "TEXT"
     fence: ClassVar[str] = ""  # keeps a step from being copied into each place that uses it
     most_columns: ClassVar[int] = 10_000
+    most_trees: ClassVar[int] = 5_000  # in one sum
+    most_leaves: ClassVar[int] = 100_000  # each counted once for every class that it scores
     awkward: ClassVar[re.Pattern[str]] = _AWKWARD
     character: ClassVar[str] = "CHR"
     greatest: ClassVar[str] = "GREATEST"
@@ -269,6 +271,7 @@ class Spark(Dialect):
         "text": ("string",),
     }
     single_type, text_type, whole = "FLOAT", "STRING", "RINT"
+    most_trees, most_leaves = 500, 5_000  # It would plan more for minutes.
     awkward = re.compile(f"('|{_AWKWARD.pattern[1:]}")  # A quote would need a backslash.
 
     def identifier(self, name: str) -> str:

@@ -21,8 +21,6 @@ from cmr_model.model.classifiers import Classifier, GivenScores, Trees
 from cmr_verify import InputError
 from cmr_verify.toolkit import Ensemble
 
-MOST_LEAVES = 100_000  # each counted once for every class that it scores
-MOST_TREES = 5_000  # in one sum
 _LARGEST_LOGIT = 1e38
 
 
@@ -82,10 +80,11 @@ class _Sums:
         self._query, self._ensemble = query, ensemble
         leaves = int((ensemble.test < 0).sum()) * ensemble.width
         trees = int(np.bincount(ensemble.tree_outputs).max())
-        if leaves > MOST_LEAVES or trees > MOST_TREES:
+        dialect = query.dialect
+        if leaves > dialect.most_leaves or trees > dialect.most_trees:
             raise InputError(
                 f"the model sums {trees:,} trees with {leaves:,} scores in their leaves, and a "
-                f"query holds {MOST_TREES:,} and {MOST_LEAVES:,}",
+                f"query for {dialect.title} holds {dialect.most_trees:,} and {dialect.most_leaves:,}",
                 "export it as ONNX, or fit fewer or smaller trees",
             )
         names = [[ensemble.inputs[at] for at in test] for test in ensemble.tests]

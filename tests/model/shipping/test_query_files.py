@@ -7,7 +7,7 @@ import pytest
 import sqlglot
 
 from cmr_model import check_export, export, load, train
-from cmr_model.exports.sql import concepts, scores
+from cmr_model.exports.sql import concepts, dialects
 from cmr_verify import InputError
 from tests.model.shipping.conftest import applicants
 
@@ -116,11 +116,11 @@ def test_further_requirements_are_part_of_the_query(lender, prop, tmp_path):
 @pytest.mark.slow
 def test_what_no_query_can_hold_is_refused(monkeypatch, tmp_path):
     table, path = applicants(100), tmp_path / "model.sql"
-    monkeypatch.setattr(scores, "MOST_LEAVES", 1)
+    monkeypatch.setattr(dialects.SQLite, "most_leaves", 1)
     for words, options in {
         "selector is a network": {"selector": "concepts", "epochs": 1},
         "cannot hold the encoder": {"concepts": ["owns"], "epochs": 1},
-        "a query holds": {"selector": "trees"},
+        "query for SQLite holds": {"selector": "trees"},
     }.items():
         with pytest.raises(InputError, match=words):
             export(train(table, "loan", **options), path, **PLACE)
