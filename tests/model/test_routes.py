@@ -397,7 +397,7 @@ def test_a_query_is_such_a_route(dialect, seed, databases, tmp_path):
         "decimal": typed(as_decimal, finite),
         "money": typed(lambda x: Decimal(f"{x:.2f}") if x == x else None, finite),
         "integer": typed(lambda number: round(number) if number == number else None, finite),
-        "text": typed(lambda number: draw.choice([*[f"{number}"] * 9, f" {number}", "x"]), rows),
+        "text": typed(lambda x: draw.choice([f"{x}", *[f"{x:.9f}"] * 5, f" {x:g}", "x"]), rows),
     }
     if (dialect, selector) == ("spark", "trees"):  # It plans each such query for seconds.
         return
