@@ -140,6 +140,9 @@ def _sha256(data: Data) -> str | None:
     """None of a pipe or an open file, which can be read only once."""
     if isinstance(data, list | tuple) or (is_frame(data) and can_be_read_again(data)):
         frame = as_pandas(data) if is_frame(data) else pd.DataFrame(data)
+        frame = frame.astype(
+            {n: float for n, kind in frame.dtypes.items() if kind == np.longdouble}
+        )
         cells = pd.util.hash_pandas_object(frame, index=False, categorize=False).to_numpy()
         return hashlib.sha256(repr(list(frame.columns)).encode() + cells.tobytes()).hexdigest()
     digests = []

@@ -135,7 +135,8 @@ class Numbers(Texts):
         return ["1", ""]
 
     def at(self, positions: Iterable[int]) -> list[str]:
-        return [str(self._values[at]) if at < len(self._values) else "" for at in positions]
+        text = _duration_text if self.unit == DAYS else str
+        return [text(self._values[at]) if at < len(self._values) else "" for at in positions]
 
     def shaped(self, test: Callable[[str], object]) -> Mask:
         return np.append(np.full(len(self._values), bool(test("1"))), bool(test("")))
@@ -159,6 +160,10 @@ class Numbers(Texts):
 
     def numbers(self, mark: str) -> Floats:
         return np.append(np.where(np.isinf(self._values), np.nan, self._values), np.nan)
+
+
+def _duration_text(days: Any) -> str:
+    return str(pd.Timedelta(round(float(days) * _IN_A_DAY["us"]), "us"))
 
 
 @dataclass(frozen=True, eq=False)
@@ -262,6 +267,8 @@ def cells_of(column: Any) -> Cells:
         return replace(Cells.of(pc.if_else(pc.is_null(column), "", "…")), nested=True)
     if pa.types.is_decimal(kind):
         return Cells.of(column.cast(_TEXT), ".")
+    if pa.types.is_timestamp(kind):
+        return _timestamps(column)
     if pa.types.is_temporal(kind) or kind in (pa.string(), _TEXT, pa.string_view(), pa.null()):
         return Cells.of(column.cast(_TEXT))
     return cells_of_objects(column.to_pylist())
@@ -277,6 +284,15 @@ def cells_of_objects(values: Iterable[Any]) -> Cells:
     printed = any(issubclass(kind, float | np.floating | Decimal) for kind in kinds)
     cells = Cells.of(list(map(str, objects)), "." if printed else None)
     return replace(cells, nested=any(issubclass(kind, _NESTED) for kind in kinds))
+
+
+def _timestamps(column: Any) -> Cells:
+    """As pandas prints them, and so as its CSV has them: `2024-01-31 09:30:00+01:00`."""
+    codes, different = factorized(column)
+    texts = different.cast(_TEXT)
+    for pattern, printed in (("Z$", "+0000"), (r"([-+]\d\d)(\d\d)$", r"\1:\2"), (r"\.0+\b", "")):
+        texts = pc.replace_substring_regex(texts, pattern, printed)
+    return Cells.of(texts).take(codes)
 
 
 def _numbers(column: Any, unit: str = "") -> Cells:

@@ -48,7 +48,7 @@ _SOURCE_NAME = re.compile(
 _SOURCE_VALUE = re.compile(r"[^@\s]+@[^@\s]+\.\w+|(?i:[\da-f]{8}(-?[\da-f]{4}){3}-?[\da-f]{12})")
 _OTHER_DATE = re.compile(  # with the name of a month in another language, or a time alone
     r"\d\d?\.?[-/ ][^\W\d]{3,9}\.?[-/ ](\d\d){1,2}([T ].*)?|\d{4}-W\d\d(-\d)?|\d{4}年.*"
-    r"|\d\d?:\d\d((:\d\d)? ?[AaPp][Mm])?|(\d{4}([-/]\d\d?){2}|(\d\d?[-/.]){2}\d{4})([T ].*)?"
+    r"|\d\d?:\d\d((:\d\d)? ?[AaPp][Mm])?|(\d{4}([-/]\d\d?){2}|(\d\d?[-/.]){2}\d{4})([T /].*)?"
 )
 _UNREAD_NUMBER = re.compile(
     r"-?[$€£¥] ?-?[\d.,]+[kKMB]?|-?[\d.,]+( ?[%$€£¥‰]| [^\W\d]{1,6})"
@@ -57,6 +57,7 @@ _UNREAD_NUMBER = re.compile(
 _LIKE_NULL = re.compile(
     r"None|(?i:null|nil|n\.?/?a\.?|undefined|[(<[]\w*(null|blank|empty|none)[])>])|#[A-Z/0]+[!?]|[-.]|\\+N"
 )
+_DATE_NAME = re.compile(r"(?i)date|timestamp|dob|birth|born|(ed|_at|_on)$")
 _OWN_VALUES = "most rows have a value of their own, like an id, a name or free text"
 _ON_DATES = (
     "it holds dates, and a rule on a calendar date seldom suits later rows; a requirement may "
@@ -227,6 +228,11 @@ class Guess:
             return Numeric(self.name, role, cuts=self.cuts or (_BEFORE_ALL,), **written)
         if not self.cuts:
             self._doubt_numbers()
+        if not unit and _DATE_NAME.search(self.name) and _may_be_moments(numbers):
+            self._note(
+                "may hold dates as a spreadsheet's or a clock's numbers, and is learned from as a "
+                "quantity; write them as 2024-01-31 to have them treated as dates"
+            )
         if role == "concept" and (codes := _likely_codes(numbers)):
             listed = ",".join(map(plain, sorted([*codes, *self.special])))
             self._note(
@@ -337,6 +343,14 @@ class Guess:
 
     def _note(self, fact: str) -> None:
         self.notes.append(f'column "{self.name}" {fact}')
+
+
+def _may_be_moments(numbers: Floats) -> bool:
+    """Whether all are a spreadsheet's days, or a Unix clock's seconds or milliseconds."""
+    ranges = (1e4, 6e4), (5e8, 3e9), (5e11, 3e12)
+    return any(
+        len(numbers) and low < numbers.min() and numbers.max() < high for low, high in ranges
+    )
 
 
 def _likely_codes(numbers: Floats) -> list[float]:

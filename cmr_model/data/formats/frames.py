@@ -208,8 +208,6 @@ def _column(series: "pd.Series[Any]") -> Any:
         return replace(levels.take(series.cat.codes.to_numpy()), categorical=True)
     if isinstance(kind, pd.SparseDtype):
         return _column(pd.Series(series.to_numpy()))
-    if isinstance(kind, pd.PeriodDtype):
-        return _column(series.dt.start_time)
     if kind == np.longdouble:
         return _column(series.astype(float))
     is_typed = kind.kind in "biufmM" or isinstance(kind, pd.ArrowDtype)

@@ -79,7 +79,8 @@ def find_header(file: str, sample: Sequence[Row], layout: Layout) -> Header:
     width = _used(given)
     needed = _commonest((_used(cells) for _, cells in rows), width)
     length = _commonest((len(cells) for _, cells in rows), width)
-    names = [given[0] or UNNAMED, *given[1:width]] if width else []
+    labels = UNNAMED if any(cells[0] for _, cells in rows) else ""
+    names = [given[0] or labels, *given[1:width]] if width else []
     repeated = {name: cell for name, cell in zip(names, cells, strict=False) if name}
     header = Header(file, top, names, repeated, _lower_header(rows, max(width, needed)))
     if needed > width and len(given) >= needed:
@@ -113,9 +114,12 @@ def _titles(rows: Sequence[Row], layout: Layout) -> int:
     width = _commonest((_used(cells) for _, cells in rows), 0)
     for count, (_, cells) in enumerate(rows[:_MOST_TITLES]):
         if sum(map(bool, cells)) > max(width // 2, 1) or width < 2:
-            names = [cells[0] or UNNAMED, *cells[1:width]]
-            is_named = len({name for name in names if name and not _is_value(name)}) == width
-            below = rows[count + 1 :]
+            names, below = cells[:width], rows[count + 1 :]
+            used = {at for _, row in below for at, cell in enumerate(row) if cell and at} | {0}
+            words = {name for name in names if name and not _is_value(name)}
+            is_named = len(words) >= len(used) - (not names[0]) and len(words) == sum(
+                map(bool, names)
+            )
             return count if count and is_named and _likeness(names, below, layout) is None else 0
     return 0
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime, time, timedelta
 from decimal import Decimal
+from itertools import islice
 from typing import Any
 
 import pandas as pd
@@ -18,6 +19,7 @@ from cmr_model.data.table import Table
 from cmr_verify import InputError
 from cmr_verify.toolkit import did_you_mean, some_of
 
+_LINES_OF_NOTES = 20
 _LITERAL = re.compile(r'"[^"]*"|\\.|[_*].')  # in a number format
 _CURRENCY = re.compile(r"(?<!\[)\$|[€£¥₹₩₽₺]")  # but [$-409] is a language
 
@@ -45,9 +47,10 @@ def read_workbook(
     rows = [
         (n, row + [""] * (width - len(row))) for n, row in rows if n >= top and n not in skipped
     ]
-    while rows and not any(rows[-1][1]):
-        rows.pop()
-    header = find_header(name, [row for row in rows if any(row[1])][: SAMPLE + 1], layout)
+    # As in a delimited file, an empty line is no row, unless there is only one column.
+    filled = [row for row in rows if any(row[1])]
+    header = find_header(name, filled[: SAMPLE + 1], layout)
+    rows = filled if header.names[1:] else [row for row in rows if row[0] <= filled[-1][0]]
     grid = Grid.of((row for row in rows if row[0] > header.row), header, lenient)
     return tables_of([grid], header, replace(empty, has_header=True), cells, fractions)
 
@@ -78,7 +81,7 @@ def _rows(file: Any, name: str, sheet: str | None) -> tuple[list[Row], set[int]]
 
 
 def _sheet(file: Any, name: str, title: str | None, results: bool) -> Iterator[Any]:
-    """The rows of the sheet with this title, or else of the only one that shows anything."""
+    """The rows of the sheet with this title, or else of the only one that shows a table."""
     from openpyxl import load_workbook  # It is slow to import.
 
     book = load_workbook(file, read_only=True, data_only=results, keep_links=False)
@@ -86,15 +89,29 @@ def _sheet(file: Any, name: str, title: str | None, results: bool) -> Iterator[A
     for sheet in sheets.values():
         sheet.reset_dimensions()  # Some programs store too small a size.
     if title is None:
-        shown = [each for each in sheets if sheets[each].sheet_state == "visible"]
-        filled = [each for each in shown if any(map(any, sheets[each].values))]
-        if len(filled) > 1:
-            raise InputError(f"{name} has the sheets {some_of(filled)}", "name one with --sheet")
-        title = next(iter(filled or sheets))
+        shown = {each: sheets[each] for each in sheets if sheets[each].sheet_state == "visible"}
+        title = _only_table(shown or sheets, name)
     if title not in sheets:
         hint = did_you_mean(title, sheets) or f"its sheets are {some_of(sheets)}"
         raise InputError(f'{name} has no sheet "{title}"', hint)
     yield from sheets[title].rows
+
+
+def _only_table(sheets: dict[str, Any], name: str) -> str:
+    """A sheet of notes has just a few lines, of one cell each."""
+    widths = {
+        title: [sum(each is not None for each in row) for row in islice(sheet.values, SAMPLE)]
+        for title, sheet in sheets.items()
+    }
+    filled = {title: list(filter(None, own)) for title, own in widths.items() if any(own)}
+    tables = [
+        title
+        for title, own in filled.items()
+        if sum(width > 1 for width in own) > 1 or len(own) > _LINES_OF_NOTES
+    ]
+    if (found := tables or list(filled))[1:]:
+        raise InputError(f"{name} has the sheets {some_of(found)}", "name one with --sheet")
+    return next(iter(found or sheets))
 
 
 def _text(cell: Any) -> str:

@@ -295,6 +295,6 @@ def test_the_credit_policy(selector, shared, command, tmp_path):
     out = (10 * table["bill_amt1"] > 12 * table["limit_bal"]) | ~(
         table["limit_bal"] <= 5 * table["income"]
     )
-    assert declined[out | (table["applied"] - table["opened"] < 180)].all()
+    assert declined[out | ((table["applied"] - table["opened"]).dt.days < 180)].all()
     command("evaluate", run, data, "--by", "sex", "--min-ratio", "default=no=0.8")
     assert export(model, tmp_path / "m.onnx", data=table[:3000])

@@ -202,17 +202,27 @@ def test_a_cell_of_a_sheet_means_what_it_shows(tmp_path):
     assert [texts[0] for texts in cells(path).values()] == shown
 
 
+def test_a_table_may_stand_anywhere_on_its_sheet(tmp_path):
+    rows = [[None, "Title"], [], [None, "a", "b"], [None, 1, 2], [], [None, 3, 4]]
+    workbook(path := tmp_path / "t.xlsx", *rows)
+    table = read_table(path, blank=True)
+    assert (list(table.columns), table.rows.tolist()) == (["a", "b"], [4, 6])
+
+
 def test_what_a_workbook_leaves_open_is_refused(tmp_path):
     workbook(path := tmp_path / "t.xlsx", ["a", "b"], [1, "=A2*2"])
     with pytest.raises(InputError, match="row 2, column 2: the formula has no stored result"):
         read_table(path)
     book = workbook(path, ["a", "b"], [1, 2])
-    for row in (["c"], [3]):
-        (book["Other"] if "Other" in book else book.create_sheet("Other")).append(row)
+    other = book.create_sheet("Other")
+    other.append(["c", "d"])
+    book.save(path)
+    assert cells(path) == {"a": ["1"], "b": ["2"]}
+    other.append([3, 4])
     book.save(path)
     with pytest.raises(InputError, match="--sheet"):
         read_table(path)
-    assert cells(path, sheet="Other") == {"c": ["3"]}
+    assert cells(path, sheet="Other") == {"c": ["3"], "d": ["4"]}
     path.write_text("a,b\n1,2\n")
     with pytest.raises(InputError, match="as a workbook"):
         read_table(path)

@@ -153,6 +153,26 @@ def test_a_date_is_neither_a_category_nor_learned_from(cells):
     assert problem.vocabulary.concepts == ("b",) and "it holds dates" in problem.notes[0]
 
 
+def test_a_spreadsheet_s_day_numbers_are_pointed_out():
+    assert "may hold dates" in learn({"opened": [44622, 45001], "y": [0, 1]}).notes[0]
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        pd.to_timedelta([20, 36], "h"),
+        pd.period_range("2020-01", periods=2, freq="M"),
+        pd.to_datetime(["2020-01-01 00:00", "2020-01-01 09:30"]),
+        pd.to_datetime(["2020-01-01", "2020-07-01"]).tz_localize("Europe/Paris"),
+        pd.to_datetime(["2020-01-01", "2020-07-01"], utc=True),
+    ],
+)
+def test_a_schema_that_has_times_as_categories_still_knows_them(values):
+    problem = learn(column(list(map(str, values))), categorical=("x",))
+    found = true(problem, decide(problem, pd.DataFrame({"x": values})).samples)
+    assert found == [{f"x={value}"} for value in values]
+
+
 def test_a_null_marker_is_no_category_silently():
     assert learn(column(["a", "b", "\\N", "(null)"])).vocabulary.concepts[2:] == ("x=missing",)
     assert "None as a category" in learn(column(["a", "b", "None"])).notes[0]
