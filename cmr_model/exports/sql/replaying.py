@@ -17,6 +17,7 @@ from typing import Any
 import duckdb
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from cmr_model.core.errors import Note
 from cmr_model.data.columns import Column, Numeric, Score, Valued
@@ -102,7 +103,8 @@ class Runner:
                     frame.to_sql("t", connection, index=False)
                     return pd.read_sql(self._query, connection)
             with duckdb.connect(config={"enable_external_access": False}) as database:
-                found: pd.DataFrame = database.register("t", frame).sql(self._query).df()
+                database.register("t", pa.Table.from_pandas(frame))
+                found: pd.DataFrame = database.sql(self._query).df()
                 return found
         except (duckdb.Error, sqlite3.Error, pd.errors.DatabaseError) as error:
             cause = str(error.__cause__ or error).strip().partition("\n")[0][:200]
