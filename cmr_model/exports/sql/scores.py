@@ -84,7 +84,8 @@ class _Sums:
         if leaves > dialect.most_leaves or trees > dialect.most_trees:
             raise InputError(
                 f"the model sums {trees:,} trees with {leaves:,} scores in their leaves, and a "
-                f"query for {dialect.title} holds {dialect.most_trees:,} and {dialect.most_leaves:,}",
+                f"query for {dialect.title} holds {dialect.most_trees:,} and "
+                f"{dialect.most_leaves:,}",
                 "export it as ONNX, or fit fewer or smaller trees",
             )
         names = [[ensemble.inputs[at] for at in test] for test in ensemble.tests]
