@@ -169,44 +169,66 @@ def ranked(
 
 
 def write_large(path: Path, rows: int) -> None:
-    """Twenty numbers and ten categories, of which five decide, with noise."""
+    """Twenty numbers and ten categories, of which five decide, as CSV and as Parquet."""
     random = np.random.default_rng(0)
     columns = {f"n{at}": random.normal(50, 15, rows).round(at % 3) for at in range(20)}
     columns |= {f"c{at}": random.choice(list("abcdefgh")[: 3 + at % 6], rows) for at in range(10)}
     frame = pd.DataFrame(columns)
     score = (frame.n0 - frame.n1) / 10 + 2 * (frame.c0 == "a") * (frame.n2 > 55) - (frame.c1 == "b")
-    frame.assign(y=np.where(score + random.logistic(size=rows) > 0, "yes", "no")).to_csv(
-        path, index=False
-    )
+    frame["y"] = np.where(score + random.logistic(size=rows) > 0, "yes", "no")
+    frame.to_csv(path, index=False)
+    frame.to_parquet(path.with_suffix(".parquet"), row_group_size=122_880)  # as DuckDB's are
 
 
-def timed(*arguments: object) -> str:
-    """The time and the peak memory of one `cmr-model` process."""
-    start, command = time.perf_counter(), [sys.executable, "-m", "cmr_model", *map(str, arguments)]
+def timed(*arguments: object) -> tuple[float, float]:
+    """The seconds and the peak megabytes of one Python process."""
+    start, command = time.perf_counter(), [sys.executable, *map(str, arguments)]
     process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     assert status == 0, command
-    return f"{time.perf_counter() - start:.1f} s, {usage.ru_maxrss / 1024:,.0f} MB"
+    return time.perf_counter() - start, usage.ru_maxrss / 1024
+
+
+def report(title: str, *arguments: object, runs: int = 1) -> None:
+    """Print the median run of a process."""
+    seconds, memory = sorted(timed(*arguments) for _ in range(runs))[runs // 2]
+    print(f"{title}: {seconds:.2f} s, {memory:,.0f} MB", flush=True)
+
+
+DUCKDB = """
+import duckdb, sys
+query, data, output = sys.argv[1:]
+duckdb.sql(f"CREATE VIEW given AS FROM '{data}'")
+duckdb.sql(open(query).read()).write_csv(output)
+"""
 
 
 def speed(data: Path) -> None:
-    """Training, and deciding a million rows."""
+    """Training, and deciding a million rows beside DuckDB's run of the exported query."""
     with TemporaryDirectory() as folder:
-        run, large, tenth = (Path(folder, name) for name in ("run", "large.csv", "tenth.csv"))
+        run, query, output = (Path(folder, name) for name in ("run", "model.sql", "said.csv"))
+        sizes = {Path(folder, f"{rows}.csv"): rows for rows in (1_000_000, 3_000_000)}
         # In a process of its own, since a child starts with its parent's peak memory.
-        for path, rows in ((large, 1_000_000), (tenth, 100_000)):
+        for path, rows in sizes.items():
             code = f"from {__spec__.name} import *; write_large(Path({str(path)!r}), {rows})"
             subprocess.run([sys.executable, "-c", code], check=True, cwd=ROOT)
+        million, more = sizes
         for path, *options in (
             (data / "tables/german-credit.csv.gz", "class"),
             (data / "tables/adult.csv.gz", "income", "--ignore", "fnlwgt"),
             (data / "tables/adult.csv.gz", "income", "--ignore", "fnlwgt", "--selector", "trees"),
-            (large, "y"),
+            (million, "y"),
         ):
-            figures = timed("train", path, "--target", *options, "--out", run, "--overwrite")
-            print(f"train {path.name}: {figures}", flush=True)
-        for path in (tenth, large):
-            print(f"predict {path.name}: {timed('predict', run, path, '--format', 'csv')}")
+            training = "train", path, "--target", *options, "--out", run, "--overwrite"
+            report(f"train {path.name}", "-m", "cmr_model", *training)
+        exporting = "export", run, "--output", query, "--dialect", "duckdb", "--table", "given"
+        timed("-m", "cmr_model", *exporting)
+        for suffix in (".csv", ".parquet"):
+            for path, runs in ((million.with_suffix(suffix), 5), (more.with_suffix(suffix), 1)):
+                predicting = "-m", "cmr_model", "predict", run, path, "--output", output
+                report(f"predict {path.name}", *predicting, runs=runs)
+            given = query, million.with_suffix(suffix), Path(folder, "queried.csv")
+            report(f"DuckDB {given[1].name}", "-c", DUCKDB, *given, runs=5)
 
 
 if __name__ == "__main__":

@@ -181,7 +181,8 @@ class Source:
         parts = split_twice(problem.train, self.shares(kind), seed, clusters, times)
         given = {name: self._examples(data, problem) for name, data in self._own_parts().items()}
         drawn: dict[str, Any] = dict(zip(_PARTS, parts, strict=True))
-        return replace(problem, **drawn | given, clusters=None)
+        drawn.update(given)
+        return replace(problem, **drawn, clusters=None)
 
     def _own_parts(self) -> dict[str, Data]:
         """The user's own rows for validation and testing."""

@@ -23,6 +23,7 @@ from cmr_model.core.splits import split
 from cmr_model.data import files
 from cmr_model.data.choices import NO_CLUSTER
 from cmr_model.data.clusters import copies, joined
+from cmr_model.data.encoding import is_needed
 from cmr_model.data.files import shown_cells, texts_beside
 from cmr_model.data.formats.frames import as_pandas, is_frame
 from cmr_model.data.layout import Layout
@@ -209,7 +210,7 @@ def chunks(
         ids = texts_beside(data, id_column, layout, numbers, "--id") if id_column else []
         yield Chunk(rows, {}, numbers, pa.array(ids, pa.string()))
         return
-    files.stored_schema(data, model.preprocessing)
+    schema = files.stored_schema(data, model.preprocessing)
     needs, noted = model.needs(), set[str]()
 
     def read(at: int, table: Table) -> tuple[Chunk, list[str]]:
@@ -225,9 +226,13 @@ def chunks(
             )
         return Chunk(samples if len(samples) else None, undecided, table.rows, ids), notes
 
-    readings = starmap(read, enumerate(read_parts(data, layout, CELLS, lenient=True)))
-    # Neither a user's classifier or encoder nor a wait for a pipe belongs in another thread.
     is_plain = needs.concepts is not None and model.reader.classifier is None
+    wanted = [each.name for each in schema.given if is_needed(each, needs.concepts)]
+    wanted += [*(each.name for each in schema.scores), *filter(None, [id_column])]
+    wanted = wanted if is_plain and not every_column else []
+    parts = read_parts(data, layout, CELLS, lenient=True, wanted=wanted)
+    readings = starmap(read, enumerate(parts))
+    # Neither a user's classifier or encoder nor a wait for a pipe belongs in another thread.
     for chunk, notes in _ahead(readings) if is_plain and files_of(data) else readings:
         note(*(each for each in notes if each not in noted))
         noted.update(notes)

@@ -1,5 +1,7 @@
 """The `cmr-model` command. Its modules import `api` only once a command runs."""
 
+import atexit
+import gc
 from collections import Counter
 from typing import Any, NoReturn
 
@@ -57,4 +59,6 @@ def cli() -> None:
 
 def main() -> NoReturn:
     """The entry point."""
+    gc.set_threshold(100_000)  # Else a fifth of the start goes into searching modules for garbage.
+    atexit.register(gc.freeze)
     run(cli)

@@ -1,5 +1,6 @@
 """Decisions as a table, a part at a time: CSV or Parquet, printed or in a file."""
 
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
@@ -36,12 +37,25 @@ class _TableWriter(Writer):
         super().__init__(model, id_column, explain)
         self._nothing = pa.table(self._columns(model.no_predictions() if self.has_rules else None))
         self._path, self._stack = path, ExitStack()
+        self._thread, self._writing = ThreadPoolExecutor(1), Future[None]()
+        self._writing.set_result(None)
         self._file: IO[bytes] = self._stack.enter_context(
             replacing(path) if path else SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115
         )
 
+    def write(self, part: Chunk, said: Any) -> None:
+        """Another thread writes the part, while the next is decided."""
+        table = self._table(part, said)
+        self._writing.result()
+        self._writing = self._thread.submit(self._write, table)
+
+    def _write(self, table: Any) -> None:
+        raise NotImplementedError
+
     def __exit__(self, *error: Any) -> None:
-        self._stack.push(super().__exit__)
+        self._stack.push(super().__exit__)  # These run from the last to the first.
+        self._stack.callback(self._writing.result)
+        self._stack.callback(self._thread.shutdown)
         self._stack.__exit__(*error)
 
     def _table(self, part: Chunk, said: Any) -> Any:
@@ -77,8 +91,8 @@ class Csv(_TableWriter):
 
     _last = b""  # the latest line, which waits until it is known whether another follows
 
-    def write(self, part: Chunk, said: Any) -> None:
-        if not len(table := self._table(part, said)):
+    def _write(self, table: Any) -> None:
+        if not len(table):
             return
         if not self.started:
             titles = _cells(pa.array([*table.column_names, "last"])).to_pylist()
@@ -108,11 +122,12 @@ def _cells(column: Any) -> Any:
         return column.cast(pa.string())
     codes, different = factorized(column)
     texts = different.cast(pa.string())
-    if pa.types.is_floating(column.type):
-        return pc.if_else(
-            pc.is_in(texts, pa.array(["0", "1"])), _around("", texts, ".0"), texts
-        ).take(codes)
-    return _as_text(texts).take(codes)
+    if not pa.types.is_floating(column.type):
+        return _as_text(texts).take(codes)
+    whole = pc.is_in(texts, pa.array(["0", "1"]))
+    if whole.true_count:
+        texts = pc.replace_with_mask(texts, whole, _around("", texts.filter(whole), ".0"))
+    return texts.take(codes)
 
 
 def _as_text(texts: Any) -> Any:
@@ -135,10 +150,9 @@ class Parquet(_TableWriter):
 
     _parquet: Any = None
 
-    def write(self, part: Chunk, said: Any) -> None:
+    def _write(self, table: Any) -> None:
         from pyarrow.parquet import ParquetWriter  # It is slow to import.
 
-        table = self._table(part, said)
         self._parquet = self._parquet or ParquetWriter(self._file, table.schema)
         self._parquet.write_table(table.cast(self._parquet.schema))
 

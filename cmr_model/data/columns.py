@@ -268,19 +268,20 @@ class Numeric(Valued):
     def absence(self, table: Table) -> Mask:
         if not self.special:
             return super().absence(table)
-        numbers = self._with_codes(table).values
+        numbers = self.with_codes(table).values
         codes = np.equal.outer(numbers, self.special)
         return np.column_stack([codes.any(1) | np.isnan(numbers), codes])
 
     def numbers(self, table: Table) -> Quantities:
         """The column's numbers in a table. A special code is none."""
-        found = self._with_codes(table)
+        found = self.with_codes(table)
         if not self.special:
             return found
         numbers = np.where(np.isin(found.of_texts, self.special), np.nan, found.of_texts)
         return replace(found, of_texts=numbers)
 
-    def _with_codes(self, table: Table) -> Quantities:
+    def with_codes(self, table: Table) -> Quantities:
+        """As `numbers`, but a special code is the number that it looks like."""
         found = read_numbers(table, self.name, Notation(self.decimal, self.unit, self.date_order))
         texts, float32 = found.cells.texts, self.float32
         if self.of_trees and isinstance(texts, Numbers) and texts.as_given.dtype == np.float32:

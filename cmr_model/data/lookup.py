@@ -23,7 +23,15 @@ from cmr_model.data.cells import Cells, Numbers
 from cmr_model.data.columns import UNSEEN, Boolean, Categorical, Column, Numeric, Valued
 from cmr_model.data.encoding import is_needed, stand_in
 from cmr_model.data.schema import Schema
-from cmr_model.data.spellings import DATE, DAYS, PERCENT, missing_codes, readings, spelling, truth
+from cmr_model.data.spellings import (
+    DATE,
+    DAYS,
+    NEVER_BARE,
+    missing_codes,
+    readings,
+    spelling,
+    truth,
+)
 from cmr_model.data.table import Table, column_name, folded
 
 _CASES = (str.lower, str.upper, str.title, str.capitalize)
@@ -34,7 +42,6 @@ _PRINTED_NULLS = ("None", "nan", "<NA>", "NaT")
 _LACKING = object()  # in place of the value of a key that a record does not have
 _FEW = 16  # records
 _EXACT = 2**53
-_NEVER_BARE = (PERCENT, DAYS, DATE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -265,7 +272,7 @@ class RecordReader:
             return each.absent
         if not each.thresholds:
             return self._texts[each.column.name].get(str(value), -1)
-        if type(value) not in _NUMBERS or not abs(value) < _EXACT or each.unit in _NEVER_BARE:
+        if type(value) not in _NUMBERS or not abs(value) < _EXACT or each.unit in NEVER_BARE:
             return -1
         doubtful = value in self._doubtful[each.column.name]
         return -1 if doubtful else bisect_right(each.thresholds, value)

@@ -1,7 +1,7 @@
 """What a table may be read from: a file in one of several formats, a frame or records."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any, TypeAlias
@@ -21,12 +21,6 @@ from cmr_model.data.table import Table
 from cmr_verify import InputError
 from cmr_verify.toolkit import PathLike
 
-_READERS = {
-    "csv": read_delimited,
-    "parquet": read_parquet,
-    "excel": read_workbook,
-    "jsonl": read_json_lines,
-}
 _SUFFIXES = {  # Any other file is delimited text.
     **dict.fromkeys((".parquet", ".parq", ".pq"), "parquet"),
     **dict.fromkeys((".xlsx", ".xlsm", ".xls", ".xlsb", ".ods"), "excel"),
@@ -60,14 +54,27 @@ def read_table(
 
 
 def read_parts(
-    file: Any, layout: Layout, cells: int | None, *, lenient: bool = False
+    file: Any,
+    layout: Layout,
+    cells: int | None,
+    *,
+    lenient: bool = False,
+    wanted: Collection[str] = (),
 ) -> Iterator[Table]:
-    """A `file` as tables of about so many `cells`, or as one for None. See `read_table`."""
+    """A `file` as tables of about so many `cells`, or as one for None.
+
+    If some columns are `wanted`, the others may be left out. See also `read_table`.
+    """
     name = source_name(file)
     empty = Table(
         name, Path(name).parent, np.zeros(0, np.int64), Columns({}), layout, layout.absence()
     )
-    return _READERS[layout.input_format or _format_of(name)](file, empty, cells, lenient)
+    form = layout.input_format or _format_of(name)
+    if form == "parquet":
+        return read_parquet(file, empty, cells, wanted)
+    if form == "jsonl":
+        return read_json_lines(file, empty, cells)
+    return (read_workbook if form == "excel" else read_delimited)(file, empty, cells, lenient)
 
 
 def _format_of(name: str) -> str:

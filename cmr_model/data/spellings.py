@@ -13,6 +13,7 @@ BASIC_MISSING = ("", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "nul
 MISSING = (*BASIC_MISSING, "\\N", "Null", "(null)", "<null>", "[NULL]", "<NA>", "NaT", "0000-00-00")
 
 PERCENT, DAYS, DATE = "%", "days", "date"  # Any other unit is a currency.
+NEVER_BARE = (PERCENT, DAYS, DATE)  # A number alone does not say what it means in these.
 _CURRENCIES = "USD EUR GBP CHF JPY CNY INR CAD AUD NZD SEK NOK DKK PLN CZK BRL MXN ZAR kr zł Kč"
 _SPACE = "[ \xa0\u202f]?"
 UNIT = f"{_SPACE}([A-Z]{{0,3}}[$€£¥₹₩₽₺₪₫₱฿₦]|{'|'.join(_CURRENCIES.split())}|%){_SPACE}"

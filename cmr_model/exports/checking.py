@@ -122,7 +122,7 @@ def _add_inputs(graph: Graph, found: onnx.ModelProto, model: RuleModel) -> None:
         for column in schema.labels("input"):
             ColumnSteps(graph, schema).features(column)
     columns = {each.name for each in graph.inputs}
-    columns.update(input_name(each.name) for each in (schema.scores if schema else ()))
+    columns.update(input_name(each) for each in (schema.scores if schema else ()))
     for each in found.graph.input:
         if each.name not in columns and each.type.tensor_type.elem_type:
             writing.input_like(graph, each, each.name)
@@ -134,7 +134,7 @@ def _needed(found: onnx.ModelProto, model: RuleModel) -> set[str] | None:
     if schema is None or needed is None:
         return None
     inputs = {each.name for each in found.graph.input}
-    read = (column for column in schema.labels("concept") if input_name(column.name) in inputs)
+    read = (column for column in schema.labels("concept") if input_name(column) in inputs)
     return {*needed, *(name for column in read for name in column.concepts)}
 
 

@@ -9,24 +9,29 @@ from typing import Any
 
 import numpy as np
 
-from cmr_model.data.columns import Numeric, Valued
+from cmr_model.data.columns import Column, Numeric, Valued
 from cmr_model.data.derived import Derived
 from cmr_model.data.lookup import Lookup, lookup
 from cmr_model.data.schema import Schema
-from cmr_model.data.spellings import DATE
+from cmr_model.data.spellings import DATE, DAYS, PERCENT
 from cmr_model.exports.derived import derived_concepts
 from cmr_model.exports.graph import ML, Graph
 from cmr_model.exports.outputs import INFINITE, NAMES, refuse
 
+_UNITS = {PERCENT: ":percent", DAYS: ":days", DATE: ":days_since_1970"}
 _UNKNOWN = -1  # as the outcome of a text
 _LARGEST_INPUT = 1e18
 _LAST_DAY = 2_932_896  # of the year 9999. Seconds since 1970, or 20240131, are far more.
 
 
-def input_name(column: str) -> str:
-    """The column's own, unless an output or a step may have it."""
-    taken = column.removeprefix("input:" * column.count("input:"))
-    return "input:" * (taken in NAMES or taken.startswith("/")) + column
+def input_name(column: Column) -> str:
+    """The column's own, unless an output or a step may have it.
+
+    A graph cannot tell 0.089 from 8.9%, so a number that needs a unit has that in its name.
+    """
+    name, unit = column.name, column.unit if isinstance(column, Numeric) else ""
+    taken = name.removeprefix("input:" * name.count("input:"))
+    return "input:" * (taken in NAMES or taken.startswith("/")) + name + _UNITS.get(unit, "")
 
 
 class ColumnSteps:
@@ -81,7 +86,7 @@ class ColumnSteps:
         known = {text: at for text, at in each.spellings.items() if each.is_allowed(at)}
         outcome = graph(
             "LabelEncoder",
-            graph.input(input_name(column.name), object),
+            graph.input(input_name(column), object),
             domain=ML,
             keys_strings=list(known),
             values_int64s=list(known.values()),
@@ -115,7 +120,7 @@ class ColumnSteps:
     def _number(self, each: Lookup) -> tuple[str, str]:
         """The numbers, and where there is none. Both are `[batch, 1]`."""
         graph, column = self.graph, each.column
-        numbers = graph("Unsqueeze", graph.input(input_name(column.name), np.float64), [1])
+        numbers = graph("Unsqueeze", graph.input(input_name(column), np.float64), [1])
         if each.unit == DATE:
             is_partial = graph("Less", graph("Floor", numbers), numbers)
             is_far = graph("Greater", graph("Abs", numbers), np.float64(_LAST_DAY))

@@ -18,6 +18,7 @@ from cmr_model.data.layout import Layout
 from cmr_model.data.lookup import lookup
 from cmr_model.data.schema import Schema
 from cmr_model.data.sources import can_be_read_again, holds_arrays, read_table
+from cmr_model.data.spellings import NEVER_BARE
 from cmr_model.data.table import Table
 from cmr_model.exports import writing
 from cmr_model.exports.checking import first_line, label_of, listed, marks_rows, session
@@ -141,7 +142,7 @@ class _Runner:
                         name: each.numpy() for name, each in zip(names, tensors, strict=False)
                     }
                 else:
-                    feeds[input_name(column.name)] = values[span]
+                    feeds[input_name(column)] = values[span]
             self._run(feeds, table.rows[span].tolist())
         return {
             int(table.rows[at]): f'"{values[at]}" in {column.name}'
@@ -162,16 +163,16 @@ class _Runner:
             if isinstance(column, Numeric | Score):
                 values = pd.to_numeric(values, errors="coerce").astype(float)
                 usable &= np.isnan(values) != table.values(column.name).present
-            feeds[input_name(column.name)] = values
+            if isinstance(column, Numeric) and column.unit in NEVER_BARE:
+                usable &= np.isnan(values)
+            feeds[input_name(column)] = values
         if usable.any():
             self._run(
                 {k: values[usable] for k, values in feeds.items()}, table.rows[usable].tolist()
             )
 
     def _columns(self, schema: Schema) -> list[Column]:
-        concepts = (
-            each for each in schema.having("concept") if input_name(each.name) in self._inputs
-        )
+        concepts = (each for each in schema.having("concept") if input_name(each) in self._inputs)
         return [*(schema.having("input") or concepts), *schema.scores]
 
     def _run(self, feeds: Feeds, rows: list[int]) -> None:
@@ -210,9 +211,9 @@ def _as_given(table: Table, column: Column) -> Any:
     if not isinstance(column, Numeric):
         return table.columns[table.require(column.name)].written()
     cells = table.values(column.name)
-    if isinstance(cells.texts, Numbers):
+    if isinstance(cells.texts, Numbers) and not column.unit:
         return cells.spread(np.append(cells.texts.as_given.astype(float), np.nan), np.nan)
-    return column.numbers(table).values
+    return column.with_codes(table).values
 
 
 def _is_doubtful(values: NDArray[Any], column: Valued, schema: Schema) -> Bools:

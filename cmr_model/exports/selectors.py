@@ -49,7 +49,7 @@ def _add_ranks(graph: Graph, selector: Classifier, scores: str) -> None:
 def _given_scores(graph: Graph, selector: GivenScores) -> str:
     columns = []
     for each in selector.columns:
-        given = graph("Unsqueeze", graph.input(input_name(each.name), np.float64), [1])
+        given = graph("Unsqueeze", graph.input(input_name(each), np.float64), [1])
         low, high = (-INFINITE / 2, INFINITE / 2) if each.logit else np.array([0.0, 1.0])
         within = graph(
             "And", graph("GreaterOrEqual", given, low), graph("LessOrEqual", given, high)

@@ -166,6 +166,7 @@ class Guarding:
         tasks = (replace(task, rules=tuple(rules[task.name])) for task in rulebook.tasks)
         self.rulebook = replace(rulebook, tasks=tuple(tasks))
         self.decider = Decider(self.rulebook)
+        self._has_guards = any(task.vetoes or task.rules[2:] for task in self.rulebook.tasks)
         columns = {name: at for at, name in enumerate(rulebook.task_by_name)}
         self._units = [[columns[task.name] for task in unit] for unit in rulebook.units]
 
@@ -178,7 +179,7 @@ class Guarding:
 
     def probabilities(self, concepts: Bools, tasks: Bools, scores: Floats) -> Floats:
         """The scores, given that no guard is broken. What is left of a class set adds up to 1."""
-        allowed, forced = self(concepts, tasks)
+        allowed, forced = self(concepts, tasks) if self._has_guards else (scores >= 0, scores < 0)
         found = np.where(forced, 1, scores * allowed).astype(np.float32)
         for unit in self._units:
             if len(unit) > 1:

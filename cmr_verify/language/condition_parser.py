@@ -61,7 +61,7 @@ class ConditionParser(Parser):
             self.close(opening)
             return Blank(at, name)
         if after[:1] == ["in"] or after[:2] == ["!", "in"]:
-            return self._listed_values()
+            return self._one_of_a_set()
         if self.peek().kind == "=":
             raise self.source.error(self.peek().at, "a comparison needs ==", "write job == paid")
         is_signed = self.token.kind in ("-", "+")
@@ -87,7 +87,7 @@ class ConditionParser(Parser):
             raise self._arithmetic(first.at)
         return Operand(side.at, side.text, is_constant=True)
 
-    def _listed_values(self) -> Among:
+    def _one_of_a_set(self) -> Among:
         at, name, holds = self.token.at, self.name(), not self.accept("!")
         self.advance()
         self.expect("[", _SET_HINT)

@@ -18,7 +18,7 @@ from cmr_verify import InputError
 _HINT = 'JSON Lines has one whole object on each line, such as {"age": 31, "job": "cook"}'
 
 
-def read_json_lines(file: File, empty: Table, cells: int | None, lenient: bool) -> Iterator[Table]:
+def read_json_lines(file: File, empty: Table, cells: int | None) -> Iterator[Table]:
     """See `read_parts`. A row's number is that of its line."""
     empty.layout.require_only(empty.name)
     lines = _objects(file, empty, whole=cells is None)

@@ -3,7 +3,7 @@
 import math
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from cmr_model.data.formats import streams
 from cmr_model.data.formats.frames import named_columns
-from cmr_model.data.table import Table
+from cmr_model.data.table import Table, column_name, folded
 from cmr_verify import InputError
 from cmr_verify.toolkit import some_of
 
@@ -37,13 +37,13 @@ def parts_in(folder: Path) -> list[Path]:
 
 
 def read_parquet(
-    file: streams.File, empty: Table, cells: int | None, lenient: bool
+    file: streams.File, empty: Table, cells: int | None, wanted: Collection[str] = ()
 ) -> Iterator[Table]:
     """See `read_parts`. Rows count from 1, through all the parts."""
     empty.layout.require_only(empty.name)
     done = 0
     try:
-        batches = _batches(file, empty.name, cells)
+        batches = _batches(file, empty.name, cells, wanted)
         for batch in batches if cells else _whole(batches, empty.name):
             rows = done + np.arange(1, len(batch) + 1)
             done += len(batch)
@@ -66,7 +66,9 @@ def _whole(batches: Iterator[Any], name: str) -> Iterator[Any]:
         yield pa.concat_tables(held, promote_options="permissive")
 
 
-def _batches(file: streams.File, name: str, cells: int | None) -> Iterator[Any]:
+def _batches(
+    file: streams.File, name: str, cells: int | None, wanted: Collection[str]
+) -> Iterator[Any]:
     from pyarrow.parquet import ParquetFile  # It is slow to import.
 
     first: list[str] = []
@@ -80,11 +82,21 @@ def _batches(file: streams.File, name: str, cells: int | None) -> Iterator[Any]:
                 fact = f"{part} and the first part of {name} differ in the columns {some_of(odd)}"
                 raise InputError(fact, "a folder must hold the parts of one table")
             size = math.ceil(cells / len(names)) if cells and names else _BATCH
-            for batch in reader.iter_batches(size, use_threads=False):
+            kept = _among(first, wanted)
+            stored = [each for each in own if each in kept] or own[:1]
+            for batch in reader.iter_batches(size, columns=stored, use_threads=False):
                 table = pa.table(batch).replace_schema_metadata()
                 for key in names[len(own) :]:
                     table = table.append_column(key, pa.repeat(keys[key], len(table)))
-                yield table if table.column_names == first else table.select(first)
+                yield table.select(kept)
+
+
+def _among(names: list[str], wanted: Collection[str]) -> list[str]:
+    """Those that could spell a wanted one. If one is absent, the message needs them all."""
+    spelt, sought = {name: folded(column_name(name)) for name in names}, set(map(folded, wanted))
+    if not sought or not sought.issubset(spelt.values()):
+        return names
+    return [name for name in names if spelt[name] in sought]
 
 
 def _parts(file: streams.File, name: str) -> Iterator[tuple[streams.File, dict[str, str]]]:

@@ -11,7 +11,7 @@ import pytest
 
 from cmr_model import Vocabulary
 from cmr_model.core.samples import Raw
-from cmr_model.data.columns import Boolean, Categorical, Numeric, Score
+from cmr_model.data.columns import Boolean, Categorical, Column, Numeric, Score
 from cmr_model.data.schema import Schema
 from cmr_model.exports import logic
 from cmr_model.exports.assumptions import add_assumptions
@@ -200,7 +200,7 @@ def test_an_encoder_gets_the_fill_and_a_flag_for_a_missing_number():
 def test_no_column_gets_the_name_of_an_output_a_step_or_another_column():
     names = ["age", "input:age", "tasks", "input:tasks", "/x"]
     expected = ["age", "input:age", "input:tasks", "input:input:tasks", "input:/x"]
-    assert list(map(input_name, names)) == expected
+    assert [input_name(Column(name, "ignore")) for name in names] == expected
 
 
 # Outputs

@@ -162,6 +162,12 @@ def test_an_output_is_whole_or_is_not_there(loans, run, suffix, command, tmp_pat
         assert "overwrite" in command("predict", run, source, "--output", taken, status=2).err
 
 
+def test_only_the_wanted_columns_of_parquet_are_read(tmp_path):
+    pq.write_table(pa.table({"Net pay": [1], "b": [2], "net_pay": [3]}), path := tmp_path / "t.pq")
+    for wanted, read in ((["net-pay"], 2), (["b", "absent"], 3)):
+        assert len(next(read_parts(path, Layout(), 10, wanted=wanted)).columns) == read
+
+
 def test_a_folder_is_known_again_as_the_training_data(loans, command, tmp_path):
     as_parts(loans, parts := tmp_path / "parts")
     command("train", parts, "--target", "ok", "--out", tmp_path / "run")

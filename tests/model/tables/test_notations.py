@@ -9,8 +9,9 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from onnxruntime import InferenceSession
 
-from cmr_model import CMRClassifier, NoDecisionError, load, train
+from cmr_model import CMRClassifier, NoDecisionError, export, load, train
 from cmr_model.data.layout import Layout
 from cmr_model.data.numbers import read_numbers, read_times
 from cmr_model.data.schema import Schema
@@ -286,6 +287,26 @@ def test_special_codes_are_values_outside_the_order(enforced, bureau):
     }
     with pytest.raises(NoDecisionError, match="missing"):
         model.predict({"months": None, "z": 0})
+
+
+def test_the_graph_reads_codes_dates_and_percentages_as_the_model_does(
+    enforced, accounts, bureau, tmp_path
+):
+    table = accounts.assign(months=bureau["months"], rate=accounts["debt"].map("{}%".format))
+    text = "applied - opened < 180 | months == -9 | months / debt > 2 | rate > 50 -> ok != yes"
+    model = enforced(table[table["debt"] > 0], text, special="months=-7,-8,-9", test_fraction=0)
+    export(model, file := tmp_path / "m.onnx", data=table, mark_undecided=True)
+    feeds = {name: table[name].to_numpy(float) for name in ("debt", "months")}
+    for name in ("applied", "opened"):
+        feeds[f"{name}:days_since_1970"] = days = table[name].to_numpy("M8[D]").astype(float)
+    session, feeds["rate:percent"] = InferenceSession(file), feeds["debt"]
+    tasks, decided = session.run(["tasks_if_decided", "decided"], feeds)
+    said = model.decide(table)["task:ok=yes"]
+    assert decided.ravel().tolist() == said.notna().tolist()
+    assert tasks[said.notna(), 0].tolist() == said.dropna().tolist()
+    assert said.sum() > 0 and not said[table["months"] == -9].any()
+    for slip in (days + 0.5, days * 86_400):
+        assert not session.run(["decided"], feeds | {"opened:days_since_1970": slip})[0].any()
 
 
 def test_a_hidden_number_takes_its_codes_along(enforced, bureau):
