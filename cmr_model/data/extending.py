@@ -1,15 +1,15 @@
 """A plain table with the concepts that a specification names, and its own values do not give."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from decimal import Decimal
 
 import numpy as np
 
-from cmr_model.data.columns import Categorical, Column, Valued, as_cuts
+from cmr_model.data.columns import Categorical, Column, Numeric, Valued, as_cuts
 from cmr_model.data.derived import Derived
-from cmr_model.data.guessing import quantile_cuts
-from cmr_model.data.spellings import identity
+from cmr_model.data.spellings import PERCENT, identity
+from cmr_model.data.spreads import quantile_cuts
 from cmr_model.data.training import TrainingTable
 from cmr_verify import InputError
 from cmr_verify.toolkit import Cut, Definition, Lacking, Specification, some_of
@@ -26,7 +26,20 @@ def extended(data: TrainingTable, specification: Specification) -> TrainingTable
         lacking = specification.lacking(data.schema.vocabulary().outline())
     data = _with_derived(data, lacking.unnamed)
     data = data.keeping(specification.cuts(data.schema.vocabulary().outline()))
+    data = replace(data, notes=(*data.notes, *_shares_for_percentages(data)))
     return data.with_cuts(dict.fromkeys(lacking.unnamed, ()))
+
+
+def _shares_for_percentages(data: TrainingTable) -> Iterator[str]:
+    """A note on each limit that looks as if 0.15 had been written for 15%."""
+    for column in data.schema.having("concept"):
+        if isinstance(column, Numeric) and column.unit == PERCENT:
+            small = [cut.value for cut in data.kept.get(column.name, ()) if 0 < abs(cut.value) < 1]
+            if small and np.nanmedian(abs(data.numbers(column.name))) > 1:
+                yield (
+                    f'column "{column.name}" is in percent, so the limit {small[0]} means '
+                    f"{small[0]}%; for {(100 * small[0]).normalize():f}%, write that number"
+                )
 
 
 def _with_values(data: TrainingTable, lacking: Lacking) -> TrainingTable:

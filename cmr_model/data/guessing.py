@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from cmr_model.data.cells import Cells, Floats
+from cmr_model.data.cells import Cells
 from cmr_model.data.columns import OTHERS, Boolean, Categorical, Numeric, Role, Valued, as_cuts
 from cmr_model.data.dates import is_duration, share_of_dates
 from cmr_model.data.formats.headers import UNNAMED
@@ -27,12 +27,11 @@ from cmr_model.data.spellings import (
     truth,
     unit_of,
 )
+from cmr_model.data.spreads import FEW_VALUES, likely_codes, may_be_moments, quantile_cuts
 from cmr_model.data.table import Table
 from cmr_verify import InputError
 from cmr_verify.toolkit import Cut, Day, some_of
 
-FEW_VALUES = 12  # up to which a column is cut at every value
-BINS = 8
 COMMON_CATEGORIES = 100  # beyond which the rare ones are joined
 MOST_CATEGORIES = 5000
 MAX_CLASSES = 20  # for a target of numbers, beyond which it is taken for a quantity
@@ -64,8 +63,6 @@ _ON_DATES = (
     'name it, and --cut "{}=2024-01-31" lets rules use it'
 )
 _BEFORE_ALL = Cut(Day.of(date(1900, 1, 1)))  # A number needs a cut, and nothing is learned on this.
-_CODES = (-1, -2, -3, -4, -5, -6, -7, -8, -9, -88, -97, -98, -99, -888, -999, -9999, -99999)
-_HIGH_CODES = tuple(10**digits - less for digits in range(2, 10) for less in (1, 2, 3))
 
 
 class Guess:
@@ -228,12 +225,12 @@ class Guess:
             return Numeric(self.name, role, cuts=self.cuts or (_BEFORE_ALL,), **written)
         if not self.cuts:
             self._doubt_numbers()
-        if not unit and _DATE_NAME.search(self.name) and _may_be_moments(numbers):
+        if not unit and _DATE_NAME.search(self.name) and may_be_moments(numbers):
             self._note(
                 "may hold dates as a spreadsheet's or a clock's numbers, and is learned from as a "
                 "quantity; write them as 2024-01-31 to have them treated as dates"
             )
-        if role == "concept" and (codes := _likely_codes(numbers)):
+        if role == "concept" and (codes := likely_codes(numbers)):
             listed = ",".join(map(plain, sorted([*codes, *self.special])))
             self._note(
                 f"has {some_of(map(plain, codes))} far from its other numbers; for codes such as "
@@ -345,25 +342,6 @@ class Guess:
         self.notes.append(f'column "{self.name}" {fact}')
 
 
-def _may_be_moments(numbers: Floats) -> bool:
-    """Whether all are a spreadsheet's days, or a Unix clock's seconds or milliseconds."""
-    ranges = (1e4, 6e4), (5e8, 3e9), (5e11, 3e12)
-    return any(
-        len(numbers) and low < numbers.min() and numbers.max() < high for low, high in ranges
-    )
-
-
-def _likely_codes(numbers: Floats) -> list[float]:
-    """Usual codes that recur: a few below numbers that are never negative, or nines far above."""
-    values, counts = np.unique(numbers, return_counts=True)
-    is_code = np.isin(values, _CODES + _HIGH_CODES) & (counts > 1)
-    ordinary = values[~is_code]
-    if len(ordinary) <= FEW_VALUES:
-        return []
-    low, high = values[is_code & (values < 0)], values[is_code & (values > 2 * ordinary[-1])]
-    return [*(low if ordinary[0] >= 0 and len(low) <= 4 else ()), *high[high > 0]]
-
-
 def _is_boolean(cells: Cells) -> bool:
     """Letters count only as the pairs y/n and t/f, or beside their words: else they are codes."""
     distinct = cells.tally()
@@ -374,26 +352,3 @@ def _is_boolean(cells: Cells) -> bool:
     return letters <= words or any(
         s in ({"y", "n"}, {"t", "f"}) for s in (letters, letters | words)
     )
-
-
-def quantile_cuts(numbers: Floats) -> list[float]:
-    """Every value but the least, if there are few; or else quantiles, as round as they can be."""
-    numbers = np.sort(numbers[~np.isnan(numbers)])
-    values = numbers[np.append(True, numbers[1:] > numbers[:-1])]
-    if len(values) <= FEW_VALUES:
-        return list(values[1:] if len(values) > 1 else values)
-    quantiles = numbers[np.ceil(np.arange(1, BINS) / BINS * (len(numbers) - 1)).astype(int)]
-    # A value that fills whole bins, such as a count of 0, is set apart from the next.
-    filling = quantiles[1:][quantiles[1:] == quantiles[:-1]]
-    following = values[np.minimum(np.searchsorted(values, filling) + 1, len(values) - 1)]
-    return [_rounded(cut, numbers) for cut in (*np.maximum(quantiles, values[1]), *following)]
-
-
-def _rounded(cut: float, rising: Floats) -> float:
-    """The shortest number that puts at most 1% of the rows on the other side."""
-    below = np.searchsorted(rising, cut)
-    for digits in range(1, 17):
-        short = float(f"{cut:.{digits}g}")
-        if short > rising[0] and abs(np.searchsorted(rising, short) - below) <= 0.01 * len(rising):
-            return short
-    return cut

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from onnxruntime import InferenceSession
 
 from cmr_model import CMRClassifier, NoDecisionError, export, load, train
+from cmr_model.core.errors import Note
 from cmr_model.data.layout import Layout
 from cmr_model.data.numbers import read_numbers, read_times
 from cmr_model.data.schema import Schema
@@ -230,6 +231,13 @@ def test_dates_are_compared_and_subtracted_in_a_policy(enforced, accounts):
 def test_a_date_is_compared_only_with_a_date(enforced, accounts, text, message):
     with pytest.raises(InputError, match=message):
         enforced(accounts, text)
+
+
+def test_a_share_as_the_limit_of_a_percentage_is_pointed_out(enforced, accounts):
+    with pytest.warns(Note, match="the limit 0.05 means 0.05%; for 5%"):
+        enforced(
+            accounts.assign(rate=accounts["debt"].map("{}%".format)), "rate < 0.05 -> ok != yes"
+        )
 
 
 def test_an_age_from_a_birthday_is_right_to_the_day(enforced, accounts):
