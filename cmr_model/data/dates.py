@@ -6,6 +6,7 @@ A date counts from 1 January 1970. It is the calendar day that is written: a tim
 import re
 from datetime import date
 from functools import lru_cache
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -44,6 +45,7 @@ _FORMS = [
         ("ymd", r"(?P<y>\d\d)([-/])(?P<m>\d\d)\2(?P<d>\d\d)"),
     )
 ]
+_DOTTED = re.compile(r"\d\d?\.\d\d?\.\d+")
 _COMPACT = re.compile(r"(?P<y>(?:19|20)\d\d)(?P<m>\d\d)(?P<d>\d\d)(?:\.0)?", re.ASCII)
 _TIME = (
     r"(?:T|,? +)(?P<h>\d\d?):(?P<m>\d\d)(?::(?P<s>\d\d(?:\.\d+)?))?(?: ?(?P<half>[AaPp])[Mm])?"
@@ -104,6 +106,10 @@ def read_dates(table: Table, name: str, remembered: str) -> tuple[Floats, str]:
     """
     cells, first_year = table.values(name), table.layout.first_year
     codes, written = _days_written(cells.texts)
+    if "mdy" in (table.layout.date_order, remembered) and any(map(_DOTTED.fullmatch, written)):
+        # Points mostly go with the day first, so they may not lean on training's month first.
+        written = [text.replace(".", "/") if _DOTTED.fullmatch(text) else text for text in written]
+        remembered = _ANY
     used = np.bincount(codes, cells.counts, len(written)) > 0
     ways = [day_readings(text, first_year) for text in written]
     open_ways = [each for each, is_used in zip(ways, used, strict=True) if is_used and each]
@@ -133,7 +139,25 @@ def _order(table: Table, name: str, ways: list[dict[str, int]], remembered: str)
         order = _ANY
     if order:
         table.clues.orders[name] = order
+    if order and order != remembered:
+        table.clues.turned.setdefault(order, name)
+    elif order and fitting[1:]:
+        table.clues.leaning.setdefault(order, name)
+    _require_one_order(table)
     return order
+
+
+def _require_one_order(table: Table) -> None:
+    """Training settles nothing for a file that shows another order in another column."""
+    for (order, name), (other, witness) in product(
+        table.clues.leaning.items(), table.clues.turned.items()
+    ):
+        if order != other:
+            raise InputError(
+                f'{table.name}, column "{name}": its dates were {order} in training, but in this '
+                f'file those of column "{witness}" are {other}',
+                "pass --date-order",
+            )
 
 
 def _fitting(ways: list[dict[str, int]]) -> list[str]:

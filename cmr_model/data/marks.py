@@ -5,13 +5,14 @@ import re
 from cmr_model.core.errors import NoDecisionError
 from cmr_model.data.cells import MARKS, TWO_READINGS, Cells, Mask
 from cmr_model.data.quantities import plain
-from cmr_model.data.spellings import readings
+from cmr_model.data.spellings import PERCENT, readings
 from cmr_model.data.table import Table
 from cmr_verify import InputError
 
 OTHER = {".": ",", ",": "."}
 _WORDS = {".": "point", ",": "comma"}
 _USUAL = {",": ".", ";": ","}  # The decimal mark that goes with a delimiter.
+_WITH_A_POINT = ("$", "£", "¥", "₹", "USD", "GBP")  # currencies
 _MANY = 10  # different numbers with three digits after a comma, and none with another count
 
 
@@ -43,7 +44,10 @@ def decimal_mark(
     for held, cell in open_cells.items():
         if not shown:
             taken = remembered or ("." if held == usual == "." else "")
-            if not taken and len(open_cells) == 1 and _is_grouped(cells, held, usual, unit):
+            is_grouped = len(open_cells) == 1 and _is_grouped(cells, held, usual, unit)
+            if taken == held and (is_grouped or (held == "." and _may_be_continental(unit))):
+                taken = ""
+            elif not taken and is_grouped:
                 taken = OTHER[held]
             assumed = cell
         # The other reading is the usual one in such a file. A single column has no delimiter.
@@ -88,7 +92,14 @@ def _is_grouped(cells: Cells, held: str, usual: str | None, unit: str) -> bool:
     # Nobody writes 700 beside 1,250 for one and a quarter.
     if shaped(r"[-+]?\d{3}").any() and (texts.numbers(OTHER[held])[doubtful] % 10 == 0).any():
         return True
-    return held == "," and (unit.endswith(("$", "£", "¥", "₹")) or doubtful.sum() >= _MANY)
+    if held == ".":
+        return _may_be_continental(unit)
+    return unit.endswith(_WITH_A_POINT) or doubtful.sum() >= _MANY
+
+
+def _may_be_continental(unit: str) -> bool:
+    """Whether it is a currency of which 50.000 is often fifty thousand."""
+    return unit not in ("", PERCENT) and (unit == "R$" or not unit.endswith(_WITH_A_POINT))
 
 
 def _two_readings(

@@ -112,12 +112,12 @@ def _without_units(cells: Cells) -> Cells:
 
 
 def _plain_numbers(table: Table, name: str, cells: Cells, remembered: str, unit: str) -> Quantities:
-    texts, assumed = cells.texts, ""
+    texts, assumed, met = cells.texts, "", unit or table.clues.units.get(name, "")
     if known := texts.decimal or table.layout.decimal:
         numbers = texts.numbers(known)
         mark = known if (texts.marks != sum(MARKS.values()))[cells.counts > 0].any() else ""
     else:
-        mark, assumed = decimal_mark(table, name, cells, remembered, unit)
+        mark, assumed = decimal_mark(table, name, cells, remembered, met)
         numbers = texts.numbers(mark or ".")
         other = OTHER[mark or "."]
         if (others := texts.marks == MARKS[other]).any():

@@ -13,7 +13,7 @@ from cmr_model.data.cells import Columns
 from cmr_model.data.formats.delimited import read_delimited
 from cmr_model.data.formats.frames import NAME, is_frame, is_record, read_in_memory
 from cmr_model.data.formats.json_lines import read_json_lines
-from cmr_model.data.formats.parquet import parts_in, read_parquet
+from cmr_model.data.formats.parquet import SUFFIXES, parts_in, read_parquet
 from cmr_model.data.formats.streams import COMPRESSIONS, STANDARD_INPUT
 from cmr_model.data.formats.workbooks import read_workbook
 from cmr_model.data.layout import Layout
@@ -22,7 +22,7 @@ from cmr_verify import InputError
 from cmr_verify.toolkit import PathLike
 
 _SUFFIXES = {  # Any other file is delimited text.
-    **dict.fromkeys((".parquet", ".parq", ".pq"), "parquet"),
+    **dict.fromkeys(SUFFIXES, "parquet"),
     **dict.fromkeys((".xlsx", ".xlsm", ".xls", ".xlsb", ".ods"), "excel"),
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
 }

@@ -14,7 +14,10 @@ MISSING = (*BASIC_MISSING, "\\N", "Null", "(null)", "<null>", "[NULL]", "<NA>", 
 
 PERCENT, DAYS, DATE = "%", "days", "date"  # Any other unit is a currency.
 NEVER_BARE = (PERCENT, DAYS, DATE)  # A number alone does not say what it means in these.
-_CURRENCIES = "USD EUR GBP CHF JPY CNY INR CAD AUD NZD SEK NOK DKK PLN CZK BRL MXN ZAR kr zł Kč"
+_CURRENCIES = (
+    "USD EUR GBP CHF JPY CNY INR CAD AUD NZD SEK NOK DKK PLN CZK HUF RON TRY RUB UAH BRL MXN ARS "
+    "CLP COP ZAR NGN KES EGP AED SAR ILS KRW HKD SGD TWD THB MYR IDR PHP kr zł Kč Ft lei"
+)
 _SPACE = "[ \xa0\u202f]?"
 UNIT = f"{_SPACE}([A-Z]{{0,3}}[$€£¥₹₩₽₺₪₫₱฿₦]|{'|'.join(_CURRENCIES.split())}|%){_SPACE}"
 _BESIDE_A_UNIT = (re.compile(rf"[-+−(]?{UNIT}.+"), re.compile(rf".+?{UNIT}\)?"))

@@ -37,12 +37,16 @@ class Clues:
         shown: By decimal mark, a column and a cell that showed it.
         assumed: By decimal mark, the place and the text of a cell that was taken to have it.
         orders: By column, the order of day and month that its dates have been read in.
+        leaning: By order, a column that fits several, and was read as in training.
+        turned: By order, a column that fits only that one, which it did not have in training.
         units: By column, the currency that its amounts have had.
     """
 
     shown: dict[str, tuple[str, str]] = field(default_factory=dict)
     assumed: dict[str, tuple[str, str]] = field(default_factory=dict)
     orders: dict[str, str] = field(default_factory=dict)
+    leaning: dict[str, str] = field(default_factory=dict)
+    turned: dict[str, str] = field(default_factory=dict)
     units: dict[str, str] = field(default_factory=dict)
 
 

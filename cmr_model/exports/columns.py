@@ -21,7 +21,7 @@ from cmr_model.exports.outputs import INFINITE, NAMES, refuse
 _UNITS = {PERCENT: ":percent", DAYS: ":days", DATE: ":days_since_1970"}
 _UNKNOWN = -1  # as the outcome of a text
 _LARGEST_INPUT = 1e18
-_LAST_DAY = 2_932_896  # of the year 9999. Seconds since 1970, or 20240131, are far more.
+_LAST_DAY = 2_932_896  # of the year 9999. Seconds since 1970, 20240131 and NaT are far beyond.
 
 
 def input_name(column: Column) -> str:
@@ -121,11 +121,11 @@ class ColumnSteps:
         """The numbers, and where there is none. Both are `[batch, 1]`."""
         graph, column = self.graph, each.column
         numbers = graph("Unsqueeze", graph.input(input_name(column), np.float64), [1])
-        if each.unit == DATE:
-            is_partial = graph("Less", graph("Floor", numbers), numbers)
-            is_far = graph("Greater", graph("Abs", numbers), np.float64(_LAST_DAY))
-            reason = f"the column {column.name} has a value that is no whole number of days"
-            refuse(graph, graph("Or", is_partial, is_far), reason)
+        if each.unit in (DATE, DAYS):
+            is_odd = graph("Greater", graph("Abs", numbers), np.float64(_LAST_DAY))
+            if each.unit == DATE:
+                is_odd = graph("Or", is_odd, graph("Less", graph("Floor", numbers), numbers))
+            refuse(graph, is_odd, f"the column {column.name} has a value that is no count of days")
         if each.codes:
             numbers = graph("Where", self._is(numbers, each.codes), np.float64(np.nan), numbers)
         odd = graph("GreaterOrEqual", graph("Abs", numbers), INFINITE)

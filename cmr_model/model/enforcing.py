@@ -34,7 +34,7 @@ from cmr_verify import (
     UnknownError,
     UnmeetableError,
 )
-from cmr_verify.toolkit import Specification, column_of, some_of
+from cmr_verify.toolkit import Specification, column_of, some_of, special_codes
 
 _MOST_RETRAININGS = 2
 _GLANCE = 1000  # rows, which mostly show that no task is constant
@@ -303,8 +303,9 @@ def _blanks_passed_over(
             int((np.asarray(rows.concepts)[:, names.concept(flag)] == 1).sum()),
             column_of(flag),
         )
+        what = "blank or a special code" if special_codes(str(column), names.concepts) else "blank"
         yield (
-            f'"{column}" can be blank, as in {count:,} of {len(rows):,} training rows, and a blank '
+            f'"{column}" can be {what}, as in {count:,} of {len(rows):,} training rows, and a blank '
             f"meets no comparison in {some_of(passing)}: say what it brings about, "
             f"with missing({column})"
         )

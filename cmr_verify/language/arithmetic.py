@@ -12,6 +12,7 @@ WHAT_IS_ALLOWED = (
     "arithmetic is a sum of numbers, each times a constant, or the ratio of two such sums; "
     "a ratio is compared with a constant"
 )
+PERCENTAGES = "write 35% as 0.35, or as 35 beside a column whose cells have a % sign"
 MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
 
 
@@ -71,7 +72,7 @@ def _with_all_columns(result: Definition, *parts: Definition) -> Definition:
 
 def _combined(one: Definition, operator: str, other: Definition) -> Definition:
     if operator in ("//", "%"):
-        raise InputError(f"{operator} is for integers", "divide with /, and write 35% as 0.35")
+        raise InputError(f"{operator} is for integers", f"divide with /, and {PERCENTAGES}")
     if operator == "-":
         operator, other = "+", _scaled(other, Fraction(-1))
     if operator != "/" and not one.columns:

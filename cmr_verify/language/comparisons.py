@@ -1,8 +1,9 @@
 """Comparisons in formulas, compiled for a binding: `25 <= age < 60`, `a > 5 * b`, `job == paid`."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from decimal import Decimal
+from fractions import Fraction
 
 from cmr_verify.language import arithmetic
 from cmr_verify.language.arithmetic import MIRRORED
@@ -15,6 +16,7 @@ from cmr_verify.rulebook.definitions import Definition
 from cmr_verify.rulebook.names import format_name
 from cmr_verify.rulebook.numbers import DATE, Day, read_constant
 
+_DATES = "a year is no date: write one as 2024-01-31. A date minus a date is a number of days"
 _Side = Value | Constant | Definition
 
 
@@ -45,7 +47,10 @@ class Comparisons(Sets):
 
     def expression(self, node: Node) -> Definition:
         """Arithmetic with no variable in reach."""
-        return self._as_expression(node.at, self._compared_side(node)(()))
+        found = self._as_expression(node.at, self._compared_side(node)(()))
+        if self._dates_in(found) not in (0, 1) and not self._may_have_a_date(node):
+            raise self.source.error(node.at, "these dates do not add up", _DATES)
+        return found
 
     def _require_plain_value(self, node: Node) -> None:
         """`job == self-employed` is no subtraction."""
@@ -113,6 +118,12 @@ class Comparisons(Sets):
     def _require_like_with_like(self, chain: Chain, sides: Sequence[_Side]) -> None:
         """`opened > 2024` would be about the 2,024th day since 1970."""
         numbers = self.vocabulary.rulebook.numbers
+        if not self.vocabulary.has_dates and not any(isinstance(s, Constant) for s in sides):
+            return
+        if self.vocabulary.has_dates and not any(map(self._may_have_a_date, chain.operands)):
+            counts = {self._dates_in(side) for side in sides}
+            if len(counts) > 1:
+                raise self.source.error(chain.at, "this compares a date with what is none", _DATES)
         columns = [numbers[s] for s in sides if isinstance(s, str) and s in numbers]
         for node, side in zip(chain.operands, sides, strict=True):
             if isinstance(side, str) or (isinstance(side, Definition) and side.columns):
@@ -127,6 +138,21 @@ class Comparisons(Sets):
                 hint = f"write a date, as in {name} >= 2024-01-31, or subtract another date from it"
                 raise self.source.error(node.at, f"{name} is a date, and this is none", hint)
 
+    def _dates_in(self, side: _Side) -> Fraction:
+        """1 for a date, and 0 for a plain number, such as the difference of two dates."""
+        numbers = self.vocabulary.rulebook.numbers
+        if isinstance(side, str) and side in numbers:
+            return Fraction(numbers[side].is_date)
+        if not isinstance(side, Definition):
+            return Fraction(isinstance(side, Constant) and _has_date(side))
+        terms = (*side.numerator.weights, *side.denominator.weights)
+        return sum((weight for name, weight in terms if numbers[name].is_date), Fraction(0))
+
+    def _may_have_a_date(self, node: Node) -> bool:
+        """Whether it has a date as a constant, or a named number that could have one in it."""
+        named = {*self.vocabulary.defined, *self.vocabulary.rulebook.definitions}
+        return _has_date(node, named)
+
     def _step(self, left: tuple[int, _Side], sign: Token, right: tuple[int, _Side]) -> Formula:
         vocabulary, kind = self.vocabulary, sign.kind
         if isinstance(left[1], int | Constant):
@@ -135,7 +161,7 @@ class Comparisons(Sets):
         if isinstance(other, int | Constant) and isinstance(one, int | Constant):
             return TRUE if OPERATORS[kind](_decimal(one), _decimal(other)) else FALSE
         if isinstance(other, int | Constant) and one in vocabulary.rulebook.numbers:
-            return vocabulary.compared(str(one), kind, _decimal(other))
+            return self.look_up(at, vocabulary.compared, str(one), kind, _decimal(other))
         if other == "missing" and isinstance(one, str) and not vocabulary.is_number(other):
             hint = f"for a blank, write missing({one})"
             raise self.source.error(other_at, 'expected a constant, found "missing"', hint)
@@ -147,11 +173,14 @@ class Comparisons(Sets):
         return self.look_up(at, vocabulary.tested, test)
 
 
-def _has_date(node: Node) -> bool:
+def _has_date(node: Node, names: Container[str | None] = ()) -> bool:
+    """Whether it has a date as a constant, or one of the `names`."""
     if isinstance(node, Bracketed):
-        return _has_date(node.inner)
+        return _has_date(node.inner, names)
     if isinstance(node, Chain):
-        return any(map(_has_date, node.operands))
+        return any(_has_date(each, names) for each in node.operands)
+    if isinstance(node, Word):
+        return node.plain in names
     return isinstance(node, Constant) and isinstance(read_constant(node.text), Day)
 
 

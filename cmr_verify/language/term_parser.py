@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-from cmr_verify.language.arithmetic import WHAT_IS_ALLOWED
+from cmr_verify.language.arithmetic import PERCENTAGES, WHAT_IS_ALLOWED
 from cmr_verify.language.cursor import Cursor
 from cmr_verify.language.syntax import (
     Bracketed,
@@ -89,7 +89,7 @@ class TermParser(Cursor):
             return Connective(token.at, "not", (self._nested(lambda: self.term(_COMPARISON)),))
         self.refuse_declared(token)
         if self._takes_decimals and self.tokens[self.index - 1].kind in ("*", "%"):
-            raise self.unexpected("a number", f"{WHAT_IS_ALLOWED}; write 35% as 0.35")
+            raise self.unexpected("a number", f"{WHAT_IS_ALLOWED}; {PERCENTAGES}")
         return self.word("a number or a name")
 
     def word(self, wanted: str = "a name") -> Word:

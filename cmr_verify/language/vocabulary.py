@@ -165,6 +165,10 @@ class Names:
 
     # Numbers
 
+    @cached_property
+    def has_dates(self) -> bool:
+        return any(number.is_date for number in self.rulebook.numbers.values())
+
     def is_number(self, name: str) -> bool:
         return name in self.rulebook.numbers or name in self.defined
 
@@ -227,7 +231,10 @@ class Names:
     def _compared(self, number: Number, sign: str, constant: Decimal) -> Formula:
         """Where the number is absent, only != is true."""
         definition = number.definition
-        if sign in ("==", "!=") and constant in (codes := self.codes(number.name)):
+        if constant in (codes := self.codes(number.name)):
+            if sign not in ("==", "!="):
+                fact = f"{decimal_text(constant)} is a special code of {format_name(number.name)}"
+                raise InputError(f"{fact}, and has no size", "ask for codes with == or in [...]")
             # The rulebook does not say that a code goes with no other, and with no number.
             facts = [atom(c) if value == constant else ~atom(c) for value, c in codes.items()]
             equal = conjunction([*facts, *map(atom, filter(None, [number.missing]))])

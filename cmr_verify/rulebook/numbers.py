@@ -10,7 +10,7 @@ import re
 from collections.abc import Container, Iterable, Mapping
 from datetime import date
 from decimal import Decimal
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 from cmr_verify.errors import InputError
@@ -96,7 +96,7 @@ class Number(NamedTuple):
     @property
     def is_date(self) -> bool:
         """Whether its thresholds are dates."""
-        return any(isinstance(cut.value, Day) for cut in self.cuts.values())
+        return any(isinstance(cut.value, Day) for cut in islice(self.cuts.values(), 1))
 
     @property
     def members(self) -> list[str]:

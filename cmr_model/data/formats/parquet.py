@@ -1,6 +1,7 @@
 """A Parquet file, or a folder of such parts as Spark and warehouses write."""
 
 import math
+import mimetypes
 import os
 import re
 from collections.abc import Collection, Iterator
@@ -18,6 +19,7 @@ from cmr_model.data.table import Table, column_name, folded
 from cmr_verify import InputError
 from cmr_verify.toolkit import some_of
 
+SUFFIXES = (".parquet", ".parq", ".pq")
 _INDEX = re.compile(r"__index_level_\d+__")  # A nameless index of pandas is no column.
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 _BATCH = 1 << 16  # rows
@@ -31,9 +33,22 @@ def parts_in(folder: Path) -> list[Path]:
         return [int(each) if each.isdecimal() else each for each in re.split(r"(\d+)", str(path))]
 
     found = (path.relative_to(folder) for path in folder.rglob("*"))
-    parts = (path for path in found if path.suffix.lower() in (".parquet", ".parq", ".pq"))
-    shown = (path for path in parts if not any(name[0] in "._" for name in path.parts))
-    return [folder / path for path in sorted(shown, key=order) if (folder / path).is_file()]
+    shown = (folder / path for path in found if not any(name[0] in "._" for name in path.parts))
+    return sorted(filter(_is_part, shown), key=order)
+
+
+def _is_part(path: Path) -> bool:
+    """Hive gives its parts no suffix. An image or a text is not opened to find out."""
+    if path.suffix.lower() in SUFFIXES:
+        return path.is_file()
+    kind, _ = mimetypes.guess_type(path.name)
+    if (kind or "").startswith(("image/", "text/")) or not path.is_file():
+        return False
+    try:
+        with path.open("rb") as file:
+            return file.read(4) == b"PAR1"
+    except OSError:  # Reading it as a part will say why.
+        return True
 
 
 def read_parquet(

@@ -15,13 +15,17 @@ import pandas as pd
 from cmr_model.data.formats import streams
 from cmr_model.data.formats.grids import Grid, tables_of
 from cmr_model.data.formats.headers import SAMPLE, Row, find_header
+from cmr_model.data.spellings import UNIT
 from cmr_model.data.table import Table
 from cmr_verify import InputError
 from cmr_verify.toolkit import did_you_mean, some_of
 
 _LINES_OF_NOTES = 20
 _LITERAL = re.compile(r'"[^"]*"|\\.|[_*].')  # in a number format
-_CURRENCY = re.compile(r"(?<!\[)\$|[€£¥₹₩₽₺]")  # but [$-409] is a language
+_CURRENCY = re.compile(r"\[\$([^-\]]+)")  # as in [$CHF-807]; but [$-409] is a language
+_MERGED = re.compile(rb'<(?:\w+:)?mergeCell [^>]*?ref="([A-Z]+[0-9]+:[A-Z]+[0-9]+)"')
+
+Block = tuple[int, int, int, int]  # left, top, right and bottom, from 1
 
 
 def read_workbook(
@@ -36,7 +40,7 @@ def read_workbook(
             unpacked = sum(each.file_size for each in zipfile.ZipFile(opened).infolist())
             if unpacked > streams.LIMIT_MB << 20:
                 raise streams.too_large(name)
-            rows, fractions = _rows(opened, name, layout.sheet)
+            rows, fractions, merged = _rows(opened, name, layout.sheet)
     except InputError:
         raise
     except Exception as error:  # A damaged workbook fails in its archive, its XML or its values.
@@ -51,12 +55,24 @@ def read_workbook(
     filled = [row for row in rows if any(row[1])]
     header = find_header(name, filled[: SAMPLE + 1], layout)
     rows = filled if header.names[1:] else [row for row in rows if row[0] <= filled[-1][0]]
+    _spread(dict(rows), [block for block in merged if block[1] > header.row])
     grid = Grid.of((row for row in rows if row[0] > header.row), header, lenient)
     return tables_of([grid], header, replace(empty, has_header=True), cells, fractions)
 
 
-def _rows(file: Any, name: str, sheet: str | None) -> tuple[list[Row], set[int]]:
-    """Every row, and the positions of the columns that hold a number with a fraction."""
+def _spread(rows: dict[int, list[str]], merged: list[Block]) -> None:
+    """Merged cells all show what the first of them holds, and the others are stored as empty."""
+    last = max(rows)
+    for left, top, right, bottom in merged:
+        text = "".join(rows.get(top, [])[left - 1 : left])
+        for row in (rows[n] for n in range(top, min(bottom, last) + 1) if n in rows):
+            row[left - 1 : right] = [text] * len(row[left - 1 : right])
+
+
+def _rows(file: Any, name: str, sheet: str | None) -> tuple[list[Row], set[int], list[Block]]:
+    """Every row, the positions of the columns that hold a fraction, and the merged cells."""
+    from openpyxl.utils import range_boundaries
+
     rows, fractions, formulas = list[Row](), set[int](), list[tuple[int, int]]()
 
     def text_of(cell: Any, at: int) -> str:
@@ -64,24 +80,28 @@ def _rows(file: Any, name: str, sheet: str | None) -> tuple[list[Row], set[int]]
             fractions.add(at)
         return _text(cell)
 
-    for number, cells in enumerate(_sheet(file, name, sheet, results=False), 1):
+    for number, cells in enumerate((found := _sheet(file, name, sheet, results=False)).rows, 1):
         formulas += [(number, at) for at, cell in enumerate(cells) if cell.data_type == "f"]
         texts = [text_of(cell, at) for at, cell in enumerate(cells)]
         while texts and not texts[-1]:
             texts.pop()
         rows.append((number, texts))
-    results = list(_sheet(file, name, sheet, results=True)) if formulas else []
+    results = list(_sheet(file, name, sheet, results=True).rows) if formulas else []
     for number, at in formulas:
         cell = results[number - 1][at]
         if cell.value is None and cell.data_type == "n":  # An empty text has another type.
             fact = f"{name}, row {number}, column {at + 1}: the formula has no stored result"
             raise InputError(fact, "open the workbook in a spreadsheet program, and save it")
         rows[number - 1][1][at] = text_of(cell, at)
-    return rows, fractions
+    with found._get_source() as source:  # A sheet that is read row by row does not list them.
+        merged: list[Any] = [
+            range_boundaries(ref.decode()) for ref in _MERGED.findall(source.read())
+        ]
+    return rows, fractions, merged
 
 
-def _sheet(file: Any, name: str, title: str | None, results: bool) -> Iterator[Any]:
-    """The rows of the sheet with this title, or else of the only one that shows a table."""
+def _sheet(file: Any, name: str, title: str | None, results: bool) -> Any:
+    """The sheet with this title, or else the only one that shows a table."""
     from openpyxl import load_workbook  # It is slow to import.
 
     book = load_workbook(file, read_only=True, data_only=results, keep_links=False)
@@ -94,7 +114,7 @@ def _sheet(file: Any, name: str, title: str | None, results: bool) -> Iterator[A
     if title not in sheets:
         hint = did_you_mean(title, sheets) or f"its sheets are {some_of(sheets)}"
         raise InputError(f'{name} has no sheet "{title}"', hint)
-    yield from sheets[title].rows
+    return sheets[title]
 
 
 def _only_table(sheets: dict[str, Any], name: str) -> str:
@@ -127,5 +147,5 @@ def _text(cell: Any) -> str:
         return f"{Decimal(digits).scaleb(2):f}%"
     if set(style) == {"0"} and digits.isdecimal():
         return digits.zfill(len(style))
-    sign = _CURRENCY.search(style) or re.search("%", style)
-    return digits + sign[0] if sign else digits
+    sign = _CURRENCY.search(style) or re.search(UNIT, re.sub(r'\[.*?\]|["\\]', "", style))
+    return f"{digits} {sign[1].strip('. ')}" if sign else digits

@@ -44,10 +44,10 @@ def read_numeral(query: Query, column: Numeric, text: str) -> Numeral:
     if column.unit == DAYS:
         tests += [f"{text} NOT LIKE '%{sign}%'" for sign in ".eE+"]
         tests.append(f"LENGTH({text}) <= {_DIGITS_OF_DAYS}")
-    if column.decimal == ",":  # A point in a text may then set off thousands.
+    if column.decimal == ",":  # A point before three digits may then set off thousands.
         is_text = dialect.has_type(query.given(name), "text")
         is_text = query.define(Step.CELLS, f"{name} is text", is_text)
-        tests.append(fails(f"{is_text} AND {text} LIKE '%.%'"))
+        tests.append(fails(f"{is_text} AND {text} LIKE '%.___'"))
     return Numeral(all_of(tests), dialect.numeral(text), dialect.is_long(text))
 
 

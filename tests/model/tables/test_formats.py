@@ -204,8 +204,30 @@ def test_a_cell_of_a_sheet_means_what_it_shows(tmp_path):
     row = [0.089, 2134, 0.1 + 0.2, 1050.5, datetime(2024, 2, 29), timedelta(hours=36), True]
     formats = ["0.00%", "00000", "General", '"$"#,##0']
     workbook(path := tmp_path / "t.xlsx", list("abcdefg"), row, formats=formats)
-    shown = ["8.9%", "02134", "0.3", "1050.5$", "2024-02-29", "1 days 12:00:00", "True"]
+    shown = ["8.9%", "02134", "0.3", "1050.5 $", "2024-02-29", "1 days 12:00:00", "True"]
     assert [texts[0] for texts in cells(path).values()] == shown
+
+
+def test_merged_cells_and_currencies_in_letters_are_read_as_they_show(tmp_path):
+    formats = ["#,##0\\ [$HUF]", '"USD" 0', "[$kr.-406] 0", "[$-409]0"]
+    book = workbook(
+        path := tmp_path / "t.xlsx", list("abcd"), [1, 2, 3, 400], [5, 6, 7], formats=formats
+    )
+    book.active.merge_cells("D2:D3")
+    book.save(path)
+    assert list(cells(path).values()) == [
+        ["1 HUF", "5"],
+        ["2 USD", "6"],
+        ["3 kr", "7"],
+        ["400"] * 2,
+    ]
+
+
+def test_a_part_is_known_whatever_it_is_called(tmp_path):
+    for at, name in enumerate(["000001_0", "5.parquet.gzip", "6.snappy"]):
+        pq.write_table(pa.table({"x": [at]}), tmp_path / name)
+    (tmp_path / "README").write_text("notes")
+    assert cells(tmp_path) == {"x": ["0", "1", "2"]}
 
 
 def test_a_table_may_stand_anywhere_on_its_sheet(tmp_path):

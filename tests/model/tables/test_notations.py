@@ -222,8 +222,10 @@ def test_dates_are_compared_and_subtracted_in_a_policy(enforced, accounts):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("applied > 2024 -> ok != yes", "applied is a date, and this is none"),
-        ("applied > 1/1/2024 -> ok != yes", "applied is a date, and this is none"),
+        ("applied > 2024 -> ok != yes", "compares a date with what is none"),
+        ("applied > 1/1/2024 -> ok != yes", "compares a date with what is none"),
+        ("2026 - opened > 85 -> ok != yes", "compares a date with what is none"),
+        ("number age = 2026 - opened\nage > 85 -> ok != yes", "dates do not add up"),
         ("debt > 2024-01-01 -> ok != yes", "debt is no date"),
         ("applied > 2024-02-30 -> ok != yes", "there is no date"),
     ],
@@ -317,6 +319,11 @@ def test_the_graph_reads_codes_dates_and_percentages_as_the_model_does(
         assert not session.run(["decided"], feeds | {"opened:days_since_1970": slip})[0].any()
 
 
+def test_a_code_has_no_size(enforced, bureau):
+    with pytest.raises(InputError, match="-7 is a special code"):
+        enforced(bureau, "months <= -7 -> ok != yes", special="months=-7,-8")
+
+
 def test_a_hidden_number_takes_its_codes_along(enforced, bureau):
     model = enforced(bureau, 'independent("ok=yes", group(months))', special="months=-7,-8,-9")
     assert model.parts.concepts_read <= {"z"}
@@ -341,3 +348,26 @@ def test_hundreds_of_categories_keep_the_common_and_the_named_ones(enforced):
 def test_times_of_day_order_the_rows():
     cells = ["2024-01-01 1:00 PM", "2024-01-01T12:30Z", "2024-01-01 14:00+02:00", "2024-01-01"]
     assert read_times(read_table({"x": cells}), "x").argsort().tolist() == [3, 2, 1, 0]
+
+
+@pytest.mark.parametrize(
+    "text", ["x;u\n50.000 €;a\n", "x,u\n50.000 €,a\n", "x;u\n50.000;a\n700;a\n"]
+)
+def test_a_point_in_training_does_not_make_fifty_thousand_fifty(write, text):
+    with pytest.raises(InputError, match="50 or 50000"):
+        decide(learn(column([1.5, 60_000.25])), write(text))
+
+
+def test_the_order_of_training_gives_way_to_what_the_file_shows():
+    dates = {"a": ["01/13/2024", "02/15/2023"], "b": ["01/14/2024", "02/15/2023"], "y": [0, 1]}
+    problem = learn(dates, cuts=("a=2023-02-01", "b=2023-02-01"))
+    with pytest.raises(InputError, match=r'"a": its dates were mdy(.|\n)*--date-order'):
+        decide(problem, {"a": "02/01/2023", "b": "25/01/2020"})
+    with pytest.raises(InputError, match="--date-order"):
+        decide(problem, {"a": "02.01.2023", "b": "2020-01-25"})
+    assert numbers(["02.01.2023"], date_order="mdy")[0] == [day(2023, 2, 1)]
+
+
+def test_percentages_with_a_decimal_comma_export_as_a_query(tmp_path):
+    table = {"x": [f"{n},8%" for n in range(30)], "y": [n > 11 for n in range(30)]}
+    assert export(train(table, "y"), tmp_path / "m.sql", dialect="sqlite", table="t")
