@@ -24,11 +24,14 @@ from cmr_verify.logic.formula import fold
 from cmr_verify.logic.selecting import choose
 from cmr_verify.reasons.explainer import Reasons
 from cmr_verify.reasons.results import Reason
+from cmr_verify.reports.counterexamples import counterexample_fields
 from cmr_verify.reports.document import report_document
+from cmr_verify.reports.glossary import demand, shorthands, symbols
 from cmr_verify.reports.hazards import hazard_text
 from cmr_verify.reports.html import page_date, page_style
+from cmr_verify.reports.outline import is_unnamed
 from cmr_verify.reports.reasons import acting_lines, reason_document, reason_lines
-from cmr_verify.reports.words import counted
+from cmr_verify.reports.words import counted, facts_text
 from cmr_verify.rulebook.definitions import Definition, Linear
 from cmr_verify.rulebook.model import Decision, normal
 from cmr_verify.rulebook.numbers import (

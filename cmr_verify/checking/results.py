@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from cmr_verify.files import Origin
+from cmr_verify.language.shorthands import Shorthand
 from cmr_verify.logic.formula import Formula
 from cmr_verify.rulebook.definitions import Values
 from cmr_verify.rulebook.model import Decision, Rulebook
@@ -157,6 +158,8 @@ class Result:
     explanation: Explanation | None = None
     impact: Impact | None = None
     hazards: tuple[Hazard, ...] = ()
+    shorthands: tuple[Shorthand, ...] = field(default=(), repr=False)  # That its text uses.
+    relation: Formula | None = field(default=None, repr=False)  # Of two inputs: its first instance.
 
     @property
     def counterexamples(self) -> tuple[Counterexample, ...]:
@@ -182,11 +185,12 @@ class Assumption:
 
 @dataclass(frozen=True)
 class CheckedFile:
-    """A property file that was read, and the assumptions that it states or includes."""
+    """A property file that was read, and the assumptions and names that it states or includes."""
 
     path: str
     sha256: str
     assumptions: tuple[Assumption, ...]
+    shorthands: tuple[Shorthand, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

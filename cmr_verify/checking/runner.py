@@ -198,4 +198,5 @@ def _checked_files(file: PropertyFile) -> Iterator[CheckedFile]:
     stated = list(map(_written, file.assumptions))
     for origin in file.origins:
         own = (a for a in stated if origin is file.origins[0] or a.file == origin.path)
-        yield CheckedFile(str(origin.path), origin.sha256, tuple(own))
+        defined = (each for each in file.shorthands.all if each.file == origin.path)
+        yield CheckedFile(str(origin.path), origin.sha256, tuple(own), tuple(defined))

@@ -31,6 +31,8 @@ def result_of(statement: Statement, verdict: Verdict, **findings: Any) -> Result
         description=statement.description,
         instances=len(statement.instances.values),
         verdict=verdict,
+        shorthands=statement.shorthands,
+        relation=next(iter(statement.instances.formulas)) if statement.relates_two_inputs else None,
         **findings,
     )
 

@@ -23,9 +23,10 @@ from cmr_verify.language.expansion import (
 )
 from cmr_verify.language.parser import Parser
 from cmr_verify.language.sets import Sets
+from cmr_verify.language.shorthands import Shorthand, Shorthands
 from cmr_verify.language.source import Source
 from cmr_verify.language.syntax import Constant, Declaration, Listing, Node, Number, Word
-from cmr_verify.language.tokens import split_statements, tokenize
+from cmr_verify.language.tokens import Token, split_statements, tokenize
 from cmr_verify.language.vocabulary import Names
 from cmr_verify.logic.family import Family
 from cmr_verify.logic.formula import RELATIONS, Formula, conjunction
@@ -53,6 +54,7 @@ class Statement:
     body_at: int
     given: tuple[Statement, ...] = ()  # An assumption of its own, if it has one.
     thresholds: frozenset[str] = frozenset()  # That its comparisons add to the rulebook's cuts.
+    shorthands: tuple[Shorthand, ...] = ()  # That it uses.
 
     @cached_property
     def relates_two_inputs(self) -> bool:
@@ -61,8 +63,7 @@ class Statement:
     @property
     def text(self) -> str:
         """Its formula as it was written, on one line and without comments."""
-        text = self.source.text[self.body_at : self.end]
-        return _COMMENT_OR_SPACE.sub(lambda m: m[1] or " ", text) if "\n" in text else text
+        return _on_one_line(self.source.text[self.body_at : self.end])
 
     @property
     def line(self) -> int:
@@ -83,6 +84,7 @@ class PropertyFile:
     checks: list[Statement] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     blanks_named: set[str] = field(default_factory=set)  # Columns whose blank it speaks of.
+    shorthands: Shorthands = field(default_factory=Shorthands)
 
 
 class Capture(NamedTuple):
@@ -254,12 +256,15 @@ class _Reader:
                 self._include(source, body.at, folder / str(body.plain))
             elif declaration.kind == "let" and declaration.name:
                 self._let(source, declaration.name, expand(body, source, self.vocabulary))
+                self._remember(source, declaration.name, tokens, declaration.end)
             elif declaration.kind == "number" and declaration.name:
                 self._number(source, declaration.name, body)
+                self._remember(source, declaration.name, tokens, declaration.end)
             elif declaration.kind == "values" and declaration.name and isinstance(body, Listing):
                 self._values(source, declaration.name, body)
             else:
-                self._statement(source, declaration, _description(source, end, declaration.at))
+                description = _description(source, end, declaration.at)
+                self._statement(source, declaration, description, tokens)
             end = declaration.end
         self.file.warnings += source.warnings
         return source
@@ -290,6 +295,12 @@ class _Reader:
         )
         Sets(source, self.vocabulary).look_up(name.at, define, _text(source, name), expression)
 
+    def _remember(self, source: Source, name: Word, tokens: list[Token], end: int) -> None:
+        body = tokens[3:]  # After `let NAME =`.
+        text = _on_one_line(source.text[body[0].at : end])
+        written = Shorthand(_text(source, name), text, source.name, source.line(name.at))
+        self.file.shorthands.define(written, body)
+
     def _values(self, source: Source, name: Word, listing: Listing) -> None:
         terms = Sets(source, self.vocabulary)
         for item in listing.items:
@@ -299,7 +310,9 @@ class _Reader:
     def _added(self, instances: Instances) -> frozenset[str]:
         return self.vocabulary.thresholds(chain(*instances.formulas.columns))
 
-    def _statement(self, source: Source, declaration: Declaration, description: str) -> None:
+    def _statement(
+        self, source: Source, declaration: Declaration, description: str, tokens: list[Token]
+    ) -> None:
         at, end, kind, word, body, clause = declaration
         name = _text(source, word) if word else f"line {source.line(at)}"
         given: tuple[Statement, ...] = ()
@@ -313,13 +326,18 @@ class _Reader:
         instances = expand_instances(body, source, self.vocabulary, may_relate=kind == "property")
         start = clause.at if clause else body.at
         added = self._added(instances)
+        used = self.file.shorthands.used_by(tokens[2:] if word else tokens)
         statement = Statement(
-            kind, name, description, instances, source, at, end, start, given, added
+            kind, name, description, instances, source, at, end, start, given, added, used
         )
         first = self.named.setdefault(name, statement)
         if first is not statement and (word or first.source is source):
             raise _repeated(source, word.at if word else at, first)
         (self.file.assumptions if kind == "assume" else self.file.checks).append(statement)
+
+
+def _on_one_line(text: str) -> str:
+    return _COMMENT_OR_SPACE.sub(lambda m: m[1] or " ", text) if "\n" in text else text
 
 
 def _text(source: Source, word: Word) -> str:

@@ -3,6 +3,7 @@
 import os
 import time
 from base64 import b64encode
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from hashlib import sha256
@@ -12,14 +13,14 @@ from typing import Any, NamedTuple
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from cmr_verify._version import __version__
-from cmr_verify.checking.results import Counterexample, Report
+from cmr_verify.checking.results import Counterexample, Report, Result, Witness
 from cmr_verify.errors import harmless, some_of
 from cmr_verify.language.rules import shown_literals, source_of
 from cmr_verify.logic.printing import format_literal
 from cmr_verify.logic.scope import Scope
-from cmr_verify.reports import outline
+from cmr_verify.reports import glossary, outline
 from cmr_verify.reports.counterexamples import Field, counterexample_parts
-from cmr_verify.reports.selections import Step
+from cmr_verify.reports.selections import Narrator, Step
 from cmr_verify.reports.words import brief, counted, rule_text
 from cmr_verify.rulebook.model import Rule
 from cmr_verify.rulebook.names import format_name
@@ -45,6 +46,14 @@ class _Card(NamedTuple):
     columns: list[int]  # To put first in the grid.
 
 
+class _Guard(NamedTuple):
+    """A veto or a rule that was made for a statement."""
+
+    title: str
+    row: int  # In the grid.
+    text: str
+
+
 class _Section:
     """A report, and the views of it that the template asks for."""
 
@@ -58,6 +67,34 @@ class _Section:
         ]
         self.row_of = {(y, rule.id, veto): row for row, (y, rule, veto) in enumerate(self.rows)}
         self.rules = sum(len(task.rules) for task in report.theory.tasks)
+        self._names = Counter(result.name for result in report.results)
+        self._made_for = defaultdict(list)
+        for row, (_, rule, _) in enumerate(self.rows):
+            for name in _sources(rule):
+                self._made_for[name].append(row)
+
+    def guards(self, result: Result) -> Iterator[_Guard]:
+        """Those that name the statement. A line's number may be that of another file."""
+        is_own = self._names[result.name] == 1 and not outline.is_from_command(result)
+        if is_own or not outline.is_unnamed(result):
+            for row in self._made_for.get(_on_one_line(result.name), ()):
+                task, rule, is_veto = self.rows[row]
+                text = rule_text(task, rule, self.report.theory, is_veto)
+                yield _Guard(_title(task, rule, is_veto), row, text)
+
+    def decided(self, witness: Witness, result: Result) -> Iterator[str]:
+        """Each task's value, with the rule or veto that its card would show."""
+        if result.relation is not None and result.relation.op == "rules_ignore":
+            return  # It is about the rules' conditions, whatever is decided.
+        theory = self.report.theory.with_thresholds(witness.thresholds)
+        narrator = Narrator(witness.decision, theory, set(theory.concepts))
+        for step in narrator.steps(witness.tasks):
+            rule = f"{'veto' if step.is_veto else 'rule'} {step.rule.id}"
+            if witness.tasks[step.task]:
+                yield f"{step.task} is true by {rule}"
+            else:
+                cause = {"vetoed": "applies", "enabled": "fires, but another class wins"}
+                yield f"{step.task} is false: {rule} {cause.get(step.label, 'does not fire')}"
 
     def split(self, example: Counterexample) -> tuple[list[Field], list[_Card]]:
         """A counterexample's lines, and apart from them its rules."""
@@ -87,7 +124,7 @@ class _Section:
         return _Card(step, self.row_of[step.task, rule.id, step.is_veto], literals, absent, columns)
 
     def listing(self) -> Iterator[str]:
-        """The rules for a reader without scripts."""
+        """Each of the `rows`, for a reader without scripts."""
         for task, rule, is_veto in self.rows:
             uses = "" if (count := _uses(rule)) is None else f"  ({counted(count, 'use')})"
             yield rule_text(task, rule, self.report.theory, is_veto) + uses
@@ -115,7 +152,7 @@ class _Section:
                 "never": rule.never,
                 "veto": is_veto,
                 "priority": rule.priority and str(rule.priority),
-                "source": source_of(rule),
+                "sources": _sources(rule),
                 "positive": [theory.position[c] for c in rule.positive],
                 "negative": [theory.position[c] for c in rule.negative if c in shown],
                 "implied": [theory.position[c] for c in rule.negative if c not in shown],
@@ -146,6 +183,21 @@ def page_style() -> str:
     return (files("cmr_verify.reports") / "page/style.css").read_text("ascii")
 
 
+def _title(task: str, rule: Rule, is_veto: bool) -> str:
+    return f"{'veto' if is_veto else 'rule'} {rule.id} of {task}"
+
+
+def _on_one_line(name: str) -> str:
+    return " ".join(harmless(name).split())
+
+
+def _sources(rule: Rule) -> list[str]:
+    """The statement that a guard was made for, and any others that called for it too."""
+    first, others = source_of(rule), rule.metadata.get("with")
+    names = [first, *(others if isinstance(others, list) else ())] if first else []
+    return [_on_one_line(name) for name in names if isinstance(name, str)]
+
+
 def _uses(rule: Rule) -> int | None:
     uses = rule.metadata.get("uses")
     return uses if type(uses) is int and uses >= 0 else None
@@ -163,6 +215,7 @@ def _page(**content: object) -> str:
     environment.filters.update(name=format_name, literal=format_literal)
     environment.globals.update(
         outline=outline,
+        glossary=glossary,
         brief=brief,
         counted=counted,
         some_of=some_of,

@@ -50,6 +50,21 @@ def standing(result: Result) -> str:
     return "vacuous" if result.vacuous else result.verdict
 
 
+def is_unnamed(result: Result) -> bool:
+    """Whether its name is only the number of its line."""
+    return result.name == f"line {result.line}"
+
+
+def is_from_command(result: Result) -> bool:
+    """Whether it was given by `-e`, and so has no file."""
+    return result.file.startswith("<-e")
+
+
+def place(result: Result) -> str:
+    """`policy.prop:3`, or which `-e` it was."""
+    return result.file.strip("<>") if is_from_command(result) else f"{result.file}:{result.line}"
+
+
 def passes(result: Result, report: Report) -> bool:
     """Whether this result lets the gate pass."""
     return result.verdict == "holds" and not (result.vacuous and report.strict)

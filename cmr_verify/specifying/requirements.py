@@ -199,6 +199,13 @@ class Requirement:
         factors = tuple(factors_of(own, rulebook))
         return cls(statement, theory, assumed, assumed & ~holds, assumed & applies & holds, factors)
 
+    @property
+    def suits_labels(self) -> bool:
+        """Whether labels can meet or break it: it speaks of tasks, and of no choice of rule."""
+        atoms = [part for part in parts([self.fails]) if part.op in ("name", "selected")]
+        is_of_tasks = any(part.label in self.theory.task_by_name for part in atoms)
+        return is_of_tasks and all(part.op == "name" for part in atoms)
+
     def errors(self, truth: Worlds, perceived: Mask) -> list[tuple[str, ...]]:
         """For each of some rows that fail it, concept errors that suffice for that, in words."""
         return _errors(self, truth, perceived)

@@ -100,7 +100,7 @@ def test_the_page_refers_to_nothing_outside_itself(cli):
     text = cli("check", "fruit.json", *RICH, "--format", "html").out
     attributes = [each for _, each in Page(text).tags]
     targets = {each[key] for each in attributes for key in ("href", "src") if key in each}
-    assert targets == {f"#{each['id']}" for each in attributes if "id" in each}
+    assert targets and targets <= {f"#{each['id']}" for each in attributes if "id" in each}
     assert text.isascii() and "url(" not in text and "@import" not in text
 
 

@@ -49,14 +49,15 @@ function listRules(section) {
     [".viewer", "input", "output", "table", ".omitted", ".paper"].map((name) => section.querySelector(name));
   const [order, asText, previous, next] =
     ["order", "text", "previous", "next"].map((name) => section.querySelector(`[name=${name}]`));
-  const termsOf = nameReader(names);
+  const termsOf = nameReader(names, [...new Set(rules.flatMap((rule) => rule.sources))]);
   const mostUses = rules.reduce((most, rule) => Math.max(most, rule.uses ?? -1), -1);
   let found = rules, searched = new Set(), start = 0, target = null;
 
   const bodyOf = (rule) =>
     [...rule.positive.map((c) => spellings[c]), ...rule.negative.map((c) => `!${spellings[c]}`)].join(" & ");
 
-  function matches(rule, { sign, hits, id, kind, level }) {
+  function matches(rule, { sign, hits, id, kind, level, sources }) {
+    if (sources?.some((name) => rule.sources.includes(name))) return true;
     if (id) return rule.id === id;
     if (kind) return level ? String(rule.priority) === level : rule[kind];
     if (!sign && hits.has(rule.task)) return true;
@@ -98,7 +99,7 @@ function listRules(section) {
     if (rule.veto) add(head, "em", "veto ");
     add(head, "span", `[${rule.id}]${body ? "" : rule.never ? " never fires" : " always fires"}`);
     if (rule.priority) add(head, "em", ` priority ${rule.priority}`);
-    if (rule.source) head.append(` for ${rule.source}`);
+    if (rule.sources.length) head.append(` for ${rule.sources.join(", ")}`);
     row.classList.toggle("veto", rule.veto);
     if (mostUses >= 0) {
       const cell = add(row, "td", rule.uses === null ? "" : counted(rule.uses), "uses");
@@ -159,11 +160,12 @@ function listRules(section) {
       line.append(` <- ${bodyOf(rule) || !rule.never}`);
       if (rule.priority) line.append(` (priority ${rule.priority})`);
       if (rule.uses !== null) line.append(` (uses: ${counted(rule.uses)})`);
-      if (rule.source) line.append(` # for ${rule.source}`);
+      if (rule.sources.length) line.append(` # for ${rule.sources.join(", ")}`);
     }
   });
 
   return (number, blamed) => {
+    if (!rules[number]) return;
     search.value = spellings[rules[number].task];
     filter();
     [target, searched] = [rules[number], new Set(blamed)];
@@ -177,30 +179,37 @@ function listRules(section) {
 
 const reveals = new Map();
 for (const section of document.querySelectorAll(".verdicts")) {
+  const { book } = section.dataset;
   listVerdicts(section);
-  const reveal = listRules(document.getElementById(`rulebook-${section.dataset.book}`));
-  for (const link of section.querySelectorAll("[data-row]")) {
-    reveals.set(link, () => reveal(Number(link.dataset.row), JSON.parse(link.dataset.columns)));
-  }
+  reveals.set(book, listRules(document.getElementById(`rulebook-${book}`)));
+}
+const links = [...document.querySelectorAll('a[href^="#rule-"]')];
+
+// The address names the rule, so that it can be reloaded or sent on. The link adds the columns to put first.
+function revealRule() {
+  const [, book, row] = location.hash.match(/^#rule-(\d+)-(\d+)$/) ?? [];
+  const link = links[history.state?.to] ?? links.find((each) => each.hash === location.hash);
+  reveals.get(book)?.(Number(row), JSON.parse(link?.dataset.columns ?? "[]"));
 }
 
 // Each link gets two entries in the history, so that Back returns to it and Forward to its rule.
-const links = [...reveals.keys()];
 links.forEach((link, number) => {
   link.onclick = (event) => {
     event.preventDefault();
     history.replaceState({ from: number }, "");
     history.pushState({ to: number }, "", link.hash);
-    reveals.get(link)();
+    revealRule();
   };
 });
-addEventListener("popstate", ({ state }) => {
-  reveals.get(links[state?.to])?.();
-  const link = links[state?.from];
-  if (!link) return;
+
+function followHistory() {
+  const link = links[history.state?.from];
+  if (!link) return revealRule();
   Object.assign(link.closest(".result"), { hidden: false, open: true });
   setTimeout(() => link.focus()); // After the browser has restored the scroll position.
-});
+}
+addEventListener("popstate", followHistory);
+addEventListener("load", () => setTimeout(followHistory));
 
 // For browsers that cannot unfold a <details> by style alone.
 let unfolded = [];

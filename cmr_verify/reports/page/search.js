@@ -23,8 +23,9 @@ function searchTexts(query, items) {
   return whole.length ? whole : query.trim().split(/\s+/).reduce((left, word) => having(word, left), items);
 }
 
-// Returns a function from a query to its terms: a sign and the places of some names, an id, or a kind of guard.
-function nameReader(names) {
+// Returns a function from a query to its terms: a sign and the places of some names, an id, a kind of guard,
+// or some of the `sources`: the requirements that guards were made for.
+function nameReader(names, sources) {
   const [lower, loose] = [names.map(folded), names.map(spaced)];
   const where = (texts, test) => texts.flatMap((text, place) => (test(text) ? [place] : []));
   const first = (...tries) => tries.reduce((found, attempt) => (found.length ? found : attempt()), []);
@@ -62,12 +63,30 @@ function nameReader(names) {
     return { taken: 1, hits: [], id: words[0].match(/^\[(\d+)\]$/)?.[1], idle: /^(&|<-)$/.test(words[0]) };
   }
 
+  // A requirement's whole name comes first, alone or as a row has it: `for P3`. A part of one comes last.
+  function termOrSource(words, afterArrow) {
+    const lead = words.slice(0, -1).join(" ").match(/^(# )?for( |$)/i)?.[0].trim().split(" ").length ?? 0;
+    for (let taken = words.length; taken > 0 && !/^[+!]/.test(words[0]); taken--) {
+      for (const start of [0, lead].filter((each) => each < taken)) {
+        const phrase = words.slice(start, taken).join(" ");
+        const named = sources.filter((name) => spaced(name) === spaced(phrase));
+        if (!named.length) continue;
+        const plain = term(words, afterArrow);
+        if (plain.taken > taken) return plain;
+        return { taken, hits: start ? [] : exact(phrase), sources: named };
+      }
+    }
+    const plain = term(words, afterArrow);
+    if (plain.hits.length || plain.id || plain.kind || plain.idle) return plain;
+    return { taken: lead + 1, hits: [], sources: sources.filter((name) => spaced(name).includes(spaced(words[lead]).trim())) };
+  }
+
   return (query) => {
     const words = query.match(/[+!]?"(?:[^"\\]|\\.)*"?|\S+/gu) ?? [];
     const terms = [];
     let last;
     while (words.length) {
-      const next = term(words.slice(0, LONGEST_NAME), last === "<-");
+      const next = termOrSource(words.slice(0, LONGEST_NAME), last === "<-");
       last = words.splice(0, next.taken).pop();
       if (!next.idle) terms.push({ ...next, hits: new Set(next.hits) });
     }
