@@ -27,6 +27,9 @@ from cmr_verify.reasons.results import Reason
 from cmr_verify.reports.document import report_document
 from cmr_verify.reports.hazards import hazard_text
 from cmr_verify.reports.html import page_date, page_style
+from cmr_verify.reports.listing import Line, Listing, listings
+from cmr_verify.reports.listing_text import legend, line_remark, listing_lines
+from cmr_verify.reports.measured import MEASURED, Measured, Tally
 from cmr_verify.reports.reasons import acting_lines, reason_document, reason_lines
 from cmr_verify.reports.words import counted
 from cmr_verify.rulebook.definitions import Definition, Linear

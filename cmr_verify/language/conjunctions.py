@@ -1,6 +1,6 @@
 """A typed rule as conjunctions of concepts, of which exactly one is true wherever its body is."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from decimal import Decimal
 from itertools import groupby
@@ -52,9 +52,13 @@ def _agree(one: _Literals, other: _Literals, outline: Rulebook) -> bool:
     """Whether both can be true, by the groups that the `other` reads."""
     if any(one.get(name, value) != value for name, value in other.items()):
         return False
-    both = one | other
-    groups = {group.name: group for group in map(outline.group_of.get, other) if group}
-    return all(_can_meet(both, group) for group in groups.values())
+    return can_be_true(one | other, other, outline)
+
+
+def can_be_true(literals: _Literals, among: Iterable[str], outline: Rulebook) -> bool:
+    """Whether the `literals` meet the groups that the `outline` has for the names `among` them."""
+    groups = {group.name: group for group in map(outline.group_of.get, among) if group}
+    return all(_can_meet(literals, group) for group in groups.values())
 
 
 def _can_meet(literals: _Literals, group: Group) -> bool:

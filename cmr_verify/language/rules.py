@@ -1,7 +1,7 @@
 """Rules and whole rulebooks as text: `apple <- red & !square`."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import count
 from typing import Any
@@ -13,7 +13,8 @@ from cmr_verify.language.rule_parser import parse_rules
 from cmr_verify.language.typed import TypedRule
 from cmr_verify.logic.printing import format_literal
 from cmr_verify.rulebook.model import Group, Rule, Rulebook, Task
-from cmr_verify.rulebook.names import format_name
+from cmr_verify.rulebook.names import format_name, readable_name
+from cmr_verify.rulebook.numbers import column_of
 
 PART_OF = "part_of"  # In a rule's metadata: the id of the typed rule that it is a further part of.
 
@@ -105,6 +106,24 @@ def _head(rulebook: Rulebook, full: bool) -> Iterator[str]:
         yield "# Negations that a group implies are left out; --full shows them."
     if any(task.vetoes for task in rulebook.tasks) and not full:
         yield "# While a veto's body is true, its task is false."
+
+
+def declarations(rulebook: Rulebook) -> Iterator[str]:
+    """What a text needs beside the rules of a `rulebook`, so that importing infers nothing."""
+    yield from _groups_and_classes(rulebook, readable_name)
+    read = frozenset[str]().union(*(task.concepts for task in rulebook.tasks))
+    free = (concept for concept in rulebook.concepts if concept not in rulebook.group_of)
+    if others := [concept for concept in free if concept not in read or column_of(concept)]:
+        yield f"other concepts: [{', '.join(map(readable_name, others))}]"
+
+
+def _groups_and_classes(rulebook: Rulebook, name: Callable[[str], str]) -> Iterator[str]:
+    for group in rulebook.groups:
+        missing = f" missing {name(group.missing)}" if group.missing else ""
+        members = ", ".join(map(name, group.concepts))
+        yield f"group {name(group.name)}: {group.kind} [{members}]{missing}"
+    for classes in rulebook.classes:
+        yield f"classes {name(classes.name)}: [{', '.join(map(name, classes.tasks))}]"
 
 
 def _names(names: Iterable[str]) -> str:

@@ -6,8 +6,8 @@ from fractions import Fraction
 
 from cmr_verify.rulebook.definitions import Values, fraction_text
 from cmr_verify.rulebook.model import Rulebook
-from cmr_verify.rulebook.names import format_name
-from cmr_verify.rulebook.numbers import Day, Number, column_of, decimal_text
+from cmr_verify.rulebook.names import format_name, readable_name
+from cmr_verify.rulebook.numbers import Cut, Day, Number, column_of, decimal_text
 
 
 def number_of(concept: str, rulebook: Rulebook) -> Number | None:
@@ -19,19 +19,30 @@ def number_of(concept: str, rulebook: Rulebook) -> Number | None:
 
 def range_text(number: Number, values: Mapping[str, bool]) -> str | None:
     """The narrowest range that these values give, if a range can say what they do."""
-    name, cuts = format_name(number.name), number.cuts.items()
+    cuts = number.cuts.items()
     low = max((cut for concept, cut in cuts if values.get(concept)), default=None)
     high = min((cut for concept, cut in cuts if not values.get(concept, True)), default=None)
     if number.missing and values.get(number.missing):
-        return None if low else f"{name} is missing"
+        return None if low else f"{readable_name(number.name)} is missing"
+    if not (low or high):
+        return None
+    may_be_blank = not low and number.missing is not None and number.missing not in values
+    return bounds_text(number.name, low, high) + " or missing" * may_be_blank
+
+
+def bounds_text(name: str, low: Cut | None, high: Cut | None, may_equate: bool = True) -> str:
+    """That the number of this `name` reaches the cut `low` and not `high`, of which one is given.
+
+    Unless it `may_equate`, a range of one value is still written as a range.
+    """
+    name = readable_name(name)
     if high is None:
-        return f"{name} {'>' if low.strict else '>='} {decimal_text(low.value)}" if low else None
-    if low and low.value == high.value:
+        assert low is not None
+        return f"{name} {'>' if low.strict else '>='} {decimal_text(low.value)}"
+    if low and low.value == high.value and may_equate:
         return f"{name} == {decimal_text(low.value)}"
     below = f"{name} {'<=' if high.strict else '<'} {decimal_text(high.value)}"
-    if low:
-        return f"{decimal_text(low.value)} {'<' if low.strict else '<='} {below}"
-    return below + " or missing" * (number.missing is not None and number.missing not in values)
+    return f"{decimal_text(low.value)} {'<' if low.strict else '<='} {below}" if low else below
 
 
 def values_text(values: Values, rulebook: Rulebook) -> str:

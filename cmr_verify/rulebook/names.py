@@ -20,6 +20,11 @@ def format_name(name: str) -> str:
     return quoted(name)
 
 
+def readable_name(name: str) -> str:
+    """As `format_name`, for rules and for people. Only in a property file is `*` a pattern."""
+    return format_name(name).replace("\\*", "*")
+
+
 def quoted(name: str) -> str:
     """A name in quotes, with its special characters escaped."""
     return '"' + _SPECIAL.sub(r"\\\g<0>", name) + '"'

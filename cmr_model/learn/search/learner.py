@@ -16,12 +16,14 @@ from cmr_model.core.settings import Settings
 from cmr_model.core.vocabulary import Vocabulary
 from cmr_model.learn.search.learning import Learning
 from cmr_model.model import runs
+from cmr_model.model.measuring import measure
 from cmr_model.model.parts import Learner, Parts, Stored
 from cmr_model.model.perceivers import GivenConcepts
 from cmr_model.model.rulebooks import with_tasks
 from cmr_model.model.selectors import Odds, Priorities
 from cmr_model.model.state import LITERAL_ROLES, RuleState, literal_bans
 from cmr_verify import InputError
+from cmr_verify.toolkit import MEASURED
 
 _FORMAT, _VERSION = "cmr-rule-list", 2  # version 1, unless a ban is for a single rule
 _STEPS = 100
@@ -64,7 +66,7 @@ class ListLearner(Learner):
         state, learning = self.parts.state, self._learning(rows, watch)
         state = state.having(learning.learned(state.rulebook, state.last_ids)).conformed()
         self._odds = learning.odds
-        self.take(_with_uses(state, learning.concepts))
+        self.take(_with_uses(state, learning.concepts, np.asarray(rows.tasks)))
         return [self.single_epoch(rows, validation, watch)]
 
     def tune(
@@ -159,16 +161,20 @@ class ListLearner(Learner):
         return self
 
 
-def _with_uses(state: RuleState, concepts: Bools) -> RuleState:
-    """With the number of these rows that each rule decides in its metadata."""
-    tasks = []
-    for task, ids in zip(state.rulebook.tasks, state.decider(concepts).selected.T, strict=True):
+def _with_uses(state: RuleState, concepts: Bools, labels: Floats) -> RuleState:
+    """With metadata that say how many of these rows each rule decides, and how many rightly."""
+    tasks, said = [], state.decider(concepts)
+    for task, ids in zip(state.rulebook.tasks, said.selected.T, strict=True):
         rules = []
         for rule in task.rules:
             uses = {**rule.metadata, "uses": int((ids == rule.id).sum())}
             rules.append(replace(rule, metadata={} if rule.never else uses))
         tasks.append(replace(task, rules=tuple(rules)))
-    return state.having(with_tasks(state.rulebook, *tasks))
+    state = state.having(with_tasks(state.rulebook, *tasks))
+    book = state.rulebook
+    measured = measure(book, concepts, said.tasks, said.selected, labels, "training rows")
+    metadata = {**book.metadata, MEASURED: measured.to_json(book)}
+    return replace(state, rulebook=replace(book, metadata=metadata))
 
 
 def _balance(settings: Settings, labels: Floats, weights: Floats, names: Vocabulary) -> Floats:
