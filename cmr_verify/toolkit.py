@@ -26,14 +26,13 @@ from cmr_verify.reasons.explainer import Reasons
 from cmr_verify.reasons.results import Reason
 from cmr_verify.reports.counterexamples import counterexample_fields
 from cmr_verify.reports.document import report_document
-from cmr_verify.reports.glossary import demand, shorthands, symbols
 from cmr_verify.reports.hazards import hazard_text
-from cmr_verify.reports.html import page_date, page_style
 from cmr_verify.reports.listing import Line, Listing, listings
 from cmr_verify.reports.listing_text import legend, line_remark, listing_lines
 from cmr_verify.reports.measured import MEASURED, Measured, Tally
 from cmr_verify.reports.outline import is_unnamed
 from cmr_verify.reports.reasons import acting_lines, reason_document, reason_lines
+from cmr_verify.reports.templating import render_page
 from cmr_verify.reports.words import counted, facts_text
 from cmr_verify.rulebook.definitions import Definition, Linear
 from cmr_verify.rulebook.model import Decision, normal

@@ -1,6 +1,6 @@
 """`cmr_model.assure` and `cmr_model.calibrate`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -8,23 +8,30 @@ from warnings import catch_warnings
 
 import numpy as np
 
+from cmr_model.api.describing import by_groups, part_of_training, subject
 from cmr_model.api.fresh import fresh_rows
 from cmr_model.api.keywords import layout_of
 from cmr_model.api.kinds import rule_model
+from cmr_model.api.recording import training_of
 from cmr_model.api.rows import hashes_of, originals
 from cmr_model.assurance.calibration import Calibration, used
+from cmr_model.assurance.findings import Context, Flags
 from cmr_model.assurance.rates import Rate, measure, require_chance, truth_of
-from cmr_model.assurance.results import Assurance, Flags
+from cmr_model.assurance.reliability import reliabilities
+from cmr_model.assurance.results import Assurance
 from cmr_model.assurance.robustness import NO_ENCODER, Robustness
 from cmr_model.core import evaluation
 from cmr_model.core.arrays import Bools
 from cmr_model.core.errors import Note, note, require_onnx_extra
+from cmr_model.core.predictions import Predictions
 from cmr_model.data.columns import Embedded
-from cmr_model.model import runs
+from cmr_model.model import measuring, runs
 from cmr_model.model.reader import Data
 from cmr_model.model.rule_model import STALE, RuleModel
 from cmr_verify import InputError, Rulebook
 from cmr_verify.toolkit import (
+    Checked,
+    Measured,
     PathLike,
     Paths,
     Requirement,
@@ -45,6 +52,7 @@ def assure(
     max_failure_rate: float | None = None,
     epsilon: float | None = None,
     queries: PathLike | None = None,
+    by: str | Sequence[str] | None = None,
     cluster: Any = None,
     held_out: bool = False,
     timeout: float | None = None,
@@ -63,6 +71,8 @@ def assure(
         max_failure_rate: The result is not `ok` if a bound is above this.
         epsilon: Also prove or break each property for every input within this of a row.
         queries: With `epsilon`, a folder to write the questions to, as ONNX and VNN-LIB.
+        by: Columns to give the rate of each decision by. By default they are the columns of
+            categories that a property wants some decision to be `independent` of.
         cluster: A column, or a value for each row. One row is taken for each value. By default
             it is the column that training split by; "none" takes every row.
         held_out: Take only the training file's test rows.
@@ -77,10 +87,12 @@ def assure(
         raise InputError("--queries goes with --epsilon, which says how far an input may change")
     model, layout = rule_model(run, encoder, device), layout_of(layout)
     specification, rulebook = _to_assure(model, properties), model.rulebook
-    proof, premises = specification.check(rulebook, timeout)
-    if not (required := premises.requirements):
+    proof, premises = checked = specification.check(rulebook, timeout)
+    if not (required := premises.requirements) and limit is not None:
         hint = "one row cannot break a cover, or a property of two inputs"
-        raise InputError("there is no property of one input", hint)
+        raise InputError("there is no property of one input, so there is no rate to gate", hint)
+    if (part := part_of_training(model, data)) == "validation":
+        raise InputError("these rows served to select the model, as --validation", "use other rows")
     is_calibrated = model.is_calibrated()
     fresh = fresh_rows(model, data, layout, held_out, cluster, is_calibrated)
     rows = fresh.rows
@@ -99,12 +111,17 @@ def assure(
             replace(own, unguarded_rows=other.rows, unguarded_failures=other.failures)
             for own, other in zip(results, others, strict=True)
         )
-    flags, scores = None, None
-    if model.calibration and is_calibrated:
+    results = tuple(
+        _with_labels(rate, each, rulebook, said, rows)
+        for rate, each in zip(results, required, strict=True)
+    )
+    flags, scores, labels = None, None, np.asarray(rows.tasks)
+    groups = by_groups(model, specification, data, layout, attempt, labels, by)
+    if model.calibration and is_calibrated and required:
         safe = model.calibration.safe(required, said, rulebook) & decided
         flags = _flags(model.calibration, required, results, safe, rulebook)
         said = replace(said, safe=safe)
-    if not np.isnan(np.asarray(rows.tasks)).all():
+    if not np.isnan(labels).all():
         given = not model.parts.perceiver.predicts
         scores = evaluation.evaluate(said, rows, rulebook, given, decided)
     near = None
@@ -117,12 +134,13 @@ def assure(
         warnings.append(f"no row is known to meet a premise of {some_of(idle)}")
     if unproved := [each.name for each in proof.results if each.verdict != "holds"]:
         warnings.append(f"not proved, even with every concept right: {some_of(unproved)}")
-    if found.left_out:
+    if found.left_out and limit is not None:
         warnings.append(
-            f"covers and properties of two inputs have no rate: {some_of(found.left_out)}"
+            f"the gate leaves out covers and properties of two inputs: {some_of(found.left_out)}"
         )
     note(*warnings)
     shown = np.isin(said.rows, [each.row for rate in results for each in rate.examples])
+    trained_on = model.source.get("sha256")
     return Assurance(
         results=results,
         confidence=confidence,
@@ -138,16 +156,54 @@ def assure(
             "rulebook": rulebook.origin.sha256,
             **({"calibration": sha256(model.calibration.dumps())} if model.calibration else {}),
             **{str(file.path): file.sha256 for file in proof.files},
+            **({"training data": trained_on} if trained_on else {}),
             **hashes_of(data, rows),
         },
+        subject=subject(run, model, data, part, fresh),
+        training=training_of(model),
+        reliability=tuple(reliabilities(rulebook, said, labels, decided, confidence)),
+        groups=groups,
         proof=proof,
         hazards=found,
         evaluation=scores,
         predictions=said,
         exhibits=originals(model, data, layout, rows.take(np.flatnonzero(shown)))
-        if shown.any()
+        if shown.any() and model.parts.perceiver.predicts
         else {},
+        measured=_measured(rulebook, attempt.given(), labels[decided]),
+        contexts=tuple(_contexts(model, specification, checked)),
+        truth=truth,
+        labels=labels,
     )
+
+
+def _with_labels(
+    rate: Rate, requirement: Requirement, rulebook: Rulebook, said: Predictions, rows: Any
+) -> Rate:
+    """With how often the labels themselves break the requirement, which is what it must cost."""
+    labels = np.asarray(rows.tasks)
+    known = ~np.isnan(labels).any(1)
+    if not (requirement.suits_labels and known.any()):
+        return rate
+    labelled = replace(said, tasks=labels == 1)
+    found = measure(requirement, truth_of(rulebook, labelled, rows), labelled, 0.5, None, known)
+    return replace(rate, labelled_rows=found.rows, labelled_failures=found.failures)
+
+
+def _measured(rulebook: Rulebook, said: Predictions, labels: Any) -> Measured | None:
+    arrays = said.concepts, said.tasks, said.selected, labels
+    return measuring.measure(rulebook, *arrays, "rows decided here") if len(said) else None
+
+
+def _contexts(
+    model: RuleModel, specification: Specification, checked: Checked
+) -> Iterator[Context]:
+    enforced = model.specification.captures if model.specification else ()
+    factors = {each.statement: each.factors for each in checked.premises.requirements}
+    for capture, file in zip(specification.captures, checked.premises.files, strict=True):
+        assumed = tuple(each.name for each in file.assumptions)
+        for statement in file.checks:
+            yield Context(assumed, capture in enforced, factors.get(statement, ()))
 
 
 def _to_assure(model: RuleModel, properties: Sequence[Paths]) -> Specification:

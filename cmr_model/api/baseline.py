@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cmr_model.assurance.rates import measure, truth_of
+from cmr_model.assurance.record import Breaks, Figures
 from cmr_model.core.arrays import Bools, Floats
 from cmr_model.core.evaluation import score
 from cmr_model.core.samples import Labelled
@@ -31,26 +32,6 @@ class Features(NamedTuple):
     categorical: Sequence[bool] = ()
 
 
-class Figures(NamedTuple):
-    """Of one model, on the held-out rows."""
-
-    accuracy: float
-    auc: float | None
-    log_loss: float
-
-
-class Breaks(NamedTuple):
-    """On how many of the `rows` that a requirement applies to each model breaks it.
-
-    `theirs` is None where that cannot be measured, as under a `given`.
-    """
-
-    name: str
-    rows: int
-    ours: int
-    theirs: int | None
-
-
 @dataclass(frozen=True)
 class Alternative:
     """A model beside a plain classifier.
@@ -59,6 +40,7 @@ class Alternative:
         name: What the plain classifier is.
         rows: The held-out rows behind the figures.
         ours, theirs: The accuracy, AUC and log loss of each.
+        margin: Two standard errors of the difference between their accuracies.
         breaks: For each enforced requirement, how often each breaks it.
         advice: The option that closes the gap, if the model is clearly behind.
     """
@@ -67,6 +49,7 @@ class Alternative:
     rows: int
     ours: Figures
     theirs: Figures
+    margin: float
     breaks: tuple[Breaks, ...]
     advice: str | None
 
@@ -119,10 +102,11 @@ def alternative(
             model, plain, held_out._replace(values=held_out.values[attempt.decided])
         )
     gains = right[1].astype(float) - right[0]
-    is_behind = gains.mean() > max(2 * gains.std() / len(gains) ** 0.5, 0.005)
+    margin = float(2 * gains.std() / len(gains) ** 0.5)
+    is_behind = gains.mean() > max(margin, 0.005)
     is_behind |= (figures[1].auc or 0) - (figures[0].auc or 1) > _AUC_GAP and len(gains) >= 500
     advice = _advice(model, figures, bool(train.columns)) if is_behind else None
-    return Alternative(plain.name, len(test), figures[0], figures[1], tuple(breaks), advice)
+    return Alternative(plain.name, len(test), figures[0], figures[1], margin, tuple(breaks), advice)
 
 
 class _Plain:

@@ -40,6 +40,11 @@ class Fresh:
     cluster: str | None
     nominal: str | None
 
+    @property
+    def may_have_served(self) -> bool:
+        """Whether it is unknown if the rows served in training."""
+        return any(each.startswith(_UNKNOWN) for each in self.warnings)
+
 
 def fresh_rows(
     model: RuleModel,

@@ -67,6 +67,11 @@ class PlainTable:
         self._wide, self._searched = to_search(rest, seed, None, for_trees)
         self._notes = [*data.notes, *self._searched.notes, *screen(data.table, data.schema)]
 
+    @property
+    def sizes(self) -> dict[str, int]:
+        """How many rows each part has."""
+        return {name: len(table) for name, table in self._tables.items()}
+
     def problem(self, with_test: bool) -> Problem[Samples]:
         """For a rule list. With so many cuts, a large table's test rows are worth leaving out."""
         data = replace(self._data, schema=self._wide.schema)

@@ -47,23 +47,23 @@ Options = dict[str, Any]  # fields of `Layout`
 def describe_data(data: Data, test: Labelled | None) -> dict[str, Any]:
     """What the manifest keeps of training data, so that its test rows can be found again."""
     rows = "" if test is None else " ".join(map(str, test.rows.tolist()))
-    return {"sha256": _sha256(data), "test_rows": rows}
+    return {"sha256": data_sha256(data), "test_rows": rows}
 
 
 def is_training_data(model: Model, data: Data) -> bool:
     """Whether this is, byte for byte, what the model was trained on."""
     known = model.source.get("sha256")
-    return known is not None and known == _sha256(data)
+    return known is not None and known == data_sha256(data)
 
 
 def is_same_data(one: Data, other: Data) -> bool:
     """Whether two files or frames are known to be equal."""
-    return one is other or (_sha256(one) or 0) == _sha256(other)
+    return one is other or (data_sha256(one) or 0) == data_sha256(other)
 
 
 def hashes_of(data: Data, rows: Labelled) -> dict[str, str]:
     """What a report names its data by: the file if there is one, and the rows that it used."""
-    found = {"data": _sha256(data) if is_source(data) else None}
+    found = {"data": data_sha256(data) if is_source(data) else None}
     if (digests := digests_of(rows)) is not None:
         labels = (np.nan_to_num(np.asarray(part), nan=2) for part in (rows.concepts, rows.tasks))
         content = b"".join([digests.tobytes(), *(part.astype("u1").tobytes() for part in labels)])
@@ -136,7 +136,7 @@ def _recipe(model: Model, data: Data) -> Problem[Any] | None:
     return None
 
 
-def _sha256(data: Data) -> str | None:
+def data_sha256(data: Data) -> str | None:
     """None of a pipe or an open file, which can be read only once."""
     if isinstance(data, list | tuple) or (is_frame(data) and can_be_read_again(data)):
         frame = as_pandas(data) if is_frame(data) else pd.DataFrame(data)

@@ -11,6 +11,7 @@ from cmr_model.api.baseline import Alternative, Features, alternative
 from cmr_model.api.keywords import Keywords, flag
 from cmr_model.api.kinds import KINDS, Kind, kind_named
 from cmr_model.api.problems import PlainTable, Source
+from cmr_model.api.recording import record
 from cmr_model.api.revising import Destination, Edits
 from cmr_model.core.embedding import on_device
 from cmr_model.core.errors import RequirementError, note
@@ -216,6 +217,7 @@ class _Job:
             problem = replace(problem, test=table.settled(model))
         if baseline and problem.test and is_main_process():
             model.alternative = _alternative(model, problem, table, seed)
+        record(model, source, problem, table, seed)
         return model, problem
 
     def resume_version_1(

@@ -8,9 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cmr_verify.toolkit import some_of
-
-_LONGEST = 300  # characters of a text
+_MOST_NUMBERS = 1000
 _LARGEST = 192  # pixels of a side
 _SMALLEST = 4
 
@@ -27,7 +25,7 @@ def exhibit(shown: Any) -> Exhibit:
     if shown is None:
         return Exhibit()
     if isinstance(shown, str):
-        return Exhibit(words=shown if len(shown) <= _LONGEST else f"{shown[:_LONGEST]}…")
+        return Exhibit(words=shown)
     if isinstance(shown, Path):
         try:
             return Exhibit(_source(shown))
@@ -36,7 +34,9 @@ def exhibit(shown: Any) -> Exhibit:
     values = np.asarray(shown.detach().cpu() if hasattr(shown, "detach") else shown)
     if (pixels := _pixels(values)) is not None:
         return Exhibit(_source(pixels))
-    return Exhibit(words=some_of((f"{number:.4g}" for number in values.ravel().tolist()), 12))
+    if values.size > _MOST_NUMBERS:
+        return Exhibit(words=f"{values.size:,} numbers")
+    return Exhibit(words=", ".join(f"{number:.4g}" for number in values.ravel().tolist()))
 
 
 def _pixels(values: NDArray[Any]) -> NDArray[np.uint8] | None:

@@ -60,6 +60,8 @@ class Rate:
     may_fail: Bools = field(repr=False, compare=False)
     unguarded_rows: int | None = None  # `rows` and `failures` of the model without its guards
     unguarded_failures: int | None = None
+    labelled_rows: int | None = None  # the same with the labels in place of the decisions:
+    labelled_failures: int | None = None  # on these rows, whatever meets it counts as wrong
 
     @property
     def rate(self) -> float | None:
@@ -139,6 +141,12 @@ def upper_bound(events: int, trials: int, confidence: float) -> float:
 def lower_bound(events: int, trials: int, confidence: float) -> float:
     """The rate at which so many events, or more, have the chance 1 - `confidence`."""
     return 1 - upper_bound(trials - events, trials, confidence)
+
+
+def interval(events: int, trials: int, confidence: float) -> tuple[float, float]:
+    """Both bounds on the rate of so many `events` in so many `trials`, at one `confidence`."""
+    each = (1 + confidence) / 2
+    return lower_bound(events, trials, each), upper_bound(events, trials, each)
 
 
 def trials_needed(events: int, rate: float, confidence: float) -> int:

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from cmr_model.cli import options
-from cmr_model.cli.options import PATH, Options, bundle, one
+from cmr_model.cli.options import PATH, Options, bundle, many, one
 from cmr_model.cli.reporting import say
 from cmr_model.core.outputs import require_replaceable
 from cmr_verify import InputError
@@ -24,6 +24,7 @@ _asked = bundle(
     one("--max-failure-rate", "R", "Exit with status 1 if a bound is above this.", float),
     one("--epsilon", "E", "Also prove it for every input within E; pixels are 0 to 1.", float),
     one("--queries", "DIR", "With --epsilon: write the questions as ONNX and VNN-LIB.", PATH),
+    many("--by", "COLUMN", "Give the rate of each decision by this column."),
     one("--timeout", "SECONDS", "For the proof of each statement.", click.FloatRange(min=0)),
 )
 _levels = bundle(
@@ -38,7 +39,7 @@ _levels = bundle(
 @click.argument("data", type=PATH)
 @click.argument("properties", type=PATH, nargs=-1)
 @_asked
-@click.option("--report", metavar="html=FILE", help="Also write the page for an assessor.")
+@click.option("--report", metavar="html=FILE", help="Also write the model document.")
 @options.output_format
 @_rows
 @options.layout
@@ -54,13 +55,13 @@ def assure(
     layout: Options,
     encoder_from: str | None,
 ) -> int:
-    """Bound how often each property fails on the true concepts of DATA, with the run in DIR.
+    """Prove each property of the run in DIR, and bound how often it fails on the rows of DATA.
 
     DATA is a labelled file, or its recipe's folder for the test set. Rows that served in training
     are left out. PROPERTIES are files beside those that the run enforces.
     """
     from cmr_model import api
-    from cmr_model.assurance.results import lines
+    from cmr_model.assurance.text import lines
 
     encoder = options.build_own_encoder(encoder_from)
     page = None if report is None else _vacated(report)
@@ -70,14 +71,14 @@ def assure(
     if output_format == "json":
         say(json.dumps(found.to_json(), indent=2))
     else:
-        say(*lines(found))
+        say(*lines(found, with_groups="by" in asked))
     say(*(f"failed: {gate}" for gate in found.failed), err=True)
     return 0 if found.ok else 1
 
 
 def _vacated(report: str) -> Path:
     """The page's file. An earlier page goes at once, so that it cannot pass for this one."""
-    from cmr_model.assurance.results import START
+    from cmr_model.assurance.document import START
 
     kind, _, name = report.partition("=")
     if kind != "html" or not name:

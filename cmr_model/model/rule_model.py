@@ -59,6 +59,7 @@ class RuleModel(Editable):
         specification: The property files that it was trained to, and is held to.
         enforcement: What `train` has just done to meet a specification.
         alternative: How a plain classifier compares, if `train` was asked for a `baseline`.
+        training_record: JSON with what `train` found out, for the page of `assure`.
         calibration: The plausible concept values, if it has been calibrated.
         unlabelled: The concepts that its encoder was given no label of.
     """
@@ -71,6 +72,7 @@ class RuleModel(Editable):
         self.specification = None
         self.enforcement: Enforcement | None = None
         self.alternative: Any = None
+        self.training_record: Mapping[str, Any] | None = None
         self.calibration: Calibration | None = None
         self.unlabelled: frozenset[str] = frozenset()
         self._required: tuple[Specification, float | None, str] | None = None
@@ -553,6 +555,8 @@ class RuleModel(Editable):
             held["specification"] = self.specification.to_json()
         if held:  # An earlier release would pass these over, so it must refuse the run.
             manifest |= {"version": runs.VERSION, **held}
+        if self.training_record is not None:
+            manifest["training"] = self.training_record
         contents: dict[str, str | bytes] = {runs.RULEBOOK: rulebook.dumps()}
         if selector := self.parts.selector.file():
             contents[self.parts.selector.file_name] = selector
@@ -577,6 +581,7 @@ class RuleModel(Editable):
         own = self.state.rulebook
         runs.require_bound(Path(folder), manifest, own, self.parts.selector.file())
         self.calibration = runs.read_calibration(Path(folder), own)
+        self.training_record = manifest.get("training")
         self.unlabelled = frozenset(manifest.get("unlabelled", ()))
         self.specification = runs.read_specification(Path(folder), manifest)
         self._enforced(self.parts)

@@ -1,27 +1,23 @@
 """One HTML file that needs no network. Its template, style and script are in page/."""
 
-import os
-import time
 from base64 import b64encode
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime
 from hashlib import sha256
 from importlib.resources import files
 from typing import Any, NamedTuple
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
-from cmr_verify._version import __version__
 from cmr_verify.checking.results import Counterexample, Report, Result, Witness
 from cmr_verify.errors import harmless, some_of
 from cmr_verify.language.rules import shown_literals, source_of
 from cmr_verify.logic.printing import format_literal
 from cmr_verify.logic.scope import Scope
-from cmr_verify.reports import glossary, outline
+from cmr_verify.reports import outline
 from cmr_verify.reports.counterexamples import Field, counterexample_parts
+from cmr_verify.reports.listing import listings
 from cmr_verify.reports.selections import Narrator, Step
-from cmr_verify.reports.words import brief, counted, rule_text
+from cmr_verify.reports.templating import render_page
+from cmr_verify.reports.words import counted, rule_text
 from cmr_verify.rulebook.model import Rule
 from cmr_verify.rulebook.names import format_name
 from cmr_verify.rulebook.numbers import read_threshold
@@ -74,13 +70,22 @@ class _Section:
                 self._made_for[name].append(row)
 
     def guards(self, result: Result) -> Iterator[_Guard]:
-        """Those that name the statement. A line's number may be that of another file."""
-        is_own = self._names[result.name] == 1 and not outline.is_from_command(result)
-        if is_own or not outline.is_unnamed(result):
+        """Those that name the statement."""
+        if self._is_known_by_name(result):
             for row in self._made_for.get(_on_one_line(result.name), ()):
                 task, rule, is_veto = self.rows[row]
                 text = rule_text(task, rule, self.report.theory, is_veto)
                 yield _Guard(_title(task, rule, is_veto), row, text)
+
+    def anchors(self, book: int) -> dict[str, str]:
+        """The id of each verdict that a guard may name, in the rulebook of that number."""
+        numbered = enumerate(outline.by_urgency(self.report), 1)
+        return {r.name: f"verdict-{book}-{n}" for n, r in numbered if self._is_known_by_name(r)}
+
+    def _is_known_by_name(self, result: Result) -> bool:
+        """A line's number may be that of another file."""
+        is_own = self._names[result.name] == 1 and not outline.is_from_command(result)
+        return is_own or not outline.is_unnamed(result)
 
     def decided(self, witness: Witness, result: Result) -> Iterator[str]:
         """Each task's value, with the rule or veto that its card would show."""
@@ -169,20 +174,6 @@ def render_error(stop: outline.Stop) -> str:
     return _page(headline=outline.STOPPED, summary=outline.NO_VERDICT, sections=[], stop=stop)
 
 
-def page_date() -> str:
-    """Now, or the time that a reproducible build has fixed."""
-    try:
-        seconds = int(os.environ.get("SOURCE_DATE_EPOCH") or time.time())
-        return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M} UTC"
-    except (ValueError, OverflowError, OSError):
-        return "no date, since SOURCE_DATE_EPOCH is not a time in seconds"
-
-
-def page_style() -> str:
-    """The style sheet."""
-    return (files("cmr_verify.reports") / "page/style.css").read_text("ascii")
-
-
 def _title(task: str, rule: Rule, is_veto: bool) -> str:
     return f"{'veto' if is_veto else 'rule'} {rule.id} of {task}"
 
@@ -204,32 +195,17 @@ def _uses(rule: Rule) -> int | None:
 
 
 def _page(**content: object) -> str:
-    environment = Environment(
-        loader=PackageLoader("cmr_verify.reports", "page"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    environment.filters.update(name=format_name, literal=format_literal)
-    environment.globals.update(
-        outline=outline,
-        glossary=glossary,
-        brief=brief,
-        counted=counted,
-        some_of=some_of,
-        uses=_uses,
-        source_of=source_of,
-    )
     folder = files("cmr_verify.reports") / "page"
     script = "\n".join((folder / name).read_text("ascii") for name in ("search.js", "script.js"))
-    page = environment.get_template("report.html").render(
-        version=__version__,
-        date=page_date(),
-        style=page_style(),
+    return render_page(
+        __package__,
+        "report.html",
         script=script,
         script_hash=b64encode(sha256(script.encode()).digest()).decode(),
+        format_literal=format_literal,
+        listings=listings,
+        some_of=some_of,
+        source_of=source_of,
+        uses=_uses,
         **content,
     )
-    return harmless(page).encode("ascii", "xmlcharrefreplace").decode() + "\n"

@@ -172,7 +172,7 @@ function listRules(section) {
     const place = found.indexOf(target);
     turnTo(place - (place % RULES_ON_A_PAGE));
     table.parentNode.scrollLeft = 0;
-    section.scrollIntoView();
+    viewer.scrollIntoView();
     Object.assign(table.querySelector(".target th"), { tabIndex: -1 }).focus();
   };
 }
@@ -202,9 +202,19 @@ links.forEach((link, number) => {
   };
 });
 
+// A verdict that a rule links to may be folded, or hidden by a search.
+function revealVerdict() {
+  const verdict = document.getElementById(location.hash.slice(1));
+  if (verdict?.matches(".result")) Object.assign(verdict, { hidden: false, open: true }).scrollIntoView();
+}
+
 function followHistory() {
   const link = links[history.state?.from];
-  if (!link) return revealRule();
+  if (!link) {
+    revealRule();
+    revealVerdict();
+    return;
+  }
   Object.assign(link.closest(".result"), { hidden: false, open: true });
   setTimeout(() => link.focus()); // After the browser has restored the scroll position.
 }

@@ -9,7 +9,7 @@ import pytest
 from cmr_model import Predictions, Vocabulary
 from cmr_model.assurance.calibration import Calibration, used
 from cmr_model.assurance.rates import measure, trials_needed, truth_of, upper_bound
-from cmr_model.assurance.results import ceiling
+from cmr_model.assurance.words import ceiling
 from cmr_model.core.samples import Raw, Samples
 from cmr_verify import Group, Rule, Rulebook, Task
 from cmr_verify.checking.verdicts import premise
