@@ -24,6 +24,7 @@ from cmr_verify.logic.formula import fold
 from cmr_verify.logic.selecting import choose
 from cmr_verify.reasons.explainer import Reasons
 from cmr_verify.reasons.results import Reason
+from cmr_verify.reports.clauses import outcome_text
 from cmr_verify.reports.counterexamples import counterexample_fields
 from cmr_verify.reports.document import report_document
 from cmr_verify.reports.hazards import hazard_text

@@ -10,7 +10,7 @@ from cmr_model.assurance.findings import Findings
 from cmr_model.assurance.pictures import Exhibit, exhibit
 from cmr_model.assurance.robustness import Attack
 from cmr_verify import Rulebook
-from cmr_verify.toolkit import Factor, facts_text
+from cmr_verify.toolkit import Factor, facts_text, outcome_text
 
 UNLABELLED = "not labelled"
 
@@ -85,4 +85,5 @@ def _value(factor: Factor, true: Collection[str], rulebook: Rulebook) -> str:
 
 
 def _tasks(true: Sequence[str], rulebook: Rulebook) -> str:
-    return ", ".join(true) or ("none" if rulebook.tasks[1:] else f"not {rulebook.tasks[0].name}")
+    nothing = "none" if rulebook.tasks[1:] else outcome_text(rulebook.tasks[0].name, False)
+    return ", ".join(map(outcome_text, true)) or nothing

@@ -10,7 +10,14 @@ from cmr_model.assurance.cases import case
 from cmr_model.assurance.findings import Entry, Findings
 from cmr_model.assurance.rates import interval
 from cmr_model.assurance.record import Breaks
-from cmr_verify.toolkit import counterexample_fields, hazard_text, listings, render_page
+from cmr_model.core.group_ratios import DecisionRatios, GroupRatio
+from cmr_verify.toolkit import (
+    counterexample_fields,
+    hazard_text,
+    listings,
+    outcome_text,
+    render_page,
+)
 
 START = "<!DOCTYPE html>\n<!-- cmr-assurance -->"
 
@@ -35,6 +42,8 @@ def render(found: Findings) -> str:
         },
         accuracy_interval=_accuracy_interval(found),
         commonest=_commonest(found),
+        widest_gap=_widest_gap(found),
+        decision_text=partial(_decision_text, found),
         breaks_of=partial(_breaks_of, found),
         case=partial(case, found),
         counterexample_fields=counterexample_fields,
@@ -54,6 +63,24 @@ def _commonest(found: Findings) -> float | None:
     if np.isnan(found.labels).any():
         return None
     return float(np.unique(found.labels, axis=0, return_counts=True)[1].max() / len(found.labels))
+
+
+def _decision_text(found: Findings, decision: str) -> str:
+    """A task, or `!` and a task, as the rules spell it."""
+    is_task = decision in found.predictions.vocabulary.tasks
+    return outcome_text(decision if is_task else decision[1:], is_task)
+
+
+def _widest_gap(found: Findings) -> tuple[str, DecisionRatios, GroupRatio] | None:
+    """The group that most surely gets some decision less often than another, if any does."""
+    gaps = [
+        (column, decision, group)
+        for column, ratios, _ in found.groups
+        for decision in ratios.decisions
+        for group in decision.groups
+        if group.high is not None and group.high < 1
+    ]
+    return min(gaps, key=lambda gap: gap[2].high or 0, default=None)
 
 
 def _breaks_of(found: Findings, entry: Entry) -> Breaks | None:

@@ -40,15 +40,18 @@ class Standing(NamedTuple):
 
     @property
     def tone(self) -> Tone:
-        """The worst of its findings."""
+        """The worst of its findings. To withstand attacks is not yet to pass."""
         tones = {cell.tone for cell in (self.proof, self.failures, self.bound, self.attack)}
-        return min(tones - {"plain"} or tones, key=_TONES.index)
+        worst = min(tones, key=_TONES.index)
+        is_passed = "passed" in (self.proof.tone, self.bound.tone)
+        return "passed" if worst == "plain" and is_passed else worst
 
     @property
     def name(self) -> str:
         """What a sentence calls it."""
         proof = self.entry.proof
-        return f"the statement in {proof.file}:{proof.line}" if is_unnamed(proof) else proof.name
+        text = proof.text[:60] + "…" * bool(proof.text[60:])
+        return f"“{text if is_unnamed(proof) else proof.name}”"
 
 
 def standings(found: Findings) -> list[Standing]:
@@ -59,7 +62,8 @@ def standings(found: Findings) -> list[Standing]:
         is_clean = rate is None or not (rate.failures or rate.open)
         is_settled = proof.tone != "failed" and is_clean and not found.subject.perceives
         failures = _failures(rate, found, is_settled) if rate else _no_rate(entry)
-        bound = _bound(rate, found, is_settled) if rate else Cell("plain", "None")
+        no_bound = Cell("plain", "Not needed" if is_settled else "Not counted")
+        bound = _bound(rate, found, is_settled) if rate else no_bound
         listed.append(
             Standing(number, entry, proof, failures, bound, attack(entry.attacks), is_settled)
         )

@@ -27,7 +27,6 @@ def render_page(package: str, template: str, **content: object) -> str:
         loader=ChoiceLoader([PackageLoader(each, "page") for each in (package, __package__)]),
         autoescape=True,
         undefined=StrictUndefined,
-        trim_blocks=True,
         lstrip_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
@@ -42,7 +41,7 @@ def render_page(package: str, template: str, **content: object) -> str:
         legend=legend,
         outline=outline,
     )
-    page = environment.get_template(template).render()
+    page = environment.get_template(template).render().strip()
     return harmless(page).encode("ascii", "xmlcharrefreplace").decode() + "\n"
 
 

@@ -1,7 +1,5 @@
 """The HTML report in a browser."""
 
-import io
-import os
 import random
 import re
 
@@ -9,39 +7,24 @@ import pytest
 
 from cmr_verify import Rule, Rulebook, Task
 from cmr_verify.language.rules import parse_rulebook
+from tests.browser import PHONE, chromium, fits, in_view, printed, visit  # noqa: F401
 from tests.gate.helpers import NAMES, RICH
 from tests.verify.helpers import CASES, ROOT
 
 pytestmark = pytest.mark.slow
 
-QUIET = [
-    "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
-    "--disable-component-update", "--disable-sync",
-]  # fmt: skip
 MNIST = [ROOT / "examples/mnist_add/rulebook.json", ROOT / "properties/mnist_add.prop"]
 
 
 @pytest.fixture
-def browse(cli, project, require):
-    """Opens the report of a check, and fails on any script error, dialog or request."""
-    from playwright.sync_api import sync_playwright
-
-    program, trouble = os.fspath(require("chromium")), []
-    address = (project / "report.html").as_uri()
+def browse(cli, project, visit):  # noqa: F811
+    """Opens the report of a check."""
 
     def browse(*arguments, **options):
         cli("check", *arguments, "--report", "html=report.html")
-        page = browser.new_page(offline=True, **options)
-        for event in ("pageerror", "console", "dialog"):
-            page.on(event, lambda event: trouble.append(event))
-        page.on("request", lambda request: request.url == address or trouble.append(request))
-        page.goto(address)
-        return page
+        return visit(project / "report.html", **options)
 
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program, args=QUIET)
-        yield browse
-    assert trouble == []
+    return browse
 
 
 def rules(page):
@@ -53,10 +36,6 @@ def search(page, text):
     return rules(page)
 
 
-def fits(page):
-    return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
-
-
 def test_a_counterexample_stands_beside_its_rule_and_leads_to_it_by_keyboard(browse):
     page = browse("fruit.json", "good.prop", "-e", "bruised -> !for_sale", forced_colors="active")
     assert page.locator(".badge").all_inner_texts() == ["VIOLATED", "holds", "holds"]
@@ -65,7 +44,7 @@ def test_a_counterexample_stands_beside_its_rule_and_leads_to_it_by_keyboard(bro
     assert "for_sale <- yellow & !round" in card.inner_text()
     assert "It has no literal on bruised." in card.inner_text()
     assert card.bounding_box()["x"] > facts.bounding_box()["x"] + facts.bounding_box()["width"]
-    for _ in range(6):
+    for _ in range(7):
         page.keyboard.press("Tab")
     assert page.locator(":focus").inner_text() == "rule 2 of for_sale"
     page.keyboard.press("Enter")
@@ -118,21 +97,6 @@ def test_a_name_is_found_as_it_is_typed_or_pasted(browse):
         "raven": [],
     }.items():
         assert search(page, typed) == wanted, typed
-
-
-def in_view(locator):
-    """Whether its middle is on the screen, with nothing over it."""
-    return locator.evaluate("""node => {
-        const { x, y, width, height } = node.getBoundingClientRect();
-        return node.contains(document.elementFromPoint(x + width / 2, y + height / 2));
-    }""")
-
-
-def printed(page):
-    from pypdf import PdfReader
-
-    pages = PdfReader(io.BytesIO(page.pdf())).pages
-    return re.sub(r"\s", "", "".join(each.extract_text() for each in pages))
 
 
 @pytest.mark.parametrize("scripts", [True, False])
@@ -221,7 +185,7 @@ def test_links_lead_to_the_blamed_concept_and_back(browse, write):
     page = browse(
         "b.json", write("b.prop", "\n".join(f'has_attribute_300 -> !"{n}"' for n in names))
     )
-    links = [page.locator("[data-row]").nth(i) for i in (1, 4)]
+    links = [page.locator("[data-columns]").nth(i) for i in (1, 4)]
     for link in links:
         link.click()
         blamed = page.locator("th.role").first
@@ -243,3 +207,81 @@ def test_links_lead_to_the_blamed_concept_and_back(browse, write):
     assert in_view(name)
     page.get_by_label("Search the verdicts").fill("19.a bird")
     assert page.locator(".result:visible").count() == 1
+
+
+@pytest.fixture
+def policy(cli, write):
+    """A rulebook with the guards of a policy, and that policy."""
+    parse_rulebook("""
+        group age: ordered ["age>=18", "age>=30"]
+        loan <- rich & !owes
+        loan <- "age>=30" & !male
+    """).save("plain.json")
+    text = (
+        "let minor = age < 18\nlet barred = minor | owes\n"
+        'property P3: barred -> !loan\nproperty "P30 rich": rich & !barred -> loan\n'
+    )
+    cli("repair", "plain.json", write("policy.prop", text), "--guards", "--output", "guarded.json")
+    return "guarded.json", "policy.prop"
+
+
+def test_a_requirement_finds_its_guards_and_they_lead_back(browse, policy):
+    page = browse(*policy, viewport=PHONE)
+    vetoes = [row for row in rules(page) if row.endswith("for P3")]
+    (must,) = [row for row in rules(page) if row.endswith("for P30 rich")]
+    assert len(vetoes) == 2 and fits(page)
+    for typed in ("P3", "p3", "for P3", "# for P3", "veto P3"):
+        assert search(page, typed) == vetoes, typed
+    assert search(page, "P30 rich") == search(page, "P30") == [must]
+    assert len(search(page, "P3 +owes")) == 1 and search(page, "P4") == []
+    links = page.locator("#verdict-1-1 .guards a")
+    assert links.all_inner_texts() == ["veto 1 of loan", "veto 2 of loan"]
+    links.last.click()
+    assert page.locator(":focus").inner_text() == vetoes[1]
+    assert "never loan when age < 18 or owes" in page.locator(".listing").inner_text()
+    page.locator("#verdict-1-2 > summary").click()
+    page.locator(".listing").get_by_role("link", name="P30 rich").click()
+    assert in_view(page.locator("#verdict-1-2 .formula"))
+
+
+def test_a_link_to_a_rule_survives_a_reload_and_can_be_sent_on(browse, visit, project):  # noqa: F811
+    page = browse(MNIST[0], "-e", "d0_9 -> !sum_18")
+    page.locator(".card a").click()
+    wanted, first = page.locator(".target th").inner_text(), page.locator("th.role").first
+    blamed = first.inner_text()
+    page.reload()
+    for each in (page, visit(project / "report.html", "#" + page.url.partition("#")[2])):
+        each.locator(".target th:focus").wait_for()
+        assert each.locator(".target th").inner_text() == wanted and wanted.startswith("sum_18")
+        assert in_view(each.locator(".target th div"))
+        assert each.locator("th.role").first.inner_text() == blamed
+    assert visit(project / "report.html", "#rule-1-99999").locator(".target").count() == 0
+
+
+def test_names_statements_and_symbols_are_explained(browse, policy):
+    trend, blind = "increasing(loan, group(age))", "independent(loan, male)"
+    page = browse(*policy, "-e", trend, "-e", blind)
+    titles = page.locator(".result > summary b").all_inner_texts()
+    assert sorted(titles) == sorted(["P3", "P30 rich", trend, blind])
+    assert "line 1" not in page.locator(".verdicts").inner_text()
+
+    def verdict(title):
+        return page.locator(".result", has=page.get_by_text(title, exact=True)).inner_text()
+
+    assert re.search(
+        r"minor\s+stands for age < 18\s+barred\s+stands for minor . owes", verdict("P3")
+    )
+    rise = "Raising age, with all else the same, must never turn loan from true to false."
+    assert rise in verdict(trend) and "stands for" not in verdict(trend)
+    assert "differ only in male must get the same answer for loan" in verdict(blind)
+    key = page.locator(".key").inner_text()
+    assert "If A, then B" in key and "A or B, or both" in key and "forall" not in key
+
+
+def test_the_cards_of_a_pair_and_its_witness_name_the_same_rules(browse, policy):
+    page = browse(policy[0], "-e", "increasing(loan, owes)")
+    page.get_by_text("The whole witness").click()
+    cards = [text.removesuffix(" of loan") for text in page.locator(".card a").all_inner_texts()]
+    told = page.locator("dd.tasks").all_inner_texts()
+    assert [re.search(r"(rule|veto) \d+", each)[0] for each in told] == cards
+    assert len(cards) == 2 and cards[1].startswith("veto")
