@@ -24,13 +24,15 @@ from cmr_verify.logic.formula import fold
 from cmr_verify.logic.selecting import choose
 from cmr_verify.reasons.explainer import Reasons
 from cmr_verify.reasons.results import Reason
+from cmr_verify.reports.clauses import clauses_of, condition_text, outcome_text
 from cmr_verify.reports.document import report_document
+from cmr_verify.reports.facts import Row, Wording
 from cmr_verify.reports.hazards import hazard_text
 from cmr_verify.reports.html import page_date, page_style
 from cmr_verify.reports.listing import Line, Listing, listings
-from cmr_verify.reports.listing_text import legend, line_remark, listing_lines
+from cmr_verify.reports.listing_text import legend, line_remark, listing_lines, percent_text
 from cmr_verify.reports.measured import MEASURED, Measured, Tally
-from cmr_verify.reports.reasons import acting_lines, reason_document, reason_lines
+from cmr_verify.reports.reasons import Teller, acting_lines
 from cmr_verify.reports.words import counted
 from cmr_verify.rulebook.definitions import Definition, Linear
 from cmr_verify.rulebook.model import Decision, normal

@@ -37,11 +37,11 @@ from cmr_model.data.spellings import MISSING
 from cmr_model.data.training import TrainingTable, screen
 from cmr_model.learn.classifiers.importing import Foreign
 from cmr_model.learn.search.tables import to_search, with_used_cuts
+from cmr_model.model.notebook import rules_html
 from cmr_model.model.rule_model import RuleModel
-from cmr_model.model.rulebooks import ranking
 from cmr_model.rule_list import RuleListModel
 from cmr_verify import InputError, Rulebook
-from cmr_verify.toolkit import PathLike, Specification, format_rule, format_veto, some_of
+from cmr_verify.toolkit import PathLike, Specification, some_of
 
 
 class _BadInput(InputError, ValueError):
@@ -319,21 +319,8 @@ class CMRClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return tags
 
     def _repr_html_(self) -> str:
-        rows = ""
-        for unit in self.rulebook_.units if self.__sklearn_is_fitted__() else ():
-            groups, (musts, listed, resorts) = self.rulebook_.groups, ranking(unit)
-            lines = [(format_veto(t.name, veto, groups), "") for t in unit for veto in t.vetoes]
-            for task, rule in (*musts, *listed, *resorts) if self.estimator is None else musts:
-                text = format_rule(task, replace(rule, priority=0), groups)
-                lines.append((text, f"{rule.metadata.get('uses', '')}"))
-            if self.estimator is not None:
-                lines.append(("otherwise the classifier chooses", ""))
-            elif len(unit) == 1:
-                lines.append((f"otherwise not {unit[0].name}", ""))
-            cells = '<tr><td style="text-align: left"><code>{}</code></td><td>{}</td></tr>'
-            rows += "".join(cells.format(*map(escape, line)) for line in lines)
-        head = "<tr><th>The first rule that fires decides</th><th>Training rows</th></tr>"
-        return f"<pre>{escape(repr(self))}</pre>" + f"<table>{head}{rows}</table>" * bool(rows)
+        rules = rules_html(self.rulebook_) if self.__sklearn_is_fitted__() else ""
+        return f"<pre>{escape(repr(self))}</pre>{rules}"
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
         return {"text/plain": repr(self), "text/html": self._repr_html_()}

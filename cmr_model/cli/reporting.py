@@ -1,9 +1,11 @@
 """What the commands print: results on standard output, progress and warnings on standard error."""
 
 import logging
+import shlex
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import click
@@ -12,7 +14,17 @@ from cmr_model.core.errors import Note
 from cmr_model.core.evaluation import Evaluation, Scores
 from cmr_model.core.progress import Step, is_main_process
 from cmr_verify import Rulebook
-from cmr_verify.toolkit import counted, format_rule, harmless
+from cmr_verify.toolkit import (
+    clauses_of,
+    condition_text,
+    counted,
+    harmless,
+    listing_lines,
+    listings,
+    outcome_text,
+)
+
+_MOST_LISTS, _MOST_LINES = 10, 60  # that `train` prints, and of each list
 
 
 def say(*lines: str, err: bool = False) -> None:
@@ -73,6 +85,24 @@ def progress() -> Iterator[Callable[[Step], None]]:
         yield show
 
 
+def rule_lines(rulebook: Rulebook, folder: Path) -> list[str]:
+    """The lines that decide, and an empty one. What a selector chooses among is left to `show`."""
+    shown, hidden = [], 0
+    for listing in listings(rulebook):
+        lines = [line for line in listing.lines if line.kind != "may"]
+        if any(line.kind != "choice" for line in lines):
+            shown.append(listing._replace(lines=tuple(lines[:_MOST_LINES])))
+            hidden += len(lines[_MOST_LINES:])
+    hidden += sum(len(listing.lines) for listing in shown[_MOST_LISTS:])
+    if not shown:
+        return []
+    from cmr_model.model.runs import RULEBOOK  # It is slow to import.
+
+    path = shlex.quote(str(folder / RULEBOOK))
+    more = [f"… {counted(hidden, 'line')} left out: see cmr-verify show {path}"] * bool(hidden)
+    return [*listing_lines(rulebook, shown[:_MOST_LISTS]), *more, ""]
+
+
 def summary(evaluation: Scores, what: str = "examples") -> list[str]:
     """The figures of all tasks together."""
     figures = {what: f"{evaluation.examples:,}", "accuracy": _percent(evaluation.accuracy)}
@@ -113,7 +143,9 @@ def details(evaluation: Scores, rulebook: Rulebook | None) -> Iterator[str]:
             continue
         task = rulebook.task(score.name)
         for rule, use in zip(task.rules, score.rules, strict=True):
-            yield f"  [{rule.id}] {format_rule(task.name, rule, rulebook.groups)}"
+            condition = condition_text([frozenset(clauses_of(rule, rulebook))])
+            when = f" when {condition}" * bool(condition)
+            yield f"  [{rule.id}] {outcome_text(task.name, not rule.never)}{when}"
             line = f"      selected {use.selected:,}, said yes {use.fired:,}"
             if use.fired:
                 rows = ", ".join(map(str, use.rows))

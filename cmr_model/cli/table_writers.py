@@ -67,8 +67,8 @@ class _TableWriter(Writer):
         found = decision_columns(said) if self.has_rules else _senn_columns(self.names, said)
         columns = {name: pa.array(values) for name, values in found.items()}
         if self.explain:
-            texts = ("\n".join(map(str, reasons)) for reasons in self.explain(said))
-            columns["reason"] = pa.array([t.replace("\n", "; ") for t in texts], pa.string())
+            texts = ["; ".join(r.on_one_line() for r in own) for own in self.explain(said)]
+            columns["reason"] = pa.array(texts, pa.string())
         return columns
 
 

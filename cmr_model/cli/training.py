@@ -10,12 +10,11 @@ from click.core import ParameterSource
 
 from cmr_model.cli import options
 from cmr_model.cli.options import PATH, Options, bundle, one
-from cmr_model.cli.reporting import progress, say, summary
+from cmr_model.cli.reporting import progress, rule_lines, say, summary
 from cmr_model.core.outputs import require_replaceable
 from cmr_verify import InputError
 from cmr_verify.toolkit import counted, some_of, write_atomically
 
-_SHOWN = 20  # guards
 _Result = TypeVar("_Result")
 
 
@@ -87,6 +86,8 @@ def train(
     trained = _call(
         api.train, source, model=model, data_dir=data_dir, abstain=abstain, **destination, **given
     )
+    if model != "senn":
+        say(*rule_lines(trained.state.rulebook, destination["out"]))
     if "enforce" in specification:
         _report_enforcement(trained.enforcement)
     _report(trained, destination["out"])
@@ -204,10 +205,6 @@ def _report_enforcement(done: Any) -> None:
     means = [counted(count, name) for name, count in counts.items() if count]
     if done.hidden:
         means.append(f"hiding {some_of(done.hidden)}")
-    for guard in done.guards[:_SHOWN]:
-        say(f"{guard}  # {guard.metadata.get('property', '')}".rstrip(" #"))
-    if len(done.guards) > _SHOWN:
-        say(f"… and {len(done.guards) - _SHOWN:,} more guards")
     say(
         *map(str, done.edits),
         f"{'enforced':<21}{counted(len(done.report.results), 'statement')}, "

@@ -8,11 +8,11 @@ from typing import Any, Self
 from cmr_model.api.rows import Chunk
 from cmr_model.cli.reporting import say
 from cmr_model.core.predictions import Predictions
-from cmr_model.model.reasons import Reason, to_explain
+from cmr_model.model.reasons import Reason, rows_of, to_explain
 from cmr_model.model.rule_model import RuleModel
 from cmr_verify import Rulebook
 from cmr_verify.cli.toolkit import facts_text
-from cmr_verify.toolkit import Decision, acting_lines, missing_name, report_document, some_of
+from cmr_verify.toolkit import Decision, Row, Wording, acting_lines, report_document, some_of
 
 _SHOWN = 8  # concepts of a SENN's decision, in text
 
@@ -74,9 +74,10 @@ class Text(Writer):
     def _lines(self, said: Predictions, titles: Sequence[str]) -> Iterator[str]:
         rulebook, exclusive = self.model.state.rulebook, self.names.exclusive
         reasons, needed = self.explain and self.explain(said), self.model.needs().concepts
-        for at, decision in enumerate(self._shown(said).decisions()):
-            yield f"{titles[at]}: {_verdict(decision, exclusive)}"
-            yield f"  concepts: {', '.join(_facts(decision, rulebook, needed)) or 'none is true'}"
+        shown, wording = self._shown(said), Wording(rulebook)
+        for at, (decision, row) in enumerate(zip(shown.decisions(), rows_of(shown), strict=True)):
+            yield f"{titles[at]}: {_verdict(decision, rulebook, exclusive)}"
+            yield f"  concepts: {', '.join(_facts(row, wording, needed)) or 'none is true'}"
             if reasons:
                 lines = [line for reason in reasons[at] for line in str(reason).split("\n")]
             else:
@@ -89,29 +90,36 @@ class Text(Writer):
                 yield "  FLAGGED: the calibration does not show that it is safe"
 
 
-def _verdict(decision: Decision, exclusive: bool) -> str:
+def _verdict(decision: Decision, rulebook: Rulebook, exclusive: bool) -> str:
+    def of(name: str) -> str:
+        if (classes := rulebook.class_of.get(name)) is None:
+            return f"{name}: {'yes' if name in true else 'no'}"
+        return next((task for task in classes.tasks if task in true), f"{classes.name}: no class")
+
     true = [task for task, value in decision.tasks.items() if value]
     if not exclusive:
-        return ", ".join(f"{t}: {'yes' if t in true else 'no'}" for t in decision.tasks)
+        return ", ".join(dict.fromkeys(map(of, decision.tasks)))
     if len(true) == 1:
         return true[0]
     return f"no decision: {'several classes are' if true else 'no class is'} true"
 
 
-def _facts(decision: Decision, rulebook: Rulebook, needed: frozenset[str] | None) -> Iterator[str]:
-    """The true concepts, with the thresholds of one quantity as a range."""
-    true = decision.concepts
+def _facts(row: Row, wording: Wording, needed: frozenset[str] | None) -> Iterator[str]:
+    """The true concepts. A number has its value, or else the range that its thresholds give."""
+    rulebook = wording.rulebook
     for concept in rulebook.concepts:
         group = rulebook.group_of.get(concept)
         if group is None or group.kind != "ordered" or concept == group.missing:
-            if concept in true:
+            if concept in row.true:
                 yield concept
         elif concept == group.concepts[0] and (needed is None or concept in needed):
-            definition = rulebook.definitions.get(group.name)
-            blanks = map(missing_name, definition.columns if definition else [group.name])
-            absent = not true.isdisjoint([group.missing, *blanks])
-            if not absent and (concept in true or group.name in rulebook.numbers):
-                yield facts_text({name: name in true for name in group.concepts}, rulebook)
+            values = {name: name in row.true for name in group.concepts}
+            if group.name not in rulebook.numbers:
+                yield from [facts_text(values, rulebook)] * (concept in row.true)
+            elif not wording.is_blank(group.name, row):
+                (fact,) = wording.facts(values, row)
+                sign = "is about" if fact.is_rounded else "="
+                yield fact.condition if fact.value is None else f"{group.name} {sign} {fact.value}"
 
 
 class Json(Writer):

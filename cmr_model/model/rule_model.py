@@ -26,6 +26,7 @@ from cmr_model.model import rulebooks, runs
 from cmr_model.model.editing import Editable
 from cmr_model.model.enforcing import Enforcement, Enforcer, require_share
 from cmr_model.model.frames import decision_frame
+from cmr_model.model.notebook import rules_html
 from cmr_model.model.parts import Learner, Parts
 from cmr_model.model.proofs import (
     DROPPING,
@@ -157,10 +158,11 @@ class RuleModel(Editable):
         undefined = undefined_rows(raw, parts.state.rulebook)
         if set_concepts is not None:
             require_arithmetic_kept(said.concepts, rows, parts.state.rulebook)
-        if proof is None:
-            return Attempt(said, undefined)
         if set_concepts is not None or parts.perceiver.predicts:  # The numbers did not decide.
             raw = replace(raw, numbers={})
+        said = replace(said, numbers=raw.numbers)
+        if proof is None:
+            return Attempt(said, undefined)
         said = self._flagged(said, parts, proof, set_concepts is not None)
         refused = proof.outside(said, raw, needs.known_only) | undefined
         return Attempt(said, dict(sorted(refused.items())))
@@ -193,8 +195,10 @@ class RuleModel(Editable):
         if said.vocabulary != names:
             raise InputError("these are the predictions of a model with other concepts or tasks")
         parts, held = self.parts, {*names_of(fixed), *names.hidden_names(self.settings.hide)}
-        make = partial(Explainer, parts.state.rulebook, names.exclusive, sorted(held))
-        return parts.kept("explainer", held, make)(said)
+        results = checked.report.results if (checked := self._enforced(parts)) else ()
+        described = {each.name: each.description for each in results}
+        make = partial(Explainer, parts.state.rulebook, names.exclusive, sorted(held), described)
+        return parts.kept("explainer", (held, described), make)(said)
 
     def evaluate(self, examples: Any, set_concepts: Any = None) -> evaluation.Evaluation:
         """Score the decisions. A row outside the model's proof gets none, and counts as wrong.
@@ -521,6 +525,10 @@ class RuleModel(Editable):
             raise InputError(f"{fact}, so the model cannot see it", "label it in some rows")
 
     # Reporting
+
+    def _repr_html_(self) -> str | None:
+        """What a notebook shows of a trained model."""
+        return rules_html(self.state.rulebook) if self.history else None
 
     def facts(self, folder: Path) -> dict[str, str]:
         able = sum(_rules_that_can_fire(self.state.rulebook).values())

@@ -1,14 +1,17 @@
 """Parses what `&` joins in a rule's body: names, comparisons, sets and `missing(...)`."""
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from cmr_verify.errors import PropertyError
 from cmr_verify.language.parser import Parser
+from cmr_verify.language.source import Source
 from cmr_verify.language.syntax import Constant, Word
 from cmr_verify.language.tokens import COMPARISONS
 from cmr_verify.language.typed import Among, Blank, Condition, Within
-from cmr_verify.rulebook.numbers import read_constant
+from cmr_verify.rulebook.names import format_name
+from cmr_verify.rulebook.numbers import read_constant, value_name
 
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
 _ARITHMETIC = frozenset({"+", "-", "*", "/", "//", "%"})
@@ -60,6 +63,11 @@ class ConditionParser(Parser):
             opening, name = self.descend(), self.name()
             self.close(opening)
             return Blank(at, name)
+        if self.token.kind in ("word", "string") and self.peek().text.lower() == "is":
+            name, _, holds = self.name(), self.advance(), not self.accept("!")
+            if not self.takes("missing"):
+                raise self.unexpected("'missing'", "write income is missing, or job == paid")
+            return Blank(at, name, holds)
         if after[:1] == ["in"] or after[:2] == ["!", "in"]:
             return self._listed_values()
         if self.peek().kind == "=":
@@ -68,6 +76,18 @@ class ConditionParser(Parser):
         if is_signed or self._at_a_sign(self.index + 1) or self.peek().text in _ARITHMETIC:
             return self._chain()
         return Literal(at, self.name())
+
+    def takes(self, *words: str) -> bool:
+        """Take `words` that are special only here, and so may be names elsewhere."""
+        coming = self.tokens[self.index : self.index + len(words)]
+        if found := tuple(token.text.lower() for token in coming) == words:
+            for _ in words:
+                self.advance()
+        return found
+
+    def value_of(self, name: str) -> str:
+        """The task which says that `name` has the value that comes next."""
+        return value_name(name, self.operand().text)
 
     def name(self) -> str:
         """The name of a concept, a task, a group or a column."""
@@ -128,9 +148,12 @@ class ConditionParser(Parser):
         return kind in COMPARISONS or (kind == "<-" and self._is_less_than_minus(index))
 
     def _one_name(self, word: Word) -> str:
-        if not word.plain:
-            raise self.source.error(word.at, "expected one name", "escape * { and } with \\")
-        return word.plain
+        """A rule has no patterns, so a `*` is itself."""
+        pieces = ["*" if piece is None else piece for piece in word.pieces]
+        texts = [piece for piece in pieces if isinstance(piece, str)]
+        if texts != pieces or not any(texts):
+            raise self.source.error(word.at, "expected one name", "escape { and } with \\")
+        return "".join(texts)
 
     def _arithmetic(self, at: int) -> PropertyError:
         hint = (
@@ -138,6 +161,19 @@ class ConditionParser(Parser):
             "a name or a value with such a sign in it goes in double quotes"
         )
         return self.source.error(at, "a rule has no arithmetic", hint)
+
+
+def split_body(
+    source: Source, parts: Sequence[Literal | Condition]
+) -> tuple[tuple[str, ...], tuple[str, ...], tuple[Condition, ...]]:
+    """The positive names, the negative ones and the other conditions among a body's `parts`."""
+    literals: dict[str, bool] = {}
+    for at, name, holds in (part for part in parts if isinstance(part, Literal)):
+        if literals.setdefault(name, holds) != holds:
+            hint = "a rule that cannot fire is written with the body false"
+            raise source.error(at, f"{format_name(name)} is positive and negative", hint)
+    positive, negative = (tuple(n for n in literals if literals[n] == v) for v in (True, False))
+    return positive, negative, tuple(part for part in parts if not isinstance(part, Literal))
 
 
 def _among(at: int, name: str, values: list[Operand], holds: bool) -> Among:

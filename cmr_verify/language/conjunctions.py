@@ -224,7 +224,10 @@ class _Reader:
 def _is_met_by_a_blank(condition: Condition) -> bool:
     """Of the comparisons, only != is true where the number is absent."""
     if isinstance(condition, Within):
-        return all(sign == "!=" for sign, _ in condition.steps) == condition.holds
+        return (
+            condition.or_blank
+            or all(sign == "!=" for sign, _ in condition.steps) == condition.holds
+        )
     return isinstance(condition, Blank) == condition.holds
 
 

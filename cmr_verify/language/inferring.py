@@ -4,13 +4,13 @@ Where a text leaves a choice, the reading with more inputs is taken: a category 
 that is named nowhere, and a number may lie between any two whole ones.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from decimal import Decimal
 
 from cmr_verify.language.expansion import expand_number
 from cmr_verify.language.rule_parser import RuleText
 from cmr_verify.language.syntax import Bracketed, Chain, Node, Word
-from cmr_verify.language.typed import Among, Blank, Condition, Within, cuts_of
+from cmr_verify.language.typed import Among, Blank, Condition, Within, cuts_of, names_a_blank
 from cmr_verify.language.vocabulary import Names
 from cmr_verify.rulebook.definitions import Definition
 from cmr_verify.rulebook.model import ClassSet, Group, Rulebook
@@ -19,6 +19,7 @@ from cmr_verify.rulebook.numbers import (
     as_number,
     missing_name,
     read_threshold,
+    special_codes,
     value_name,
 )
 
@@ -38,7 +39,8 @@ def inferred_terms(text: RuleText) -> tuple[tuple[str, ...], tuple[Group, ...]]:
             terms.need_number(name, can_be_blank=name in about and name not in text.numbers)
     for name, conditions in about.items():
         if name in text.numbers:  # It is blank where one of its columns is, and has no flag.
-            conditions = [each for each in conditions if not isinstance(each, Blank)]
+            kept = (each for each in conditions if not isinstance(each, Blank))
+            conditions = [c._replace(or_blank=False) if isinstance(c, Within) else c for c in kept]
         terms.add(name, conditions)
     return terms.concepts(), tuple(terms.groups)
 
@@ -79,6 +81,7 @@ class _Terms:
         self._listed: Sequence[str] | None = text.head.get("concepts")
         self._grouped = {name for group in text.groups for name in group.members}
         self._named = list(dict.fromkeys(_used(text) if self._listed is None else self._listed))
+        self._others = set(text.others)
         self._added: list[str] = []
 
     def concepts(self) -> tuple[str, ...]:
@@ -93,12 +96,16 @@ class _Terms:
         prefix, blank = value_name(name, ""), missing_name(name)
         if any(task == name or task.startswith(prefix) for task in self._tasks):
             return
-        asks_blank = any(isinstance(each, Blank) for each in conditions)
+        asks_blank = any(map(names_a_blank, conditions))
         values = [c for c in self._named if c.startswith(prefix) and c != blank]
         declared = next((group for group in self.groups if group.name == name), None)
         if declared and as_number(declared, ()):
             self._add_number(name, conditions, declared, asks_blank)
-        elif declared or not self._grouped.isdisjoint([name, *values]):
+        elif (
+            declared
+            or not self._grouped.isdisjoint([name, *values])
+            or not self._others.isdisjoint([blank, *values])
+        ):
             return
         elif name in self._named:  # It is true or false, so it can only be blank besides.
             if asks_blank:
@@ -129,7 +136,9 @@ class _Terms:
         cuts = self._thresholds(name)
         if declared:
             cuts |= {read[1]: c for c in declared.concepts if (read := read_threshold(c))}
-        for cut in (cut for each in conditions for cut in cuts_of(each)):
+        codes = special_codes(name, self._others).keys()
+        by_size = (c for c in conditions if not (isinstance(c, Among) and _names(c, codes)))
+        for cut in (cut for each in by_size for cut in cuts_of(each)):
             cuts.setdefault(cut, cut.name(name))
         missing, blank = declared.missing if declared else None, missing_name(name)
         # Beside a declared group, a blank that the text names already stays as loose as it is.
@@ -140,7 +149,8 @@ class _Terms:
 
     def _thresholds(self, name: str) -> dict[Cut, str]:
         """Those of a number that the text has in quotes, and in no group."""
-        loose = ((c, read_threshold(c)) for c in self._named if c not in self._grouped)
+        free = (c for c in self._named if c not in self._grouped and c not in self._others)
+        loose = ((concept, read_threshold(concept)) for concept in free)
         return {read[1]: concept for concept, read in loose if read and read[0] == name}
 
     def _put(self, group: Group) -> None:
@@ -161,6 +171,11 @@ def _used(text: RuleText) -> Iterator[str]:
     yield from (name for group in text.groups for name in group.members)
     for typed in sorted(text.rules, key=lambda t: (later if t.is_veto else tasks)[t.task]):
         yield from (c for c in typed.rule.positive + typed.rule.negative if c not in tasks)
+    yield from text.others
+
+
+def _names(condition: Among, codes: Container[Decimal]) -> bool:
+    return any(value in codes for _, value in condition.steps)
 
 
 def _suit_a_number(conditions: Sequence[Condition]) -> bool:

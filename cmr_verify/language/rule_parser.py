@@ -5,14 +5,14 @@ import re
 from collections import Counter
 from typing import Any, NamedTuple, cast
 
-from cmr_verify.language.condition_parser import ConditionParser, Literal
+from cmr_verify.language.condition_parser import ConditionParser, Literal, split_body
+from cmr_verify.language.list_parser import ListLine, ListParser, is_list_line
+from cmr_verify.language.lists import add_lists
 from cmr_verify.language.source import Source
 from cmr_verify.language.syntax import Node, Number
 from cmr_verify.language.tokens import COMPARISONS, split_statements, tokenize
 from cmr_verify.language.typed import Condition, TypedRule
 from cmr_verify.rulebook.model import ClassSet, Group, GroupKind, Rule, Selector
-from cmr_verify.rulebook.names import format_name
-from cmr_verify.rulebook.numbers import value_name
 
 _VERSIONS = (1, 2, 3)  # Those of the rulebook that the text stands for.
 _RULE_HINT = "write a rule as apple <- red & !square, with true or false for an empty body"
@@ -28,6 +28,7 @@ class RuleText(NamedTuple):
     classes: list[ClassSet]
     head: dict[str, Any]
     numbers: dict[str, Node]  # The expression of each derived number.
+    others: list[str]  # The concepts that an `other concepts` line keeps out of every group.
 
 
 def parse_rule(text: str) -> TypedRule:
@@ -39,11 +40,14 @@ def parse_rule(text: str) -> TypedRule:
 def parse_rules(text: str, name: str) -> RuleText:
     """The statements of a `text`, which errors call by this `name`."""
     source = Source(name, text)
-    found = RuleText(source, [], [], [], {}, {})
+    found = RuleText(source, [], [], [], {}, {}, [])
+    listed: list[ListLine] = []
     rules, vetoes = Counter[str](), Counter[str]()
     for tokens in split_statements(source):
         parser = _RuleParser(source, tokens)
-        if any(token.kind == "<-" for token in tokens):
+        if is_list_line(tokens):
+            listed.append(ListParser(source, tokens).line())
+        elif any(token.kind == "<-" for token in tokens):
             is_veto = parser.peek().kind not in ("<-", "==") and parser.takes("veto")
             found.rules.append(parser.rule(vetoes if is_veto else rules)._replace(is_veto=is_veto))
         elif parser.accept("group"):
@@ -54,19 +58,19 @@ def parse_rules(text: str, name: str) -> RuleText:
                 raise source.error(tokens[0].at, "this number is defined twice", "keep one line")
         elif parser.takes("classes"):
             found.classes.append(parser.classes())
+        elif parser.takes("other", "concepts"):
+            found.others.extend(parser.others())
         else:
             for key, value in parser.heading().items():
                 if key in found.head:
                     raise source.error(tokens[0].at, "this line is repeated", "keep one of them")
                 found.head[key] = value
+    if listed:
+        add_lists(source, listed, found.rules, found.classes)
     return found
 
 
 class _RuleParser(ConditionParser):
-    def takes(self, word: str) -> bool:
-        """Take a word that is special only here, and so may be a name elsewhere."""
-        return self.token.text.lower() == word and self.accept("word")
-
     def rule(self, counts: Counter[str]) -> TypedRule:
         """A rule, which is added to the `counts` of its task. That gives its id, by default."""
         at, rule_id = self.token.at, None
@@ -76,17 +80,18 @@ class _RuleParser(ConditionParser):
         task, choice = self._head()
         self.expect("<-", _RULE_HINT)
         never = self.accept("false")
-        literals, conditions = ({}, []) if never or self.accept("true") else self._body()
+        body = [] if never or self.accept("true") else self._body()
+        positive, negative, conditions = split_body(self.source, body)
         counts[task] += 1
         rule = Rule(
             id=counts[task] if rule_id is None else rule_id,
-            positive=tuple(concept for concept, value in literals.items() if value),
-            negative=tuple(concept for concept, value in literals.items() if not value),
+            positive=positive,
+            negative=negative,
             never=never,
             priority=self._priority(),
             metadata=self._end("a rule is a conjunction; give each alternative its own rule"),
         )
-        return TypedRule(self.source, at, task, rule, tuple(conditions), choice)
+        return TypedRule(self.source, at, task, rule, conditions, choice)
 
     def group(self) -> Group:
         hint = "write group NAME: exactly_one [a, b]"
@@ -111,6 +116,13 @@ class _RuleParser(ConditionParser):
         classes = ClassSet(name, self._list())
         self._end(hint)
         return classes
+
+    def others(self) -> tuple[str, ...]:
+        hint = "write other concepts: [a, b]"
+        self.expect(":", hint)
+        names = self._list()
+        self._end(hint)
+        return names
 
     def heading(self) -> dict[str, object]:
         key = self.token.text.lower()
@@ -151,22 +163,17 @@ class _RuleParser(ConditionParser):
         """The task and, if it is written `outcome == approve`, what it is a value of."""
         name = self.name()
         if self.accept("=="):
-            return value_name(name, self.operand().text), name
+            return self.value_of(name), name
         if self.token.kind in COMPARISONS or self.token.kind in ("=", "in"):
             hint = 'a head is one task: approve, outcome == approve or "price>=50"'
             raise self.unexpected("'<-'", hint)
         return name, None
 
-    def _body(self) -> tuple[dict[str, bool], list[Condition]]:
+    def _body(self) -> list[Literal | Condition]:
         parts = [self.condition()]
         while self.accept("&"):
             parts.append(self.condition())
-        literals: dict[str, bool] = {}
-        for at, name, holds in (part for part in parts if isinstance(part, Literal)):
-            if literals.setdefault(name, holds) != holds:
-                hint = "a rule that cannot fire is written with the body false"
-                raise self.source.error(at, f"{format_name(name)} is positive and negative", hint)
-        return literals, [part for part in parts if not isinstance(part, Literal)]
+        return parts
 
     def _number(self, wanted: str) -> Number:
         number = self.term()

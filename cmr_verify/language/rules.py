@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import count
+from itertools import chain, count
 from typing import Any
 
 from cmr_verify.errors import RulebookError, harmless
@@ -69,59 +69,40 @@ def typed_id(rule: Rule) -> int:
     return whole if type(whole) is int else rule.id
 
 
-def format_rulebook(rulebook: Rulebook, full: bool = False) -> str:
-    """A rulebook as text. In full, `parse_rulebook` gives it back whole."""
-    lines = list(_head(rulebook, full))
-    groups = () if full else rulebook.groups
-
-    def remark(rule: Rule) -> str:
-        if full:
-            return _metadata(rule.metadata)
-        if typed_id(rule) != rule.id:
-            return f"  # part of [{typed_id(rule)}]"
-        return f"  # for {name}" if (name := source_of(rule)) else ""
-
-    for task in rulebook.tasks:
-        lines.append("")
-        lines += [format_veto(task.name, veto, groups) + remark(veto) for veto in task.vetoes]
-        lines += [f"[{r.id}] {format_rule(task.name, r, groups)}{remark(r)}" for r in task.rules]
-    return "\n".join(lines).lstrip("\n") + "\n"
-
-
-def _head(rulebook: Rulebook, full: bool) -> Iterator[str]:
-    if full:
-        yield f"version {rulebook.version}{_metadata(rulebook.metadata)}"
-        yield f"concepts: [{_names(rulebook.concepts)}]"
-    for group in rulebook.groups:
-        missing = f" missing {format_name(group.missing)}" if group.missing else ""
-        yield f"group {format_name(group.name)}: {group.kind} [{_names(group.concepts)}]{missing}"
-    for name, definition in rulebook.definitions.items():
-        yield f"number {format_name(name)} = {definition}"
-    for classes in rulebook.classes:
-        yield f"classes {format_name(classes.name)}: [{_names(classes.tasks)}]"
-    if rulebook.selector and full:
+def format_rulebook(rulebook: Rulebook) -> str:
+    """A rulebook as exact text, from which `parse_rulebook` gives it back whole."""
+    lines = [f"version {rulebook.version}{_metadata(rulebook.metadata)}"]
+    lines += [f"concepts: [{_names(rulebook.concepts)}]", *_groups(rulebook, format_name)]
+    lines += [f"number {format_name(name)} = {each}" for name, each in rulebook.definitions.items()]
+    lines += _classes(rulebook, format_name)
+    if rulebook.selector:
         inputs = rulebook.selector.inputs
-        yield f"selector: {inputs if inputs == 'embedding' else f'[{_names(inputs)}]'}"
-    if rulebook.groups and not full:
-        yield "# Negations that a group implies are left out; --full shows them."
-    if any(task.vetoes for task in rulebook.tasks) and not full:
-        yield "# While a veto's body is true, its task is false."
+        lines.append(f"selector: {inputs if inputs == 'embedding' else f'[{_names(inputs)}]'}")
+    for task in rulebook.tasks:
+        name = task.name
+        lines += ["", *(format_veto(name, veto) + _metadata(veto.metadata) for veto in task.vetoes)]
+        lines += [f"[{r.id}] {format_rule(name, r)}{_metadata(r.metadata)}" for r in task.rules]
+    return "\n".join(lines) + "\n"
 
 
 def declarations(rulebook: Rulebook) -> Iterator[str]:
     """What a text needs beside the rules of a `rulebook`, so that importing infers nothing."""
-    yield from _groups_and_classes(rulebook, readable_name)
+    yield from _classes(rulebook, readable_name)
+    yield from _groups(rulebook, readable_name)
     read = frozenset[str]().union(*(task.concepts for task in rulebook.tasks))
     free = (concept for concept in rulebook.concepts if concept not in rulebook.group_of)
     if others := [concept for concept in free if concept not in read or column_of(concept)]:
         yield f"other concepts: [{', '.join(map(readable_name, others))}]"
 
 
-def _groups_and_classes(rulebook: Rulebook, name: Callable[[str], str]) -> Iterator[str]:
+def _groups(rulebook: Rulebook, name: Callable[[str], str]) -> Iterator[str]:
     for group in rulebook.groups:
         missing = f" missing {name(group.missing)}" if group.missing else ""
         members = ", ".join(map(name, group.concepts))
         yield f"group {name(group.name)}: {group.kind} [{members}]{missing}"
+
+
+def _classes(rulebook: Rulebook, name: Callable[[str], str]) -> Iterator[str]:
     for classes in rulebook.classes:
         yield f"classes {name(classes.name)}: [{', '.join(map(name, classes.tasks))}]"
 
@@ -179,13 +160,17 @@ def _task(name: str, typed: Sequence[TypedRule], outline: Rulebook) -> Task:
 
 
 def _numbered(typed: Sequence[TypedRule], outline: Rulebook) -> tuple[Rule, ...]:
-    """The first part of each rule has its id. Further parts get ids after all that were typed."""
-    spare = count(max((each.rule.id for each in typed), default=0) + 1)
-    rules = []
+    """The first part of each line has its id. Further parts take its others, or else new ones."""
+    spare = count(max((n for each in typed for n in (each.rule.id, *each.part_ids)), default=0) + 1)
+    rules: list[Rule] = []
+    ids: Iterator[int] = spare
     for each in typed:
-        first, *others = conjunctions(each, outline)
-        marked = {**first.metadata, PART_OF: first.id}
-        rules += [first, *(replace(rule, id=next(spare), metadata=marked) for rule in others)]
+        parts = conjunctions(each, outline)
+        if not each.is_further:
+            rules.append(parts.pop(0))
+            ids = chain(each.part_ids, spare)
+        marked = {**each.rule.metadata, PART_OF: each.rule.id}
+        rules += [replace(rule, id=next(ids), metadata=marked) for rule in parts]
     return tuple(rules)
 
 

@@ -30,12 +30,16 @@ class Among(NamedTuple):
 
 
 class Within(NamedTuple):
-    """`21 <= age < 65`: signs and constants, read with the number on the left, that all hold."""
+    """`21 <= age < 65`: signs and constants, read with the number on the left, that all hold.
+
+    With `or_blank`, it is also true where the number is absent.
+    """
 
     at: int
     name: str
     steps: tuple[tuple[str, Decimal], ...]
     holds: bool = True
+    or_blank: bool = False
 
 
 class Blank(NamedTuple):
@@ -47,6 +51,11 @@ class Blank(NamedTuple):
 
 
 Condition = Among | Within | Blank
+
+
+def names_a_blank(condition: Condition) -> bool:
+    """Whether a `condition` says in so many words that its value may be missing."""
+    return isinstance(condition, Blank) or (isinstance(condition, Within) and condition.or_blank)
 
 
 def cuts_of(condition: Condition) -> set[Cut]:
@@ -66,7 +75,9 @@ class TypedRule(NamedTuple):
         rule: All of it but the conditions.
         conditions: Its comparisons, sets and tests for a blank.
         choice: `outcome`, if the head was written `outcome == approve`.
-        is_veto: Whether its line begins with `veto`.
+        is_veto: Whether its line begins with `veto` or `never`.
+        part_ids: The ids that its line gives after the first, for the further parts.
+        is_further: Whether it is a further alternative of the line of the rule before it.
     """
 
     source: Source
@@ -76,6 +87,8 @@ class TypedRule(NamedTuple):
     conditions: tuple[Condition, ...] = ()
     choice: str | None = None
     is_veto: bool = False
+    part_ids: tuple[int, ...] = ()
+    is_further: bool = False
 
     @property
     def cuts(self) -> set[tuple[str, Cut]]:
@@ -86,7 +99,7 @@ class TypedRule(NamedTuple):
     @property
     def blanks(self) -> set[str]:
         """The names that it has in `missing(...)`."""
-        return {each.name for each in self.conditions if isinstance(each, Blank)}
+        return {each.name for each in self.conditions if names_a_blank(each)}
 
     @property
     def words(self) -> set[str]:

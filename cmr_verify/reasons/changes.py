@@ -12,6 +12,7 @@ from cmr_verify.logic.factors import Factor
 from cmr_verify.logic.formula import Formula, atom, conjunction, node
 from cmr_verify.reasons.results import Outcome
 from cmr_verify.reasons.space import Space
+from cmr_verify.rulebook.numbers import blank_of, column_of, special_codes
 
 
 def _marker(*label: object) -> Formula:
@@ -38,9 +39,22 @@ class Changes:
         for factor, kept in self._kept.items():
             same = conjunction(atom(c).iff(_marker("was", c)) for c in factor.members)
             solver.require(kept.iff(same) if factor in self._open else kept & same)
+        for concept in space.rulebook.in_order(space.concepts):
+            self._keep_from_blank(concept)
+
+    def _keep_from_blank(self, concept: str) -> None:
+        """Nobody is advised to withhold a value, or to trade a special code for a blank."""
+        rulebook, was = self._space.rulebook, _marker("was", concept)
+        column, group = column_of(concept) or "", rulebook.group_of.get(concept)
+        blank = blank_of(column, rulebook.position)
+        is_code = column in rulebook.numbers and bool(special_codes(column, [concept]))
+        if is_code or concept in (blank, group and group.missing):
+            self._solver.require(~atom(concept) | was)
+        if is_code and blank in self._space.concepts:
+            self._solver.require(~was | atom(concept) | ~atom(blank))
 
     def of(self, true: frozenset[str]) -> dict[str, bool] | None:
-        """Among equally few changes: none to a missing value, earlier factors, nearer values."""
+        """Among equally few changes, those to earlier factors and to nearer values."""
         solver = self._solver
         given = [variable if c in true else -variable for c, variable in self._was.items()]
         if not self._possible(given):
@@ -48,9 +62,6 @@ class Changes:
         changed = tuple(~self._kept[factor] for factor in self._open)
         bounds = (solver.literal(node("at_most", changed, k + 1)) for k in range(len(changed)))
         given.append(next(bound for bound in bounds if self._possible([*given, bound])))
-        groups = (self._space.rulebook.group_of.get(f.members[-1]) for f in self._open)
-        absent = {group.missing for group in groups if group} & (self._space.concepts - true)
-        self._prefer(given, [-solver.atoms[concept] for concept in absent])
         moved = [
             factor
             for factor in reversed(self._open)

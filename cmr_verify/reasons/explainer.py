@@ -11,6 +11,7 @@ from cmr_verify.logic.evaluate import conforms
 from cmr_verify.logic.factors import factors_of
 from cmr_verify.logic.scope import completed
 from cmr_verify.reasons.changes import Changes
+from cmr_verify.reasons.principal import MOST_PRINCIPAL, unmet, what_acted
 from cmr_verify.reasons.results import Outcome, Reason
 from cmr_verify.reasons.space import Space
 from cmr_verify.rulebook.guards import true_veto
@@ -76,14 +77,23 @@ class Reasons:
             otherwise = ~same_decision(rulebook, decision, space.scope.tasks)
         changes = self._changes(first, outcome, True).of(true)
         is_shut = changes is None and not alternatives
+        chosen, vetoes = acting(rulebook.unit_of[first], decision)
+        acted = what_acted(rulebook, first, decision, chosen, vetoes)
+        kept = space.concepts.intersection(acted[0].facts if acted else ())
+        facts = space.least(otherwise, true, space.factors, kept)
+        is_by_default = not acted or (space.names[1:] and all(e.kind == "veto" for e in acted))
+        if is_by_default and not alternatives:
+            acted += unmet(rulebook, first, decision, facts, acted)
         return Reason(
             space.names,
             outcome,
-            *acting(rulebook.unit_of[first], decision),
-            space.least(otherwise, true, space.factors),
+            chosen,
+            vetoes,
+            facts,
             alternatives,
             changes,
             self._changes(first, outcome, False).of(true) if is_shut else None,
+            tuple(acted[:MOST_PRINCIPAL]),
         )
 
 

@@ -1,6 +1,6 @@
 """The inputs of one task or class set, in a solver that is asked about single inputs very often."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from collections.abc import Set as AbstractSet
 from itertools import starmap
 from typing import TypeVar
@@ -61,21 +61,27 @@ class Space:
         return Decision(self.concepts & model, selected, {y: y in model for y in tasks})
 
     def least(
-        self, goal: Formula, true: frozenset[str], among: Sequence[Factor]
+        self,
+        goal: Formula,
+        true: frozenset[str],
+        among: Sequence[Factor],
+        kept: Collection[str] = (),
     ) -> dict[str, bool]:
         """Facts about these factors that, with the input's others, leave the goal no model.
 
+        Those about the `kept` concepts are among them, needed or not.
         They depend on nothing but the answers, so an input gets the same ones in any company.
         """
         values = {factor: self._values(factor.members, true) for factor in self.factors}
         fixed = [
             self._literal(goal),
+            *self._values(kept, true),
             *(v for f in self.factors if f not in among for v in values[f]),
         ]
         needed = self._needed(fixed, {factor: values[factor] for factor in among})
         concepts = [c for factor in needed for c in self._narrowest_first(factor, true)]
         facts = self._needed(fixed, {c: self._values([c], true) for c in reversed(concepts)})
-        found = {concept: concept in true for concept in self.rulebook.in_order(facts)}
+        found = {concept: concept in true for concept in self.rulebook.in_order({*facts, *kept})}
         rest = {c: c in true for f in self.factors if f not in among for c in f.members}
         self._replay(goal, true, found | rest)
         return found

@@ -15,12 +15,11 @@ from cmr_verify.reports.ranges import bounds_text, number_of
 from cmr_verify.rulebook.model import Rule, Rulebook
 from cmr_verify.rulebook.names import readable_name
 from cmr_verify.rulebook.numbers import (
-    UNUSUAL_BLANK,
     Number,
+    blank_of,
     missing_name,
     read_threshold,
     special_codes,
-    value_name,
 )
 
 _PLAIN_CONSTANT = re.compile(r"(?!-0$)-?(0|[1-9][0-9]{0,20})(\.[0-9]{1,20})?")
@@ -69,8 +68,11 @@ def literals_of(rule: Rule) -> dict[str, bool]:
     return dict.fromkeys(rule.positive, True) | dict.fromkeys(rule.negative, False)
 
 
-def clauses_of(rule: Rule, rulebook: Rulebook) -> list[Clause]:
-    """The body of a `rule` or a veto, in the order of the columns of its `rulebook`."""
+def clauses_of(rule: Rule, rulebook: Rulebook, present: bool = False) -> list[Clause]:
+    """The body of a `rule` or a veto, in the order of the columns of its `rulebook`.
+
+    With `present`, each number is taken to have a value unless the rule says that it has none.
+    """
     literals, place = literals_of(rule), rulebook.position
     if not can_fire(literals, rulebook):
         return sorted(_plain(name, holds, rulebook) for name, holds in literals.items())
@@ -80,7 +82,7 @@ def clauses_of(rule: Rule, rulebook: Rulebook) -> list[Clause]:
     clauses: list[Clause] = []
     excluded: dict[str, list[str]] = {}
     for number in numbers.values():
-        clauses += _of_number(number, literals, rulebook)
+        clauses += _of_number(number, literals, rulebook, present)
     for name in rulebook.in_order(shown):
         if number_of(name, rulebook):
             continue
@@ -115,9 +117,8 @@ def _blank_text(column: str, holds: bool) -> str:
 
 
 def _is_a_blank(column: str, name: str, rulebook: Rulebook) -> bool:
-    has_own_word = value_name(column, UNUSUAL_BLANK) in rulebook.position
-    is_concept = name not in rulebook.task_by_name
-    return name == missing_name(column) and is_concept and not has_own_word
+    is_usual = name == missing_name(column) == blank_of(column, rulebook.position)
+    return is_usual and name not in rulebook.task_by_name
 
 
 def _is_a_value(name: str, rulebook: Rulebook) -> bool:
@@ -133,12 +134,12 @@ def _is_a_value(name: str, rulebook: Rulebook) -> bool:
 
 
 def _of_number(
-    number: Number, literals: Mapping[str, bool], rulebook: Rulebook
+    number: Number, literals: Mapping[str, bool], rulebook: Rulebook, present: bool
 ) -> Iterator[Clause]:
     name, place = number.name, rulebook.position[next(iter(number.cuts))]
     low = max((cut for c, cut in number.cuts.items() if literals.get(c)), default=None)
     high = min((cut for c, cut in number.cuts.items() if not literals.get(c, True)), default=None)
-    blank = literals.get(number.missing or "")
+    blank = literals.get(number.missing or "", False if present else None)
     group = rulebook.group_of[next(iter(number.cuts))]
     if number.missing != group.missing and blank is not False:
         # No group says that this blank reaches no cut, which a comparison would take for granted.
@@ -151,7 +152,7 @@ def _of_number(
     else:
         has_codes = bool(low and high and special_codes(name, rulebook.concepts))
         text = bounds_text(name, low, high, may_equate=not has_codes)
-        if not (low or _is_present(number, literals, rulebook)):
+        if not (low or present or _is_present(number, literals, rulebook)):
             text = f"({text} or {_blank_text(name, True)})"
         yield Clause(place, text, name)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations, groupby
+from itertools import combinations, groupby, product
 from typing import Literal, NamedTuple
 
 from cmr_verify.language.rules import source_of, typed_id
@@ -19,7 +19,7 @@ from cmr_verify.rulebook.model import Rule, Rulebook, Task, Unit
 
 Kind = Literal["never", "if", "else if", "otherwise", "choice", "may"]
 NO_CLASS = "no class"
-_MOST_COMPARED = 200  # Rules of one priority that are searched for two that can fire together.
+_MOST_COMPARED = 200  # Among more rules or vetoes than this, an overlap is taken for granted.
 
 
 @dataclass(frozen=True)
@@ -131,11 +131,17 @@ class _Lister:
         self._unit, self._rulebook, self._is_set = unit, rulebook, len(unit) > 1
 
     def lines(self) -> Iterator[Line]:
+        steps = list(self._worded(list(self._steps())))
+        given = {line.task for line in steps}
         for task in self._unit:
             yield from self._merged("never", task, task.vetoes)
-            if self._is_set and all(rule.never for rule in task.rules):
+            is_said = any(not (veto.positive or veto.negative) for veto in task.vetoes)
+            if task.name not in given and not is_said:
                 yield Line("never", outcome_text(task.name), task=task.name)
-        lines = list(self._steps())
+        yield from steps
+
+    def _worded(self, lines: Sequence[Line]) -> Iterator[Line]:
+        """The first line has no "else", and the last ones that always apply are "otherwise"."""
         last = len(lines)  # From here on, no line has a condition.
         while last and lines[last - 1].kind == "else if" and not lines[last - 1].condition:
             last -= 1
@@ -188,11 +194,17 @@ class _Lister:
         if len({task.name for task, _ in level}) == 1:
             return False
         pairs = ((a, b) for (y, a), (z, b) in combinations(level, 2) if y is not z)
-        return len(level) > _MOST_COMPARED or any(self._can_tie(*pair) for pair in pairs)
+        return len(level) > _MOST_COMPARED or any(self._overlap(*pair) for pair in pairs)
 
-    def _can_tie(self, one: Rule, other: Rule) -> bool:
+    def _overlap(self, one: Rule, other: Rule) -> bool:
         ours, theirs = literals_of(one), literals_of(other)
         return ours | theirs == theirs | ours and can_fire(ours | theirs, self._rulebook)
+
+    def _can_be_ruled_out(self, task: Task, rules: Sequence[Rule]) -> bool:
+        """Whether a reader must look back at the vetoes. Those of a lone task have decided."""
+        pairs = product(rules, task.vetoes if self._is_set else ())
+        many = self._is_set and len(task.vetoes) > _MOST_COMPARED
+        return many or any(self._overlap(*pair) for pair in pairs)
 
     def _option(self, task: Task, rule: Rule) -> Line:
         (line,) = self._merged("may", task, [rule])
@@ -206,7 +218,6 @@ class _Lister:
     def _merged(self, kind: Kind, task: Task, rules: Sequence[Rule]) -> Iterator[Line]:
         """Neighbours that come from one requirement, or one typed rule, may share a line."""
         rulebook = self._rulebook
-        unless = kind != "never" and self._is_set and bool(task.vetoes)
 
         def origin(rule: Rule) -> object:
             is_sound = can_fire(literals_of(rule), rulebook)
@@ -219,5 +230,6 @@ class _Lister:
                 count = longest_merge(bodies)
                 ids = tuple(sorted(rule.id for rule in run[:count]))
                 words = outcome_text(task.name), condition_text(bodies[:count])
+                unless = kind != "never" and self._can_be_ruled_out(task, run[:count])
                 yield Line(kind, *words, task.name, ids, source_of(run[0]) or None, unless)
                 del run[:count], bodies[:count]

@@ -5,6 +5,7 @@ from itertools import groupby
 
 from cmr_verify.errors import harmless
 from cmr_verify.language.rules import declarations
+from cmr_verify.reports.clauses import outcome_text
 from cmr_verify.reports.listing import Line, Listing, listings
 from cmr_verify.rulebook.model import Rulebook
 from cmr_verify.rulebook.names import readable_name
@@ -20,12 +21,14 @@ def listing_text(rulebook: Rulebook) -> str:
 
 
 def listing_lines(rulebook: Rulebook, shown: Sequence[Listing]) -> Iterator[str]:
-    """How to read the listings that are `shown`, the `rulebook`'s derived numbers, and the lines."""
+    """A legend, the `rulebook`'s derived numbers, and the listings that are `shown`."""
     head = [f"# {sentence}" for sentence in legend(rulebook, shown)]
     head += [f"number {readable_name(n)} = {each}" for n, each in rulebook.definitions.items()]
     yield from head
     for at, listing in enumerate(shown):
         yield from [""] * bool(at or head)
+        is_set, title = len(listing.tasks) > 1, listing.title
+        yield f"decide {readable_name(title) if is_set else f'whether {outcome_text(title)}'}"
         labels = [_ids_text(line.ids) for line in listing.lines]
         width = min(max(map(len, labels)), 9)
         for label, line in zip(labels, listing.lines, strict=True):
@@ -40,7 +43,8 @@ def legend(rulebook: Rulebook, shown: Sequence[Listing]) -> list[str]:
     kinds, said = {line.kind for line in lines}, []
     if kinds - {"choice", "may"}:
         said.append("Read each list from the top. The first line that applies decides.")
-    if any(line.unless_ruled_out for line in lines):
+    of_classes = (line for listing in shown if listing.tasks[1:] for line in listing.lines)
+    if rules_out := any(line.kind == "never" for line in of_classes):
         said.append(
             'Among classes, a "never" line only rules its class out: read on, and pass over '
             "the lines that give that class."
@@ -56,7 +60,8 @@ def legend(rulebook: Rulebook, shown: Sequence[Listing]) -> list[str]:
     said += _about_blanks(rulebook)
     if on := next((listing.measured_on for listing in shown if listing.measured_on), None):
         said.append(
-            f"Figures are of the {harmless(on)}: the share that a line decides, "
+            f"Figures are of the {harmless(on)}: the share that a line decides"
+            f"{' or rules a class out for' * rules_out}, "
             "and how often their label agrees."
         )
     return said
@@ -78,20 +83,20 @@ def _about_blanks(rulebook: Rulebook) -> Iterator[str]:
 
 
 def line_remark(line: Line) -> str:
-    """The requirement and the figures of a `line`, such as `for minors; 1.2% of rows, 99% right`."""
+    """The requirement and the figures of a `line`: `for minors; 1.2% of rows, 99% right`."""
     figures = []
     if line.tally and line.share is not None:
         rows = line.tally.rows
         few = f"{rows or 'no'} row{'s' * (rows != 1)}"
-        figures.append(few if line.share < 0.001 else f"{_percent(line.share, 1)} of rows")
+        figures.append(few if line.share < 0.001 else f"{percent_text(line.share, 1)} of rows")
     if line.precision is not None:
-        figures.append(f"{_percent(line.precision, 0)} right")
+        figures.append(f"{percent_text(line.precision, 0)} right")
     parts = [line.requirement and f"for {line.requirement}", ", ".join(figures)]
     return "; ".join(filter(None, parts))
 
 
-def _percent(share: float, places: int) -> str:
-    """Only all is 100%, and only none is 0%."""
+def percent_text(share: float, places: int) -> str:
+    """A `share` with so many decimal `places`. Only all is 100%, and only none is 0%."""
     step = 10 ** -(places + 2)
     return f"{min(max(share, step), 1 - step) if 0 < share < 1 else share:.{places}%}"
 

@@ -10,6 +10,7 @@ KEYWORDS = frozenset({
 })  # fmt: skip
 
 _BARE = re.compile(r"\w+")
+_LIKE_A_CONSTANT = re.compile(r"\d+[eE]\d*")
 _SPECIAL = re.compile(r'["\\{}*]')
 
 
@@ -22,6 +23,8 @@ def format_name(name: str) -> str:
 
 def readable_name(name: str) -> str:
     """As `format_name`, for rules and for people. Only in a property file is `*` a pattern."""
+    if _LIKE_A_CONSTANT.fullmatch(name):
+        return quoted(name)
     return format_name(name).replace("\\*", "*")
 
 

@@ -124,6 +124,12 @@ def missing_name(number: str) -> str:
     return value_name(number, "missing")
 
 
+def blank_of(column: str, concepts: Container[str]) -> str:
+    """The name that the concept of a blank `column` has among these `concepts`, or would have."""
+    unusual = value_name(column, UNUSUAL_BLANK)
+    return unusual if unusual in concepts else missing_name(column)
+
+
 def column_of(name: str) -> str | None:
     """What a name such as `age>=25`, `age=missing` or `job=paid` is about."""
     if read := read_threshold(name):

@@ -29,6 +29,7 @@ from cmr_verify.deadline import NEVER
 from cmr_verify.engines.reals import Reals
 from cmr_verify.language.rules import format_rulebook, parse_rulebook
 from cmr_verify.logic.arithmetic import is_lemma
+from cmr_verify.reports.listing_text import listing_text
 from cmr_verify.rulebook.definitions import Definition
 
 LEASES = parse_rulebook("""
@@ -203,8 +204,8 @@ def test_a_rulebook_keeps_its_definitions():
     assert book.version == 3
     assert str(book.definitions["n"]) == '(1 - 1/3 * "c d") / ("5th" + 2 * "group")'
     assert Rulebook.loads(book.dumps()) == book
-    assert parse_rulebook(format_rulebook(book, full=True)) == book
-    assert parse_rulebook(format_rulebook(book)).definitions == book.definitions
+    assert parse_rulebook(format_rulebook(book)) == book
+    assert parse_rulebook(listing_text(book)).definitions == book.definitions
 
 
 @pytest.mark.parametrize(

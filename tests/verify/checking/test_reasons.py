@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from cmr_verify import InputError
 from cmr_verify.language.rules import parse_rulebook
 from cmr_verify.reasons.explainer import Reasons
-from cmr_verify.reports.reasons import reason_document, reason_lines
+from cmr_verify.reports.facts import Row
+from cmr_verify.reports.reasons import Teller
 from tests.verify.helpers import decisions
 from tests.verify.strategies import guarded_rulebooks, rulebooks
 
@@ -33,8 +34,16 @@ def decided(*true, **tasks):
     return next(m for m in fitting if tasks.items() <= m.tasks.items())
 
 
-def lines(decision, task="loan", fixed=()):
-    return list(reason_lines(Reasons(LOANS, fixed).of(decision, task), LOANS))
+def lines(decision, task="loan", fixed=(), book=LOANS, **numbers):
+    teller = Teller(book, {"minors": "Nobody under 18\ngets a loan"})
+    reason = Reasons(book, fixed).of(decision, task)
+    return list(teller.lines(reason, Row(decision.concepts, numbers)))
+
+
+def told(text, *true, **numbers):
+    book = parse_rulebook(text)
+    decision = next(m for m in decisions(book) if m.concepts == set(true))
+    return lines(decision, book.tasks[0].name, (), book, **numbers)
 
 
 @settings(max_examples=120)
@@ -71,14 +80,24 @@ def test_reasons_and_changes_are_right_and_minimal(data):
         else:
             enough = {t for t in outcomes if outcomes[t] == {reason.outcome}}
         assert true in fitting(reason.facts) and enough.issuperset(fitting(reason.facts))
-        for spare in reason.facts:
+        first = reason.principal[0] if reason.principal else None
+        acted = first.facts if first and first.task else {}
+        assert len(reason.principal) <= 4
+        for each in reason.principal:
+            assert all((name in decision.true) == value for name, value in each.facts.items())
+            assert all(r.fires(decision.true) == (each.kind != "unmet") for r in each.rules)
+        if first and first.kind == "rule":
+            assert (first.task, first.rules[0]) == reason.rule
+        assert acted.keys() & book.concepts <= reason.facts.keys()
+        blanks = {group.missing for group in book.groups} - true
+        for spare in reason.facts.keys() - acted.keys():
             assert not enough.issuperset(
                 fitting({c: v for c, v in reason.facts.items() if c != spare})
             )
         moves = [
             [factor for factor in factors if (t ^ true).intersection(factor)]
             for t in outcomes
-            if reason.outcome not in outcomes[t]
+            if reason.outcome not in outcomes[t] and blanks.isdisjoint(t)
         ]
         sizes = [len(move) for move in moves if not any(factor in held for factor in move)]
         assert (reason.changes is None) == (not sizes)
@@ -89,7 +108,7 @@ def test_reasons_and_changes_are_right_and_minimal(data):
             after = fitting(rest | reason.changes)
             assert after and not any(reason.outcome in outcomes[t] for t in after)
         elif not reason.alternatives:
-            others = (t for t in outcomes if outcomes[t] != {reason.outcome})
+            others = (t for t in outcomes if outcomes[t] != {reason.outcome} and not blanks & t)
             moves = [
                 [factor for factor in factors if (t ^ true).intersection(factor)] for t in others
             ]
@@ -102,22 +121,74 @@ def test_reasons_and_changes_are_right_and_minimal(data):
 
 
 def test_a_refusal_names_the_lowest_band_and_the_nearest_change():
-    assert lines(decided("age>=18")) == [
-        "!loan because income < 20",
+    assert lines(decided("age>=18"), income=12.5) == [
+        "not loan because",
+        "  1) income < 20 (it is 12.5)",
         "it would be otherwise with income >= 40",
     ]
-    assert lines(decided("age>=18"), fixed=["income"])[1].startswith("no permitted change")
-    assert lines(decided("age>=18", "income>=20"), fixed=["income"])[1].endswith("with rich")
+    assert lines(decided("age>=18"), fixed=["income"])[-1].startswith("no permitted change")
+    assert lines(decided("age>=18", "income>=20"), fixed=["income"])[-1].endswith("with rich")
+
+
+def test_the_facts_are_those_of_the_rule_that_acted_and_then_of_others_that_agree():
+    text = """
+        if use > 1.2 then decline
+        else if late >= 2 then decline
+        else if a then decline
+        else if b then decline
+        else if c then decline
+    """
+    assert told(text, "use>1.2", "late>=2", "a", "b", "c", use=1.31, late=3.0)[:-1] == [
+        "decline because",
+        "  1) use > 1.2 (it is 1.31) [rule 1]",
+        "  2) late >= 2 (it is 3) [rule 2]",
+        "  3) a [rule 3]",
+        "  4) b [rule 4]",
+    ]
+
+
+def test_a_column_ranks_by_the_rows_of_the_rules_that_it_stops():
+    text = 'y <- a (priority 2)  #: {"uses": 3}\ny <- job == b (priority 1)  #: {"uses": 90}\n'
+    text += 'group job: at_most_one ["job=b", "job=c"]'
+    assert told(text, "job=c")[1:3] == ["  1) job != b (it is c)", "  2) not a"]
+
+
+def test_a_known_value_is_never_said_to_be_missing_and_no_blank_is_advised():
+    text = "if (pay < 20 or pay is missing) then y"
+    assert told(text, pay=7.0)[1:] == [
+        "  1) pay < 20 (it is 7) [rule 1]",
+        "it would be otherwise with pay >= 20",
+    ]
+    assert told(text, "pay=missing", pay=float("nan"))[1] == "  1) pay is missing [rule 1]"
+    assert told(text, "pay>=20")[-1] == "it would be otherwise with pay < 20"
+    for blank in ("if pay is missing then y", "if job is missing and job != a then y"):
+        assert told(blank)[-1] == "no permitted change would force another decision"
+
+
+def test_dates_codes_and_derived_numbers_have_their_own_values():
+    text = "if opened >= 2024-01-31 then y"
+    assert "(it is 2024-02-01)" in told(text, "opened>=2024-01-31", opened=19754.0)[1]
+    text = 'if score >= 500 then y\nother concepts: ["score=-9", "score=missing"]'
+    assert told(text, "score=-9", "score=missing")[1] == "  1) score == -9"
+    text = "number use = a / b\nif use > 1.2 then y"
+    assert told(text, "use>1.2", "a>=0", "b>=0", a=360001.0, b=300000.0)[1] == (
+        "  1) use > 1.2 (it is about 1.2000033, from a = 360001 and b = 300000) [rule 1]"
+    )
+    assert "it is" not in told(text, "use>1.2", "a>=0", "b>=0", a=1.0, b=1.0)[1]
 
 
 def test_a_veto_is_cited_with_its_property_if_it_held_a_rule_back():
     decision = decided("income>=20", "rich")
-    assert lines(decision) == [
-        'ruled out: veto [1] loan <- !"age>=18"  # for minors',
-        "!loan because age < 18",
+    assert lines(decision, age=16.0) == [
+        "not loan because",
+        "  1) Nobody under 18 gets a loan. Here age < 18 (it is 16) [veto 1, for minors]",
         "it would be otherwise with age >= 18",
     ]
-    document = reason_document(Reasons(LOANS).of(decision, "loan"), LOANS)
+    row = Row(decision.concepts, {"age": 16.0})
+    document = Teller(LOANS).document(Reasons(LOANS).of(decision, "loan"), row)
+    assert document["principal"][0]["facts"] == [
+        {"name": "age", "condition": "age < 18", "value": "16"}
+    ]
     assert document["vetoes"] == [{"task": "loan", "id": 1, "property": "minors"}]
     assert document["changes"] == {"text": "age >= 18", "concepts": {"age>=18": True}}
     assert not Reasons(LOANS).of(decided("job"), "loan").vetoes
@@ -125,16 +196,16 @@ def test_a_veto_is_cited_with_its_property_if_it_held_a_rule_back():
 
 def test_a_choice_of_the_network_is_said_to_be_one():
     assert lines(decided("job", card=True), "card") == [
-        "rule 1 fires: card <- job",
-        "the network chose card over !card, as it may wherever job",
-        "it would be otherwise with !job",
+        "the network chose card over not card, as it may wherever job",
+        "  1) job [rule 1]",
+        "it would be otherwise with not job",
     ]
     assert lines(decided("job", card=False), "card") == [
-        "the network chose !card over card, as it may on any input",
+        "the network chose not card over card, as it may on any input",
         "no permitted change would force another decision, but the network may choose one",
     ]
-    assert lines(decided(), "card")[1] == "the network could choose otherwise with job"
-    assert lines(decided(), "card", ["rich, job"])[1].endswith("would force another decision")
+    assert lines(decided(), "card")[-1] == "the network could choose otherwise with job"
+    assert lines(decided(), "card", ["rich, job"])[-1].endswith("would force another decision")
 
 
 def test_refusals():

@@ -102,7 +102,7 @@ def test_an_ascii_terminal():
 
 
 def test_show(cli):
-    assert "[2] apple <- green & round\n" in cli("show", FRUIT_JSON).out
+    assert "[2]   may say apple when green and round\n" in cli("show", FRUIT_JSON).out
     assert "[2] apple <- green & round & !red & !yellow\n" in cli("show", FRUIT_JSON, "--full").out
     assert cli("show", FRUIT_PROP).status == 2
 

@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 from cmr_verify import InputError, Rule, Selector
 from cmr_verify.language.rule_parser import parse_rule
 from cmr_verify.language.rules import format_rulebook, parse_rulebook
-from tests.verify.helpers import inputs
 from tests.verify.strategies import guarded_rulebooks, odd_names, rulebooks
 
 NAMES = odd_names | st.sampled_from(["veto", "priority", "classes", "missing"])
@@ -30,13 +29,13 @@ def test_typed_guards_get_the_never_rules_that_they_need():
         Rule(1, never=True),
     ]
     assert book.task("lamp").vetoes == (Rule(7, [], ["horn"]),)
-    assert format_rulebook(book, full=True).startswith("version 2\n")
+    assert format_rulebook(book).startswith("version 2\n")
 
 
 def test_version_1_text_may_use_the_new_words_as_names():
     book = parse_rulebook("version 1\nveto <- priority & !missing\nclasses <- priority")
     assert book.task("veto").rules == (Rule(1, ["priority"], ["missing"]),)
-    assert book.version == 1 and format_rulebook(book, full=True).startswith("version 1\n")
+    assert book.version == 1 and format_rulebook(book).startswith("version 1\n")
 
 
 def test_one_rule():
@@ -93,14 +92,4 @@ def test_the_full_text_is_lossless(book, metadata):
     tasks = [replace(t, rules=marked(t.rules), vetoes=marked(t.vetoes)) for t in book.tasks]
     selector = [None, Selector("embedding"), Selector(book.concepts)][len(book.concepts) % 3]
     book = replace(book, tasks=tasks, metadata=metadata, selector=selector)
-    assert parse_rulebook(format_rulebook(book, full=True)).dumps() == book.dumps()
-
-
-@given(rulebooks() | guarded_rulebooks())
-def test_the_compact_text_means_the_same_under_the_groups(book):
-    compact = parse_rulebook(format_rulebook(book))
-    for task in book.tasks:
-        read = compact.task(task.name)
-        for rule, short in zip(task.rules + task.vetoes, read.rules + read.vetoes, strict=True):
-            assert rule.priority == short.priority
-            assert all(rule.fires(true) == short.fires(true) for true in inputs(book))
+    assert parse_rulebook(format_rulebook(book)).dumps() == book.dumps()

@@ -106,7 +106,7 @@ def test_exactly_one_part_fires_where_the_body_is_true(seed):
                 assert book.admits(true), (lines, row)
                 assert fired == all(value(row) for value in values), (lines, row)
         assert result(f"t <-> {' & '.join(formulas)}", book).verdict == "holds", lines
-        assert parse_rulebook(format_rulebook(book, full=True)).dumps() == book.dumps()
+        assert parse_rulebook(format_rulebook(book)).dumps() == book.dumps()
     assert read > 15
 
 
@@ -176,7 +176,7 @@ def test_further_parts_get_ids_after_those_that_were_typed():
         (1, None), (8, 1), (2, None), (7, None), (9, None),
     ]  # fmt: skip
     assert [veto.id for veto in task.vetoes] == [1, 3, 2]
-    assert '[8] y <- "job=b"  # part of [1]' in format_rulebook(book)
+    assert '[8] y <- "job=b"  #: {"part_of": 1}' in format_rulebook(book)
 
 
 def test_a_rule_list_stays_one():

@@ -7,8 +7,9 @@ import jsonschema
 import pytest
 
 from cmr_verify import Rule, Rulebook, check
-from cmr_verify.language.rules import format_rulebook, parse_rulebook
+from cmr_verify.language.rules import parse_rulebook
 from cmr_verify.reports.formats import FORMATS, render
+from cmr_verify.reports.listing_text import listing_text
 from tests.gate.helpers import words
 from tests.verify.helpers import CASES, ROOT
 
@@ -64,7 +65,7 @@ def test_a_selector_without_a_choice_is_neither_called_free_nor_blamed(rules, id
 def test_a_guard_names_the_property_that_it_was_made_for():
     veto = Rule(1, ["defaulted"], metadata={"property": "REQ\n7\x1b"})
     book = replace(LOANS, tasks=[replace(LOANS.tasks[0], vetoes=[veto]), *LOANS.tasks[1:]])
-    assert "veto [1] loan <- defaulted  # for REQ 7\ufffd\n" in format_rulebook(book)
+    assert "[1] never loan when defaulted  # for REQ 7\ufffd\n" in listing_text(book)
     assert all("for REQ 7" in said(book, "rich -> loan", form) for form in ("text", "html"))
 
 
