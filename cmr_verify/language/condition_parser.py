@@ -69,7 +69,7 @@ class ConditionParser(Parser):
                 raise self.unexpected("'missing'", "write income is missing, or job == paid")
             return Blank(at, name, holds)
         if after[:1] == ["in"] or after[:2] == ["!", "in"]:
-            return self._listed_values()
+            return self._among_values()
         if self.peek().kind == "=":
             raise self.source.error(self.peek().at, "a comparison needs ==", "write job == paid")
         is_signed = self.token.kind in ("-", "+")
@@ -107,7 +107,7 @@ class ConditionParser(Parser):
             raise self._arithmetic(first.at)
         return Operand(side.at, side.text, is_constant=True)
 
-    def _listed_values(self) -> Among:
+    def _among_values(self) -> Among:
         at, name, holds = self.token.at, self.name(), not self.accept("!")
         self.advance()
         self.expect("[", _SET_HINT)

@@ -99,13 +99,12 @@ class _Terms:
         asks_blank = any(map(names_a_blank, conditions))
         values = [c for c in self._named if c.startswith(prefix) and c != blank]
         declared = next((group for group in self.groups if group.name == name), None)
+        by_size = any(isinstance(each, Within) for each in conditions)
+        is_ungrouped = not (by_size or self._others.isdisjoint([blank, *values]))
+        values = [concept for concept in values if not (by_size and concept in self._others)]
         if declared and as_number(declared, ()):
             self._add_number(name, conditions, declared, asks_blank)
-        elif (
-            declared
-            or not self._grouped.isdisjoint([name, *values])
-            or not self._others.isdisjoint([blank, *values])
-        ):
+        elif declared or not self._grouped.isdisjoint([name, *values]) or is_ungrouped:
             return
         elif name in self._named:  # It is true or false, so it can only be blank besides.
             if asks_blank:

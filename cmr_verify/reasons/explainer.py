@@ -79,6 +79,8 @@ class Reasons:
         is_shut = changes is None and not alternatives
         chosen, vetoes = acting(rulebook.unit_of[first], decision)
         acted = what_acted(rulebook, first, decision, chosen, vetoes)
+        if not alternatives:  # Then it makes no odds which rule failed to fire.
+            acted = [each for each in acted if each.kind != "unmet"]
         kept = space.concepts.intersection(acted[0].facts if acted else ())
         facts = space.least(otherwise, true, space.factors, kept)
         is_by_default = not acted or (space.names[1:] and all(e.kind == "veto" for e in acted))

@@ -91,7 +91,9 @@ def test_evaluate_reports_each_rule_on_the_held_out_rows(command, run, table):
     assert all(rule["precision"] == 1 and len(rule["rows"]) == 3 for rule in rules)
     assert all(lines[row - 1].endswith("apple") for rule in rules for row in rule["rows"])
     whole = command("evaluate", run, table)
-    assert "trained on rows of this file" in whole.err and '"colour=red" & round' in whole.out
+    assert (
+        "trained on rows of this file" in whole.err and "when colour == red and round" in whole.out
+    )
 
 
 def test_the_gates_catch_a_model_that_says_no(command, run, table):
@@ -111,8 +113,8 @@ def test_recall_that_cannot_be_measured_fails_its_gate(command, run, tmp_path):
 def test_predict_gives_concepts_rule_and_trace(command, run, tmp_path):
     (path := tmp_path / "new.csv").write_text("colour,round,soft,shiny\nred,1,0,0\nblue,1,0,1\n")
     output = command("predict", run, path, "--trace", tmp_path / "trace.csv")
-    assert output.out.startswith("row 2: kind=apple: yes\n  concepts: colour=red, round\n  rule ")
-    assert ' fires: "kind=apple" <- "colour=red" & round\n' in output.out
+    assert output.out.startswith("row 2: kind=apple: yes\n  concepts: colour=red, round\n")
+    assert "\n    1) colour == red, round [rule " in output.out
     assert "\nrow 3: kind=apple: no\n" in output.out
     assert "blue" in output.err
     trace = list(csv.DictReader((tmp_path / "trace.csv").read_text().splitlines()))
@@ -125,11 +127,11 @@ def test_predict_gives_concepts_rule_and_trace(command, run, tmp_path):
     )
 
 
-def test_predict_words_thresholds_as_a_range(command, tmp_path):
+def test_predict_gives_a_number_its_own_value(command, tmp_path):
     path = tmp_path / "ages.csv"
     path.write_text("age,old\n" + "".join(f"{age},{int(age >= 45)}\n" for age in range(30, 70)))
     command("train", path, "--target", "old", "--cut", "age=25,45", "--out", tmp_path / "run")
-    assert "  concepts: 25 <= age < 45\n" in command("predict", tmp_path / "run", path).out
+    assert "  concepts: age = 30\n" in command("predict", tmp_path / "run", path).out
 
 
 @pytest.mark.parametrize("abstain", [False, True])

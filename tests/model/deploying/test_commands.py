@@ -31,7 +31,7 @@ def test_enforce_saves_only_what_passes_within_the_limit(command, table, prop, t
     assert "the limit is 1" in command(*train, "--max-accuracy-loss", 0.01, status=1).err
     assert not (out / "rulebook.json").exists()
     output = command(*train, "--max-accuracy-loss", 0.2, "--resume").out
-    assert 'veto "kind=apple" <- soft  # firm' in output and "(100.00% to " in output
+    assert "never kind == apple when soft  # for firm" in output and "(100.00% to " in output
     assert check(out / "rulebook.json", path).ok
 
 
@@ -73,10 +73,11 @@ def test_guards_by_hand_reach_the_proof_the_trace_and_the_reasons(command, run, 
     new.write_text("colour,round,soft,shiny\nred,1,1,1\nyellow,0,0,1\nyellow,0,0,0\n")
     path = prop('shiny -> ("kind=apple" <-> !soft)')
     said = command("predict", out, new, "--require", path, "--trace", trace).out
-    acted = [row.splitlines()[2] for row in said.split("\nrow ")]
-    assert acted[0] == '  ruled out: veto [1] "kind=apple" <- soft & shiny'
-    assert ' fires: "kind=apple" <- shiny (priority ' in acted[1]
-    assert acted[2] == '  !"kind=apple" because !"colour=green", !"colour=red", !shiny'
+    acted = [row.splitlines()[2:] for row in said.split("\nrow ")]
+    assert acted[0][:2] == ["  kind != apple because", "    1) soft, shiny [veto 1]"]
+    assert acted[1][0] == "  kind == apple because"
+    assert acted[1][1].startswith("    1) shiny [rule ")
+    assert acted[2][1:3] == ["    1) colour not in [green, red] (it is yellow)", "    2) not shiny"]
     assert conform(out / "rulebook.json", trace).ok
     assert load(out, require=path, selector="exact").proof.ok
     forbid = ["edit", out, "--forbid", "shiny", "--out", tmp_path / "forbidden"]

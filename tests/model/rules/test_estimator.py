@@ -53,7 +53,8 @@ def test_enforced_rules_pass_and_are_shown_as_text(loans, spec):
     assert "<table>" not in model._repr_html_()
     assert check(model.fit(loans, y).rulebook_, path).ok
     shown = model._repr_mimebundle_()["text/html"]
-    assert "veto" in shown and "&lt;b&gt;no" in shown and "<b>" not in shown
+    assert "<code>never loan == yes when " in shown and "training rows" in shown
+    assert "&lt;b&gt;no" in shown and "<b>" not in shown
 
 
 def test_class_and_row_weights_price_mistakes(loans):

@@ -63,8 +63,9 @@ def test_csv_has_every_row_and_no_formula(predict):
 def test_a_refusal_names_its_veto_and_what_would_change_it(predict):
     lines = predict(HEADER + "16,90,paid,0,f,Ann\n", "--id", "name").out.splitlines()
     assert lines[0] == "row 2 (name Ann): loan=yes: no"
-    assert lines[1].startswith("  concepts: age < 18, ")
-    assert '  !"loan=yes" because age < 18' in lines
+    assert lines[1].startswith("  concepts: age = 16, ")
+    assert lines[2] == "  loan != yes because"
+    assert lines[3].startswith("    1) age < 18 (it is 16) [veto ")
     assert "  it would be otherwise with age >= 18" in lines
     assert "no permitted change" in predict(HEADER + "16,90,paid,0,f,a\n", "--fixed=age").out
     assert "because" not in predict(HEADER + "16,90,paid,0,f,a\n", "--no-reasons").out
@@ -108,7 +109,7 @@ def test_compare_counts_the_changes_and_names_their_rules(command, lender, stric
     found = compare(lender / "run", stricter, frame, by="sex")
     (change,) = found.changes
     assert (change.old, change.new, change.rows) == ("loan=yes: yes", "no", lost.sum())
-    assert "owns" in change.causes[0].old and "ruled out: veto" in change.causes[0].new
+    assert "owns" in change.causes[0].old and "ruled out by veto" in change.causes[0].new
     assert found.accuracy == pytest.approx((1, 1 - lost.mean()))
     for groups, yes in zip(
         found.groups, (frame.loan == "yes", (frame.loan == "yes") & ~lost), strict=True

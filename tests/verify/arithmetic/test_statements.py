@@ -84,7 +84,9 @@ def test_true_statements(text, engine):
 
 def as_a_list(book):
     return parse_rulebook(
-        format_rulebook(book).replace("lease <- true", "lease <- true (priority 1)")
+        format_rulebook(book)
+        .partition("\n")[2]
+        .replace("lease <- true", "lease <- true (priority 1)")
     )
 
 

@@ -56,7 +56,7 @@ def test_one_rule():
         ("y <- a & !a", "positive and negative"),
         ("y -> a", "expected a rule"),
         ("y <-", "expected a name"),
-        ('y <- "a*"', "expected one name"),
+        ('y <- "a{1}"', "expected one name"),
         ("[x] y <- a", "expected a rule id"),
         ("[1] y <- a\n[1] y <- b", "rule id 1 is used 2 times"),
         ("concepts: [a]\ny <- b", "undeclared concept 'b'"),
