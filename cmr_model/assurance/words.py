@@ -4,12 +4,12 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 
 from cmr_model.assurance.findings import Findings, Flags
 from cmr_model.assurance.robustness import Robustness
-from cmr_verify.toolkit import counted
+from cmr_verify.toolkit import counted, percent_text
 
 
 def percent(share: float | None) -> str:
     """An observed share."""
-    return "undefined" if share is None else f"{share:.2%}"
+    return "undefined" if share is None else percent_text(share, 2)
 
 
 def ceiling(share: float) -> str:

@@ -15,6 +15,7 @@ from cmr_verify.logic.scope import Scope
 from cmr_verify.reports import outline
 from cmr_verify.reports.counterexamples import Field, counterexample_parts
 from cmr_verify.reports.listing import listings
+from cmr_verify.reports.ranges import number_of
 from cmr_verify.reports.selections import Narrator, Step
 from cmr_verify.reports.templating import render_page
 from cmr_verify.reports.words import counted, rule_text
@@ -38,7 +39,7 @@ class _Card(NamedTuple):
     step: Step
     row: int  # In the grid.
     literals: list[_Literal]
-    absent: list[str]  # Concepts that the instance mentions and the rule does not.
+    absent: list[str]  # Concepts and numbers that the instance mentions and the rule does not.
     columns: list[int]  # To put first in the grid.
 
 
@@ -126,7 +127,9 @@ class _Section:
         absent = theory.in_order(unused) if fired else []
         first = [each.name for each in literals if each.mentioned or each.unmet] + absent
         columns = [theory.position[name] for name in first[:_MOST_BLAMED]]
-        return _Card(step, self.row_of[step.task, rule.id, step.is_veto], literals, absent, columns)
+        names = (number.name if (number := number_of(c, theory)) else c for c in absent)
+        row = self.row_of[step.task, rule.id, step.is_veto]
+        return _Card(step, row, literals, list(dict.fromkeys(names)), columns)
 
     def listing(self) -> Iterator[str]:
         """Each of the `rows`, for a reader without scripts."""

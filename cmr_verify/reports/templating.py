@@ -10,7 +10,7 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from cmr_verify._version import __version__
 from cmr_verify.errors import harmless
 from cmr_verify.reports import glossary, outline
-from cmr_verify.reports.listing_text import legend
+from cmr_verify.reports.listing_text import legend, percent_text
 from cmr_verify.reports.words import counted
 from cmr_verify.rulebook.names import format_name
 
@@ -30,7 +30,7 @@ def render_page(package: str, template: str, **content: object) -> str:
         lstrip_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    environment.filters.update(name=format_name, number="{:,}".format)
+    environment.filters.update(name=format_name, percent=percent_text, number="{:,}".format)
     environment.globals.update(
         content,
         version=__version__,
