@@ -93,8 +93,6 @@ class Builder:
         """Raises `StuckError` or `TooLargeError` where there are none."""
         guards, behaviours = self._without_needless(self._learned())
         final = [guard for guard in guards if guard.priority != LAST_RESORT]
-        statements = list(dict.fromkeys(guard.metadata["property"] for guard in final))
-        final.sort(key=lambda guard: statements.index(guard.metadata["property"]))  # For readers.
         for unit in self._part.units:
             if len(unit) > 1:
                 final += self._last_resorts(unit, guards, behaviours)

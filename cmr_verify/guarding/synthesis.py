@@ -136,6 +136,11 @@ def _built(
     guards.sort(
         key=lambda g: (place[g.task], g.priority, sorted((place[n], v) for n, v in facts_of(g)))
     )
+    # Those of one statement stand together, so that a count or a set can be read as one line.
+    first: dict[object, int] = {}
+    guards.sort(
+        key=lambda g: first.setdefault((g.task, g.priority, g.metadata["property"]), len(first))
+    )
     return Guards(
         tuple(guards), tuple(classes), tuple(specification.left), tuple(dict.fromkeys(warnings))
     )
