@@ -127,7 +127,7 @@ def assure(
     near = None
     if epsilon is not None:
         near = _within(model, epsilon, rows, required, timeout, queries)
-    found = specification.hazards(rulebook, timeout)
+    found = specification.hazards(rulebook, timeout) if required else replace(proof, results=())
     warnings = [STALE] if model.calibration and not is_calibrated else []
     warnings += scores.warnings() if scores else ()
     if idle := [each.name for each in results if not each.rows + each.open]:

@@ -37,7 +37,7 @@ def subject(
     run: RuleModel | PathLike, model: RuleModel, data: Data, part: str | None, fresh: Fresh
 ) -> Subject:
     """The `model` of a `run`, and the `fresh` rows of `data`, which was this `part` of training."""
-    schema, kind = model.reader.schema, model.settings.selector
+    schema, kind = model.reader.schema, str(model.settings.selector)
     if kind == "trees" and not model.learner.is_fitted_here:
         kind = "imported trees"
     return Subject(

@@ -40,7 +40,9 @@ def record(
         cluster=cluster if cluster not in ("", NO_CLUSTER) and not time else None,
     )
     done, plain = model.enforcement, model.alternative
-    cost = done and Cost(done.accuracy_before, done.accuracy_after, done.examples, done.measured_on)
+    cost = None
+    if done:
+        cost = Cost(done.accuracy_before, done.accuracy_after, done.examples, done.measured_on)
     comparison = plain and Comparison(*(getattr(plain, name) for name in Comparison._fields))
     known = Training("current", split, cost, comparison)
     model.training_record = known.stored(_state(model), len(model.history))

@@ -17,7 +17,7 @@ def lines(assurance: Findings, with_groups: bool) -> Iterator[str]:
         yield ""
     scores = assurance.evaluation
     accuracy = f", accuracy {percent(scores.accuracy)}" if scores else ""
-    bounds = f" {meaning(assurance)}" if assurance.findings else ""
+    bounds = f" {meaning(assurance)}" if assurance.results else ""
     yield f"{counted(len(assurance.predictions), 'row')}{accuracy}.{bounds}"
     for column, ratios, _ in assurance.groups if with_groups else ():
         yield f"\nby {column}"

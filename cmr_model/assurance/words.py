@@ -40,7 +40,7 @@ def meaning(assurance: Findings) -> str:
         "if the rows are independent, rightly labelled and drawn like those to come. "
         "It is about the rows on which some premise is true."
     )
-    if any(rate.open for rate in assurance.findings):
+    if any(rate.open for rate in assurance.results):
         said += " It counts as a failure each row that cannot be judged."
     if assurance.cluster:
         said += (

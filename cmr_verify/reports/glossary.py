@@ -47,7 +47,8 @@ _QUOTED = re.compile(r'"(?:[^"\\]|\\.)*"')
 def symbols(report: Report, *more: str) -> list[tuple[str, str]]:
     """Each symbol that the `report`'s statements or `more` texts use, with its meaning."""
     assumptions = (each for file in report.files for each in file.assumptions)
-    written = [each.text for each in (*report.results, *assumptions, *shorthands(report))]
+    written = [each.text for each in report.results] + [each.text for each in assumptions]
+    written += [each.text for each in shorthands(report)]
     text, quoted = _QUOTED.subn('""', "\n".join([*written, *more]))
     used = (entry for entry in _SYMBOLS if re.search(entry[2], text, re.IGNORECASE | re.MULTILINE))
     return [(example, meaning) for example, meaning, _ in used] + [_IN_QUOTES] * bool(quoted)

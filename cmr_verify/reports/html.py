@@ -127,7 +127,7 @@ class _Section:
         absent = theory.in_order(unused) if fired else []
         first = [each.name for each in literals if each.mentioned or each.unmet] + absent
         columns = [theory.position[name] for name in first[:_MOST_BLAMED]]
-        names = (number.name if (number := number_of(c, theory)) else c for c in absent)
+        names = (whole.name if (whole := number_of(c, theory)) else c for c in absent)
         row = self.row_of[step.task, rule.id, step.is_veto]
         return _Card(step, row, literals, list(dict.fromkeys(names)), columns)
 

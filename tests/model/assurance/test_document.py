@@ -72,7 +72,7 @@ def test_figures_of_another_model_are_never_shown(lender, tmp_path, status):
     folder, trained = lender
     model = load(folder / "run")
     if status == "edited":
-        edit(folder / "run", veto='"ok=yes" <- income < 0', out=tmp_path)
+        edit(folder / "run", veto='"ok=yes" <- income < 95 & age >= 18', out=tmp_path)
         model = load(tmp_path)
     elif status == "retrained":
         model.tune_selector(TABLE)
@@ -89,6 +89,7 @@ def test_figures_of_another_model_are_never_shown(lender, tmp_path, status):
     assert "It cannot be told whether some of them also served in training" in said
 
 
+@pytest.mark.slow
 def test_own_parts_are_named_and_validation_rows_are_refused(tmp_path, prop):
     for seed, name in enumerate(("check", "test"), 1):
         loans(30 * seed, seed).to_csv(tmp_path / f"{name}.csv", index=False)
@@ -107,6 +108,7 @@ def test_own_parts_are_named_and_validation_rows_are_refused(tmp_path, prop):
         assure(model, parts["test"], by="region")
 
 
+@pytest.mark.slow
 def test_scores_and_classes_have_a_document_too(command, prop, tmp_path):
     table = TABLE.assign(p=np.clip(TABLE.income / 100, 0.01, 0.99))
     table.to_csv(data := tmp_path / "scored.csv", index=False)
