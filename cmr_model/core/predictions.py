@@ -35,8 +35,8 @@ class Predictions:
             row's decision.
         overruled: Where the selector is a classifier: the tasks on which a guard overruled it.
         has_proof: Whether the model is held to property files, which then cover every row.
-        numbers: By the name of a table's column, the number that each row was read with, or NaN.
-            It is empty where concepts are predicted or set.
+        cells: What reasons quote of a table, by column: each number or NaN, and each category
+            that training never met or None. It is empty where concepts are predicted or set.
         within_guards: Gives `probabilities`, from the concepts, the tasks and the scores.
     """
 
@@ -53,7 +53,7 @@ class Predictions:
     probability: NDArray[np.float64] | None = None
     overruled: NDArray[np.bool_] | None = None
     has_proof: bool = False
-    numbers: Mapping[str, NDArray[np.float64]] = field(default_factory=dict, repr=False)
+    cells: Mapping[str, NDArray[Any]] = field(default_factory=dict, repr=False)
     within_guards: Callable[..., NDArray[np.float32]] | None = field(default=None, repr=False)
 
     def __len__(self) -> int:
@@ -78,8 +78,8 @@ class Predictions:
             for name, value in vars(self).items()
             if isinstance(value, np.ndarray) and name != "probabilities"
         }
-        numbers = {name: column[rows] for name, column in self.numbers.items()}
-        return replace(self, numbers=numbers, **arrays)
+        cells = {name: column[rows] for name, column in self.cells.items()}
+        return replace(self, cells=cells, **arrays)
 
     def decisions(self) -> Iterator[Decision]:
         """Each row by name, as the verifier takes it."""

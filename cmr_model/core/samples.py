@@ -22,6 +22,7 @@ class Raw:
     read_as: tuple[str, ...] | None = None  # the concepts, whose cuts differ from model to model
     scores: NDArray[np.float64] | None = None  # [rows, the schema's score columns]
     undefined: Mapping[str, NDArray[np.bool_]] = field(default_factory=dict)  # a ratio of 0 over 0
+    new_values: Mapping[str, NDArray[np.object_]] = field(default_factory=dict)  # the unseen cells
 
     def require_read(self, needed: Collection[str] | None) -> None:
         """Rows that were read before an edit or a requirement may lack concepts that it needs."""
@@ -38,7 +39,8 @@ class Raw:
 
         numbers, unseen, unread = map(taken, (self.numbers, self.unseen, self.unread))
         scores = None if self.scores is None else self.scores[at]
-        return type(self)(numbers, unseen, unread, self.read_as, scores, taken(self.undefined))
+        rest = taken(self.undefined), taken(self.new_values)
+        return type(self)(numbers, unseen, unread, self.read_as, scores, *rest)
 
 
 class Batch(NamedTuple):

@@ -51,6 +51,7 @@ class Block(NamedTuple):
     unseen: Mask | None = None
     unread: Mask | None = None
     undefined: Mask | None = None
+    new_values: NDArray[np.object_] | None = None  # the text of each unseen cell, or None
 
 
 def encode(
@@ -125,6 +126,7 @@ def encode(
         None if given else tuple(vocabulary.concepts),
         np.column_stack([reader.kept(part).values for part in scores]) if scores else None,
         {name: b.undefined for name, b in blocks.items() if b.undefined is not None},
+        {name: b.new_values for name, b in blocks.items() if b.new_values is not None},
     )
     concepts = reader.stacked(labels, vocabulary.concepts) if given else inputs
     samples = Samples(inputs, concepts, reader.stacked(tasks, vocabulary.tasks), reader.rows, raw)
@@ -182,6 +184,9 @@ def observed(table: Table, column: Column, known_only: Collection[str] = ()) -> 
                 f'those, train with --open "{column.name}"',
             )
         block.notes.append(_unseen(table, column, block.unseen, "none of its concepts is true"))
+        new_values = np.full(len(table), None, object)
+        new_values[block.unseen] = table.texts(column.name, block.unseen)
+        block = block._replace(new_values=new_values)
     if absent.any() and not column.missing:
         raise table.fault(
             column.name,

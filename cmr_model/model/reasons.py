@@ -59,11 +59,11 @@ def to_explain(rulebook: Rulebook, decision: Decision, exclusive: bool) -> list[
 
 
 def rows_of(said: Predictions) -> Iterator[Row]:
-    """What is known of each row that something was `said` of: its concepts and its numbers."""
-    names, columns = said.vocabulary.concepts, [each.tolist() for each in said.numbers.values()]
-    for concepts, *numbers in zip(said.concepts, *columns, strict=True):
+    """What is known of each row that something was `said` of: its concepts and its cells."""
+    names, columns = said.vocabulary.concepts, [each.tolist() for each in said.cells.values()]
+    for concepts, *cells in zip(said.concepts, *columns, strict=True):
         true = frozenset(compress(names, concepts.tobytes()))
-        yield Row(true, dict(zip(said.numbers, numbers, strict=True)))
+        yield Row(true, dict(zip(said.cells, cells, strict=True)))
 
 
 class Explainer:

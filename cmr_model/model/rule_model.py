@@ -160,7 +160,8 @@ class RuleModel(Editable):
             require_arithmetic_kept(said.concepts, rows, parts.state.rulebook)
         if set_concepts is not None or parts.perceiver.predicts:  # The numbers did not decide.
             raw = replace(raw, numbers={})
-        said = replace(said, numbers=raw.numbers)
+        else:
+            said = replace(said, cells={**raw.numbers, **raw.new_values})
         if proof is None:
             return Attempt(said, undefined)
         said = self._flagged(said, parts, proof, set_concepts is not None)

@@ -6,7 +6,7 @@ from decimal import Context, Decimal
 from fractions import Fraction
 from typing import Any, NamedTuple
 
-from cmr_verify.errors import some_of
+from cmr_verify.errors import harmless, some_of
 from cmr_verify.reasons.principal import subject_of
 from cmr_verify.reports.clauses import clauses_of, value_text
 from cmr_verify.reports.words import LONGEST_INPUT
@@ -27,10 +27,15 @@ _FIRST_DAY, _LAST_DAY = -719_162, 2_932_896  # Of the calendar, from 1970.
 
 
 class Row(NamedTuple):
-    """The `true` concepts of an input, and any `numbers` that a table gave. A blank is NaN."""
+    """What is known of one input.
+
+    Attributes:
+        true: Its true concepts.
+        cells: What a table gave, by column: a number, or a category that has no concept.
+    """
 
     true: Container[str]
-    numbers: Mapping[str, float]
+    cells: Mapping[str, float | str | None]
 
 
 class Fact(NamedTuple):
@@ -122,7 +127,7 @@ class Wording:
         sources = tuple((column, text) for column, text in columns.items() if text is not None)
         if len(sources) < len(columns):
             return Fact(name, condition)
-        exact = number.definition.at({c: Fraction(repr(row.numbers[c])) for c in columns})
+        exact = number.definition.at({c: Fraction(repr(row.cells[c])) for c in columns})
         if not isinstance(exact, Fraction):
             over_zero = {math.inf: "infinity", -math.inf: "-infinity"}.get(exact or 0)
             return Fact(name, condition, over_zero, sources)
@@ -131,6 +136,8 @@ class Wording:
         return Fact(name, condition, decimal_text(value), sources, Fraction(value) != exact)
 
     def _category(self, name: str, row: Row) -> str | None:
+        if isinstance(unseen := row.cells.get(name), str):
+            return " ".join(harmless(unseen).split())
         own = (concept for concept in self._members.get(name, ()) if concept in row.true)
         prefix = value_name(name, "")
         return next((c.removeprefix(prefix) for c in own if c.startswith(prefix)), None)
@@ -142,8 +149,10 @@ def _fits(number: Number, value: Decimal, row: Row) -> bool:
 
 def _cell(number: Number, row: Row) -> str | None:
     """None too where a float cannot hold the digits that decided."""
-    given = row.numbers.get(number.name, math.nan)
-    if not math.isfinite(given) or not _fits(number, value := Decimal(repr(given)), row):
+    given = row.cells.get(number.name)
+    if not (isinstance(given, float) and math.isfinite(given)):
+        return None
+    if not _fits(number, value := Decimal(repr(given)), row):
         return None
     is_a_day = number.is_date and _FIRST_DAY <= given <= _LAST_DAY
     return Day(math.floor(given)).text() if is_a_day else decimal_text(value)

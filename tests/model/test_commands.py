@@ -116,7 +116,7 @@ def test_predict_gives_concepts_rule_and_trace(command, run, tmp_path):
     assert output.out.startswith("row 2: kind=apple: yes\n  concepts: colour=red, round\n")
     assert "\n    1) colour == red, round [rule " in output.out
     assert "\nrow 3: kind=apple: no\n" in output.out
-    assert "blue" in output.err
+    assert "blue" in output.err and "(it is blue)" in output.out
     trace = list(csv.DictReader((tmp_path / "trace.csv").read_text().splitlines()))
     assert [row[f"task:{TASK}"] for row in trace] == ["1", "0"]
     as_json = command("predict", run, path, "--format", "json", "--set", "colour=green", "true")
