@@ -127,7 +127,7 @@ def test_guards_change_imported_trees_only_where_they_break_the_policy(
     assert np.array_equal(said.overruled[:, 0], expected != unguarded) and said.overruled.any()
     for (reason,), overruled in zip(model.explain(said), said.overruled[:, 0], strict=True):
         assert ("a guard overruled the classifier" in str(reason)) == overruled
-        assert ("the classifier chose" in str(reason)) != ("# for" in str(reason))
+        assert ("the classifier chose" in str(reason)) != (", for " in str(reason))
     proved = tmp_path / "proof", run / "rulebook.json", policy
     assert certify(*proved).ok and validate(*proved).ok
     assert "missing" in model.decide(new[:2].assign(age=None))["error"][0]
