@@ -26,6 +26,7 @@ from cmr_model.model import rulebooks, runs
 from cmr_model.model.editing import Editable
 from cmr_model.model.enforcing import Enforcement, Enforcer, require_share
 from cmr_model.model.frames import decision_frame
+from cmr_model.model.notebook import rules_html
 from cmr_model.model.parts import Learner, Parts
 from cmr_model.model.proofs import (
     DROPPING,
@@ -59,6 +60,7 @@ class RuleModel(Editable):
         specification: The property files that it was trained to, and is held to.
         enforcement: What `train` has just done to meet a specification.
         alternative: How a plain classifier compares, if `train` was asked for a `baseline`.
+        training_record: JSON with what `train` found out, for the page of `assure`.
         calibration: The plausible concept values, if it has been calibrated.
         unlabelled: The concepts that its encoder was given no label of.
     """
@@ -71,6 +73,7 @@ class RuleModel(Editable):
         self.specification = None
         self.enforcement: Enforcement | None = None
         self.alternative: Any = None
+        self.training_record: Mapping[str, Any] | None = None
         self.calibration: Calibration | None = None
         self.unlabelled: frozenset[str] = frozenset()
         self._required: tuple[Specification, float | None, str] | None = None
@@ -157,10 +160,12 @@ class RuleModel(Editable):
         undefined = undefined_rows(raw, parts.state.rulebook)
         if set_concepts is not None:
             require_arithmetic_kept(said.concepts, rows, parts.state.rulebook)
-        if proof is None:
-            return Attempt(said, undefined)
         if set_concepts is not None or parts.perceiver.predicts:  # The numbers did not decide.
             raw = replace(raw, numbers={})
+        else:
+            said = replace(said, cells={**raw.numbers, **raw.new_values})
+        if proof is None:
+            return Attempt(said, undefined)
         said = self._flagged(said, parts, proof, set_concepts is not None)
         refused = proof.outside(said, raw, needs.known_only) | undefined
         return Attempt(said, dict(sorted(refused.items())))
@@ -193,8 +198,10 @@ class RuleModel(Editable):
         if said.vocabulary != names:
             raise InputError("these are the predictions of a model with other concepts or tasks")
         parts, held = self.parts, {*names_of(fixed), *names.hidden_names(self.settings.hide)}
-        make = partial(Explainer, parts.state.rulebook, names.exclusive, sorted(held))
-        return parts.kept("explainer", held, make)(said)
+        results = checked.report.results if (checked := self._enforced(parts)) else ()
+        described = {each.name: each.description for each in results}
+        make = partial(Explainer, parts.state.rulebook, names.exclusive, sorted(held), described)
+        return parts.kept("explainer", (held, described), make)(said)
 
     def evaluate(self, examples: Any, set_concepts: Any = None) -> evaluation.Evaluation:
         """Score the decisions. A row outside the model's proof gets none, and counts as wrong.
@@ -522,6 +529,10 @@ class RuleModel(Editable):
 
     # Reporting
 
+    def _repr_html_(self) -> str | None:
+        """What a notebook shows of a trained model."""
+        return rules_html(self.state.rulebook) if self.history else None
+
     def facts(self, folder: Path) -> dict[str, str]:
         able = sum(_rules_that_can_fire(self.state.rulebook).values())
         return {"rules that can fire": f"{able:,}", "rulebook": str(folder / runs.RULEBOOK)}
@@ -553,6 +564,8 @@ class RuleModel(Editable):
             held["specification"] = self.specification.to_json()
         if held:  # An earlier release would pass these over, so it must refuse the run.
             manifest |= {"version": runs.VERSION, **held}
+        if self.training_record is not None:
+            manifest["training"] = self.training_record
         contents: dict[str, str | bytes] = {runs.RULEBOOK: rulebook.dumps()}
         if selector := self.parts.selector.file():
             contents[self.parts.selector.file_name] = selector
@@ -577,6 +590,7 @@ class RuleModel(Editable):
         own = self.state.rulebook
         runs.require_bound(Path(folder), manifest, own, self.parts.selector.file())
         self.calibration = runs.read_calibration(Path(folder), own)
+        self.training_record = manifest.get("training")
         self.unlabelled = frozenset(manifest.get("unlabelled", ()))
         self.specification = runs.read_specification(Path(folder), manifest)
         self._enforced(self.parts)
