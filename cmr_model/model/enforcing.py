@@ -305,8 +305,8 @@ def _blanks_passed_over(
         )
         what = "blank or a special code" if special_codes(str(column), names.concepts) else "blank"
         yield (
-            f'"{column}" can be {what}, as in {count:,} of {len(rows):,} training rows, and a blank '
-            f"meets no comparison in {some_of(passing)}: say what it brings about, "
+            f'"{column}" can be {what}, as in {count:,} of {len(rows):,} training rows, '
+            f"and a blank meets no comparison in {some_of(passing)}: say what it brings about, "
             f"with missing({column})"
         )
 

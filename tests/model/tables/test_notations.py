@@ -354,8 +354,9 @@ def test_times_of_day_order_the_rows():
     "text", ["x;u\n50.000 €;a\n", "x,u\n50.000 €,a\n", "x;u\n50.000;a\n700;a\n"]
 )
 def test_a_point_in_training_does_not_make_fifty_thousand_fifty(write, text):
+    model = train(column([1.5, 60_000.25]), "y", test_fraction=0)
     with pytest.raises(InputError, match="50 or 50000"):
-        decide(learn(column([1.5, 60_000.25])), write(text))
+        model.predict(write(text))
 
 
 def test_the_order_of_training_gives_way_to_what_the_file_shows():
