@@ -66,6 +66,7 @@ class ClassifierModel(RuleModel):
             if described := model.preprocessing.get(own_classifier.KEY):
                 model.use(own_classifier.OwnClassifier.restored(own, described))
                 own = None
+            model.tuned, own = runs.tuned_encoder(Path(folder), manifest, own)
             if own is not None and manifest["encoder"] is None:
                 raise InputError("the model has no classifier or encoder of the user's own")
             if settings.selector == "trees":

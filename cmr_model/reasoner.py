@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from torch import nn
 
-from cmr_model.core.problem import EncoderSpec, Problem
+from cmr_model.core.problem import HEADS, EncoderSpec, Problem
 from cmr_model.core.settings import Settings
 from cmr_model.core.vocabulary import Vocabulary
 from cmr_model.learn.neural.cmr import CMR
@@ -43,8 +43,10 @@ class Reasoner(RuleModel):
         **settings: Any,
     ) -> None:
         chosen = Settings.of(settings)
-        if chosen.selector not in ("concepts", "embedding", "both"):
+        if chosen.selector not in ("concepts", "embedding", "both", "auto"):
             raise InputError("a Reasoner has a selector network", "for other kinds, call train")
+        if chosen.selector == "auto" and getattr(encoder, "name", None) != HEADS:
+            raise InputError('the selector "auto" is for texts and images', "name what it reads")
         super().__init__(NetworkLearner.built(vocabulary, encoder, chosen))
 
     @classmethod
@@ -76,7 +78,9 @@ class Reasoner(RuleModel):
         """
         with runs.opened(Path(folder), cls.kind) as (manifest, weights):
             names = Vocabulary.from_json(manifest["vocabulary"])
+            tuned, encoder = runs.tuned_encoder(Path(folder), manifest, encoder)
             model = cls(names, stored_encoder(manifest, encoder), **manifest["settings"])
+            model.tuned = tuned
             model.learner.restore(manifest, weights)
             model._restore(manifest)
         model._check_run(folder, manifest)
@@ -118,4 +122,4 @@ class Reasoner(RuleModel):
 
     def facts(self, folder: Path) -> dict[str, str]:
         *first, last = super().facts(folder).items()
-        return dict([*first, ("beta", f"{self.module.objective.beta:g}"), last])
+        return dict([*first, *self.learner.facts().items(), last])

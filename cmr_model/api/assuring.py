@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 from typing import Any
 from warnings import catch_warnings
@@ -19,6 +20,7 @@ from cmr_model.assurance.robustness import NO_ENCODER, Robustness
 from cmr_model.core import evaluation
 from cmr_model.core.arrays import Bools
 from cmr_model.core.errors import Note, note, require_onnx_extra
+from cmr_model.core.labels import model_labelled_note
 from cmr_model.data.columns import Embedded
 from cmr_model.model import runs
 from cmr_model.model.reader import Data
@@ -76,6 +78,7 @@ def assure(
     if queries is not None and epsilon is None:
         raise InputError("--queries goes with --epsilon, which says how far an input may change")
     model, layout = rule_model(run, encoder, device), layout_of(layout)
+    data = model.listed(data)
     specification, rulebook = _to_assure(model, properties), model.rulebook
     proof, premises = specification.check(rulebook, timeout)
     if not (required := premises.requirements):
@@ -89,7 +92,8 @@ def assure(
     said, decided = replace(attempt.said, safe=None), attempt.decided
     truth = truth_of(rulebook, said, rows)
     if any(each.factors for each in required) and np.isnan(np.asarray(rows.concepts)).all():
-        raise InputError("there are no concept labels to read the properties on")
+        hint = "labels from descriptions are no truth: label some rows" * bool(model.model_labelled)
+        raise InputError("there are no concept labels to read the properties on", hint or None)
     results = tuple(measure(each, truth, said, confidence, limit, decided) for each in required)
     if model.state.unguarded.rulebook != model.state.rulebook:
         bare = model.parts.unguarded().decide(rows)
@@ -107,12 +111,16 @@ def assure(
     if not np.isnan(np.asarray(rows.tasks)).all():
         given = not model.parts.perceiver.predicts
         scores = evaluation.evaluate(said, rows, rulebook, given, decided)
+        scores = replace(scores, model_labelled=model.model_labelled)
     near = None
     if epsilon is not None:
         near = _within(model, epsilon, rows, required, timeout, queries)
     found = specification.hazards(rulebook, timeout)
     warnings = [STALE] if model.calibration and not is_calibrated else []
     warnings += scores.warnings() if scores else ()
+    if model.model_labelled and not scores:
+        known = compress(rulebook.concepts, ~np.isnan(np.asarray(rows.concepts)).all(0))
+        warnings.append(model_labelled_note(model.model_labelled, list(known)))
     if idle := [each.name for each in results if not each.rows + each.open]:
         warnings.append(f"no row is known to meet a premise of {some_of(idle)}")
     if unproved := [each.name for each in proof.results if each.verdict != "holds"]:
@@ -187,7 +195,7 @@ def calibrate(
     model = rule_model(run, encoder, device)
     if not model.parts.perceiver.predicts:
         raise InputError("this model is given its concepts, so it is never unsure of them")
-    rows = fresh_rows(model, data, layout_of(layout), held_out, cluster).rows
+    rows = fresh_rows(model, model.listed(data), layout_of(layout), held_out, cluster).rows
     if share is not None:
         drawn = np.random.default_rng(1).permutation(len(rows))[: max(round(share * len(rows)), 1)]
         rows = rows.take(np.sort(drawn))

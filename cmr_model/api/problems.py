@@ -1,7 +1,9 @@
 """From what `train` is given to a problem with its splits."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,7 @@ from cmr_model.api.rows import describe_data
 from cmr_model.api.typed import suited_to, with_cuts_of
 from cmr_model.core.arrays import Indices
 from cmr_model.core.errors import note
+from cmr_model.core.given_splits import split_as_given
 from cmr_model.core.problem import Problem
 from cmr_model.core.samples import Samples
 from cmr_model.core.splits import split_twice
@@ -37,11 +40,7 @@ from cmr_model.rule_list import RuleListModel
 from cmr_verify import InputError
 from cmr_verify.toolkit import Cut, PathLike, Specification, TypedRule, missing_name
 
-_LISTING = (
-    "for images, list them in a CSV file in that folder, a row each, such as `file,round,red,kind` "
-    "and then `apples/1.jpg,1,1,apple`; a concept label may be empty. Then pass that file, with "
-    "--image file --concepts round --concepts red --target kind"
-)
+_Parts = tuple[Samples, Samples | None, Samples | None]  # to train, validate and test on
 
 
 class PlainTable:
@@ -53,19 +52,18 @@ class PlainTable:
     def __init__(
         self,
         data: TrainingTable,
-        shares: tuple[float, float],
+        divide: Callable[[Samples], _Parts],
         seed: int,
-        clusters: Indices | None,
         for_trees: bool = False,
         imported: Imported | None = None,
     ) -> None:
         self.imported = imported
         nothing = np.empty((len(data), 0), np.float32)
-        positions = Samples(nothing, nothing, data.tasks(), np.arange(len(data)))
-        rest, validation, test = split_twice(positions, shares, seed, clusters)
+        positions = Samples(np.arange(len(data))[:, None], nothing, data.tasks(), data.table.rows)
+        rest, validation, test = divide(positions)
         parts = {"train": rest, "validation": validation, "test": test}
-        self._data, self._rows = data, {name: p.rows for name, p in parts.items() if p}
-        self._wide, self._searched = to_search(data.take(rest.rows), seed, None, for_trees)
+        self._data, self._rows = data, {name: p.inputs[:, 0] for name, p in parts.items() if p}
+        self._wide, self._searched = to_search(data.take(rest.inputs[:, 0]), seed, None, for_trees)
         self._notes = [*data.notes, *self._searched.notes, *screen(data.table, data.schema)]
 
     def problem(self, with_test: bool) -> Problem[Samples]:
@@ -154,9 +152,17 @@ class Source:
     schema: PathLike | None = None
     test_fraction: float | None = None
     validation_fraction: float | None = None
+    split: str | None = None
     selector_from: Any = None
     specification: Specification | None = None  # its numbers become cuts
     _typed: tuple[TypedRule, ...] = field(default=(), compare=False)  # and so do theirs
+
+    def __post_init__(self) -> None:
+        if self.split and self.test_fraction is not None:
+            raise InputError("--split and --test-fraction each say which rows to test on")
+        if self.split and self.split not in self.choices.ignore and not holds_arrays(self.data):
+            ignored = replace(self.choices, ignore=(*self.choices.ignore, self.split))
+            object.__setattr__(self, "choices", ignored)
 
     def problem(self, kind: Kind, seed: int) -> Problem[Any]:
         """The recipe, or the data as this kind of model reads it, with its splits."""
@@ -171,13 +177,27 @@ class Source:
             problem = features.load_problem(*reading)
         else:
             problem = files.load_problem(
-                *reading, self._cuts if self.specification or self._typed else None
+                *reading, self.cuts if self.specification or self._typed else None
             )
-        clusters = problem.clusters if self.choices.joins_rows else None
-        rest, validation, test = split_twice(problem.train, self.shares(kind), seed, clusters)
+        rest, validation, test = self.divided(problem.train, kind, seed, lambda: problem.clusters)
         return replace(problem, train=rest, validation=validation, test=test, clusters=None)
 
-    def _cuts(self, names: Vocabulary) -> dict[str, set[Cut]]:
+    def divided(
+        self, rows: Samples, kind: Kind, seed: int, clusters: Callable[[], Indices | None]
+    ) -> _Parts:
+        """The `rows` as `split` has them, or else drawn by the `seed` for this `kind` of model.
+
+        `clusters` finds the rows that belong together, which takes time.
+        """
+        shares = self.shares(kind)
+        codes = clusters() if self.choices.joins_rows and any(shares) else None
+        if self.split is None:
+            return split_twice(rows, shares, seed, codes)
+        words = files.texts_beside(self.data, self.split, self.layout, rows.rows, "--split")
+        return split_as_given(rows, words, shares[1], seed, codes)
+
+    def cuts(self, names: Vocabulary) -> dict[str, set[Cut]]:
+        """Those that the specification and any typed rules make in the numbers among `names`."""
         cuts = self.specification.cuts(names.outline()) if self.specification else {}
         return with_cuts_of(self._typed, names, cuts)
 
@@ -206,9 +226,8 @@ class Source:
         data = suited_to(self._typed, read_training(self.data, choices, self.layout, self.schema))
         data, imported = to_specification(data, self.specification, foreign)
         data = suited_to(self._typed, data)  # Again, for the numbers that are derived.
-        shares = self.shares(kind)
-        clusters = data.clusters() if self.choices.joins_rows and any(shares) else None
-        return PlainTable(data, shares, seed, clusters, kind is KINDS["classifier"], imported)
+        divide = partial(self.divided, kind=kind, seed=seed, clusters=data.clusters)
+        return PlainTable(data, divide, seed, kind is KINDS["classifier"], imported)
 
     def shares(self, kind: Kind) -> tuple[float, float]:
         """Of all rows, that for testing; of the rest, that for validation."""
@@ -233,7 +252,7 @@ class Source:
         name = str(self.data)
         owners = [key for key, each in KINDS.items() if name in each.recipes]
         if self.data_dir is None and Path(name).is_dir() and name not in kind.recipes:
-            raise InputError(f"{name} is a folder, and train reads a table", _LISTING)
+            raise InputError(f"{name} is a folder, and {kind.title} is trained on a file")
         if owners and name not in kind.recipes:
             fact = f"the recipe {name} is for {KINDS[owners[0]].title}"
             raise InputError(fact, f"add --model {owners[0]}")

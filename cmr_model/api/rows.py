@@ -21,6 +21,7 @@ from cmr_model.data import files
 from cmr_model.data.choices import NO_CLUSTER
 from cmr_model.data.clusters import copies, joined
 from cmr_model.data.files import shown_cells, texts_beside
+from cmr_model.data.folders import DIGEST
 from cmr_model.data.sources import (
     as_pandas,
     can_be_read_again,
@@ -28,6 +29,7 @@ from cmr_model.data.sources import (
     is_frame,
     is_source,
     read_parts,
+    read_table,
 )
 from cmr_model.data.table import Layout
 from cmr_model.model.base import Model
@@ -74,6 +76,7 @@ def read_splits(model: Model, data: Data, layout: Options) -> tuple[Any, Any, An
     """Examples to train on further, to validate on, and those that stay held out."""
     if data is None:
         return None, None, None
+    data = model.listed(data)
     if problem := _recipe(model, data):
         return problem.train, problem.validation, problem.test
     examples, test = read_held_out(model, data, layout)
@@ -103,7 +106,7 @@ def chosen_rows(
 
     With it, if `labelled`, the number of rows left out for having no target.
     """
-    problem = _recipe(model, data)
+    problem, data = _recipe(model, data), model.listed(data)
     if not (problem or held_out):
         if labelled:
             return model.rows_to_score(data, Layout(**layout))
@@ -127,6 +130,8 @@ def _recipe(model: Model, data: Data) -> Problem[Any] | None:
 
 def _sha256(data: Data) -> str | None:
     """None of a pipe or an open file, which can be read only once."""
+    if isinstance(data, pd.DataFrame) and DIGEST in data.attrs:
+        return str(data.attrs[DIGEST])
     if isinstance(data, list | tuple) or (is_frame(data) and can_be_read_again(data)):
         frame = as_pandas(data) if is_frame(data) else pd.DataFrame(data)
         cells = pd.util.hash_pandas_object(frame, index=False, categorize=False).to_numpy()
@@ -160,7 +165,7 @@ class Chunk(NamedTuple):
 
 def chunks(
     model: Model,
-    data: Path,
+    data: Path | pd.DataFrame,
     options: Options,
     held_out: bool,
     id_column: str | None,
@@ -173,7 +178,7 @@ def chunks(
     Unless `every_row` is wanted, a fault in all the first rows is raised.
     """
     layout = Layout(**options)
-    if held_out or data.is_dir() or holds_arrays(data):
+    if held_out or (isinstance(data, Path) and data.is_dir()) or holds_arrays(data):
         rows = chosen_rows(model, data, options, held_out)[0]
         numbers = np.asarray(rows.rows)
         ids = texts_beside(data, id_column, layout, numbers, "--id") if id_column else []
@@ -181,7 +186,9 @@ def chunks(
         return
     files.stored_schema(data, model.preprocessing)
     needs, noted = model.needs(), set[str]()
-    for at, table in enumerate(read_parts(data, layout, CELLS, lenient=True)):
+    is_file = isinstance(data, Path)
+    parts = read_parts(data, layout, CELLS, lenient=True) if is_file else [read_table(data, layout)]
+    for at, table in enumerate(parts):
         texts = table.texts(id_column) if id_column else []
         known = dict(zip(table.rows.tolist(), texts, strict=False))
         given = model.reader.scored(table, layout), model.preprocessing, model.vocabulary, layout

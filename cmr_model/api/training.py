@@ -1,22 +1,26 @@
 """`cmr_model.train`."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, fields, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from cmr_model.api.baseline import Alternative, Features, alternative
+from cmr_model.api.embedded import Embedding, has_embedded_columns, with_folder_listed
 from cmr_model.api.keywords import Keywords, flag
 from cmr_model.api.kinds import KINDS, Kind, kind_named
 from cmr_model.api.problems import PlainTable, Source
 from cmr_model.api.revising import Destination, Edits
 from cmr_model.core.embedding import on_device
-from cmr_model.core.errors import RequirementError, note
+from cmr_model.core.errors import Note, RequirementError, note
 from cmr_model.core.problem import Problem
-from cmr_model.core.progress import EpochReport, Step, is_main_process
+from cmr_model.core.progress import EpochReport, Step, Watch, is_main_process
 from cmr_model.core.settings import Settings
+from cmr_model.core.tuning import Encoding
 from cmr_model.core.vocabulary import names_of
 from cmr_model.data.choices import Choices
 from cmr_model.data.columns import Embedded
@@ -61,8 +65,8 @@ def train(
     One item may stand for a list of them. An option that does not apply is refused.
 
     Args:
-        data: A table (a path, a DataFrame, records or an open file), an `.npz` file, or with
-            `data_dir` the name of a recipe.
+        data: A table (a path, a DataFrame, records or an open file), an `.npz` file, a folder
+            of images with a folder for each class, or with `data_dir` the name of a recipe.
         target: The column to predict, or several.
         model: "cmr" for a model with rules, or "senn".
         abstain: Name no class where no rule fires, rather than a default class.
@@ -83,6 +87,13 @@ def train(
         encoder: The name of the pretrained encoder for those, or a module of your own.
         schema: An earlier run's `schema.json`, to reuse its columns and names.
 
+    Texts and images:
+        fine_tune: Train the encoder end to end. `epochs` and its like are then for that training.
+        augment: The random changes to training images, such as `["flip", "shift"]`, or "none".
+        image_size: The side of the square that images are resized to. By default the encoder's.
+        descriptions: A file with a sentence for each concept, by which a model labels the texts.
+        labeller: The name of that entailment model.
+
     A classifier as the selector, beside `selector="trees"`:
         selector_from: The file of a LightGBM or XGBoost model, or a fitted classifier of trees.
         scores: Columns with the scores of a classifier that runs elsewhere.
@@ -97,6 +108,7 @@ def train(
         data_dir: Where a recipe's data is, or goes. A recipe has its own split.
         cluster: The column or array that says which rows come from one source, which then stay
             together. By default it is an id that repeats; "none" says that there is none.
+        split: The column or array that says "train", "validation" or "test" of each row.
         test_fraction: Of all rows, held out for the scores; 0.2 by default.
         validation_fraction: Of the rest, to pick the best epoch by; 0.1 by default for a network.
 
@@ -131,6 +143,12 @@ def train(
     if destination.resume and destination.out is not None:
         choices = version_2.choices_to_resume(choices, Path(destination.out))
     source = Source(data, choices=choices, layout=layout, **keywords.take(Source))
+    if kind.settings is Settings:
+        source = with_folder_listed(source, kind)
+    encoding = keywords.take(Encoding)
+    if any(encoding.values()) and not (kind.settings is Settings and has_embedded_columns(source)):
+        fact = f"{flag(min(encoding))} is for the texts or images of a model with rules"
+        raise InputError(fact, "name their column with --text or --image")
     edited, required = keywords.take(Edits), keywords.take(Requirements)
     settings = keywords.left
     about_rules = {
@@ -156,7 +174,9 @@ def train(
     seed, requirements = kind.settings.of(settings).seed, Requirements(**required)
 
     with destination.claimed() as destination, on_device(settings.get("device", "auto")):
-        job = _Job(source, own, settings, edits, requirements, abstain, destination)
+        job = _Job(
+            source, own, settings, edits, requirements, abstain, destination, Encoding(**encoding)
+        )
         watching: dict[str, Any] = {"on_step": on_step}
         if kind.settings is not Settings:
             problem = source.problem(kind, seed)
@@ -183,6 +203,7 @@ class _Job:
     requirements: Requirements
     abstain: bool
     destination: Destination
+    encoding: Encoding
 
     def train_rules(
         self, seed: int, watching: dict[str, Any], baseline: bool
@@ -190,7 +211,13 @@ class _Job:
         """A model with rules, and the problem that it was trained on."""
         source, enforce, table = self.source, bool(self.requirements.enforce), None
         kind, given = self._kind(), dict[str, Any]()
-        if not source.is_plain or self.encoder is not None:
+        job, prepared, watching = self, None, self.with_checkpoints(watching)
+        if has_embedded_columns(source):
+            watch = Watch(watching["checkpoint_dir"], watching["on_step"])
+            embedding = Embedding(source, self.encoding, self.encoder, self.settings)
+            prepared = embedding.prepared(kind, seed, watch, partial(self._rehearse, kind))
+            job, problem = replace(self, encoder=None, settings=prepared.settings), prepared.problem
+        elif not source.is_plain or self.encoder is not None:
             problem = source.problem(kind, seed)
         elif kind is KINDS["cmr"]:
             of_a_search = {k: v for k, v in self.settings.items() if k in ("seed", "cost")}
@@ -198,19 +225,30 @@ class _Job:
         else:
             problem = (table := source.plain(kind, seed)).problem(with_test=enforce)
             given = {"imported": table.imported} if table.imported else {}
-        model = self.untrained(kind, problem, **given)
+        model = job.untrained(kind, problem, **given)
+        if prepared:
+            model.tuned, model.provenance = prepared.tuned, prepared.provenance
         if source.data_dir is None or enforce or self.abstain:
             model.add_label_classes(problem.train, self.abstain)
         self.edits.make(model, problem.train)
         if enforce:
-            self._enforce(model, problem, self.with_checkpoints(watching))
+            self._enforce(model, problem, watching)
         else:
-            model.fit(problem.train, problem.validation, **self.with_checkpoints(watching))
+            model.fit(problem.train, problem.validation, **watching)
         if table and kind is not KINDS["cmr"]:
             problem = replace(problem, test=table.settled(model))
         if baseline and problem.test and is_main_process():
             model.alternative = _alternative(model, problem, table, seed)
         return model, problem
+
+    def _rehearse(self, kind: Kind, problem: Problem[Any]) -> None:
+        """Refuse now the settings, edits and requirements that would be refused after training."""
+        with warnings.catch_warnings(action="ignore", category=Note):
+            model = replace(self, encoder=None).untrained(kind, problem)
+            model.add_label_classes(problem.train, self.abstain)
+            self.edits.make(model, problem.train)
+            if specification := self.source.specification:
+                specification.premises(model.state.rulebook).require_testable()
 
     def resume_version_1(
         self, seed: int, watching: dict[str, Any]

@@ -23,6 +23,7 @@ from cmr_model.core.group_ratios import (
     require_decision,
     require_ratio,
 )
+from cmr_model.core.labels import model_labelled_note
 from cmr_model.core.outputs import require_replaceable
 from cmr_verify import InputError
 from cmr_verify.cli.toolkit import VERSION_COLUMN, write_trace
@@ -66,7 +67,8 @@ def overriding(examples: Any, path: Path, deciding: Options) -> Options:
 
 @click.command()
 @click.argument("run", type=PATH, metavar="DIR")
-@click.argument("data", type=PATH, metavar="INPUT")
+@click.argument("data", type=PATH, metavar="[INPUT]", required=False)
+@click.option("--text", "texts", multiple=True, help="Decide on this text, in place of INPUT.")
 @click.option("--trace", type=PATH, metavar="FILE.csv", help="Also write a trace for the verifier.")
 @click.option("--format", "form", type=click.Choice(["text", "json", "csv"]), default="text")
 @click.option("--id", "id_column", metavar="COLUMN", help="Carry this column to the output.")
@@ -82,7 +84,8 @@ def overriding(examples: Any, path: Path, deciding: Options) -> Options:
 @options.own_encoder
 def predict(
     run: Path,
-    data: Path,
+    data: Path | None,
+    texts: tuple[str, ...],
     trace: Path | None,
     form: str,
     id_column: str | None,
@@ -95,14 +98,17 @@ def predict(
 ) -> int:
     """Decide on each row of INPUT with the run in DIR, and give the reason or the relevances.
 
+    INPUT is a table, an .npz file or, for a model of images, an image or a folder of them.
+
     A row that cannot be read, or that the model's proof does not cover, gets no decision. It is
     named, the others are decided, and the exit status is 2.
     """
     from cmr_model.api.rows import chunks
+    from cmr_model.cli.inputs import to_decide
     from cmr_model.cli.writers import WRITERS
 
     if trace:
-        if trace.exists() and data.exists() and trace.samefile(data):
+        if trace.exists() and data and data.exists() and trace.samefile(data):
             raise InputError(f"--trace would overwrite the input, {data}")
         require_replaceable(trace, VERSION_COLUMN, "--trace", "trace")
     if fixed and reasons is False:
@@ -111,6 +117,7 @@ def predict(
     model = load_model(
         run, deciding, ruled, encoder=options.build_own_encoder(encoder_from), **requirement
     )
+    rows, data, id_column = to_decide(model, data, texts, id_column)
     explains = has_rules(model) and (bool(fixed) or form != "csv" if reasons is None else reasons)
     writer = WRITERS[form](
         model, id_column, partial(model.explain, fixed=fixed) if explains else None
@@ -118,7 +125,7 @@ def predict(
     counts, traced, overrides = Counter[str](), [], {}
     wanted = {"every_column": bool(trace), "every_row": form != "text"}
     with writer:
-        for part in chunks(model, data, layout, deciding["held_out"], id_column, **wanted):
+        for part in chunks(model, rows, layout, deciding["held_out"], id_column, **wanted):
             said = None
             if part.rows is not None:
                 overrides = overriding(part.rows, data, deciding)
@@ -152,6 +159,8 @@ def _conclude(model: Any, counts: Counter[str]) -> None:
     proof = model.current_proof() if has_rules(model) else None
     results = (result for report in (proof.reports if proof else ()) for result in report.results)
     warn(*dict.fromkeys(note for result in results for note in result.warnings))
+    if guessed := getattr(model, "model_labelled", ()):
+        warn(model_labelled_note(guessed))
     if counts["flagged"]:
         warn(f"{counts['flagged']:,} of {counts['decided']:,} decisions are flagged as not safe")
     if undecided := counts["undecided"]:
@@ -222,7 +231,7 @@ def evaluate(
     if min_ratio and by is None:
         raise InputError("--min-ratio needs groups to compare", "add --by COLUMN, such as --by sex")
     model = load_model(run, deciding, encoder=options.build_own_encoder(encoder_from))
-    least_ratios = _least_ratios(model, min_ratio)
+    least_ratios, data = _least_ratios(model, min_ratio), model.listed(data)
     is_own, held_out = is_training_data(model, data), deciding["held_out"]
     bars = min_accuracy, min_recall, min_concept_recall, *least_ratios.values()
     is_gate = any(each is not None for each in bars)

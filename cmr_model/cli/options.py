@@ -96,7 +96,7 @@ building_and_training = bundle(
         "--selector",
         None,
         "A rule list, boosted trees, or a network that reads concepts, an embedding or both.  "
-        "[default: rules for a plain table, else concepts]",
+        "[default: rules for a plain table, chosen for texts and images, else concepts]",
         click.Choice(["rules", "trees", "concepts", "embedding", "both"]),
     ),
     many("--hide", "CONCEPT", "Keep a concept or group from both the rules and the selector."),
@@ -130,6 +130,20 @@ columns = bundle(
     many("--text", "COLUMN", "A column of texts."),
     many("--image", "COLUMN", "A column of image paths."),
     one("--encoder", "NAME", "The pretrained encoder for texts or images."),
+)
+
+encoding = bundle(
+    "encoding",
+    click.Option(["--fine-tune"], is_flag=True, default=None, help="Train that encoder too."),
+    many(
+        "--augment",
+        "A,B,…",
+        "Change training images by shift, zoom, tilt, light, flip, turn or none.  "
+        "[default: the first four]",
+    ),
+    one("--image-size", "PIXELS", "Resize images to this square.  [default: the encoder's]", int),
+    one("--descriptions", "FILE.toml", "Label texts by a sentence for each concept.", PATH),
+    one("--labeller", "NAME", "The entailment model that does so."),
 )
 
 destination = bundle(

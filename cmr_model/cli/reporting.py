@@ -59,10 +59,14 @@ def progress() -> Iterator[Callable[[Step], None]]:
 
     console = Console(stderr=True)
     live = console.is_terminal and is_main_process()
-    with Progress(console=console, transient=True, disable=not live) as bar:
+    with Progress(
+        console=console, transient=True, disable=not live, speed_estimate_period=300
+    ) as bar:
         task = bar.add_task("training")
 
         def show(step: Step) -> None:
+            if step.done < bar.tasks[0].completed or step.total != bar.tasks[0].total:
+                bar.reset(task, description="training")  # A new stage has a pace of its own.
             bar.update(task, completed=step.done, total=step.total)
             if step.finished:
                 number, (loss, held_out) = step.finished

@@ -31,10 +31,12 @@ _Result = TypeVar("_Result")
 @click.option("--data-dir", type=PATH, metavar="DIR", help="Where a recipe's data is, or goes.")
 @click.option("--abstain", is_flag=True, help="Name no class where no rule fires.")
 @options.columns
+@options.encoding
 @bundle(
     "table",
     one("--schema", "FILE", "Reuse the columns and names of an earlier run.", PATH),
     one("--selector-from", "FILE", "Decide by the trees of a LightGBM or XGBoost model.", PATH),
+    one("--split", "COLUMN", "It says train, validation or test of each row."),
     one("--test-fraction", "F", "Of all rows, held out for the report.  [default: 0.2]", float),
     one("--validation-fraction", "F", "Of the rest, to pick the epoch.  [default: 0.1]", float),
 )
@@ -57,6 +59,7 @@ def train(
     data_dir: Path | None,
     abstain: bool,
     columns: Options,
+    encoding: Options,
     table: Options,
     layout: Options,
     encoder_from: str | None,
@@ -68,11 +71,13 @@ def train(
 ) -> None:
     """Train on SOURCE and write the model, and for a CMR its rulebook.
 
-    SOURCE is a table, an .npz file, or with --data-dir the name of a recipe, such as mnist-add.
+    SOURCE is a table, an .npz file, a folder of images with a folder for each class, or with
+    --data-dir the name of a recipe, such as mnist-add.
     """
     from cmr_model import api
 
     given = {**columns, **table, **layout, **edits, **specification, **settings, **senn_settings}
+    given |= encoding
     if prototype_picture:
         if model != "senn":
             raise InputError("--prototype-picture is only for a SENN", "add --model senn")

@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from cmr_model.core.labels import model_labelled_note
 from cmr_model.core.predictions import Predictions
 from cmr_model.core.samples import Labelled
 from cmr_verify import InputError, Rulebook, Task
@@ -54,6 +55,7 @@ class ConceptScore:
     unlabelled: int
     precision: float | None
     recall: float | None
+    labelled: int = 0
 
 
 @dataclass(frozen=True)
@@ -137,6 +139,7 @@ class Evaluation(Scores):
     concept_labels: int = 0  # behind the concept accuracy, of which a group has one a row
     concept_examples: int = 0  # the rows that have any
     undecided: int = 0  # rows outside the model's proof, which count as wrong
+    model_labelled: tuple[str, ...] = ()  # the concepts that were learned from a model's labels
 
     def warnings(self) -> list[str]:
         """Reasons not to take the rules, or a proof about them, at face value."""
@@ -156,6 +159,9 @@ class Evaluation(Scores):
         return [*found, *super().warnings(), *self._concept_warnings()]
 
     def _concept_warnings(self) -> Iterator[str]:
+        if self.model_labelled:
+            measured = [each.name for each in self.concepts if each.labelled]
+            yield model_labelled_note(self.model_labelled, measured)
         if never := [each.name for each in self.concepts if each.recall == 0]:
             yield (
                 f"the concept {some_of(never)} is never predicted where it is true, "
@@ -323,7 +329,7 @@ def _score_concept(name: str, said: NDArray[np.bool_], labels: NDArray[np.float3
     known = ~np.isnan(labels)
     truth, said = labels[known] == 1, said[known]
     counts = int(truth.sum()), int(said.sum()), int((~known).sum())
-    return ConceptScore(name, *counts, precision=_mean(truth[said]), recall=_mean(said[truth]))
+    return ConceptScore(name, *counts, _mean(truth[said]), _mean(said[truth]), int(known.sum()))
 
 
 def _auc(truth: NDArray[np.bool_], scores: NDArray[np.float32]) -> float:

@@ -10,6 +10,7 @@ from cmr_model.core.arrays import Indices
 from cmr_model.core.samples import Labelled
 from cmr_model.core.vocabulary import Vocabulary
 
+HEADS = "heads"  # the built-in encoder for the embeddings of texts and images
 Part = TypeVar("Part", bound=Labelled)
 Other = TypeVar("Other", bound=Labelled)
 

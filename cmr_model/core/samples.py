@@ -22,6 +22,9 @@ class Raw:
     read_as: tuple[str, ...] | None = None  # the concepts, whose cuts differ from model to model
     scores: NDArray[np.float64] | None = None  # [rows, the schema's score columns]
     undefined: Mapping[str, NDArray[np.bool_]] = field(default_factory=dict)  # a ratio of 0 over 0
+    # [rows, concepts]: a model's chances for concepts that lack a label, and elsewhere NaN. Only
+    # the training of an encoder reads them.
+    model_labels: NDArray[np.float32] | None = None
 
     def require_read(self, needed: Collection[str] | None) -> None:
         """Rows that were read before an edit or a requirement may lack concepts that it needs."""
@@ -38,7 +41,9 @@ class Raw:
 
         numbers, unseen, unread = map(taken, (self.numbers, self.unseen, self.unread))
         scores = None if self.scores is None else self.scores[at]
-        return type(self)(numbers, unseen, unread, self.read_as, scores, taken(self.undefined))
+        guessed = None if self.model_labels is None else self.model_labels[at]
+        undefined = taken(self.undefined)
+        return type(self)(numbers, unseen, unread, self.read_as, scores, undefined, guessed)
 
 
 class Batch(NamedTuple):

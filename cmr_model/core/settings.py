@@ -68,7 +68,8 @@ class Settings(Schedule):
         rules: The most rules to learn.
         start: Seed the rules from the labels, or at random as in the paper.
         selector: What the selector reads. With "rules" there is none, and priorities decide.
-            With "trees" or "scores" it is a classifier.
+            With "trees" or "scores" it is a classifier. With "auto", training on the embeddings
+            of texts or images chooses "concepts" or "both".
         hide: Concepts and groups to keep from both the rules and the selector.
         width: Of rule embeddings and hidden layers.
         beta: The weight of the task against the regulariser.
@@ -85,7 +86,9 @@ class Settings(Schedule):
 
     rules: int | None = None
     start: Literal["cover", "random"] = "cover"
-    selector: Literal["rules", "trees", "scores", "concepts", "embedding", "both"] = "concepts"
+    selector: Literal["rules", "trees", "scores", "concepts", "embedding", "both", "auto"] = (
+        "concepts"
+    )
     hide: tuple[str, ...] = ()
     width: int = 100
     beta: float | None = None

@@ -44,6 +44,7 @@ class Choices:
             an id column that repeats, and "none" says that there is none.
         scores: Columns of a classifier's scores, each perhaps with its class, as in `p=yes`.
         _features: Those of imported trees, which fix how their columns are read.
+        _described: The columns of concept labels that a file of descriptions fixes.
         _keep_ids: Whether to learn from columns that look like ids, as an estimator must.
         _by_row: Whether to know of no copies or sources, as an older checkpoint did.
     """
@@ -61,6 +62,7 @@ class Choices:
     cluster: str | None = None
     scores: tuple[str, ...] = ()
     _features: tuple[Feature, ...] = ()
+    _described: tuple[Column, ...] = ()
     _keep_ids: bool = False
     _by_row: bool = False
 
@@ -86,6 +88,7 @@ class Chosen:
             self.cuts[name] = self.cuts.get(name, ()) + cuts
         self.scores = dict(each for text in choices.scores for each in _parse_scores(table, text))
         self.features = {_header_of(table, each): each for each in choices._features}
+        self.described = {column.name: column for column in choices._described}
         self.named = {
             "--scores": list(self.scores),
             "--target": expand_names(table, choices.targets),
@@ -252,6 +255,8 @@ def _opened(schema: Schema, table: Table, chosen: Chosen) -> Schema:
 
 def _guessed(table: Table, name: str, chosen: Chosen, notes: list[str]) -> Column:
     role = chosen.role(name)
+    if role == "concept" and name in chosen.described:
+        return chosen.described[name]
     if name in chosen.features:
         if role != "concept":
             raise InputError(f'the trees read column "{name}", so it cannot have the role {role}')

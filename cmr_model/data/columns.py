@@ -5,7 +5,8 @@ also has `input` columns; a `target` column gives tasks; a `score` column is a c
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property
@@ -14,7 +15,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from cmr_model.core.embedding import BadImage, Medium
+from cmr_model.core.embedding import BadImage, Medium, Tuned
 from cmr_model.core.errors import require_train_extra
 from cmr_model.data.cells import Mask, Numbers, identity, label_value, spelling, spelt_out, truth
 from cmr_model.data.table import Quantities, Table, read_numbers, widened
@@ -258,10 +259,14 @@ def as_cuts(given: Iterable[Any]) -> tuple[Cut, ...]:
 
 @dataclass(frozen=True)
 class Embedded(Column):
-    """An input that a pretrained encoder embeds. `probe` pins what that encoder computes."""
+    """An input that a pretrained encoder embeds. `probe` pins what that encoder computes.
+
+    `tuned` is the hash of the encoder's weights, if it was fine-tuned.
+    """
 
     encoder: str = ""
     probe: tuple[float, ...] = ()
+    tuned: str = ""
 
     kind: ClassVar[Medium]
     roles = ("input",)
@@ -275,12 +280,32 @@ class Embedded(Column):
         """What the encoder is given of each row."""
         return table.texts(self.name)
 
-    def load(self) -> Any:
-        """The encoder, once it is known to be the one that was pinned."""
-        require_train_extra()
-        from cmr_model.encoders.pretrained import Pretrained  # It needs torch.
+    @contextmanager
+    def naming_rows(self, table: Table) -> Iterator[None]:
+        """An image that cannot be used meanwhile becomes a fault of its rows in the `table`."""
+        try:
+            yield
+        except BadImage as error:
+            failed, advice = error.path, error.hint
+            raise table.fault(
+                self.name,
+                np.array([path == failed for path in self.items(table)]),
+                error.message,
+                lambda _, row: (
+                    advice or f"paths start at the table's folder; --skip-row {row} omits the row"
+                ),
+            ) from None
 
-        encoder = Pretrained(self.kind, self.encoder)
+    def load(self, tuned: Tuned | None = None) -> Any:
+        """The encoder, once it is known to be the one that was pinned.
+
+        A fine-tuned one has the `tuned` weights, by default those that a model holds.
+        """
+        require_train_extra()
+        from cmr_model.encoders.stored import encoder_of  # It needs torch.
+
+        tuned = tuned or (Tuned.named(self.tuned) if self.tuned else None)
+        encoder = encoder_of(self.kind, self.encoder, tuned, getattr(self, "size", 0))
         if self.probe:
             encoder.require(self.probe)
         return encoder
@@ -300,7 +325,12 @@ class Text(Embedded):
 
 @dataclass(frozen=True)
 class Image(Embedded):
-    """Each cell is the path of an image, absolute or from the table's folder."""
+    """Each cell is the path of an image, absolute or from the table's folder.
+
+    The whole image is resized to `size` pixels a side. With 0, the encoder's library crops it.
+    """
+
+    size: int = 0
 
     kind = "image"
 
@@ -314,19 +344,8 @@ class Image(Embedded):
 
     def read(self, table: Table) -> NDArray[np.float32]:
         """A row of the embedding for each row."""
-        paths = self.items(table)
-        try:
-            embedding: NDArray[np.float32] = self.load().embed(paths)
-        except BadImage as error:
-            failed, advice = error.path, error.hint
-            raise table.fault(
-                self.name,
-                np.array([path == failed for path in paths]),
-                error.message,
-                lambda _, row: (
-                    advice or f"paths start at the table's folder; --skip-row {row} omits the row"
-                ),
-            ) from None
+        with self.naming_rows(table):
+            embedding: NDArray[np.float32] = self.load().embed(self.items(table))
         return embedding
 
 

@@ -30,7 +30,7 @@ FORMAT = "cmr-schema"
 VERSION = 3
 _ADDED = {  # A schema is written in the oldest version that can say it.
     2: '"decimal" and a cut such as ">5000"',
-    3: '"cluster", "float32", "of_trees", "open", "spellings", scores and derived numbers',
+    3: '"cluster", "float32", "of_trees", "open", "spellings", "size", "tuned", scores and derived numbers',
 }
 
 KINDS = {
@@ -233,6 +233,8 @@ def _oldest_version(document: Mapping[str, Any]) -> int:
         "spellings",
         "task",
         "definition",
+        "size",
+        "tuned",
     }:
         return 3
     cuts = (cut for column in columns for cut in column.get("cuts", ()))

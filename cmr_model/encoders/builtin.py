@@ -6,7 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import affine_grid, grid_sample
 
-from cmr_model.core.problem import EncoderSpec
+from cmr_model.core.problem import HEADS, EncoderSpec
+from cmr_model.encoders.heads import Heads
 from cmr_verify import InputError
 
 
@@ -146,6 +147,7 @@ def _digits(
 
 _ENCODERS: dict[str, Callable[..., nn.Module]] = {
     "mlp": MLP,
+    HEADS: Heads,
     "digits": _digits,
     "signs": SignEncoder,
 }

@@ -1,4 +1,4 @@
-"""A frozen, pretrained encoder as preprocessing: texts or image files to cached embeddings.
+"""An encoder whose weights are fixed, as preprocessing: texts or image files to cached embeddings.
 
 Each embedding is filed under a hash of its encoder and its input's content. No path or date is part
 of a key, so an edited image or changed weights can never meet a stale vector. SQLite makes writes
@@ -23,7 +23,9 @@ from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
 from PIL.TiffImagePlugin import BITSPERSAMPLE, TiffImageFile
 
 from cmr_model.core.embedding import BadImage, Medium
-from cmr_model.encoders.backbones import ImageBackbone, cache_folder, load_backbone
+from cmr_model.encoders.backbones import cache_folder, load_backbone
+from cmr_model.encoders.wrappers import Backbone, ImageBackbone
+from cmr_model.torch_state import strict_float32
 from cmr_verify import InputError
 from cmr_verify.toolkit import read_bytes, sha256
 
@@ -107,11 +109,17 @@ _log = logging.getLogger(__name__)
 
 
 class Pretrained:
-    """Embeds texts, or images given by their paths, in float32."""
+    """Embeds texts, or images given by their paths, in float32.
 
-    def __init__(self, medium: Medium, name: str) -> None:
+    Args:
+        medium: What it embeds.
+        name: That of the pretrained network.
+        backbone: The network, if it is loaded already.
+    """
+
+    def __init__(self, medium: Medium, name: str, backbone: Backbone | None = None) -> None:
         self.medium, self.name = medium, name
-        self.backbone = load_backbone(medium, name)
+        self.backbone = backbone or load_backbone(medium, name)
 
     def embed(self, items: Sequence[str] | Sequence[Path]) -> Vectors:
         """A row for each item. Only what the cache has not seen is computed."""
@@ -165,16 +173,19 @@ class Pretrained:
     @cached_property
     def _identity(self) -> str:
         digest = hashlib.sha256(f"{self.medium} {self.probe}".encode())
+        if size := getattr(self.backbone, "size", 0):
+            digest.update(f"at {size}".encode())
         for weights in self.backbone.state_dict().values():
-            digest.update(weights.cpu().contiguous().numpy().tobytes())
+            digest.update(weights.cpu().flatten().view(torch.uint8).numpy().tobytes())
         return digest.hexdigest()
 
     def _run(self, batch: Sequence[Any]) -> Vectors:
         try:
-            with torch.inference_mode():
+            with torch.inference_mode(), strict_float32(next(self.backbone.parameters()).device):
                 vectors: Vectors = self.backbone(batch).float().cpu().numpy()
-        except (AttributeError, TypeError, ValueError) as error:
-            raise InputError(
-                f"{self.name} cannot embed {self.medium}s: {error}", "choose another --encoder"
-            ) from error
+        except torch.OutOfMemoryError:
+            raise
+        except (AssertionError, AttributeError, RuntimeError, TypeError, ValueError) as error:
+            hint = "choose another --encoder" + " or --image-size" * (self.medium == "image")
+            raise InputError(f"{self.name} cannot embed {self.medium}s: {error}", hint) from error
         return vectors

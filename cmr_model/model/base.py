@@ -1,16 +1,22 @@
 """What every model has, with rules or without: a reader, a record of its training, a run folder."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
+import pandas as pd
+
 from cmr_model.assurance.fingerprints import Seen
+from cmr_model.core.embedding import Tuned
 from cmr_model.core.evaluation import Scores
 from cmr_model.core.problem import Problem
 from cmr_model.core.progress import Epoch
 from cmr_model.core.settings import Schedule
 from cmr_model.core.vocabulary import Vocabulary
+from cmr_model.data import folders
+from cmr_model.data.columns import Image
 from cmr_model.data.table import Layout
 from cmr_model.model import runs
 from cmr_model.model.reader import Data, Needs, Reader
@@ -30,6 +36,7 @@ class Model(ABC):
         history: The losses of each epoch so far.
         held_out: The scores that `train`, `edit` or `apply` has just measured.
         seen: The inputs that an encoder was trained or selected on.
+        tuned: The weights of the encoder of its texts or images, if that was fine-tuned.
     """
 
     kind: ClassVar[str]
@@ -41,6 +48,7 @@ class Model(ABC):
         self.history: list[Epoch] = []
         self.held_out: Scores | None = None
         self.seen = Seen()
+        self.tuned: Tuned | None = None
         self.source = {}
 
     @classmethod
@@ -117,7 +125,19 @@ class Model(ABC):
             path: A table, or the path of an `.npz` file.
             **layout: How a file was saved, as the commands' options say it.
         """
-        return self.reader.read(path, Layout(**layout), self.needs(), self.device)
+        return self.reader.read(self.listed(path), Layout(**layout), self.needs(), self.device)
+
+    def listed(self, data: Any) -> Any:
+        """For a model of images, an image or a folder as a table. Other `data` pass through."""
+        schema = self.reader.schema
+        if schema is None or not isinstance(data, str | os.PathLike):
+            return data
+        images = [column.name for column in schema.having("input") if isinstance(column, Image)]
+        if len(images) == 1 and Path(data).is_dir() and "recipe" not in self.source:
+            return folders.listing(Path(data), images[0], schema.having("target")[0].name)
+        if len(images) == 1 and folders.is_image(Path(data)):
+            return pd.DataFrame({images[0]: [str(data)]})
+        return data
 
     def needs(self) -> Needs:
         """What its decisions ask of a plain table."""
@@ -125,14 +145,17 @@ class Model(ABC):
 
     def rows_to_decide(self, data: Any, layout: Layout | None = None) -> Any:
         """The rows of a table or a file, without their targets. Arrays pass through."""
+        data = self.listed(data)
         return self.reader.rows(data, False, layout or Layout(), self.needs(), self.device)[0]
 
     def rows_to_score(self, data: Any, layout: Layout | None = None) -> tuple[Any, int]:
         """The rows that have a target, and the number of those that have none."""
+        data = self.listed(data)
         return self.reader.rows(data, True, layout or Layout(), self.needs(), self.device)
 
     def rows_to_train_on(self, data: Any, layout: Layout | None = None) -> Any:
         """The rows that have a target, with all their columns."""
+        data = self.listed(data)
         return self.reader.rows(data, True, layout or Layout(), Needs(), self.device)[0]
 
     # Storage
@@ -158,6 +181,8 @@ class Model(ABC):
             manifest["seen"] = self.seen.to_json()
         if self.reader.schema is not None:
             files = {**files, runs.SCHEMA: self.reader.schema.dumps()}
+        if self.tuned is not None:
+            files, manifest["version"] = {**files, runs.ENCODER: self.tuned.content}, runs.VERSION
         runs.write_run(Path(folder), overwrite, manifest, weights, files)
 
     def _restore(self, manifest: Mapping[str, Any]) -> None:

@@ -14,6 +14,7 @@ import pandas as pd
 from cmr_model.assurance.calibration import Calibration
 from cmr_model.core import evaluation
 from cmr_model.core.errors import NoDecisionError, note
+from cmr_model.core.labels import MODEL_LABELLED, label_facts
 from cmr_model.core.predictions import Predictions
 from cmr_model.core.progress import Epoch, EpochReport, Step, Watch
 from cmr_model.core.samples import Labelled, Raw, Samples, as_array, is_labelled
@@ -123,9 +124,9 @@ class RuleModel(Editable):
             false. It has the index of a pandas input, and otherwise counts from 0.
         """
         self.require_trained()
-        rows, undecided = inputs, dict[int, str]()
+        rows, undecided = self.listed(inputs), dict[int, str]()
         if self.reader.schema is not None and is_source(inputs) and not holds_arrays(inputs):
-            reading = inputs, Layout(), self.needs(), self.device
+            reading = rows, Layout(), self.needs(), self.device
             rows, _, undecided = self.reader.decidable(*reading, allow_empty=True)
         said = self.no_predictions()
         while len(rows) or not undecided:
@@ -150,7 +151,7 @@ class RuleModel(Editable):
         if needs.concepts is not None and isinstance(inputs, dict | list | pd.DataFrame):
             rows = self.reader.records(inputs, needs.concepts)
         if rows is None:
-            rows = self.reader.rows(inputs, False, Layout(), needs, self.device)[0]
+            rows = self.reader.rows(self.listed(inputs), False, Layout(), needs, self.device)[0]
         raw = getattr(rows, "raw", None) or Raw()
         raw.require_read(needs.concepts)
         said = parts.decide(rows, set_concepts)
@@ -207,7 +208,12 @@ class RuleModel(Editable):
         rows, given = self.labelled(rows), not self.parts.perceiver.predicts
         attempt = self.attempt(rows, set_concepts)
         found = evaluation.evaluate(attempt.said, rows, self.state.rulebook, given, attempt.decided)
-        return found.leaving_out(left_out)
+        return replace(found, model_labelled=self.model_labelled).leaving_out(left_out)
+
+    @property
+    def model_labelled(self) -> tuple[str, ...]:
+        """The concepts that it learned from an entailment model's labels, in part or wholly."""
+        return tuple(self.provenance.get(MODEL_LABELLED, {}).get("concepts", ()))
 
     def labelled(self, data: Any) -> Any:
         """Labelled rows from a table, `Examples` or a `Dataset`, if they suit the model."""
@@ -344,6 +350,8 @@ class RuleModel(Editable):
         """Before the encoder is trained on these rows."""
         if self.parts.perceiver.predicts:
             lacking = np.isnan(np.asarray(rows.concepts)).all(0)
+            if rows.raw.model_labels is not None:
+                lacking &= np.isnan(rows.raw.model_labels).all(0)
             names = frozenset(compress(self.vocabulary.concepts, lacking))
             self.unlabelled = self.unlabelled & names if self.history else names
 
@@ -524,7 +532,11 @@ class RuleModel(Editable):
 
     def facts(self, folder: Path) -> dict[str, str]:
         able = sum(_rules_that_can_fire(self.state.rulebook).values())
-        return {"rules that can fire": f"{able:,}", "rulebook": str(folder / runs.RULEBOOK)}
+        return {
+            "rules that can fire": f"{able:,}",
+            **label_facts(self.provenance),
+            "rulebook": str(folder / runs.RULEBOOK),
+        }
 
     def cautions(self) -> Iterator[str]:
         able = _rules_that_can_fire(self.state.rulebook)

@@ -12,8 +12,11 @@ from filelock import FileLock, Timeout
 from safetensors import SafetensorError, safe_open
 
 from cmr_model.assurance import calibration
+from cmr_model.core.embedding import OWN, Tuned, on_device
 from cmr_model.core.progress import is_main_process
 from cmr_model.core.vocabulary import Vocabulary
+from cmr_model.data.columns import Embedded
+from cmr_model.data.schema import Schema
 from cmr_model.model import staging
 from cmr_model.model.rulebooks import logic
 from cmr_verify import InputError, Rulebook, __version__
@@ -24,6 +27,7 @@ from cmr_verify.toolkit import (
     Network,
     PathLike,
     Specification,
+    read_bytes,
     read_text,
     sha256,
 )
@@ -36,10 +40,15 @@ MANIFEST, WEIGHTS, RULEBOOK, SCHEMA = (
     "schema.json",
 )
 PROTOTYPES, CALIBRATION = "prototypes.png", "calibration.json"
+ENCODER, ENCODER_CHECKPOINT = "encoder.safetensors", "checkpoint.encoder"
 CHECKPOINT, LOCK = "checkpoint.safetensors", ".cmr-lock"
 READING_KEY, SPECIFICATION_KEY = "reading_sha256", "specification_sha256"  # in a rulebook
-_FILES = (MANIFEST, WEIGHTS, RULEBOOK, SELECTOR_FILE, TREES_FILE, SCHEMA, PROTOTYPES, CALIBRATION)
-_CHECKPOINTS = (CHECKPOINT, Path(CHECKPOINT).with_suffix(".concepts").name)
+_FILES = (
+    MANIFEST, WEIGHTS, RULEBOOK, SELECTOR_FILE, TREES_FILE, SCHEMA, PROTOTYPES, CALIBRATION,
+    ENCODER,
+)  # fmt: skip
+_CHECKPOINTS = (CHECKPOINT, Path(CHECKPOINT).with_suffix(".concepts").name, ENCODER_CHECKPOINT)
+_LARGEST_ENCODER = 20_000  # megabytes
 _READING = ("vocabulary", "preprocessing", "encoder", "input_shape")
 
 
@@ -185,6 +194,32 @@ def opened(folder: Path, kind: str) -> Iterator[tuple[dict[str, Any], bytes]]:
     ) as error:
         fact = "the weights, the manifest and the encoder do not fit together"
         raise InputError(f"{folder}: {fact}: {type(error).__name__}: {error}") from None
+
+
+def tuned_encoder(folder: Path, manifest: Mapping[str, Any], own: Any) -> tuple[Tuned | None, Any]:
+    """A run's fine-tuned encoder, if any, and the user's `own` unless it is for that."""
+    stored = manifest["preprocessing"].get("schema")
+    inputs = Schema.from_json(stored).having("input") if stored else ()
+    column = next((each for each in inputs if isinstance(each, Embedded) and each.tuned), None)
+    if column is None:
+        return None, own
+    require_own_encoder(column.encoder == OWN, own)
+    tuned = Tuned(read_bytes(folder / ENCODER, megabytes=_LARGEST_ENCODER), own)
+    if tuned.digest != column.tuned:
+        raise InputError(f"{folder / ENCODER} is not the encoder that the run was trained with")
+    if own is not None:  # This very instance must compute what the run's did.
+        with on_device("cpu"):
+            column.load(tuned)
+    return Tuned.of(tuned.content, own), None
+
+
+def require_own_encoder(is_wanted: bool, own: object) -> None:
+    """Refuse the user's `own` encoder, or the lack of one, unless that is what the run wants."""
+    if is_wanted and own is None:
+        hint = "pass a new instance of it: --encoder-from module:function, or load(encoder=...)"
+        raise InputError("the model was trained with an encoder of the user's own", hint)
+    if not is_wanted and own is not None:
+        raise InputError("the model was not trained with an encoder of the user's own")
 
 
 def require_bound(

@@ -94,6 +94,7 @@ def checkpoint_in(
     history: Sequence[Epoch],
     parts: Iterable[Examples | None],
     state: Iterable[Tensor] = (),
+    name: str = CHECKPOINT,
 ) -> Iterator[Checkpoint | None]:
     """Hold the folder. The fingerprint is all that decides the result, short of lazy inputs."""
     if folder is None:
@@ -106,4 +107,4 @@ def checkpoint_in(
             dense = torch.empty(tensor.shape, dtype=tensor.dtype).copy_(tensor.detach())
             digest.update(dense.flatten().view(torch.uint8).numpy().data)
     with locked(Path(folder)):
-        yield Checkpoint(Path(folder, CHECKPOINT), digest.hexdigest())
+        yield Checkpoint(Path(folder, name), digest.hexdigest())

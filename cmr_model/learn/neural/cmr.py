@@ -83,7 +83,7 @@ class CMR(nn.Module):
             tasks,
             1,
             columns=[] if settings.selector == "embedding" else visible,
-            embedding=settings.selector != "concepts",
+            embedding=settings.selector in ("embedding", "both"),
             width=settings.width,
         )
 

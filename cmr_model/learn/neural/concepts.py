@@ -107,6 +107,16 @@ class ConceptDecoder(nn.Module):
             loss = loss + weight * (everything.logsumexp(1) - labelled.logsumexp(1))
         return loss
 
+    def soft_loss(self, logits: Tensor, chances: Tensor) -> Tensor:
+        """As `loss`, expected under labels with these `chances`. NaN leaves out a whole group."""
+        terms = binary_cross_entropy_with_logits(logits, chances.nan_to_num(), reduction="none")
+        loss = (terms * (self.free & ~chances.isnan())).sum(1)
+        for group in self._groups():
+            own = chances[:, group.columns]
+            expected = (logits[:, group.columns] * own.nan_to_num()).sum(1)
+            loss = loss + (group.scores(logits).logsumexp(1) - expected) * ~own.isnan().any(1)
+        return loss
+
     def _groups(self) -> Iterator[_Outcomes]:
         return iter(self.groups)  # type: ignore[arg-type]
 

@@ -18,7 +18,7 @@ from cmr_model.learn.neural.compiling import compile_state, decode
 from cmr_model.learn.neural.examples import Examples
 from cmr_model.learn.neural.loop import in_order, join, train
 from cmr_model.learn.neural.pruning import Seen, prune
-from cmr_model.learn.neural.seeding import reseed, seed
+from cmr_model.learn.neural.seeding import left_to_learn, reseed, seed
 from cmr_model.torch_state import seeded, snapshot
 from cmr_verify import InputError
 
@@ -59,16 +59,22 @@ def fit_concepts(
     on_step: Callable[[Step], None] | None = None,
 ) -> list[Epoch]:
     """Train the encoder on the concept labels, and nothing else."""
-    _prepare(model, examples)
+    prepare(model, examples)
     if not _trainable(model.encoder):
-        return [Epoch(_mean(_Concepts(model).loss, model, examples), None)]
+        return [Epoch(concept_loss(model, examples), None)]
     taught, settings = _with_concept_labels(examples), model.settings
     return train(
         _Concepts(model), taught, validation, settings, checkpoint=checkpoint, on_step=on_step
     )
 
 
-def _prepare(model: CMR, examples: Examples) -> None:
+def concept_loss(model: CMR, examples: Examples) -> float:
+    """The mean loss of the `model`'s concepts on these `examples`."""
+    return _mean(_Concepts(model).loss, model, examples)
+
+
+def prepare(model: CMR, examples: Examples) -> None:
+    """Put the `model` on its device, and give it the sizes and the weights of the `examples`."""
     settings = model.settings
     model.to(join(settings).device).eval()
     with seeded(settings.seed), torch.no_grad():
@@ -90,7 +96,7 @@ def start(
 ) -> None:
     """All that comes before a training loop, ours or a user's."""
     settings = model.settings
-    _prepare(model, examples)
+    prepare(model, examples)
     unlabelled = settings.predicted_concepts or bool(examples.concepts.isnan().any())
     if first and unlabelled and _trainable(model.encoder):
         # Seeding needs every concept of every example, so the encoder has to learn them first.
@@ -99,7 +105,7 @@ def start(
         train(_Concepts(model), taught, validation, settings, checkpoint=early, on_step=on_step)
     with seeded(settings.seed):
         concepts = _concepts(model, examples, unlabelled)
-        labels = _left_to_learn(model, concepts, examples.tasks)
+        labels = left_to_learn(model, concepts, examples.tasks)
         if labels.isnan().all():
             logging.getLogger(__name__).info("the guards decide every training example")
         elif first:
@@ -154,18 +160,6 @@ def _concepts(model: CMR, examples: Examples, unlabelled: bool) -> Tensor:
         return examples.concepts
     batches = in_order(examples, model.settings, model.device)
     return torch.cat([model.training_concepts(model.encode(b.inputs)[0], b) for b in batches]).cpu()
-
-
-def _left_to_learn(model: CMR, concepts: Tensor, labels: Tensor) -> Tensor:
-    """The labels, with NaN where a guard settles the task."""
-    if model.slots.guards.plan is None:
-        return labels
-    settled, roles = [], model.roles()
-    for rows, known in zip(concepts.split(4096), labels.split(4096), strict=True):
-        fires = model.fires(rows := rows.to(model.device), roles)
-        chosen = model.slots.select(rows, fires, fires.float(), known.to(model.device))
-        settled.append(chosen.settled.cpu())
-    return labels.masked_fill(torch.cat(settled), math.nan)
 
 
 def _deciding_slots(model: CMR, examples: Examples) -> Tensor:
@@ -226,16 +220,13 @@ def _mean(loss: Callable[[Batch], torch.Tensor], model: CMR, examples: Examples)
 
 
 def _measure(model: CMR, examples: Examples) -> tuple[float, float | None, float | None]:
-    def concept_loss(batch: Batch) -> torch.Tensor:
-        return model.concepts.loss(model.encode(batch.inputs)[0], batch.concepts).mean()
-
     def right(batch: Batch) -> torch.Tensor:
         missing = batch.tasks.isnan()
         agrees: torch.Tensor = (model(batch.inputs).tasks == batch.tasks) | missing
         is_right: torch.Tensor = agrees.all(1) & ~missing.all(1)
         return is_right.double().mean()
 
-    concepts = 0.0 if model.encoder is None else _mean(concept_loss, model, examples)
+    concepts = 0.0 if model.encoder is None else concept_loss(model, examples)
     if not model.slots.active.any(1).all():
         return concepts, None, None
     labelled = float((~examples.tasks.isnan().all(1)).double().mean())

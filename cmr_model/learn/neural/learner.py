@@ -23,16 +23,19 @@ from cmr_model.core.settings import Settings
 from cmr_model.core.vocabulary import Vocabulary
 from cmr_model.encoders import probing
 from cmr_model.encoders.builtin import build_encoder
-from cmr_model.learn.neural import fitting
+from cmr_model.encoders.heads import Heads
+from cmr_model.learn.neural import fitting, staged
 from cmr_model.learn.neural.checkpoint import checkpoint_in
 from cmr_model.learn.neural.cmr import CMR, Objective
 from cmr_model.learn.neural.compiling import compile_state, decode, decode_selector
 from cmr_model.learn.neural.examples import Examples
 from cmr_model.learn.neural.loop import in_order
+from cmr_model.learn.neural.ridge import Opinions
 from cmr_model.learn.neural.selector import NO_EMBEDDING
 from cmr_model.learn.neural.tuning import tune_selector
 from cmr_model.model.parts import Learner, Parts, Stored
 from cmr_model.model.perceivers import GivenConcepts, Perceiver, PredictedConcepts
+from cmr_model.model.runs import require_own_encoder
 from cmr_model.model.state import RuleState
 from cmr_model.torch_state import pick_device, seeded, snapshot, strict_float32
 from cmr_verify import InputError
@@ -100,6 +103,8 @@ class NetworkLearner(Learner):
         self.input_shape: list[int] | None = None  # of a built-in encoder
         self._inputs_like: Any = None  # what a user's own encoder takes
         self._seeded = False
+        self._opinions: tuple[Labelled, Opinions] | None = None  # of heads, on their training rows
+        self._choice: staged.Choice | None = None
         self._decoded: tuple[object, Parts] | None = None
 
     @classmethod
@@ -114,7 +119,7 @@ class NetworkLearner(Learner):
             return cls(CMR(vocabulary, encoder, settings))
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_decoded": None}
+        return {**vars(self), "_decoded": None, "_opinions": None}
 
     @property
     def settings(self) -> Settings:  # type: ignore[override]
@@ -169,8 +174,38 @@ class NetworkLearner(Learner):
     def fit(
         self, rows: Labelled, validation: Labelled | None, history: Sequence[Epoch], watch: Watch
     ) -> list[Epoch]:
-        learn = partial(fitting.fit, first=not (history or self._seeded))
-        return self._train(learn, rows, validation, history, watch)
+        first = not (history or self._seeded)
+        if not isinstance(self.module.encoder, Heads):
+            return self._train(partial(fitting.fit, first=first), rows, validation, history, watch)
+        examples, held_out = _examples(rows, validation)
+        opinions = self._fit_heads(examples, held_out, first)
+        self._opinions = rows, opinions
+        self._choice = staged.fit_rules(self.module, opinions, examples, held_out)
+        if first and (alike := list(staged.lookalikes(self.module, opinions, examples))):
+            remedy = "Describe them by more concepts, or train with --selector both"
+            if self.settings.selector == "both":
+                remedy = "The embedding decides among them, and no rule says why"
+            note(f"the concepts cannot tell these classes apart: {'; '.join(alike)}. {remedy}")
+        return [self.single_epoch(rows, validation, watch)]
+
+    def _fit_heads(self, examples: Examples, held_out: Examples | None, first: bool) -> Opinions:
+        fitting.prepare(self.module, examples)
+        self._note_shape(examples)
+        return staged.fit_perception(self.module, examples, held_out, first)
+
+    def facts(self) -> dict[str, str]:
+        """What a command says of how the model was fitted."""
+        if not isinstance(self.module.encoder, Heads):
+            return {"beta": f"{self.module.objective.beta:g}"}
+        reads = (
+            "concepts and the embedding" if self.settings.selector == "both" else "concepts alone"
+        )
+        if choice := self._choice:
+            reads += (
+                f": on {choice.rows}, concepts alone reach {choice.alone:.2%}, "
+                f"and with the embedding {choice.both:.2%}"
+            )
+        return {"selector reads": reads}
 
     def tune(
         self, rows: Labelled, validation: Labelled | None, history: Sequence[Epoch], watch: Watch
@@ -181,6 +216,10 @@ class NetworkLearner(Learner):
         self, rows: Labelled, validation: Labelled | None, history: Sequence[Epoch], watch: Watch
     ) -> list[Epoch]:
         """Train the encoder alone, for a model whose selector is another's."""
+        if isinstance(self.module.encoder, Heads):
+            examples, held_out = _examples(rows, validation)
+            self._fit_heads(examples, held_out, not history)
+            return [Epoch(fitting.concept_loss(self.module, examples), None)]
         return self._train(fitting.fit_concepts, rows, validation, history, watch)
 
     def move_to(self, device: str) -> None:
@@ -288,6 +327,12 @@ class NetworkLearner(Learner):
         shows nothing. Rules and a selector are trained afresh instead, on what its encoder gives.
         """
         perceiver = self.parts.perceiver
+        if self._opinions and self._opinions[0] is rows:
+            twin = NetworkLearner.built(self.vocabulary, self.module.encoder, settings)
+            twin.module.to(self.module.device).concepts = self.module.concepts
+            twin.take(state)
+            staged.fit_rules(twin.module, self._opinions[1], *_examples(rows, validation))
+            return twin.parts.accuracy(test)
 
         def encoded(part: Labelled) -> Examples:
             examples = Examples.of(part)
@@ -347,11 +392,7 @@ def stored_encoder(
 ) -> nn.Module | EncoderSpec | None:
     """The encoder of a run: a built-in one, none, or the instance that the user passes again."""
     stored = manifest["encoder"]
-    if stored == _OWN_ENCODER and own is None:
-        hint = "pass a new instance of it: --encoder-from module:function, or load(encoder=...)"
-        raise InputError("the model was trained with an encoder of the user's own", hint)
-    if stored != _OWN_ENCODER and own is not None:
-        raise InputError("the model was not trained with an encoder of the user's own")
+    require_own_encoder(stored == _OWN_ENCODER, own)
     return EncoderSpec(**stored) if isinstance(stored, dict) else own
 
 

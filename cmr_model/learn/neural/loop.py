@@ -8,7 +8,7 @@ weights and optimiser moments for a resumed run to end exactly as an unbroken on
 import atexit
 import math
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -47,6 +47,7 @@ def train(
     criterion: Callable[[Batch], Tensor] | None = None,
     before_epoch: Callable[[int, int], Iterable[nn.Parameter]] | None = None,
     before_step: Callable[[float], None] = lambda share: None,
+    rates: Mapping[nn.Parameter, float] | None = None,
     checkpoint: Checkpoint | None = None,
     on_step: Callable[[Step], None] | None = None,
 ) -> list[Epoch]:
@@ -54,7 +55,8 @@ def train(
 
     `criterion` scores validation batches in place of the loss. `before_epoch(epoch, epochs)` may
     re-initialise parameters, and returns them. `before_step` gets the share of the steps that is
-    done. `batch_size` counts the examples of all processes.
+    done. `rates` gives some parameters a learning rate of their own. `batch_size` counts the
+    examples of all processes.
     """
     process = join(schedule)
     device, rank, ranks = process.device, process.rank, process.count
@@ -63,8 +65,12 @@ def train(
         raise InputError(f"a batch is too small for {ranks} processes")
     epochs = schedule.epochs or min(max(math.ceil(1000 / steps), 5), 50)
     model.to(device)
-    trainable = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    adam = torch.optim.AdamW(trainable, weight_decay=schedule.weight_decay, fused=True)
+    by_rate: dict[float, list[nn.Parameter]] = {}
+    for parameter in (each for each in model.parameters() if each.requires_grad):
+        rate = (rates or {}).get(parameter, schedule.learning_rate)
+        by_rate.setdefault(rate, []).append(parameter)
+    groups = [{"params": parameters} for parameters in by_rate.values()]
+    adam = torch.optim.AdamW(groups, weight_decay=schedule.weight_decay, fused=True)
     progress = checkpoint.restore(model, adam) if checkpoint else Progress()
     narrow = _MIXED.get(schedule.mixed_precision)
     scaler = torch.GradScaler(device.type, enabled=narrow == torch.float16)
@@ -85,8 +91,8 @@ def train(
             for step, batch in enumerate(examples.batches(mine, schedule.workers)):
                 done = epoch * steps + step
                 before_step(done / (epochs * steps))
-                rate = schedule.learning_rate * _one_cycle((done + 0.5) / (epochs * steps))
-                adam.param_groups[0]["lr"] = rate
+                for group, peak in zip(adam.param_groups, by_rate, strict=True):
+                    group["lr"] = peak * _one_cycle((done + 0.5) / (epochs * steps))
                 share = len(mine[step]) * ranks / len(whole[step])
                 with torch.autocast(device.type, narrow, enabled=narrow is not None):
                     loss = loss_of(to_device(batch, device)).float() * share

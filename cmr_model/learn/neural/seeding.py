@@ -5,6 +5,7 @@ it can reach a high accuracy with rules that mean nothing; from a cover of the p
 not, and gradient training goes on from there.
 """
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -43,7 +44,9 @@ def seed(model: CMR, concepts: Tensor, labels: Tensor) -> None:
     positives, negatives = np.split(counts.astype(float), 2)
     rows = [TaskRows(distinct, *weights) for weights in zip(positives, negatives, strict=True)]
     roles, live = model.roles().cpu(), model.slots.live.cpu()
-    given = [[_conjunction(rule) for rule in roles[task, live[task]]] for task in range(len(rows))]
+    given = [
+        [conjunction_of(rule) for rule in roles[task, live[task]]] for task in range(len(rows))
+    ]
 
     def search(targets: list[TaskRows]) -> list[list[Conjunction]]:
         untaken = (r.where(~r.satisfying(*rules)) for r, rules in zip(targets, given, strict=True))
@@ -91,7 +94,19 @@ def reseed(model: CMR, concepts: Tensor, labels: Tensor, decided_by: Tensor) -> 
         model.write(task, slot, rule)
 
 
-def _banned(model: CMR) -> Bools:
+def left_to_learn(model: CMR, concepts: Tensor, labels: Tensor) -> Tensor:
+    """The `labels` of rows with these `concepts`, with NaN where a guard settles the task."""
+    if model.slots.guards.plan is None:
+        return labels
+    settled, roles = [], model.roles()
+    for rows, known in zip(concepts.split(4096), labels.split(4096), strict=True):
+        fires = model.fires(rows := rows.to(model.device), roles)
+        chosen = model.slots.select(rows, fires, fires.float(), known.to(model.device))
+        settled.append(chosen.settled.cpu())
+    return labels.masked_fill(torch.cat(settled), math.nan)
+
+
+def banned(model: CMR) -> Bools:
     """`[T, 2C]`: the literals that each task's rules may not have."""
     return model.slots.banned[..., : Role.IRRELEVANT].mT.flatten(1).cpu().numpy()
 
@@ -107,14 +122,14 @@ def _listed(
     """The rules of the list that `--selector rules` finds, and in a class set their order."""
     assert model.objective.class_weights is not None
     names, settings = model.vocabulary, model.settings
-    banned = _banned(model)
+    barred = banned(model)
     learning = Learning(
         names,
         concepts.bool().numpy(),
         labels.numpy(),
         np.ones(len(labels)),
         model.objective.class_weights.numpy(),
-        banned,
+        barred,
         sorted(names.hidden(settings.hide)),
         most=settings.rules,
         seed=settings.seed,
@@ -125,7 +140,7 @@ def _listed(
     for place, (task, rule) in enumerate(found):
         covered = rows[task].where(rows[task].satisfying(rule))
         if model.prototypes and covered.positives.any():
-            rule = shared_literals(covered, ~banned[task])
+            rule = shared_literals(covered, ~barred[task])
         if rule not in seeds[task] and len(seeds[task]) != settings.rules:
             seeds[task].append(rule)
             if any(task in classes for classes in model.slots.guards.class_sets):
@@ -139,9 +154,9 @@ def _cover(model: CMR, task: int, rows: TaskRows, everything: bool) -> list[Conj
     # Balance by lightening the common class, so that no evidence is counted twice.
     negative, positive = (weights / weights.max()).tolist()
     rows = TaskRows(rows.concepts, rows.positives * positive, rows.negatives * negative)
-    usable = ~_banned(model)[task]
+    usable = ~banned(model)[task]
     most = _MOST_RULES if model.settings.rules is None else model.settings.rules
-    rules = cover(rows, usable, _plain_literals(model.vocabulary), most, everything)
+    rules = cover(rows, usable, plain_literals(model.vocabulary), most, everything)
     if not model.prototypes:
         return rules
     return [shared_literals(rows.where(rows.satisfying(rule)), usable) for rule in rules]
@@ -178,7 +193,7 @@ def _fill(model: CMR, seeds: list[list[Conjunction]], leads: Leads) -> None:
     model.reserve(int(model.slots.ids.max()) + needed + 1)
     for task, rules in enumerate(seeds):
         for rule in rules:
-            slot, roles = model.open_slot(task), _roles(rule, len(model.vocabulary.concepts))
+            slot, roles = model.open_slot(task), roles_of(rule, len(model.vocabulary.concepts))
             model.write(task, slot, roles)
             model.selector.aim(task, slot, roles, leads.get((task, rule), 0))
 
@@ -213,7 +228,7 @@ def _class_weights(model: CMR, labels: Tensor) -> Tensor:
     return weights / (weights * shares).sum(0)
 
 
-def _plain_literals(names: Vocabulary) -> Bools:
+def plain_literals(names: Vocabulary) -> Bools:
     """All but negated categories; with no categories declared, any concept may be one.
 
     "Not yellow" may fit the data as well as "red or green", but it also fires on an unseen blue.
@@ -240,14 +255,16 @@ def _beta_that_respects(rarest: float) -> float:
     return round(min(max((2 / rarest - 4) / 3, 1.0), _LARGEST_BETA), 1)
 
 
-def _roles(rule: Conjunction, concepts: int) -> Tensor:
+def roles_of(rule: Conjunction, concepts: int) -> Tensor:
+    """The `Role` of each of so many `concepts` in a `rule`."""
     roles = torch.full((concepts,), Role.IRRELEVANT)
     for literal in rule:
         roles[literal % concepts] = Role.POSITIVE if literal < concepts else Role.NEGATIVE
     return roles
 
 
-def _conjunction(roles: Tensor) -> Conjunction:
+def conjunction_of(roles: Tensor) -> Conjunction:
+    """The rule whose concepts have these `roles`."""
     return tuple(
         torch.cat([roles == Role.POSITIVE, roles == Role.NEGATIVE]).nonzero()[:, 0].tolist()
     )

@@ -18,6 +18,7 @@ from cmr_model.learn.neural.slots import Role
 from cmr_verify import InputError
 
 _MARGIN = 3.0  # the logit of an aimed rule where it fires; a `never` rule starts at 0
+_OUT_OF_REACH = 29.0  # with the margin, half of what a false literal costs a rule that follows
 NO_EMBEDDING = (
     "the selector is to read an embedding, but the encoder gives none",
     'select on "concepts", or let the encoder return (concept logits, embedding)',
@@ -86,6 +87,25 @@ class SelectorNetwork(nn.Module):
             positive, negative = (visible == Role.POSITIVE), (visible == Role.NEGATIVE)
             self.shortcut[task, slot] = 2 * margin * (positive.float() - negative.float())
             self.bias[task, slot] = margin - 2 * margin * positive.sum()
+
+    @torch.no_grad()
+    def pass_on(self, size: int) -> None:
+        """Read an embedding of this `size`, and pass each of its numbers through the hidden layer."""
+        assert self.from_concepts is not None
+        width, device = self.output.shape[2], self.output.device
+        if width < 2 * size:
+            raise InputError(f"the selector needs a width of {2 * size} to tell {size} tasks apart")
+        self.from_embedding = nn.Linear(size, width, device=device)
+        for weights in (*self.from_embedding.parameters(), *self.from_concepts.parameters()):
+            weights.zero_()
+        self.from_embedding.weight[: 2 * size] = torch.cat([torch.eye(size), -torch.eye(size)])
+
+    @torch.no_grad()
+    def follow(self, task: int, slot: int, roles: Tensor, offset: float) -> None:
+        """After `pass_on`: where the rule fires, its logit is the task's number plus an `offset`."""
+        self.aim(task, slot, roles, _OUT_OF_REACH)
+        self.bias[task, slot] += offset - (_MARGIN + self.reach[task] + _OUT_OF_REACH)
+        self.output[task, slot, task], self.output[task, slot, len(self.reach) + task] = 1, -1
 
     @torch.no_grad()
     def reset(self) -> None:

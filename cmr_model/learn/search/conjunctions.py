@@ -13,7 +13,6 @@ from cmr_model.learn.search.rows import thinned
 
 Conjunction = tuple[int, ...]
 
-_LONGEST = 24
 _SHORT = 4  # literals, beyond which each has a surcharge
 _CALL = 250_000  # the work of a step beside its product, in cells of the matrix
 
@@ -24,6 +23,7 @@ class Beam(NamedTuple):
     width: int = 6  # conjunctions that are refined at each step
     rows: int = 700  # of each sign, that a step looks at
     precision: type[np.floating] = np.float32  # of the sums over rows
+    longest: int = 24  # literals
     varied: bool = True  # whether to favour cheap refinements, and keep one of those that tie
 
 
@@ -92,7 +92,7 @@ class Conjunctions:
         beam: list[Conjunction] = [()]
         inside = np.ones((1, len(rows)), bool)
         paid: Floats = np.zeros(1, np.float32)
-        for length in range(1, _LONGEST + 1):
+        for length in range(1, self.beam.longest + 1):
             weights = np.stack([thinned(side[rows], self.beam.rows, luck[rows]) for side in signed])
             seen = np.flatnonzero(weights.any(0))
             parts = weights.take(seen, 1)[:, None] * inside.take(seen, 1)

@@ -19,6 +19,8 @@ from cmr_model.learn.search.conjunctions import Beam, Conjunction, Conjunctions,
 from cmr_model.learn.search.rows import thinned
 
 _PRICES = (1e9, 4.0, 1.0)  # of a false positive, in true positives; the first allows none
+_TOLERANT_PRICES = _PRICES[1:]  # No rule is pure where concepts are misperceived.
+_GOOD_PART = 0.25
 _LOW_PRICES = (1 / 4, 1 / 16)  # rules that are wrong more often than right, for a selector to mend
 _SEARCHED_ROWS = 10_000  # of each class
 # In float32, the rounding of a sum of false positives would outweigh a rule at the first price.
@@ -59,7 +61,7 @@ class _Cover(NamedTuple):
     rules: list[Conjunction]
     length: float  # of the description, in nats
     exact: bool
-    recipe: tuple[Bools, tuple[float, ...]]  # the literals and the prices it was built from
+    recipe: tuple[Bools, tuple[float, ...], Beam]  # the literals and the prices it was built from
 
 
 def cover(
@@ -74,20 +76,52 @@ def cover(
         most: The greatest number of conjunctions.
         everything: Whether a last rule takes whatever positives the others leave.
     """
-    prices = _PRICES + _LOW_PRICES if everything else _PRICES
-    searched, covers = _sample(rows), []
-    for alphabet in (usable & plain, usable):
-        for first in range(len(prices)):
-            covers.append(_build(searched, alphabet, prices[first:], most))
-            if covers[-1].exact:
-                break
-    best = min(covers, key=lambda cover: cover.length)
-    # A sample can choose the recipe, but only all the rows show the rare cases.
-    rules = (best if searched is rows else _build(rows, *best.recipe, most)).rules
+    rules = _best_cover(rows, usable, plain, most, _PRICES + _LOW_PRICES * everything, _BEAM)
     if everything and most and rows.positives[~rows.satisfying(*rules)].any():
         rules = rules[: most - 1]
         rules.append(shared_literals(rows.where(~rows.satisfying(*rules)), usable))
     return _without_redundant(rows, rules)
+
+
+def short_cover(
+    rows: TaskRows, usable: Bools, plain: Bools, most: int, everything: bool, longest: int
+) -> list[Conjunction]:
+    """As `cover`, for concepts that may be misperceived, with at most `longest` literals a rule.
+
+    A task that has positive rows gets a rule, even if its rows look like those of another.
+    """
+    prices = _TOLERANT_PRICES + _LOW_PRICES * everything
+    rules = _best_cover(rows, usable, plain, most, prices, _BEAM._replace(longest=longest))
+    if most and (everything or not rules) and rows.positives[~rows.satisfying(*rules)].any():
+        rules = rules[: most - 1]
+        rules.append(_last_rule(rows.where(~rows.satisfying(*rules)), usable, longest))
+    return _without_redundant(rows, rules)
+
+
+def _last_rule(rows: TaskRows, usable: Bools, longest: int) -> Conjunction:
+    """True of all the positive rows. Each literal must keep out a good part of the others."""
+    shared, rule = shared_literals(rows, usable), list[int]()
+    while shared and len(rule) < longest:
+        rows = rows.where(rows.satisfying(tuple(rule)))
+        kept_out = [rows.negatives[~rows.satisfying((literal,))].sum() for literal in shared]
+        if max(kept_out) <= _GOOD_PART * rows.negatives.sum():
+            break
+        rule.append(shared[int(np.argmax(kept_out))])
+    return tuple(sorted(rule))
+
+
+def _best_cover(
+    rows: TaskRows, usable: Bools, plain: Bools, most: int, prices: tuple[float, ...], beam: Beam
+) -> list[Conjunction]:
+    searched, covers = _sample(rows), []
+    for alphabet in (usable & plain, usable):
+        for first in range(len(prices)):
+            covers.append(_build(searched, alphabet, prices[first:], beam, most))
+            if covers[-1].exact:
+                break
+    best = min(covers, key=lambda cover: cover.length)
+    # A sample can choose the recipe, but only all the rows show the rare cases.
+    return (best if searched is rows else _build(rows, *best.recipe, most)).rules
 
 
 def shared_literals(rows: TaskRows, usable: Bools) -> Conjunction:
@@ -97,13 +131,15 @@ def shared_literals(rows: TaskRows, usable: Bools) -> Conjunction:
     return tuple(np.flatnonzero(shared & usable).tolist())
 
 
-def _build(rows: TaskRows, alphabet: Bools, prices: tuple[float, ...], most: int) -> _Cover:
+def _build(
+    rows: TaskRows, alphabet: Bools, prices: tuple[float, ...], beam: Beam, most: int
+) -> _Cover:
     nats_a_literal = math.log(max(int(alphabet.sum()), 2)) / 2
     rules: list[Conjunction] = []
     length, exact = 0.0, True
     for price in prices:
         while len(rules) < most and rows.positives.any():
-            rule = _best_rule(_sample(rows), alphabet, price)
+            rule = _best_rule(_sample(rows), alphabet, price, beam)
             if rule is None:
                 break
             rule = _shortened(rows, rule)
@@ -117,15 +153,15 @@ def _build(rows: TaskRows, alphabet: Bools, prices: tuple[float, ...], most: int
             rules.append(rule)
             rows, length, exact = left, length + cost, exact and not taken.negatives.any()
     return _Cover(
-        rules, length + rows.entropy(), exact and not rows.positives.any(), (alphabet, prices)
+        rules, length + rows.entropy(), exact and not rows.positives.any(), (alphabet, prices, beam)
     )
 
 
-def _best_rule(rows: TaskRows, alphabet: Bools, price: float) -> Conjunction | None:
+def _best_rule(rows: TaskRows, alphabet: Bools, price: float, beam: Beam) -> Conjunction | None:
     """The conjunction with the greatest `positives - price * negatives`, if that is above 0."""
     signed = np.array([rows.positives, rows.negatives], float)
     toll = 0.5 * signed[signed > 0].min(initial=1)  # what a literal must earn
-    conjunctions = Conjunctions(rows.concepts, np.random.default_rng(0), beam=_BEAM)
+    conjunctions = Conjunctions(rows.concepts, np.random.default_rng(0), beam=beam)
     rule, net = conjunctions.beam_search(signed, np.where(alphabet, toll, np.inf), price)
     return rule if net > 0 else None
 
