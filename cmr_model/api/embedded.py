@@ -21,7 +21,7 @@ from cmr_model.core.problem import HEADS, EncoderSpec, Problem, mlp_for
 from cmr_model.core.progress import Watch
 from cmr_model.core.samples import Raw, Samples
 from cmr_model.core.settings import OF_SELECTOR_NETWORKS, Schedule, Settings
-from cmr_model.core.tuning import Encoding
+from cmr_model.core.media import Media
 from cmr_model.data import folders
 from cmr_model.data.choices import expand_names
 from cmr_model.data.columns import Embedded, Image, Text
@@ -101,13 +101,13 @@ class Embedding:
 
     Attributes:
         source: The table.
-        encoding: The options about its encoder.
+        media: The options about its encoder.
         own: The user's encoder, if there is one. It is always trained.
         settings: Those that were given.
     """
 
     source: Source
-    encoding: Encoding
+    media: Media
     own: Any
     settings: Mapping[str, Any]
 
@@ -120,7 +120,7 @@ class Embedding:
         `watch` follows those steps.
         """
         require_train_extra()
-        described = self.encoding.descriptions
+        described = self.media.descriptions
         descriptions = None if described is None else Descriptions.read(described)
         data = self._read(descriptions)
         self._require_suitable(columns := _embedded(data))
@@ -150,7 +150,7 @@ class Embedding:
 
     @property
     def _is_tuned(self) -> bool:
-        return self.encoding.fine_tune or self.own is not None
+        return self.media.fine_tune or self.own is not None
 
     @property
     def _as_in_the_paper(self) -> list[str]:
@@ -174,20 +174,20 @@ class Embedding:
         return _with_columns(data, afresh)
 
     def _require_suitable(self, columns: list[Embedded]) -> None:
-        encoding, kinds = self.encoding, [column.kind for column in columns]
+        media, kinds = self.media, [column.kind for column in columns]
         if self._is_tuned and len(columns) > 1:
             option = "--fine-tune" if self.own is None else "--encoder-from"
             names = some_of(column.name for column in columns)
             raise InputError(f"{option} is for one column of texts or images, and not for {names}")
         if self.own is None and any(column.encoder == OWN for column in columns):
             raise InputError("the schema is of a run with your own encoder", "add --encoder-from")
-        if encoding.augment and not (self._is_tuned and kinds == ["image"]):
+        if media.augment and not (self._is_tuned and kinds == ["image"]):
             raise InputError("--augment goes with --image and --fine-tune")
-        if encoding.image_size and "image" not in kinds:
+        if media.image_size and "image" not in kinds:
             raise InputError("--image-size goes with --image")
-        if encoding.descriptions is not None and kinds.count("text") != 1:
+        if media.descriptions is not None and kinds.count("text") != 1:
             raise InputError("--descriptions needs one column of texts", "images need real labels")
-        if encoding.descriptions is not None and self._as_in_the_paper:
+        if media.descriptions is not None and self._as_in_the_paper:
             option = flag(self._as_in_the_paper[0])
             raise InputError(f"{option} trains on real concept labels, and not on --descriptions")
 
@@ -215,7 +215,7 @@ class Embedding:
         from cmr_model.encoders.entailment import entailment
 
         (text,) = (column for column in _embedded(data) if isinstance(column, Text))
-        names, labeller = data.schema.vocabulary(), self.encoding.labeller or LABELLER
+        names, labeller = data.schema.vocabulary(), self.media.labeller or LABELLER
         by_column = {
             column.name: sentences
             for column in data.schema.labels("concept")
@@ -246,7 +246,7 @@ class Embedding:
         from cmr_model.encoders.backbones import load_backbone, own_backbone
         from cmr_model.learn.neural.finetuning import fine_tune, schedule_for
 
-        size = self.encoding.image_size or getattr(column, "size", 0) or None
+        size = self.media.image_size or getattr(column, "size", 0) or None
         if self.own is None:
             backbone = load_backbone(column.kind, column.encoder, size)
         else:
@@ -255,7 +255,7 @@ class Embedding:
                 replace(column, encoder=OWN),
             )
         schedule = schedule_for(backbone, len(parts[0]), self.settings)
-        changes = self.encoding.changes if isinstance(column, Image) else ()
+        changes = self.media.changes if isinstance(column, Image) else ()
         given = column.items(data.table), parts[:2], data.schema.vocabulary(), schedule, changes
         with column.naming_rows(data.table):
             tuned, epochs = fine_tune(backbone, *given, watch)
@@ -266,7 +266,7 @@ class Embedding:
 
     def _sized(self, column: Embedded) -> Embedded:
         """A new column of images gets the size that was asked for, or else its encoder's."""
-        wanted = self.encoding.image_size
+        wanted = self.media.image_size
         if not isinstance(column, Image) or column.tuned:
             return column
         if column.probe and wanted in (None, column.size):

@@ -20,7 +20,7 @@ from cmr_model.core.errors import Note, RequirementError, note
 from cmr_model.core.problem import Problem
 from cmr_model.core.progress import EpochReport, Step, Watch, is_main_process
 from cmr_model.core.settings import Settings
-from cmr_model.core.tuning import Encoding
+from cmr_model.core.media import Media
 from cmr_model.core.vocabulary import names_of
 from cmr_model.data.choices import Choices
 from cmr_model.data.columns import Embedded
@@ -145,9 +145,9 @@ def train(
     source = Source(data, choices=choices, layout=layout, **keywords.take(Source))
     if kind.settings is Settings:
         source = with_folder_listed(source, kind)
-    encoding = keywords.take(Encoding)
-    if any(encoding.values()) and not (kind.settings is Settings and has_embedded_columns(source)):
-        fact = f"{flag(min(encoding))} is for the texts or images of a model with rules"
+    media = keywords.take(Media)
+    if any(media.values()) and not (kind.settings is Settings and has_embedded_columns(source)):
+        fact = f"{flag(min(media))} is for the texts or images of a model with rules"
         raise InputError(fact, "name their column with --text or --image")
     edited, required = keywords.take(Edits), keywords.take(Requirements)
     settings = keywords.left
@@ -174,9 +174,7 @@ def train(
     seed, requirements = kind.settings.of(settings).seed, Requirements(**required)
 
     with destination.claimed() as destination, on_device(settings.get("device", "auto")):
-        job = _Job(
-            source, own, settings, edits, requirements, abstain, destination, Encoding(**encoding)
-        )
+        job = _Job(source, own, settings, edits, requirements, abstain, destination, Media(**media))
         watching: dict[str, Any] = {"on_step": on_step}
         if kind.settings is not Settings:
             problem = source.problem(kind, seed)
@@ -203,7 +201,7 @@ class _Job:
     requirements: Requirements
     abstain: bool
     destination: Destination
-    encoding: Encoding
+    media: Media
 
     def train_rules(
         self, seed: int, watching: dict[str, Any], baseline: bool
@@ -214,7 +212,7 @@ class _Job:
         job, prepared, watching = self, None, self.with_checkpoints(watching)
         if has_embedded_columns(source):
             watch = Watch(watching["checkpoint_dir"], watching["on_step"])
-            embedding = Embedding(source, self.encoding, self.encoder, self.settings)
+            embedding = Embedding(source, self.media, self.encoder, self.settings)
             prepared = embedding.prepared(kind, seed, watch, partial(self._rehearse, kind))
             job, problem = replace(self, encoder=None, settings=prepared.settings), prepared.problem
         elif not source.is_plain or self.encoder is not None:

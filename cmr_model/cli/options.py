@@ -132,8 +132,8 @@ columns = bundle(
     one("--encoder", "NAME", "The pretrained encoder for texts or images."),
 )
 
-encoding = bundle(
-    "encoding",
+media = bundle(
+    "media",
     click.Option(["--fine-tune"], is_flag=True, default=None, help="Train that encoder too."),
     many(
         "--augment",

@@ -31,7 +31,7 @@ _Result = TypeVar("_Result")
 @click.option("--data-dir", type=PATH, metavar="DIR", help="Where a recipe's data is, or goes.")
 @click.option("--abstain", is_flag=True, help="Name no class where no rule fires.")
 @options.columns
-@options.encoding
+@options.media
 @bundle(
     "table",
     one("--schema", "FILE", "Reuse the columns and names of an earlier run.", PATH),
@@ -59,7 +59,7 @@ def train(
     data_dir: Path | None,
     abstain: bool,
     columns: Options,
-    encoding: Options,
+    media: Options,
     table: Options,
     layout: Options,
     encoder_from: str | None,
@@ -77,7 +77,7 @@ def train(
     from cmr_model import api
 
     given = {**columns, **table, **layout, **edits, **specification, **settings, **senn_settings}
-    given |= encoding
+    given |= media
     if prototype_picture:
         if model != "senn":
             raise InputError("--prototype-picture is only for a SENN", "add --model senn")

@@ -11,6 +11,7 @@ from scipy.special import log_softmax, softmax
 
 from cmr_model.core.arrays import Floats
 
+_SHARPNESS = 3.0  # What is learned from hesitant labels is more hesitant still.
 _PRIOR = 1.0  # the penalty on the square of each move
 
 
@@ -41,5 +42,6 @@ def chances_of(scores: Floats, labels: Floats, tasks: Floats) -> Floats:
     moves = np.zeros(1 + beside.shape[1] * values)
     if known.any():
         moves = minimize(loss, moves, jac=True, method="L-BFGS-B").x
-    chances = np.where(known[:, None], np.nan, softmax(logits(moves), 1)).astype(np.float32)
+    sharp = softmax(_SHARPNESS * logits(moves), 1)
+    chances = np.where(known[:, None], np.nan, sharp).astype(np.float32)
     return chances[:, :1] if is_single else chances

@@ -12,12 +12,14 @@ import torch
 from torch import Tensor, nn
 
 from cmr_model.encoders.heads import Heads, task_chances, task_loss
+from cmr_model.learn.neural.agreement import Agreement
 from cmr_model.learn.neural.concepts import ConceptDecoder
 from cmr_model.learn.neural.examples import Examples
 from cmr_verify import InputError
 
 _PENALTIES = (1000.0, 300.0, 100.0, 30.0, 10.0, 3.0, 1.0, 0.3)  # on standardised inputs
 _LEAST_PENALTY = 0.1  # on what a class says of a concept, and on a bias
+_TRUST_IN_GUARDS = 2.0  # what a guard says of a row counts as so many labels
 _FOLDS = 4
 _ENOUGH = 200  # labelled validation rows, for them alone to choose a penalty
 _STEPS = 60
@@ -36,6 +38,7 @@ def fit_heads(
     rows: Examples,
     validation: Examples | None,
     chances: Tensor,
+    agreement: Agreement,
 ) -> Opinions:
     """Fit the heads, and say what they would make of each training row had they not seen it.
 
@@ -45,6 +48,7 @@ def fit_heads(
         rows: To fit them to.
         validation: To choose the penalties by, with folds of the rows if these are few.
         chances: `[rows, concepts]`: what stands in for a missing concept label, or else NaN.
+        agreement: What the guards say of the concepts that have no label.
     """
     device, size = heads.tasks.weight.device, len(rows)
     parts = [rows, validation] if validation else [rows]
@@ -61,11 +65,21 @@ def fit_heads(
     folds = torch.full((len(inputs),), -1, device=device)  # -1 for a validation row
     folds[:size] = torch.randperm(size).to(device) % _FOLDS
 
+    has_chances = not chances.isnan().all()
+    is_guided = bool(agreement) and bool(concepts[:size].isnan().any())
+
     def of_tasks(logits: Tensor, at: Tensor) -> Tensor:
         return task_loss(logits, tasks[at], heads.exclusive)
 
     def of_concepts(logits: Tensor, at: Tensor) -> Tensor:
-        return decoder.loss(logits, concepts[at]) + decoder.soft_loss(logits, chances[at])
+        loss = decoder.loss(logits, concepts[at])
+        if has_chances:
+            loss = loss + decoder.soft_loss(logits, chances[at])
+        if is_guided:
+            loss = loss + _TRUST_IN_GUARDS * agreement(
+                decoder.probabilities(logits, concepts[at]), tasks[at]
+            )
+        return loss
 
     has_class, width = ~tasks.isnan().all(1), inputs.shape[1]
     classifier = _Regression(inputs, width, tasks.shape[1], of_tasks, has_class, folds)
@@ -73,7 +87,7 @@ def fit_heads(
     opinion = task_chances(task_logits, heads.exclusive)
     # What a class says of a concept is learned from the true class, and then asked of the guess.
     told = torch.cat([inputs, tasks.where(~tasks.isnan(), opinion)], 1)
-    taught = ~(concepts.isnan() & chances.isnan()).all(1)
+    taught = ~(concepts.isnan() & chances.isnan()).all(1) | (has_class & is_guided)
     perceiver = _Regression(told, width, concepts.shape[1], of_concepts, taught, folds)
     concept_weights, concept_logits = perceiver.fitted(torch.cat([inputs, opinion], 1))
     _store(heads.tasks, task_weights, center, scale)

@@ -19,6 +19,7 @@ from torch import Tensor, nn
 
 from cmr_model.encoders.heads import Heads
 from cmr_model.learn.neural import seeding
+from cmr_model.learn.neural.agreement import Agreement
 from cmr_model.learn.neural.cmr import CMR
 from cmr_model.learn.neural.compiling import compile_state, decode
 from cmr_model.learn.neural.examples import Examples
@@ -35,6 +36,7 @@ from cmr_verify.toolkit import some_of
 _SHORT, _LONG = 4, 12  # literals
 _MOST_RULES = 30  # a task, unless the user sets a number
 _WORTH = 0.005  # the accuracy that a less plain model must gain
+_TOWARDS_EVEN, _RAREST = 0.5, 0.05
 _LEAD = 1e-3  # in logits: it orders the rules of one class, and hardly touches the classes' order
 _log = logging.getLogger(__name__)
 
@@ -75,8 +77,27 @@ def fit_perception(
         chances = (
             model.concepts.probabilities(logits).cpu().where(examples.concepts.isnan(), chances)
         )
+    agreement = Agreement(decode(model).rulebook, model.device)
     with seeded(model.settings.seed):
-        return fit_heads(model.encoder, model.concepts, examples, validation, chances)
+        opinions = fit_heads(
+            model.encoder, model.concepts, examples, validation, chances, agreement
+        )
+    if examples.raw.model_labels is None or model.settings.balance == "none":
+        return opinions
+    lift = _lift(model, chances, examples.concepts)
+    model.encoder.concepts.bias += lift
+    return opinions._replace(concepts=opinions.concepts + lift)
+
+
+def _lift(model: CMR, chances: Tensor, labels: Tensor) -> Tensor:
+    """Logits that move each model-labelled column towards an even share of its values.
+
+    What is learned from noisy labels leans to the commonest value, and misses the others.
+    """
+    shares = labels.where(chances.isnan(), chances).nanmean(0).clamp(_RAREST, 1 - _RAREST)
+    logs = torch.where(model.concepts.free.cpu(), shares.logit(), shares.log())
+    is_guessed = ~chances.isnan().all(0)
+    return (-_TOWARDS_EVEN * logs).where(is_guessed, 0).to(model.device)
 
 
 def fit_rules(
@@ -169,9 +190,9 @@ def _learn(model: CMR, parts: list[_Rows], embeds: bool, longest: int) -> None:
         for task, slot in replaced.nonzero().tolist()
     }
     slots.active &= ~replaced
-    targets = _targets(model, parts[0])
+    targets, staying = _targets(model, parts[0]), slots.live.cpu()
     for task, rows in enumerate(targets):
-        kept = [seeding.conjunction_of(rule) for rule in roles[task, slots.live[task].cpu()]]
+        kept = [seeding.conjunction_of(rule) for rule in roles[task, staying[task]]]
         left = rows.where(~rows.satisfying(*kept))
         for rule in _rules(model, task, left, embeds, longest):
             slot = earlier.get((task, rule))

@@ -1,4 +1,4 @@
-"""The choices of fine-tuning an encoder of texts or images."""
+"""The options about texts and images."""
 
 from dataclasses import dataclass
 
@@ -11,7 +11,7 @@ _SIZES = range(16, 2049)
 
 
 @dataclass(frozen=True)
-class Encoding:
+class Media:
     """The options about the encoder of `--text` or `--image`.
 
     Attributes:
