@@ -46,6 +46,7 @@ class ClassifierModel(RuleModel):
         """With the `imported` trees, or else the table's scores, or else trees to be fitted."""
         model = cls(problem.vocabulary, hide=settings.get("hide", ()))
         model.reader = Reader(problem.vocabulary, problem.preprocessing)
+        model.tuned = problem.tuned
         if model.reader.schema and model.reader.schema.scores:
             model._read_scores(problem.encoder, Settings.of({**settings, "selector": "scores"}))
         elif problem.encoder is not None:

@@ -57,6 +57,7 @@ class Reasoner(RuleModel):
         cost = settings.pop("cost", ())  # Only the reader knows a table's names for its classes.
         model = cls(problem.vocabulary, problem.encoder, **settings)
         model.reader = Reader(problem.vocabulary, problem.preprocessing)
+        model.tuned = problem.tuned
         model._configure({"cost": cost})
         return model
 

@@ -17,11 +17,11 @@ from cmr_model.api.problems import Source
 from cmr_model.core.embedding import LABELLER, OWN, Tuned
 from cmr_model.core.errors import note, require_train_extra
 from cmr_model.core.labels import COUNTS, MODEL_LABELLED
+from cmr_model.core.media import Media
 from cmr_model.core.problem import HEADS, EncoderSpec, Problem, mlp_for
 from cmr_model.core.progress import Watch
 from cmr_model.core.samples import Raw, Samples
 from cmr_model.core.settings import OF_SELECTOR_NETWORKS, Schedule, Settings
-from cmr_model.core.media import Media
 from cmr_model.data import folders
 from cmr_model.data.choices import expand_names
 from cmr_model.data.columns import Embedded, Image, Text
@@ -60,7 +60,7 @@ def with_folder_listed(source: Source, kind: Kind) -> Source:
     if not concepts:
         frame[LOOKS_LIKE], concepts = frame[target], (LOOKS_LIKE,)
         note(
-            f'there are no concept labels, so the only concept is "{LOOKS_LIKE}", the class itself, '
+            f'there are no concept labels, so the only concept is the class, "{LOOKS_LIKE}", '
             f"and the rules explain nothing. Put labels in {folders.table_beside(Path(data))}"
         )
     ignore = (*choices.ignore, *filter(table.find, [folders.SPLIT]))
@@ -69,8 +69,11 @@ def with_folder_listed(source: Source, kind: Kind) -> Source:
 
 
 def has_embedded_columns(source: Source) -> bool:
-    """Whether the `source` is a table with texts or images."""
-    if source.data_dir is not None:
+    """Whether the `source` is a table with texts or images.
+
+    An earlier release's checkpoint of one goes on as it began, like that of any other table.
+    """
+    if source.data_dir is not None or not source.choices.joins_rows:
         return False
     saved = Schema.load(source.schema).having("input") if source.schema else []
     return bool(source.choices.text or source.choices.image) or any(
@@ -85,13 +88,11 @@ class Prepared:
     Attributes:
         problem: With its splits.
         settings: The user's, less those that went to the fine-tuning.
-        tuned: The weights of the encoder, if it was trained.
         provenance: For the run's record.
     """
 
     problem: Problem[Samples]
     settings: dict[str, Any]
-    tuned: Tuned | None
     provenance: dict[str, Any]
 
 
@@ -146,7 +147,7 @@ class Embedding:
         whole = _with_columns(data, list(map(self._sized, columns))).problem()
         train, validation, test = (part and _with_inputs(part, whole.train) for part in parts)
         problem = replace(whole, train=train, validation=validation or None, test=test or None)  # type: ignore[arg-type]
-        return Prepared(self._with_heads(problem), settings, tuned, provenance)
+        return Prepared(self._with_heads(replace(problem, tuned=tuned)), settings, provenance)
 
     @property
     def _is_tuned(self) -> bool:
@@ -154,7 +155,7 @@ class Embedding:
 
     @property
     def _as_in_the_paper(self) -> list[str]:
-        """The settings that ask for a network, its rules and its selector to be trained together."""
+        """The settings that ask for encoder, rules and selector to be trained together."""
         given = [name for name in OF_SELECTOR_NETWORKS if self.settings.get(name) is not None]
         return given + ["selector embedding"] * (self.settings.get("selector") == "embedding")
 

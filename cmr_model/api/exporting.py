@@ -6,11 +6,13 @@ from typing import Any, NamedTuple
 from cmr_model.api.keywords import layout_of
 from cmr_model.api.kinds import require_proof, rule_model
 from cmr_model.api.rows import Options, chosen_rows
-from cmr_model.core.errors import require_onnx_extra
+from cmr_model.core.errors import note, require_onnx_extra
+from cmr_model.core.labels import model_labelled_note
 from cmr_model.core.outputs import require_replaceable
 from cmr_model.data.sources import holds_arrays, is_source
 from cmr_model.data.table import Layout, rows_in_words
 from cmr_model.exports.shipment import Shipment
+from cmr_model.exports.tokenizers import tokenizer_faults, write_tokenizers
 from cmr_model.model.reader import Data
 from cmr_model.model.rule_model import RuleModel
 from cmr_verify import InputError
@@ -60,6 +62,7 @@ def export(
     found = writing.whole(model, rows and rows.readable, mark_undecided)
     shipment = _compared(path, found, model, rows)
     if shipment.ok:
+        write_tokenizers(model, path)
         write_atomically(path, found.SerializeToString())
     return shipment
 
@@ -125,6 +128,7 @@ def _compared(
     from cmr_model.exports.graph import in_words
 
     faults, done = list(checking.faults(found, model)), None
+    faults += tokenizer_faults(model, path) if digest else ()  # of a file that is there
     if rows is not None and not faults:
         done = replaying.replay(found, model, *rows)
         if done.refused:
@@ -139,6 +143,8 @@ def _compared(
             faults.append(
                 f"it decides no row, for values such as {some_of(done.unknown.values(), 3)}"
             )
+    if model.model_labelled:
+        note(model_labelled_note(model.model_labelled))
     label, proof = checking.label_of(found), model.current_proof()
     return Shipment(
         path=path,

@@ -35,6 +35,7 @@ from cmr_model.data.table import Layout
 from cmr_model.model.base import Model
 from cmr_model.model.reader import Data
 from cmr_model.model.rule_model import RuleModel
+from cmr_model.research.recipes.catalogue import prepare_recipe
 from cmr_verify import InputError
 
 Options = dict[str, Any]  # fields of `Layout`
@@ -121,10 +122,11 @@ def chosen_rows(
 def _recipe(model: Model, data: Data) -> Problem[Any] | None:
     """If the data can be the folder of the model's recipe: its problem, split as it was then."""
     if "recipe" in model.source and isinstance(data, str | os.PathLike) and Path(data).is_dir():
+        given = model.source["recipe"], Path(data), model.source["seed"]
         with on_device(model.device):
-            return KINDS[model.kind].prepare(
-                model.source["recipe"], Path(data), model.source["seed"]
-            )
+            if isinstance(model, RuleModel):
+                return prepare_recipe(*given, model.reader.schema)
+            return KINDS[model.kind].prepare(*given)
     return None
 
 

@@ -17,10 +17,10 @@ from cmr_model.api.problems import PlainTable, Source
 from cmr_model.api.revising import Destination, Edits
 from cmr_model.core.embedding import on_device
 from cmr_model.core.errors import Note, RequirementError, note
+from cmr_model.core.media import Media
 from cmr_model.core.problem import Problem
 from cmr_model.core.progress import EpochReport, Step, Watch, is_main_process
 from cmr_model.core.settings import Settings
-from cmr_model.core.media import Media
 from cmr_model.core.vocabulary import names_of
 from cmr_model.data.choices import Choices
 from cmr_model.data.columns import Embedded
@@ -214,9 +214,10 @@ class _Job:
             watch = Watch(watching["checkpoint_dir"], watching["on_step"])
             embedding = Embedding(source, self.media, self.encoder, self.settings)
             prepared = embedding.prepared(kind, seed, watch, partial(self._rehearse, kind))
-            job, problem = replace(self, encoder=None, settings=prepared.settings), prepared.problem
+            job = replace(self, encoder=None, settings=prepared.settings)
+            problem = self._with_short_rules(prepared.problem)
         elif not source.is_plain or self.encoder is not None:
-            problem = source.problem(kind, seed)
+            problem = self._with_short_rules(source.problem(kind, seed))
         elif kind is KINDS["cmr"]:
             of_a_search = {k: v for k, v in self.settings.items() if k in ("seed", "cost")}
             problem = (table := source.plain(kind, seed)).for_network(of_a_search)
@@ -225,7 +226,7 @@ class _Job:
             given = {"imported": table.imported} if table.imported else {}
         model = job.untrained(kind, problem, **given)
         if prepared:
-            model.tuned, model.provenance = prepared.tuned, prepared.provenance
+            model.provenance = prepared.provenance
         if source.data_dir is None or enforce or self.abstain:
             model.add_label_classes(problem.train, self.abstain)
         self.edits.make(model, problem.train)
@@ -238,6 +239,13 @@ class _Job:
         if baseline and problem.test and is_main_process():
             model.alternative = _alternative(model, problem, table, seed)
         return model, problem
+
+    def _with_short_rules(self, problem: Problem[Any]) -> Problem[Any]:
+        """Only a recipe, a random start or an earlier release's checkpoint has prototypes."""
+        source, is_random = self.source, self.settings.get("start") == "random"
+        if source.data_dir is not None or is_random or not source.choices.joins_rows:
+            return problem
+        return replace(problem, settings={"prototypes": False, **problem.settings})
 
     def _rehearse(self, kind: Kind, problem: Problem[Any]) -> None:
         """Refuse now the settings, edits and requirements that would be refused after training."""

@@ -104,6 +104,17 @@ class Calibration:
             safe &= worlds.can(each.assumed, each.theory) & ~worlds.can(each.fails, each.theory)
         return safe
 
+    def borderline(
+        self, required: Sequence[Requirement], said: Predictions, book: Rulebook
+    ) -> Bools:
+        """Where a probability is within rounding of its floor. The arguments are `safe`'s."""
+        near = np.zeros(len(said), bool)
+        for factor in used(required, book):
+            floors = np.array([floor.probability for floor in self.floors[factor.members[0]]])
+            close = np.isclose(_chances(factor, said, book), floors, rtol=1e-3, atol=1e-6)
+            near |= close[:, floors > 0].any(1)
+        return near
+
     def risk(self, factors: int) -> float:
         """The sum of the levels of so many factors."""
         return float(min(Fraction(str(self.level)) * factors, Fraction(1)))

@@ -7,6 +7,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from cmr_model.core.arrays import Indices
+from cmr_model.core.embedding import Tuned
 from cmr_model.core.samples import Labelled
 from cmr_model.core.vocabulary import Vocabulary
 
@@ -35,7 +36,8 @@ class Problem(Generic[Part]):
     `Settings`. `preprocessing` is stored as JSON with the model, and says how to read more inputs
     of this kind. `notes` are warnings for the user. `robust` holds other values of `encoder` and
     `settings`, for training against bounds. Before it is split, `clusters` has a code for each row
-    of `train`, which is equal for rows that belong together.
+    of `train`, which is equal for rows that belong together. `tuned` has the weights of an encoder
+    that was fine-tuned to embed the inputs.
     """
 
     vocabulary: Vocabulary
@@ -48,6 +50,7 @@ class Problem(Generic[Part]):
     notes: tuple[str, ...] = ()
     robust: Mapping[str, Any] = field(default_factory=dict)
     clusters: Indices | None = None
+    tuned: Tuned | None = None
 
     def map(self, change: Callable[[Part], Other]) -> "Problem[Other]":
         """With each part changed, as by `Examples.of`."""

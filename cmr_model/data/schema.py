@@ -30,7 +30,8 @@ FORMAT = "cmr-schema"
 VERSION = 3
 _ADDED = {  # A schema is written in the oldest version that can say it.
     2: '"decimal" and a cut such as ">5000"',
-    3: '"cluster", "float32", "of_trees", "open", "spellings", "size", "tuned", scores and derived numbers',
+    3: '"size", "tuned", '
+    '"cluster", "float32", "of_trees", "open", "spellings", scores and derived numbers',
 }
 
 KINDS = {

@@ -21,6 +21,7 @@ from cmr_model.encoders.wrappers import (
     ImageBackbone,
     OwnImage,
     OwnText,
+    PythonTokenizer,
     TextBackbone,
     described,
 )
@@ -169,11 +170,14 @@ def _standalone(tokenizer: Any) -> Any:
     """The core of a Hugging Face tokenizer, set to pad and to cut: one file then says it all."""
     if len(tokenizer) <= len(tokenizer.all_special_tokens):
         raise ValueError("it has no tokenizer files, so every word would be unknown")
+    limit = min(tokenizer.model_max_length, MAX_TOKENS)
+    if not hasattr(tokenizer, "backend_tokenizer"):
+        tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
+        return PythonTokenizer(tokenizer, limit)
     core = deepcopy(tokenizer.backend_tokenizer)
     pad = tokenizer.pad_token or tokenizer.eos_token
     side = tokenizer.padding_side
     core.enable_padding(direction=side, pad_id=core.token_to_id(pad), pad_token=pad)
-    limit = min(tokenizer.model_max_length, MAX_TOKENS)
     core.enable_truncation(limit, direction=tokenizer.truncation_side)
     return core
 

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from cmr_model.core.embedding import OWN
 from cmr_model.encoders.calling import run_encoder
+from cmr_verify import InputError
 
 _CLASS_TOKEN = re.compile(r"cls_?token|class_(token|embedding)")
 
@@ -42,26 +43,48 @@ class Backbone(nn.Module):
         raise NotImplementedError
 
 
+class PythonTokenizer(NamedTuple):
+    """A Hugging Face tokenizer that no file describes, and the most tokens to take of a text."""
+
+    run: Any
+    limit: int
+
+
 class TextBackbone(Backbone):
     """A Hugging Face model's last hidden states, averaged over a text's tokens.
 
     Args:
         network: The model.
-        tokenizer: One of the `tokenizers` library, which pads and cuts by itself.
+        tokenizer: One of the `tokenizers` library, which pads and cuts by itself, or else a
+            `PythonTokenizer`.
     """
 
     def __init__(self, network: nn.Module, tokenizer: Any) -> None:
         super().__init__()
         self.network, self.tokenizer = network, tokenizer
-        limit = tokenizer.truncation["max_length"]
-        self.preprocessing = f"its tokenizer, with padding, and cut at {limit} tokens"
+        self.preprocessing = "tokenise it, cut it to length and pad it"
 
     def prepared(self, items: Sequence[str]) -> dict[str, Tensor]:
+        if isinstance(self.tokenizer, PythonTokenizer):
+            sizes = {"padding": True, "truncation": True, "max_length": self.tokenizer.limit}
+            return dict(self.tokenizer.run(list(items), **sizes, return_tensors="pt"))
         encoded = self.tokenizer.encode_batch(list(items))
+        fields = {"input_ids": "ids", "attention_mask": "attention_mask"}
+        if any(self.tokenizer.encode("a").type_ids):  # Almost every model takes all to be 0.
+            fields["token_type_ids"] = "type_ids"
         return {
-            "input_ids": torch.tensor([each.ids for each in encoded], dtype=torch.long),
-            "attention_mask": torch.tensor([e.attention_mask for e in encoded], dtype=torch.long),
+            name: torch.tensor([getattr(each, field) for each in encoded], dtype=torch.long)
+            for name, field in fields.items()
         }
+
+    def tokenizer_file(self) -> str:
+        """What `tokenizers.Tokenizer.from_str` reads."""
+        if isinstance(self.tokenizer, PythonTokenizer):
+            fact = (
+                "this encoder's tokenizer is Python code, so it can be neither stored nor shipped"
+            )
+            raise InputError(fact, "choose an --encoder that has a tokenizer.json")
+        return str(self.tokenizer.to_str())
 
     def embedded(self, **tensors: Tensor) -> Tensor:
         states: Tensor = self.network(**tensors).last_hidden_state.float()
@@ -69,7 +92,7 @@ class TextBackbone(Backbone):
         return (states * present).sum(1) / present.sum(1).clamp(min=1)
 
     def blueprint(self) -> dict[str, Any]:
-        return {**described(self.network), "tokenizer": self.tokenizer.to_str()}
+        return {**described(self.network), "tokenizer": self.tokenizer_file()}
 
 
 class Colours(NamedTuple):
@@ -150,7 +173,7 @@ class OwnText(TextBackbone):
         return _side_by_side(*run_encoder(self.network, tensors))
 
     def blueprint(self) -> dict[str, Any]:
-        return {"library": OWN, "tokenizer": self.tokenizer.to_str()}
+        return {"library": OWN, "tokenizer": self.tokenizer_file()}
 
 
 class OwnImage(ImageBackbone):

@@ -23,10 +23,8 @@ def add_assumptions(
     def step(part: Formula, args: list[str]) -> str:
         """`[batch, 1]`: where the part is true."""
         first_task = len(rulebook.concepts)
-        if part.op == "selected":
-            return graph("Equal", column(SELECTED, part.label[0], first_task), part.label[1])
-        if part.op == "name" and part.label in rulebook.task_by_name:
-            return column(TASKS, part.label, first_task)
+        if part.op == "selected" or (part.op == "name" and part.label in rulebook.task_by_name):
+            return decision(graph, part, rulebook)
         if part.op == "name" and part.label in rulebook.position:
             return column(CONCEPTS, part.label)
         if part.op == "name":  # a threshold between two cuts
@@ -35,13 +33,13 @@ def add_assumptions(
             return columns.reached(numbers[read[0]], [read[1].as_float()])
         if not args:
             never = graph("Less", column(SELECTED, rulebook.tasks[0].name, first_task), 0)
-            return graph("Not", never) if _by_count(part, 0)[0] else never
+            return graph("Not", never) if by_count(part, 0)[0] else never
         if part.op == "not":
             return graph("Not", args[0])
         if part.op == "implies":
             return graph("Or", graph("Not", args[0]), args[1])
         count = graph("ReduceSum", graph.cast(graph.joined(args), np.int64), [1])
-        return graph("Gather", np.array(_by_count(part, len(args))), count)
+        return graph("Gather", np.array(by_count(part, len(args))), count)
 
     done: dict[Formula, str] = {}
     for _, premises in proof.checks:
@@ -49,8 +47,17 @@ def add_assumptions(
             refuse(graph, graph("Not", fold(formula, step, done)), reason)
 
 
-def _by_count(part: Formula, size: int) -> list[bool]:
-    """The value of a symmetric connective, for each number of its arguments that are true."""
+def decision(graph: Graph, part: Formula, rulebook: Rulebook) -> str:
+    """`[batch, 1]`: where a `part` is true that is a task of the `rulebook`, or a `selected`."""
+    task = part.label[0] if part.op == "selected" else part.label
+    column = [rulebook.position[task] - len(rulebook.concepts)]
+    if part.op == "name":
+        return graph("Gather", TASKS, column, axis=1)
+    return graph("Equal", graph("Gather", SELECTED, column, axis=1), part.label[1])
+
+
+def by_count(part: Formula, size: int) -> list[bool]:
+    """The value of a symmetric connective, for each number of true ones among its arguments."""
     counts = np.arange(size + 1)
     match part.op:
         case "true" | "and":

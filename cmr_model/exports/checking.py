@@ -23,6 +23,7 @@ from cmr_model.exports.logic import (
     EMBEDDING,
     LOGITS,
     PROBABILITIES,
+    SAFE,
     SELECTED,
     TASKS,
 )
@@ -94,12 +95,17 @@ def faults(found: onnx.ModelProto, model: RuleModel) -> Iterator[str]:
         yield "its inputs, outputs or operator sets are not those of the run"
     ends = {CONCEPT_LOGITS, EMBEDDING} if has_encoder else set()
     chances = [PROBABILITIES] * has_probabilities(model.parts.selector)
-    decided = {*ends, CONCEPTS, *logits, SELECTED, TASKS, *chances}
+    decided = {*ends, CONCEPTS, *logits, SELECTED, TASKS, *chances, SAFE}
     parts = (
         ([CONCEPTS], ends, "the way it makes the concepts and keeps their groups"),
         (logits, ends | {CONCEPTS}, "its selector"),
         ([SELECTED, TASKS], {CONCEPTS, *logits}, "its logic"),
         (chances, ends | {CONCEPTS, TASKS}, "the way it gives probabilities"),
+        (
+            [SAFE],
+            ends | {SELECTED, TASKS},
+            "its safe flag, by the calibration and the requirements,",
+        ),
         ([each.name for each in expected.graph.output], {*decided, *theirs}, "the way it stops"),
     )
     for outputs, given, words in parts:

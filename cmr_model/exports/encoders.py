@@ -2,6 +2,7 @@
 
 import logging
 import warnings
+from collections.abc import Iterator, Mapping
 from contextlib import redirect_stderr, redirect_stdout
 from copy import deepcopy
 from io import StringIO
@@ -9,7 +10,9 @@ from typing import Any
 
 import onnx
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
+from torch.utils._pytree import TreeSpec, tree_flatten_with_path, tree_unflatten
 
 from cmr_model.core.embedding import on_device
 from cmr_model.data.columns import Embedded
@@ -33,12 +36,32 @@ def encoder_graph(perceiver: Perceiver, rows: Any) -> onnx.ModelProto:
         example = torch.zeros(1, *shape, dtype=kind)
     elif rows is not None:
         example = next(perceiver.batches(rows))
-    if not isinstance(example, Tensor) or model.encoder is None:
-        fact = "the run does not say what its encoder's inputs are like, or they are no tensor"
+    if example is None or model.encoder is None:
+        fact = "the run does not say what its encoder's inputs are like"
         raise InputError(fact, "pass some as --data")
-    module = _Encoder(deepcopy(model.encoder), model.selector.from_embedding is not None)
-    batch = example[:1].cpu().repeat_interleave(3, 0)
-    return _exported(module.cpu(), {"inputs": batch}, False, "the encoder")
+    tensors, structure = _named(example)
+    batch = {name: each[:1].cpu().repeat_interleave(3, 0) for name, each in tensors.items()}
+    embeds = model.selector.from_embedding is not None
+    module = _Encoder(deepcopy(model.encoder), embeds, structure)
+    return _exported(module.cpu(), batch, "the encoder")
+
+
+def feeds_of(perceiver: Perceiver, rows: Any) -> Iterator[dict[str, NDArray[Any]]]:
+    """The `rows` in batches, as the graph of this `perceiver`'s encoder takes them."""
+    assert isinstance(perceiver, EncoderPerceiver)
+    for batch in perceiver.batches(rows):
+        yield {name: each.numpy(force=True) for name, each in _named(batch)[0].items()}
+
+
+def _named(batch: Any) -> tuple[dict[str, Tensor], TreeSpec]:
+    """One tensor is `inputs`, and those of a dict or a list are `inputs:KEY`."""
+    leaves, structure = tree_flatten_with_path(dict(batch) if isinstance(batch, Mapping) else batch)
+    if strange := [type(leaf).__name__ for _, leaf in leaves if not isinstance(leaf, Tensor)]:
+        fact = f"the encoder's inputs hold a {strange[0]}, and a graph takes only tensors"
+        raise InputError(fact, "tokenise before the encoder, and give it a dict of tensors")
+    keys = ([str(*vars(step).values()) for step in path] for path, _ in leaves)
+    names = (":".join(["inputs", *each]) for each in keys)
+    return dict(zip(names, (leaf for _, leaf in leaves), strict=True)), structure
 
 
 def backbone_graph(column: Embedded) -> tuple[onnx.ModelProto, str]:
@@ -47,8 +70,9 @@ def backbone_graph(column: Embedded) -> tuple[onnx.ModelProto, str]:
         pretrained: Any = column.load()
     inputs = pretrained.backbone.prepared(pretrained.samples)
     module = _Embedding(pretrained.backbone, list(inputs))
-    exported = _exported(module, inputs, column.kind == "text", column.encoder)
-    return exported, f"of {column.encoder}, {pretrained.backbone.preprocessing}"
+    return _exported(
+        module, inputs, f"the encoder of {column.name}"
+    ), pretrained.backbone.preprocessing
 
 
 class _Embedding(nn.Module):
@@ -65,20 +89,20 @@ class _Embedding(nn.Module):
 class _Encoder(nn.Module):
     """Gives the embedding only to a selector that reads it."""
 
-    def __init__(self, encoder: nn.Module, embeds: bool) -> None:
+    def __init__(self, encoder: nn.Module, embeds: bool, structure: TreeSpec) -> None:
         super().__init__()
-        self.encoder, self.embeds = encoder, embeds
+        self.encoder, self.embeds, self.structure = encoder, embeds, structure
 
-    def forward(self, inputs: Tensor) -> tuple[Tensor, ...]:
-        logits, embedding = run_encoder(self.encoder, inputs)
+    def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
+        logits, embedding = run_encoder(self.encoder, tree_unflatten(tensors, self.structure))
         beside = [embedding.flatten(1).float()] if self.embeds and embedding is not None else []
         return logits.float(), *beside
 
 
-def _exported(
-    module: nn.Module, inputs: dict[str, Tensor], any_length: bool, what: str
-) -> onnx.ModelProto:
-    free = {0: torch.export.Dim.DYNAMIC, **({1: torch.export.Dim.DYNAMIC} if any_length else {})}
+def _exported(module: nn.Module, inputs: dict[str, Tensor], what: str) -> onnx.ModelProto:
+    """Among several tensors, such as tokens and their mask, any length that the module allows."""
+    free = {0: torch.export.Dim.DYNAMIC}
+    any_length = {**free, 1: torch.export.Dim.AUTO} if len(inputs) > 1 else free
     level = logging.root.manager.disable
     try:
         logging.disable(logging.ERROR)  # On failure, torch prints its half-built graph.
@@ -87,7 +111,7 @@ def _exported(
             given = tuple(inputs.values())
             shapes = torch.export.ShapesCollection()
             for tensor in given:
-                shapes[tensor] = free
+                shapes[tensor] = any_length if tensor.ndim > 1 else free
             program = torch.export.export(module.eval(), given, dynamic_shapes=shapes, strict=False)
             written: Any = torch.onnx.export(
                 program, input_names=list(inputs), opset_version=OPSET, verbose=False

@@ -13,6 +13,7 @@ from cmr_model.model.perceivers import Perceiver
 
 CONCEPTS, LOGITS, SELECTED, TASKS = "/concepts", "/rule_logits", "/selected", "/tasks"
 CONCEPT_LOGITS, EMBEDDING, PROBABILITIES = "/concept_logits", "/embedding", "/probabilities"
+SAFE = "/safe"
 _LOWEST = np.float32(-np.inf)
 
 

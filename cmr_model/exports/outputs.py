@@ -15,13 +15,13 @@ import numpy as np
 import onnx
 
 from cmr_model.exports.graph import Graph, described
-from cmr_model.exports.logic import CONCEPTS, PROBABILITIES, SELECTED, TASKS
+from cmr_model.exports.logic import CONCEPTS, PROBABILITIES, SAFE, SELECTED, TASKS
 
-DECIDED, REASON = "decided", "reason"
+DECIDED, REASON, IS_SAFE = "decided", "reason", "safe"
 PLAIN = {CONCEPTS: "concepts", SELECTED: "selected", TASKS: "tasks", PROBABILITIES: "probabilities"}
 # So that no program that was written for the plain file reads an undecided row as a no.
 MARKED = {**PLAIN, TASKS: "tasks_if_decided", PROBABILITIES: "probabilities_if_decided"}
-NAMES = {*PLAIN.values(), *MARKED.values(), DECIDED, REASON}
+NAMES = {*PLAIN.values(), *MARKED.values(), DECIDED, REASON, IS_SAFE}
 REFUSED = "/refused_"  # starts the name of each `[batch, 1]` that is true of refused rows
 # A runtime that narrows float64 may turn an infinity into the largest float32, as OpenVINO does.
 INFINITE = np.float64(np.finfo(np.float32).max)
@@ -42,18 +42,24 @@ def refuse_not_finite(graph: Graph, values: str, what: str) -> None:
 
 
 def add_outputs(graph: Graph, concepts: int, tasks: int, marks: bool) -> list[onnx.ValueInfoProto]:
-    """From `CONCEPTS`, `SELECTED`, `TASKS`, any `PROBABILITIES` and the refusals to the outputs."""
+    """From `CONCEPTS`, `SELECTED`, `TASKS`, the refusals and any other results, to the outputs."""
     widths = {CONCEPTS: concepts, SELECTED: tasks, TASKS: tasks}
     if any(PROBABILITIES in node.output for node in graph.nodes):
         widths[PROBABILITIES] = tasks
     names = MARKED if marks else PLAIN
+    has_flag = any(SAFE in node.output for node in graph.nodes)
     if marks:
         _mark(graph, list(graph.refusals), PROBABILITIES in widths)
+        if has_flag:
+            graph("And", SAFE, DECIDED, name=IS_SAFE)
     else:
         rows = _stop(graph)
         for value in widths:
             graph("Slice", value, [0], rows, [0], name=names[value])
+        if has_flag:
+            graph("Slice", SAFE, [0], rows, [0], name=IS_SAFE)
     outputs = [described(names[value], _KINDS[value], width) for value, width in widths.items()]
+    outputs += [described(IS_SAFE, bool)] * has_flag
     return [*outputs, described(DECIDED, bool), described(REASON, np.int64)] if marks else outputs
 
 

@@ -1,6 +1,6 @@
 """A file beside its model, on raw rows as a caller would give them."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from cmr_model.core.arrays import Bools, Indices
 from cmr_model.core.embedding import on_device
+from cmr_model.core.predictions import Predictions
 from cmr_model.core.samples import is_labelled
 from cmr_model.data.cells import Numbers
 from cmr_model.data.columns import Column, Embedded, Numeric, Score, Valued
@@ -23,7 +24,7 @@ from cmr_model.exports.checking import first_line, label_of, listed, marks_rows,
 from cmr_model.exports.columns import input_name
 from cmr_model.exports.derived import NEAR_A_CUT
 from cmr_model.exports.logic import CONCEPTS, SELECTED, TASKS
-from cmr_model.exports.outputs import DECIDED, INFINITE, MARKED, PLAIN, REASON
+from cmr_model.exports.outputs import DECIDED, INFINITE, IS_SAFE, MARKED, PLAIN, REASON
 from cmr_model.model.parts import Parts
 from cmr_model.model.perceivers import PredictedConcepts
 from cmr_model.model.reader import Data
@@ -61,7 +62,11 @@ def replay(
     attempt, runner = model.attempt(rows), _Runner(found)
     said, schema, parts = attempt.said, model.reader.schema, model.parts
     doubts: dict[int, str] = {}
-    if schema is None:
+    if schema is None and runner.takes_several_tensors and parts.perceiver.predicts:
+        from cmr_model.exports import encoders  # It needs torch.
+
+        runner.run_batches(encoders.feeds_of(parts.perceiver, rows), said.rows.tolist())
+    elif schema is None:
         runner.run_arrays(getattr(rows, "inputs", rows), said.rows)
     elif holds_arrays(data) or not can_be_read_again(data):
         raise InputError("this graph reads columns, so compare it on a table, in a file or a frame")
@@ -86,6 +91,10 @@ def replay(
         if len(at) and (parts.perceiver.predicts or isinstance(parts.selector, SelectorLayers)):
             some = rows.take(different) if is_labelled(rows) else rows[different]
             near = _near_ties(parts, some, whole[at], selected[at])
+    if len(both) and runner.flags:
+        flags = np.array([runner.flags[numbers[at]] for at in both])
+        at = np.setdiff1d(both[flags != said.take(both).safe], different)
+        different, near = np.append(different, at), np.append(near, _near_a_floor(model, said)[at])
     lacking = [row for row in said.rows[decided].tolist() if row not in runner.outputs]
     for row in lacking:
         if NEAR_A_CUT in runner.errors[row]:
@@ -109,6 +118,15 @@ class _Runner:
         self._inputs = {each.name: each.type.tensor_type.elem_type for each in found.graph.input}
         self.outputs: dict[int, tuple[NDArray[Any], ...]] = {}
         self.errors: dict[int, str] = {}
+        self.flags: dict[int, bool] = {}  # `safe`, if the file gives it
+        self._has_flag = any(each.name == IS_SAFE for each in found.graph.output)
+        self.takes_several_tensors = writing.ARRAY not in self._inputs
+
+    def run_batches(self, batches: Iterable[Feeds], numbers: list[int]) -> None:
+        for feeds in batches:
+            size = len(next(iter(feeds.values())))
+            self._run(feeds, numbers[:size])
+            numbers = numbers[size:]
 
     def run_arrays(self, given: Any, numbers: Indices) -> None:
         element = self._inputs.get(writing.ARRAY, onnx.TensorProto.FLOAT)
@@ -127,11 +145,8 @@ class _Runner:
             feeds: Feeds = {}
             for column, values in cells.items():
                 if column in pretrained:
-                    names = [name for name in self._inputs if name.startswith(f"{column.name}:")]
-                    tensors = pretrained[column].prepared(values[span]).values()
-                    feeds |= {
-                        name: each.numpy() for name, each in zip(names, tensors, strict=False)
-                    }
+                    tensors = pretrained[column].prepared(values[span]).items()
+                    feeds |= {f"{column.name}:{name}": each.numpy() for name, each in tensors}
                 else:
                     feeds[input_name(column.name)] = values[span]
             self._run(feeds, table.rows[span].tolist())
@@ -169,7 +184,7 @@ class _Runner:
     def _run(self, feeds: Feeds, rows: list[int]) -> None:
         """A batch that stops the runtime is halved, until each row that does so is known."""
         names = [(MARKED if self._marks else PLAIN)[each] for each in _COMPARED]
-        names += [REASON, DECIDED] * self._marks
+        names += [IS_SAFE] * self._has_flag + [REASON, DECIDED] * self._marks
         try:
             outputs = self._session.run(names, feeds)
         except Exception as error:  # onnxruntime's errors share no base class.
@@ -187,6 +202,8 @@ class _Runner:
                 self.errors[row] = f"it is marked as undecided: {reason}"
             else:
                 self.outputs[row] = tuple(each[at] for each in outputs[: len(_COMPARED)])
+                if self._has_flag:
+                    self.flags[row] = outputs[len(_COMPARED)][at]
 
 
 def _spans(rows: int) -> Iterator[slice]:
@@ -212,6 +229,13 @@ def _is_doubtful(values: NDArray[Any], column: Valued, schema: Schema) -> Bools:
     if isinstance(column, Numeric):
         return np.asarray(np.isin(values, each.doubtful) | (np.abs(values) >= INFINITE))
     return np.array([text not in each.spellings for text in values], bool)
+
+
+def _near_a_floor(model: RuleModel, said: Predictions) -> Bools:
+    """The rows on which rounding may decide whether some value is plausible."""
+    proof, rulebook = model.current_proof(), model.state.rulebook
+    assert proof is not None and model.calibration is not None
+    return model.calibration.borderline(proof.requirements, said, rulebook)
 
 
 def _near_ties(parts: Parts, rows: Any, concepts: Bools, ids: Indices) -> Bools:

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 import onnx
 
-from cmr_model.data.columns import Embedded, Valued
+from cmr_model.data.columns import Embedded, Image, Text, Valued
 from cmr_model.exports.assumptions import add_assumptions
 from cmr_model.exports.columns import ColumnSteps
+from cmr_model.exports.flags import add_safe
 from cmr_model.exports.graph import Graph
 from cmr_model.exports.logic import (
     CONCEPT_LOGITS,
@@ -23,6 +24,7 @@ from cmr_model.exports.logic import (
 from cmr_model.exports.outputs import add_outputs, refuse, refuse_not_finite
 from cmr_model.exports.probabilities import add_probabilities, has_probabilities
 from cmr_model.exports.selectors import add_selector
+from cmr_model.exports.tokenizers import suffixes
 from cmr_model.model.deciding import Decider
 from cmr_model.model.perceivers import GivenConcepts
 from cmr_model.model.proofs import Proof
@@ -52,12 +54,24 @@ def whole(model: RuleModel, rows: Any, marks: bool) -> onnx.ModelProto:
         **label_for(model, rulebook),
         "reasons": _json(list(graph.refusals.values())),
         "outside": _json(outside),
+        **_media_label(model),
         **({"proof": proof_label(proof)} if proof else {}),
     }
     onnx.helper.set_model_props(built, label)
     if sum(len(each.raw_data) for each in graph.constants) > _LARGEST:
         raise InputError("the model has over 2 GB of weights, which one ONNX file cannot hold")
     return built
+
+
+def _media_label(model: RuleModel) -> dict[str, str]:
+    """What a program needs to prepare images and texts, and what is model-labelled."""
+    inputs = model.reader.schema.having("input") if model.reader.schema else ()
+    entries = {
+        "image_sizes": {c.name: c.size for c in inputs if isinstance(c, Image) and c.size},
+        "tokenizers": {column.name: suffix for column, suffix in suffixes(model).items()},
+        "model_labelled": model.model_labelled,
+    }
+    return {key: _json(value) for key, value in entries.items() if value}
 
 
 def as_read(rulebook: Rulebook, needed: Collection[str] | None) -> Rulebook:
@@ -120,6 +134,7 @@ def after_the_encoder(graph: Graph, model: RuleModel, rulebook: Rulebook) -> Non
         )
     if proof := model.current_proof():
         add_assumptions(graph, proof, rulebook, columns)
+    add_safe(graph, model, rulebook)
 
 
 def _add_given(graph: Graph, perceiver: GivenConcepts) -> None:
@@ -152,11 +167,14 @@ def _add_encoder(graph: Graph, model: RuleModel, rows: Any) -> list[str]:
                 for each in backbone.graph.input
             ]
             blocks += graph.include(backbone, inputs, f"backbone_{at}")
+            if isinstance(column, Text):
+                words += f", as the file that ends in {suffixes(model)[column]} does"
             outside.append(f"{column.name}: {words}")
         elif schema and isinstance(column, Valued):
             blocks.append(ColumnSteps(graph, schema).features(column))
-    given = graph.joined(blocks) if blocks else input_like(graph, encoder.graph.input[0], ARRAY)
-    outputs = graph.include(encoder, [given], "encoder")
+    given = [graph.joined(blocks)] if blocks else []
+    given = given or [input_like(graph, each, each.name) for each in encoder.graph.input]
+    outputs = graph.include(encoder, given, "encoder")
     for value, name in zip(outputs, (CONCEPT_LOGITS, EMBEDDING), strict=False):
         graph("Identity", value, name=name)
     return outside

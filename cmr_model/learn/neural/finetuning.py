@@ -82,6 +82,7 @@ def fine_tune(
         watch: Where to keep a checkpoint, and whom to tell of the progress.
     """
     watch, device = watch or Watch(), join(schedule).device
+    backbone.blueprint()  # One that cannot be stored is refused before it is trained.
     rows, held_out = (part and _examples(part) for part in parts)
     assert isinstance(rows, Examples)
     with _loader(backbone, items) as (load, digest):

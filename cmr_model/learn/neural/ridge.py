@@ -38,7 +38,7 @@ def fit_heads(
     rows: Examples,
     validation: Examples | None,
     chances: Tensor,
-    agreement: Agreement,
+    agreement: Agreement | None,
 ) -> Opinions:
     """Fit the heads, and say what they would make of each training row had they not seen it.
 
@@ -75,7 +75,7 @@ def fit_heads(
         loss = decoder.loss(logits, concepts[at])
         if has_chances:
             loss = loss + decoder.soft_loss(logits, chances[at])
-        if is_guided:
+        if agreement and is_guided:
             loss = loss + _TRUST_IN_GUARDS * agreement(
                 decoder.probabilities(logits, concepts[at]), tasks[at]
             )

@@ -90,7 +90,7 @@ class SelectorNetwork(nn.Module):
 
     @torch.no_grad()
     def pass_on(self, size: int) -> None:
-        """Read an embedding of this `size`, and pass each of its numbers through the hidden layer."""
+        """Read an embedding of this `size`, and pass its numbers through the hidden layer."""
         assert self.from_concepts is not None
         width, device = self.output.shape[2], self.output.device
         if width < 2 * size:
@@ -102,7 +102,7 @@ class SelectorNetwork(nn.Module):
 
     @torch.no_grad()
     def follow(self, task: int, slot: int, roles: Tensor, offset: float) -> None:
-        """After `pass_on`: where the rule fires, its logit is the task's number plus an `offset`."""
+        """After `pass_on`: where the rule fires, its logit is the task's number + `offset`."""
         self.aim(task, slot, roles, _OUT_OF_REACH)
         self.bias[task, slot] += offset - (_MARGIN + self.reach[task] + _OUT_OF_REACH)
         self.output[task, slot, task], self.output[task, slot, len(self.reach) + task] = 1, -1

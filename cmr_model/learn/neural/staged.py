@@ -1,9 +1,9 @@
 """Training on embeddings, stage by stage: the heads, then short rules, then the selector.
 
 The rules are found on the concepts that the heads predict for rows which they were not fitted to,
-so they allow for the encoder's errors. The selector is written down rather than trained. On concepts
-alone, it prefers the most precise rule that fires. With the embedding, it prefers the rules of the
-class that the heads' classifier favours, and every class has rules for all the rows it had.
+so they allow for the encoder's errors. The selector is written down rather than trained. On
+concepts alone, it prefers the most precise rule that fires. With the embedding, it prefers the
+rules of the class that the heads' classifier favours, and each class has rules for all its rows.
 """
 
 import logging
@@ -66,7 +66,7 @@ class _Rows(NamedTuple):
 def fit_perception(
     model: CMR, examples: Examples, validation: Examples | None, first: bool
 ) -> Opinions:
-    """Fit the heads. After the `first` time, they keep to their opinion where labels are missing."""
+    """Fit the heads. After the `first` time, they keep their opinion where a label is missing."""
     assert isinstance(model.encoder, Heads)
     _log.info("fitting the concepts and a classifier to the embeddings")
     chances = torch.full_like(examples.concepts, math.nan)

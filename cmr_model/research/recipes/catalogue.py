@@ -1,9 +1,12 @@
 """The built-in recipes by name. Listing them needs no torch."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from cmr_model.core.problem import Problem
+from cmr_model.data.schema import Schema
 from cmr_verify import InputError
 
 RECIPE_NAMES = (
@@ -17,16 +20,21 @@ RECIPE_NAMES = (
 )
 
 
-def prepare_recipe(name: str, data_dir: Path, seed: int) -> Problem[Any]:
-    """The problem of the recipe `name`, from the data set in `data_dir`, split by `seed`."""
+def prepare_recipe(
+    name: str, data_dir: Path, seed: int, schema: Schema | None = None
+) -> Problem[Any]:
+    """The problem of the recipe `name`, from the data set in `data_dir`, split by `seed`.
+
+    The `schema` of a trained model names its encoder, which is then not fine-tuned again.
+    """
     known = name.replace("_", "-")
     if known not in RECIPE_NAMES:
         hint = f"the recipes: {', '.join(RECIPE_NAMES)}"
         raise InputError(f'"{name}" is not among the built-in recipes', hint)
     from cmr_model.research.recipes import cebab, celeba, cub, gtsrb, mnist  # They need torch.
 
-    recipes = {
-        "cebab": cebab.prepare,
+    recipes: dict[str, Callable[[Path, int], Problem[Any]]] = {
+        "cebab": partial(cebab.prepare, schema=schema),
         "celeba": celeba.prepare,
         "color-mnist": mnist.coloured,
         "cub": cub.prepare,

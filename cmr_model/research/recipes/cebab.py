@@ -2,20 +2,29 @@
 
 import json
 import math
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
+from torch import nn
 from torch.nn.functional import one_hot
 
+from cmr_model.core.embedding import DEVICE, Tuned
 from cmr_model.core.problem import Problem
+from cmr_model.core.progress import Watch
+from cmr_model.core.samples import Samples
+from cmr_model.core.settings import Schedule
 from cmr_model.core.vocabulary import Vocabulary
 from cmr_model.data.columns import Text
-from cmr_model.encoders.finetuning import Tuning, fine_tune
+from cmr_model.data.schema import Schema
+from cmr_model.encoders.backbones import cache_folder, load_backbone
 from cmr_model.learn.neural.examples import Examples
+from cmr_model.learn.neural.finetuning import fine_tune
 from cmr_model.research.recipes.embedded import Part, embedded_problem, hold_out_a_fifth
 from cmr_verify import Group, InputError
-from cmr_verify.toolkit import read_text
+from cmr_verify.toolkit import read_text, sha256
 
 ASPECTS = ("food", "ambiance", "service", "noise")
 OPINIONS = {"unknown": "unknown", "Negative": "bad", "Positive": "good"}
@@ -56,7 +65,8 @@ def _stars(record: dict[str, Any]) -> int:
     return int(max(votes, key=votes.get))
 
 
-TUNING = Tuning("google-bert/bert-base-uncased")
+ENCODER = "google-bert/bert-base-uncased"
+TUNING = Schedule(seed=0, epochs=4, batch_size=16, learning_rate=1e-4)
 
 _GROUPS = [
     Group(aspect, "exactly_one", tuple(f"{aspect}_{opinion}" for opinion in OPINIONS.values()))
@@ -79,13 +89,30 @@ _SETTINGS = {
 }
 
 
-def prepare(data_dir: Path, seed: int) -> Problem[Examples]:
-    """`train_exclusive`, of which a fifth validates, and the test split.
+def prepare(data_dir: Path, seed: int, schema: Schema | None = None) -> Problem[Examples]:
+    """`train_exclusive` in `data_dir`, of which a fifth validates, and the test split.
 
-    BERT is fine-tuned once, on the other four fifths, and serves every seed.
+    BERT is fine-tuned once, on the other four fifths, and serves every `seed`. Given the `schema`
+    of a trained model, its own encoder embeds the reviews instead.
     """
     reviews, test = (load_cebab(data_dir, split) for split in ("train_exclusive", "test"))
-    train, validation = hold_out_a_fifth(reviews, TUNING.seed)
-    encoder = fine_tune(train.items, torch.cat([train.concepts, train.tasks[:, 1:]], 1), TUNING)
-    column = Text("text", "input", encoder)
-    return embedded_problem(_VOCABULARY, column, [train, validation, test], _SETTINGS)
+    parts = [*hold_out_a_fifth(reviews, TUNING.seed), test]
+    if schema is not None:
+        (column,) = (each for each in schema.columns if isinstance(each, Text))
+        return embedded_problem(_VOCABULARY, column, parts, _SETTINGS)
+    tuned = _fine_tuned(parts[0])
+    column = Text("text", "input", ENCODER, tuned=tuned.digest)
+    return replace(embedded_problem(_VOCABULARY, column, parts, _SETTINGS), tuned=tuned)
+
+
+def _fine_tuned(reviews: Part) -> Tuned:
+    """The upper half of the layers. Its last checkpoint stays in the cache, for the next seed."""
+    backbone = load_backbone("text", ENCODER).requires_grad_(False)
+    layers = next(part for part in backbone.modules() if isinstance(part, nn.ModuleList))
+    layers[len(layers) // 2 :].requires_grad_(True)
+    labels = reviews.concepts.numpy(), reviews.tasks.numpy()
+    rows = Samples(np.arange(len(reviews.items))[:, None], *labels)
+    facts = [ENCODER, repr(TUNING), reviews.items, *(each.tolist() for each in labels)]
+    watch = Watch(cache_folder() / f"cmr-cebab-{sha256(json.dumps(facts))[:16]}")
+    schedule = replace(TUNING, device=DEVICE.get())  # type: ignore[arg-type]
+    return fine_tune(backbone, reviews.items, (rows, None), _VOCABULARY, schedule, (), watch)[0]

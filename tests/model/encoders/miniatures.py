@@ -1,7 +1,10 @@
 """Fixtures: small encoders with random weights, which need no network."""
 
+import numpy as np
+import pandas as pd
 import pytest
 import torch
+from PIL import Image, ImageDraw
 
 SPECIAL = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
 
@@ -41,3 +44,35 @@ def tiny_timm(monkeypatch):
 
     monkeypatch.setattr(timm, "create_model", untrained)
     return "timm/test_resnet"
+
+
+COLOURS = {"red": (220, 30, 30), "green": (30, 200, 30), "blue": (30, 30, 220)}
+FRUITS = {"apple": ("red", "yes"), "lime": ("green", "yes"), "bean": ("green", "no")}
+
+
+def write_fruits(folder, each=12):
+    """A folder for each fruit, of discs and bars. Returns their files, colours and roundness."""
+    random, rows = np.random.default_rng(0), []
+    for fruit, (colour, is_round) in FRUITS.items():
+        (folder / fruit).mkdir(parents=True)
+        for number in range(each):
+            image = Image.fromarray(random.integers(235, 256, (24, 24, 3), np.uint8))
+            draw = ImageDraw.Draw(image)
+            if is_round == "yes":
+                draw.ellipse((2, 2, 21, 21), COLOURS[colour])
+            else:
+                draw.rectangle((2, 10, 21, 13), COLOURS[colour])
+            image.save(folder / fruit / f"{fruit}{number}.png")
+            rows.append((f"{fruit}/{fruit}{number}.png", colour, is_round))
+    return pd.DataFrame(rows, columns=["file", "colour", "round"])
+
+
+def reviews(rows=80):
+    """Only bad food with bad service makes a review negative. No two have the same words."""
+    records = []
+    for at in range(rows):
+        food, service = ("good", "bad")[at % 2], ("good", "bad")[at // 2 % 2]
+        text = f"{food} food and " * 3 + f"{service} " * 6 + "service" + " and" * (at // 4 % 5)
+        verdict = "negative" if food == service == "bad" else "positive"
+        records.append((text + " food" * (at // 20), food, service, verdict))
+    return pd.DataFrame(records, columns=["review", "food", "service", "verdict"])

@@ -13,7 +13,6 @@ from cmr_model.core.embedding import on_device
 from cmr_model.data import files
 from cmr_model.data.choices import Choices
 from cmr_model.encoders import backbones
-from cmr_model.encoders.finetuning import Tuning, fine_tune
 from cmr_model.encoders.pretrained import Pretrained, open_image
 from cmr_verify import InputError
 from tests.model.toys import tensors
@@ -92,22 +91,6 @@ def test_what_is_no_encoder_is_refused(tiny_bert, tmp_path):
         Pretrained("text", str(tmp_path))
     with pytest.raises(InputError, match=r"cannot load the image encoder.*resnet0"):
         Pretrained("image", "torchvision/resnet0")
-
-
-def test_fine_tuning_learns_the_labels_that_are_there_and_happens_once(tiny_bert, cache):
-    texts = ["good food", "bad food", "good service", "bad service"] * 4
-    labels = torch.tensor([[1, torch.nan], [0, torch.nan]] * 8)
-    tuning = Tuning(tiny_bert(), epochs=10, batch_size=8, learning_rate=1e-2)
-    name = fine_tune(texts, labels, tuning)
-
-    def contrast(encoder):
-        good, bad, also_good, _ = Pretrained("text", encoder).embed(texts[:4])
-        return np.linalg.norm(good - bad) / np.linalg.norm(good - also_good)
-
-    assert contrast(name) > 2 * contrast(tuning.encoder)
-    written = {path: path.stat().st_mtime_ns for path in cache.glob("*/*")}
-    assert fine_tune(texts, labels, tuning) == name
-    assert written == {path: path.stat().st_mtime_ns for path in cache.glob("*/*")}
 
 
 def test_torchvision_gives_the_features_under_its_classifier(monkeypatch, tmp_path):

@@ -1,4 +1,5 @@
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -6,8 +7,8 @@ import pytest
 import torch
 from PIL import Image
 
-from cmr_model import Reasoner
-from cmr_model.encoders.finetuning import Tuning
+from cmr_model import Reasoner, load
+from cmr_model.api.rows import chosen_rows
 from cmr_model.research.recipes import cebab
 from cmr_model.research.recipes.catalogue import prepare_recipe
 from cmr_model.research.recipes.cebab import load_cebab
@@ -149,13 +150,19 @@ def test_cebab_from_its_official_layout(tiny_bert, tmp_path, monkeypatch):
     (tmp_path / "cebab").mkdir()
     (tmp_path / "cebab" / "train_exclusive.json").write_text(json.dumps(reviews * 10))
     (tmp_path / "cebab" / "test.json").write_text(json.dumps(reviews))
-    monkeypatch.setattr(cebab, "TUNING", Tuning(tiny_bert(), epochs=1))
+    monkeypatch.setattr(cebab, "ENCODER", tiny_bert())
     problem, model = trained("cebab", tmp_path)
     assert (len(problem.train), len(problem.validation)) == (32, 8)
     np.testing.assert_array_equal(problem.test.concepts[0], [0, 0, 1, 1, 0, 0] + [np.nan] * 6)
     assert problem.test.tasks.argmax(1).tolist() == [1, 1, 0, 0]
     assert model.evaluate(problem.test).accuracy == 1
     assert failing(model, "cebab") == []
+
+    model.source = {"recipe": "cebab", "seed": 1}
+    model.save(tmp_path / "run")
+    shutil.rmtree(tmp_path / "bert")  # The run has the weights, and fine-tunes nothing again.
+    again = chosen_rows(load(tmp_path / "run"), tmp_path, {}, False)[0]
+    np.testing.assert_array_equal(again.inputs, problem.test.inputs)
 
 
 def test_the_real_cebab_and_cub_labels(shared):
