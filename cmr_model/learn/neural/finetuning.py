@@ -24,7 +24,7 @@ from cmr_model.core.progress import Epoch, Watch
 from cmr_model.core.samples import Batch, Samples
 from cmr_model.core.settings import Schedule
 from cmr_model.core.vocabulary import Vocabulary
-from cmr_model.encoders import stored
+from cmr_model.encoders import probing, stored
 from cmr_model.encoders.augmenting import augmented
 from cmr_model.encoders.backbones import cache_folder
 from cmr_model.encoders.heads import task_chances, task_loss
@@ -39,6 +39,7 @@ from cmr_model.torch_state import seeded, snapshot
 from cmr_verify import InputError
 
 _BATCH = 32
+_TRIED = 16  # rows, on which a user's encoder is tried
 _STEPS, _EPOCHS = 1500, (4, 20)  # by default about so many steps, in so many epochs
 _RATE_OF_TRANSFORMERS, _RATE_OF_OTHERS, _RATE_OF_HEADS = 5e-5, 1e-3, 2e-3
 _log = logging.getLogger(__name__)
@@ -114,6 +115,17 @@ def _examples(part: Samples) -> Examples:
     return Examples(torch.from_numpy(inputs), part.concepts, part.tasks)
 
 
+class _FromTensors(nn.Module):
+    """A backbone that is called on a dict of what it has prepared."""
+
+    def __init__(self, backbone: Backbone) -> None:
+        super().__init__()
+        self.backbone = backbone
+
+    def forward(self, tensors: dict[str, Tensor]) -> Tensor:
+        return self.backbone.embedded(**tensors)
+
+
 class _Tuning(nn.Module):
     """A backbone with linear layers for the concepts and the tasks."""
 
@@ -131,26 +143,34 @@ class _Tuning(nn.Module):
     @torch.no_grad()
     def start(self, rows: Examples) -> None:
         """Give lazy layers their sizes. Heads that start at 0 send no noise into the backbone."""
-        self.eval()(next(rows.batches([torch.arange(min(len(rows), 2))])).inputs)
+        inputs = next(rows.batches([torch.arange(min(len(rows), _TRIED))])).inputs
+        self.eval()(inputs := inputs.to(self.decoder.free.device))
         if self.is_own and self.heads.in_features < len(self.vocabulary.concepts):
             raise InputError(
                 f"the encoder gives {self.heads.in_features} numbers for each input, "
                 f"but there are {len(self.vocabulary.concepts)} concepts"
             )
+        if self.is_own:
+            whole = self._tensors(inputs)
+            start = probing.first_rows(whole, 2)
+            probing.require_rowwise(_FromTensors(self.backbone), whole, start, inputs.device)
         for weights in self.heads.parameters():
             weights.zero_()
         self.decoder.balance(rows.concepts, 0.5)
 
     def forward(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         """The logits of the concepts, and of the tasks."""
-        device, count = self.decoder.free.device, len(self.vocabulary.concepts)
-        tensors = {k: each.to(device) for k, each in self.load(inputs[:, 0].long().cpu()).items()}
+        tensors, count = self._tensors(inputs), len(self.vocabulary.concepts)
         if self.training and self.changes and "pixels" in tensors:
             tensors["pixels"] = augmented(tensors["pixels"], self.changes)
         embedding = self.backbone.embedded(**tensors)
         logits = self.heads(embedding).float()
         concepts = embedding[:, :count].float() if self.is_own else logits[:, :count]
         return concepts, logits[:, count:]
+
+    def _tensors(self, inputs: Tensor) -> dict[str, Tensor]:
+        loaded = self.load(inputs[:, 0].long().cpu())
+        return {name: each.to(self.decoder.free.device) for name, each in loaded.items()}
 
     def loss(self, batch: Batch) -> Tensor:
         concepts, tasks = self(batch.inputs)

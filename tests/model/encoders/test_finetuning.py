@@ -10,6 +10,8 @@ import torch
 from torch import nn
 
 import cmr_model
+from cmr_model.api.revising import edit
+from cmr_model.core.embedding import Tuned
 from cmr_model.core.media import AUGMENTATIONS, Media
 from cmr_model.encoders import backbones, stored
 from cmr_model.encoders.augmenting import augmented
@@ -56,6 +58,7 @@ class Words(nn.Module):
         return self.head(summed), summed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("device", ["cpu", CUDA])
 def test_a_run_has_the_weights_and_needs_nothing_else(tiny_bert, cache, tmp_path, device):
     table, run, folder = reviews(), tmp_path / "run", tiny_bert()
@@ -74,13 +77,14 @@ def test_a_run_has_the_weights_and_needs_nothing_else(tiny_bert, cache, tmp_path
         np.testing.assert_allclose(
             again().predict(table).concept_probabilities, expected, atol=1e-3
         )
-    cmr_model.edit(run, veto="verdict=positive <- food=bad", out=tmp_path / "edited")
+    edit(run, veto="verdict=positive <- food=bad", out=tmp_path / "edited")
     assert (tmp_path / "edited" / "encoder.safetensors").is_file()
     (run / "encoder.safetensors").write_bytes(b"another")
     with pytest.raises(InputError, match="not the encoder that the run was trained with"):
         cmr_model.load(run)
 
 
+@pytest.mark.slow
 def test_an_interrupted_run_resumes_to_the_same_weights(fruit, tmp_path):
     def train(out, **more):
         torch.manual_seed(0)
@@ -112,6 +116,7 @@ def test_your_own_encoder_gets_the_images_and_is_pinned(fruit, tmp_path):
         cmr_model.load(run, Small(scale=2))
 
 
+@pytest.mark.slow
 def test_your_own_encoder_gets_the_tokens(tiny_bert, tmp_path):
     import transformers
 
@@ -129,6 +134,7 @@ def test_an_encoder_that_mixes_the_rows_of_a_batch_is_refused(fruit):
         cmr_model.train(fruit, encoder=Mixing(), image_size=16, epochs=1)
 
 
+@pytest.mark.slow
 def test_held_out_rows_teach_the_encoder_nothing(fruit, tmp_path):
     def tuned():
         torch.manual_seed(0)
@@ -170,11 +176,12 @@ def test_options_that_would_do_nothing_are_refused(options, cause):
         cmr_model.train(reviews(), "verdict", **LABELS | options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", ["timm", "ViT", "CLIP"])
 def test_a_stored_encoder_of_images_is_built_again(tiny_timm, tiny_vision, fruit, family):
     name = tiny_timm if family == "timm" else tiny_vision(family)[1]
     backbone = backbones.load_backbone("image", name, None)
-    tuned = cmr_model.core.embedding.Tuned(stored.dumps(backbone), None)
+    tuned = Tuned(stored.dumps(backbone), None)
     again = stored.encoder_of("image", name, tuned, backbone.size)
     torch.testing.assert_close(again.backbone(again.samples), backbone(again.samples))
 

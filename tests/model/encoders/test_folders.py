@@ -92,6 +92,7 @@ def test_from_a_folder_to_decisions_on_an_image_or_a_folder(command, tiny_timm, 
     assert "--text is for" in command("predict", run, "--text", "a lime", status=2).err
 
 
+@pytest.mark.slow
 def test_classes_alone_give_a_model_that_says_so(tiny_timm, tmp_path):
     write_fruits(tmp_path / "fruit", 6)
     with pytest.warns(Note, match="no concept labels.*fruit.csv"):

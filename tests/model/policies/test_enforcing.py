@@ -248,7 +248,7 @@ def test_a_trend_trains_whenever_it_can_be_met(seed, tmp_path):
         def sides(late, other):
             ruled_out = (
                 b for (low, high), least, b in bans if low <= late < high and other >= least
-            )
+            )  # noqa: B023
             return {(g in side) == rises for g in set("ABCD").difference(*ruled_out)}  # noqa: B023
 
         can_be_met = all(

@@ -161,6 +161,7 @@ def test_the_files_flag_is_the_models(unsure, prop, tmp_path, text, marks):
     np.testing.assert_array_equal(safe[~near], (attempt.said.safe & attempt.decided)[~near])
 
 
+@pytest.mark.slow
 def test_a_flag_that_is_not_the_runs_is_found_or_left_out(unsure, prop, tmp_path, monkeypatch):
     (model, inputs), file = unsure(prop("property p: a ^ b -> y")), tmp_path / "m.onnx"
     cmr_model.export(model, file, data=inputs)

@@ -291,7 +291,7 @@ def test_a_tampered_certificate_is_refused(tmp_path):
     for value in ("-7", None, "1e999999999"):
         assert "witness" in fault(
             lambda m: m["statements"][0]["witnesses"][0][0]["values"].update(pay=value)
-        )
+        )  # noqa: B023
 
 
 @pytest.mark.parametrize("seed", range(3))
