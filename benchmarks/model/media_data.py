@@ -1,6 +1,6 @@
 """Write CEBaB, GTSRB and the blood cells out as a user would keep them.
 
-python -m benchmarks.model.media_data ../shared/data FOLDER
+python benchmarks/model/media_data.py DATA FOLDER, where DATA has cebab/, gtsrb/ and wbcatt/
 """
 
 import json
