@@ -41,7 +41,8 @@ from cmr_verify import InputError
 _BATCH = 32
 _TRIED = 16  # rows, on which a user's encoder is tried
 _STEPS, _EPOCHS = 1500, (4, 20)  # by default about so many steps, in so many epochs
-_RATE_OF_TRANSFORMERS, _RATE_OF_OTHERS, _RATE_OF_HEADS = 5e-5, 1e-3, 2e-3
+_RATE_OF_TRANSFORMERS, _RATE_OF_OWN, _LEAST_RATE_OF_HEADS = 5e-5, 1e-3, 2e-3
+_STEP = 0.01  # of the size of a typical weight
 _log = logging.getLogger(__name__)
 
 Load = Callable[[Tensor], dict[str, Tensor]]  # from positions to what a backbone takes
@@ -49,16 +50,22 @@ Load = Callable[[Tensor], dict[str, Tensor]]  # from positions to what a backbon
 
 def schedule_for(backbone: Backbone, rows: int, given: Mapping[str, Any]) -> Schedule:
     """The `given` settings, and for the rest what suits this `backbone` and so many `rows`."""
-    is_transformer = any("Attention" in type(part).__name__ for part in backbone.modules())
-    is_delicate = is_transformer or any(isinstance(p, nn.LayerNorm) for p in backbone.modules())
     names = {field.name for field in fields(Schedule)}
-    usual = {
-        "batch_size": _BATCH,
-        "learning_rate": _RATE_OF_TRANSFORMERS if is_delicate else _RATE_OF_OTHERS,
-    }
+    usual = {"batch_size": _BATCH, "learning_rate": _rate_for(backbone)}
     schedule = Schedule.of(usual | {name: given[name] for name in names.intersection(given)})
     epochs = np.clip(math.ceil(_STEPS * schedule.batch_size / rows), *_EPOCHS)
     return replace(schedule, epochs=schedule.epochs or int(epochs))
+
+
+def _rate_for(backbone: Backbone) -> float:
+    """Adam's steps have the size of the rate, and one ResNet's weights are ten times another's."""
+    parts = list(backbone.modules())
+    if any(isinstance(p, nn.LayerNorm) or "Attention" in type(p).__name__ for p in parts):
+        return _RATE_OF_TRANSFORMERS
+    if isinstance(backbone, OwnImage | OwnText):  # It may not be pretrained.
+        return _RATE_OF_OWN
+    sizes = [float(each.detach().std()) for each in backbone.parameters() if each.ndim > 1]
+    return float(f"{_STEP * np.median(sizes):.0e}")
 
 
 def fine_tune(
@@ -90,6 +97,7 @@ def fine_tune(
         with seeded(schedule.seed):
             model = _Tuning(backbone, vocabulary, load, changes).to(device)
             model.start(rows)
+        rate_of_heads = max(5 * schedule.learning_rate, _LEAST_RATE_OF_HEADS)
         given = torch.tensor(list(digest + repr(sorted(changes)).encode()))
         facts = schedule, vocabulary, (), (rows, held_out), [given, *snapshot(model).values()]
         _log.info("fine-tuning on %s rows for %d epochs", f"{len(rows):,}", schedule.epochs)
@@ -100,7 +108,7 @@ def fine_tune(
                 held_out or None,
                 schedule,
                 criterion=model.brier_score,
-                rates=dict.fromkeys(model.heads.parameters(), _RATE_OF_HEADS),
+                rates=dict.fromkeys(model.heads.parameters(), rate_of_heads),
                 checkpoint=checkpoint,
                 on_step=watch.on_step,
             )
