@@ -78,7 +78,7 @@ def assure(
     if queries is not None and epsilon is None:
         raise InputError("--queries goes with --epsilon, which says how far an input may change")
     model, layout = rule_model(run, encoder, device), layout_of(layout)
-    data = model.listed(data)
+    data = model.listed(data, layout)
     specification, rulebook = _to_assure(model, properties), model.rulebook
     proof, premises = specification.check(rulebook, timeout)
     if not (required := premises.requirements):
@@ -195,7 +195,8 @@ def calibrate(
     model = rule_model(run, encoder, device)
     if not model.parts.perceiver.predicts:
         raise InputError("this model is given its concepts, so it is never unsure of them")
-    rows = fresh_rows(model, model.listed(data), layout_of(layout), held_out, cluster).rows
+    layout = layout_of(layout)
+    rows = fresh_rows(model, model.listed(data, layout), layout, held_out, cluster).rows
     if share is not None:
         drawn = np.random.default_rng(1).permutation(len(rows))[: max(round(share * len(rows)), 1)]
         rows = rows.take(np.sort(drawn))

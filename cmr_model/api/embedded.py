@@ -21,7 +21,7 @@ from cmr_model.core.media import Media
 from cmr_model.core.problem import HEADS, EncoderSpec, Problem, mlp_for
 from cmr_model.core.progress import Watch
 from cmr_model.core.samples import Raw, Samples
-from cmr_model.core.settings import OF_SELECTOR_NETWORKS, Schedule, Settings
+from cmr_model.core.settings import OF_GRADIENTS, OF_SELECTOR_NETWORKS, Schedule, Settings
 from cmr_model.data import folders
 from cmr_model.data.choices import expand_names
 from cmr_model.data.columns import Embedded, Image, Text
@@ -134,9 +134,7 @@ class Embedding:
         rehearse(self._with_heads(Problem(names, parts[0], encoder=stand_in, preprocessing=stored)))
         provenance: dict[str, Any] = {COUNTS: _counts(data, parts[0])}
         if descriptions:
-            labelled_rows, provenance[MODEL_LABELLED] = self._label(
-                data, parts[0], descriptions, watch
-            )
+            labelled_rows, provenance[MODEL_LABELLED] = self._label(data, parts[0], descriptions)
             parts = labelled_rows, *parts[1:]
         settings, tuned = dict(self.settings), None
         if self._is_tuned:
@@ -144,6 +142,8 @@ class Embedding:
             columns = [column]
             for name in {field.name for field in fields(Schedule)} - {"seed", "device"}:
                 settings.pop(name, None)
+        elif not self._as_in_the_paper and (idle := [n for n in OF_GRADIENTS if n in settings]):
+            note(f"{flag(idle[0])} has no effect on a frozen encoder: it is for --fine-tune")
         whole = _with_columns(data, list(map(self._sized, columns))).problem()
         train, validation, test = (part and _with_inputs(part, whole.train) for part in parts)
         problem = replace(whole, train=train, validation=validation or None, test=test or None)  # type: ignore[arg-type]
@@ -210,7 +210,7 @@ class Embedding:
         return replace(problem, encoder=EncoderSpec(HEADS, options), settings=settings)
 
     def _label(
-        self, data: TrainingTable, rows: Samples, descriptions: Descriptions, watch: Watch
+        self, data: TrainingTable, rows: Samples, descriptions: Descriptions
     ) -> tuple[Samples, dict[str, Any]]:
         """The `rows` with a model's labels where they lack real ones, and a record of that."""
         from cmr_model.encoders.entailment import entailment
@@ -225,7 +225,7 @@ class Embedding:
         said = {name: each[name] for each in by_column.values() for name in each if each[name]}
         texts = text.items(data.table.take(rows.inputs[:, 0]))
         scores = np.zeros_like(rows.concepts)
-        found = entailment(labeller, texts, list(said.values()), watch.on_step)
+        found = entailment(labeller, texts, list(said.values()))
         scores[:, list(map(names.concept, said))] = found
         chances, guessed = np.full_like(scores, np.nan), {}
         for name, sentences in by_column.items():

@@ -114,7 +114,7 @@ def _rows(model: RuleModel, data: Data, options: Options, held_out: bool) -> _Ro
         if held_out or options:
             raise InputError("--held-out and the options for a table go with --data")
         return None
-    layout, data = Layout(**options), model.listed(data)
+    layout, data = Layout(**options), model.listed(data, options)
     if held_out or model.reader.schema is None or holds_arrays(data) or not is_source(data):
         return _Rows(chosen_rows(model, data, options, held_out)[0], [], data, layout)
     samples, _, unreadable = model.reader.decidable(data, layout, model.needs(), model.device)

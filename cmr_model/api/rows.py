@@ -77,7 +77,7 @@ def read_splits(model: Model, data: Data, layout: Options) -> tuple[Any, Any, An
     """Examples to train on further, to validate on, and those that stay held out."""
     if data is None:
         return None, None, None
-    data = model.listed(data)
+    data = model.listed(data, layout)
     if problem := _recipe(model, data):
         return problem.train, problem.validation, problem.test
     examples, test = read_held_out(model, data, layout)
@@ -107,7 +107,7 @@ def chosen_rows(
 
     With it, if `labelled`, the number of rows left out for having no target.
     """
-    problem, data = _recipe(model, data), model.listed(data)
+    problem, data = _recipe(model, data), model.listed(data, layout)
     if not (problem or held_out):
         if labelled:
             return model.rows_to_score(data, Layout(**layout))

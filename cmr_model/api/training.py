@@ -15,7 +15,7 @@ from cmr_model.api.keywords import Keywords, flag
 from cmr_model.api.kinds import KINDS, Kind, kind_named
 from cmr_model.api.problems import PlainTable, Source
 from cmr_model.api.revising import Destination, Edits
-from cmr_model.core.embedding import on_device
+from cmr_model.core.embedding import on_device, reporting_to
 from cmr_model.core.errors import Note, RequirementError, note
 from cmr_model.core.media import Media
 from cmr_model.core.problem import Problem
@@ -213,7 +213,8 @@ class _Job:
         if has_embedded_columns(source):
             watch = Watch(watching["checkpoint_dir"], watching["on_step"])
             embedding = Embedding(source, self.media, self.encoder, self.settings)
-            prepared = embedding.prepared(kind, seed, watch, partial(self._rehearse, kind))
+            with reporting_to(watch.on_step):
+                prepared = embedding.prepared(kind, seed, watch, partial(self._rehearse, kind))
             job = replace(self, encoder=None, settings=prepared.settings)
             problem = self._with_short_rules(prepared.problem)
         elif not source.is_plain or self.encoder is not None:

@@ -117,7 +117,7 @@ def predict(
     model = load_model(
         run, deciding, ruled, encoder=options.build_own_encoder(encoder_from), **requirement
     )
-    rows, data, id_column = to_decide(model, data, texts, id_column)
+    rows, data, id_column = to_decide(model, data, texts, id_column, layout)
     explains = has_rules(model) and (bool(fixed) or form != "csv" if reasons is None else reasons)
     writer = WRITERS[form](
         model, id_column, partial(model.explain, fixed=fixed) if explains else None
@@ -231,7 +231,7 @@ def evaluate(
     if min_ratio and by is None:
         raise InputError("--min-ratio needs groups to compare", "add --by COLUMN, such as --by sex")
     model = load_model(run, deciding, encoder=options.build_own_encoder(encoder_from))
-    least_ratios, data = _least_ratios(model, min_ratio), model.listed(data)
+    least_ratios, data = _least_ratios(model, min_ratio), model.listed(data, layout)
     is_own, held_out = is_training_data(model, data), deciding["held_out"]
     bars = min_accuracy, min_recall, min_concept_recall, *least_ratios.values()
     is_gate = any(each is not None for each in bars)

@@ -1,12 +1,13 @@
 """Pretrained encoders as a table sees them. Torch is loaded only when a column needs one."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 from weakref import WeakValueDictionary
 
+from cmr_model.core.progress import Step
 from cmr_verify import InputError
 from cmr_verify.toolkit import sha256
 
@@ -19,6 +20,7 @@ DEFAULTS: dict[Medium, str] = {
 LABELLER = "MoritzLaurer/deberta-v3-xsmall-zeroshot-v1.1-all-33"
 OWN = "own"  # in place of the name of an encoder, for a module of the user's
 DEVICE = ContextVar("device of pretrained encoders", default="auto")
+ON_STEP = ContextVar[Callable[[Step], None] | None]("progress of those", default=None)
 
 
 @contextmanager
@@ -29,6 +31,16 @@ def on_device(name: str) -> Iterator[None]:
         yield
     finally:
         DEVICE.reset(token)
+
+
+@contextmanager
+def reporting_to(on_step: Callable[[Step], None] | None) -> Iterator[None]:
+    """Whom pretrained networks tell of their progress meanwhile."""
+    token = ON_STEP.set(on_step)
+    try:
+        yield
+    finally:
+        ON_STEP.reset(token)
 
 
 class BadImage(InputError):

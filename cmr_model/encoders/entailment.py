@@ -3,13 +3,12 @@
 import hashlib
 import json
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 
 from cmr_model.core.embedding import DEVICE, LABELLER
-from cmr_model.core.progress import Step
 from cmr_model.encoders.backbones import MAX_TOKENS, NO_CODE, hugging_face, loading
 from cmr_model.encoders.pretrained import Vectors, cached_vectors
 from cmr_model.torch_state import pick_device
@@ -23,14 +22,12 @@ def entailment(
     name: str,
     texts: Sequence[str],
     sentences: Sequence[str],
-    on_step: Callable[[Step], None] | None = None,
 ) -> Vectors:
     """`[texts, sentences]`: the log-odds that each text implies each sentence. They are cached.
 
     Args:
         name: A Hugging Face model or folder, one of whose classes is called "entailment".
         texts, sentences: The premises, and the hypotheses.
-        on_step: Is told of the progress.
     """
     with loading(f"the entailment model {name}", LABELLER), hugging_face() as transformers:
         tokenizer = transformers.AutoTokenizer.from_pretrained(name, **NO_CODE)
@@ -57,8 +54,6 @@ def entailment(
         tokens = tokenizer(*sides, **sizes, max_length=limit, return_tensors="pt").to(device)
         with torch.inference_mode():
             logits = network(**tokens).logits.cpu()
-        if on_step:
-            on_step(Step(places[batch[-1]] + 1, len(order)))
         odds: Vectors = (logits[:, implies] - logits[:, ~implies].logsumexp(1, True)).numpy()
         return odds
 

@@ -22,7 +22,8 @@ from numpy.typing import NDArray
 from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
 from PIL.TiffImagePlugin import BITSPERSAMPLE, TiffImageFile
 
-from cmr_model.core.embedding import BadImage, Medium
+from cmr_model.core.embedding import ON_STEP, OWN, BadImage, Medium
+from cmr_model.core.progress import Step
 from cmr_model.encoders.backbones import cache_folder, load_backbone
 from cmr_model.encoders.wrappers import Backbone, ImageBackbone
 from cmr_model.torch_state import strict_float32
@@ -51,6 +52,8 @@ def cached_vectors(keys: Sequence[str], compute: Callable[[list[str]], Vectors])
                 with store:
                     store.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?)", items)
                 found.update(items)
+                if on_step := ON_STEP.get():
+                    on_step(Step(start + len(batch), len(new)))
     except (OSError, sqlite3.Error) as error:
         raise InputError(
             f"cannot use the embedding cache {path}: {error}",
@@ -119,6 +122,7 @@ class Pretrained:
 
     def __init__(self, medium: Medium, name: str, backbone: Backbone | None = None) -> None:
         self.medium, self.name = medium, name
+        self._title = "your encoder" if name == OWN else f"the encoder {name}"
         self.backbone = backbone or load_backbone(medium, name)
 
     def embed(self, items: Sequence[str] | Sequence[Path]) -> Vectors:
@@ -133,7 +137,7 @@ class Pretrained:
             chosen = [by_key[key] for key in batch]
             return self._run(chosen if self.medium == "text" else [*map(open_image, chosen)])
 
-        _log.info("embedding %s %ss with %s", f"{len(items):,}", self.medium, self.name)
+        _log.info("embedding %s %ss with %s", f"{len(items):,}", self.medium, self._title)
         return cached_vectors([keys[i] for i in order], compute)[np.argsort(order)]
 
     def prepared(self, items: Sequence[str] | Sequence[Path]) -> dict[str, torch.Tensor]:
@@ -161,9 +165,10 @@ class Pretrained:
             del self.probe
             vars(self).pop("_identity", None)
         if not self._gives(probe):
+            hint = 'restore the weights it had then, or delete the schema\'s "probe" and retrain'
             raise InputError(
-                f"the encoder {self.name} no longer gives the embeddings it gave in training",
-                'restore the weights it had then, or delete the schema\'s "probe" and retrain',
+                f"{self._title} no longer gives the embeddings it gave in training",
+                "restore its code and its options, or train again" if self.name == OWN else hint,
             )
 
     def _gives(self, probe: Sequence[float]) -> bool:

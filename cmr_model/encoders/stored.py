@@ -1,6 +1,7 @@
 """The file of a fine-tuned encoder: its weights, with its blueprint in the header."""
 
 import json
+from copy import deepcopy
 
 from safetensors.torch import load, save
 
@@ -35,7 +36,7 @@ def _opened(tuned: Tuned, medium: Medium, name: str) -> Pretrained:
         if header["version"] != VERSION:
             fact = f"this release cannot read version {header['version']!r} of {FORMAT}"
             raise InputError(fact, "upgrade cmr-verify")
-        backbone = rebuilt(header, tuned.own)
+        backbone = rebuilt(header, deepcopy(tuned.own))  # The user may go on training theirs.
         try:
             backbone.network.load_state_dict(load(tuned.content))
         except RuntimeError as error:

@@ -125,16 +125,22 @@ class Model(ABC):
             path: A table, or the path of an `.npz` file.
             **layout: How a file was saved, as the commands' options say it.
         """
-        return self.reader.read(self.listed(path), Layout(**layout), self.needs(), self.device)
+        return self.reader.read(
+            self.listed(path, layout), Layout(**layout), self.needs(), self.device
+        )
 
-    def listed(self, data: Any) -> Any:
-        """For a model of images, an image or a folder as a table. Other `data` pass through."""
+    def listed(self, data: Any, layout: Mapping[str, Any] | None = None) -> Any:
+        """For a model of images, an image or a folder as a table. Other `data` pass through.
+
+        The `layout` may name the encoding of the table beside a folder.
+        """
         schema = self.reader.schema
         if schema is None or not isinstance(data, str | os.PathLike):
             return data
         images = [column.name for column in schema.having("input") if isinstance(column, Image)]
         if len(images) == 1 and Path(data).is_dir() and "recipe" not in self.source:
-            return folders.listing(Path(data), images[0], schema.having("target")[0].name)
+            target, encoding = schema.having("target")[0].name, Layout(**layout or {}).encoding
+            return folders.listing(Path(data), images[0], target, encoding)
         if len(images) == 1 and folders.is_image(Path(data)):
             return pd.DataFrame({images[0]: [str(data)]})
         return data

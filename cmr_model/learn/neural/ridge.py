@@ -17,7 +17,7 @@ from cmr_model.learn.neural.concepts import ConceptDecoder
 from cmr_model.learn.neural.examples import Examples
 from cmr_verify import InputError
 
-_PENALTIES = (1000.0, 300.0, 100.0, 30.0, 10.0, 3.0, 1.0, 0.3)  # on standardised inputs
+_PENALTIES = tuple(2.0**power for power in range(10, -2, -1))  # on standardised inputs
 _LEAST_PENALTY = 0.1  # on what a class says of a concept, and on a bias
 _TRUST_IN_GUARDS = 2.0  # what a guard says of a row counts as so many labels
 _FOLDS = 4

@@ -37,7 +37,7 @@ _SHORT, _LONG = 4, 12  # literals
 _MOST_RULES = 30  # a task, unless the user sets a number
 _WORTH = 0.005  # the accuracy that a less plain model must gain
 _TOWARDS_EVEN, _RAREST = 0.5, 0.05
-_LEAD = 1e-3  # in logits: it orders the rules of one class, and hardly touches the classes' order
+_LEAD = 0.01  # in logits: it orders the rules of one class, and hardly touches the classes' order
 _log = logging.getLogger(__name__)
 
 
@@ -125,8 +125,8 @@ def fit_rules(
         if (further - reached).min() > _WORTH:
             best, reached = longer, further
     if wanted == "auto":
-        at = int((ceiling - reached).argmax())
-        at = at if ceiling[at] - reached[at] > _WORTH else len(parts) - 1
+        # The validation rows speak first. They may be few, so the training rows have a say too.
+        at = int(max(np.flatnonzero(ceiling - reached > _WORTH), default=len(parts) - 1))
         kind = "validation rows" if at else "training rows, each held out in turn"
         choice = Choice(f"{len(parts[at].labels):,} {kind}", reached[at], ceiling[at])
         best = other if choice.both - choice.alone > _WORTH else best

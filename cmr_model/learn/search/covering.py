@@ -95,6 +95,8 @@ def short_cover(
     if most and (everything or not rules) and rows.positives[~rows.satisfying(*rules)].any():
         rules = rules[: most - 1]
         rules.append(_last_rule(rows.where(~rows.satisfying(*rules)), usable, longest))
+    if not everything:  # Beside a rule that takes whatever is left, a narrower one says more.
+        rules = [rule for rule in rules if not any(set(other) < set(rule) for other in rules)]
     return _without_redundant(rows, rules)
 
 

@@ -28,8 +28,7 @@ bad = ""
 
 @pytest.fixture
 def options(tiny_bert, tmp_path, monkeypatch):
-    def by_words(name, texts, sentences, on_step):
-        options.labelled = len(texts)
+    def by_words(name, texts, sentences):
         return np.array([[4.0 if s in text else -4.0 for s in sentences] for text in texts])
 
     monkeypatch.setattr(entailing, "entailment", by_words)
