@@ -3,7 +3,6 @@
 Whatever learns here sees the training rows, and the validation rows only to choose an epoch.
 """
 
-import os
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
@@ -24,26 +23,25 @@ from cmr_model.core.samples import Raw, Samples
 from cmr_model.core.settings import OF_GRADIENTS, OF_SELECTOR_NETWORKS, Schedule, Settings
 from cmr_model.data import folders
 from cmr_model.data.choices import expand_names
-from cmr_model.data.columns import Embedded, Image, Text
+from cmr_model.data.columns import Embedded, Image, Text, Valued
 from cmr_model.data.descriptions import Descriptions
 from cmr_model.data.encoding import labelled
 from cmr_model.data.files import read_training
 from cmr_model.data.schema import Schema
-from cmr_model.data.sources import read_table
+from cmr_model.data.sources import is_other_folder, read_table
+from cmr_model.data.table import Table
 from cmr_model.data.training import TrainingTable
 from cmr_model.learn.described import chances_of
 from cmr_verify import InputError
 from cmr_verify.toolkit import some_of
 
 LOOKS_LIKE = "looks_like"
-_Parts = tuple[Samples, Samples | None, Samples | None]
 
 
 def with_folder_listed(source: Source, kind: Kind) -> Source:
     """Where the `source` is a folder of images, and no recipe of this `kind`, its listing."""
     data, choices = source.data, source.choices
-    is_path = isinstance(data, str | os.PathLike) and source.data_dir is None
-    if not (is_path and Path(data).is_dir()) or str(data) in kind.recipes:
+    if not is_other_folder(data) or source.data_dir is not None or str(data) in kind.recipes:
         return source
     if choices.text or len(choices.image) > 1 or len(choices.targets) > 1:
         fact = f"{data} is a folder, which has one image and one class in each row"
@@ -53,8 +51,10 @@ def with_folder_listed(source: Source, kind: Kind) -> Source:
     if frame[target].replace("", None).nunique() < 2:
         raise InputError(f"{data} has fewer than two classes", "give each class a folder in it")
     table = read_table(frame)
-    split = source.split or (table.find(folders.SPLIT) if source.test_fraction is None else None)
-    others = [image, target, folders.SPLIT, split, choices.cluster, *choices.scores]
+    held_out = source.test, source.validation, source.test_fraction, choices.time
+    is_open = all(each is None for each in held_out)
+    split = source.split or (table.find(folders.SPLIT) if is_open else None)
+    others = [image, target, folders.SPLIT, split, choices.cluster, choices.time, *choices.scores]
     taken = {*expand_names(table, choices.ignore), *map(table.find, filter(None, others))}
     concepts = choices.concepts or tuple(name for name in table.columns if name not in taken)
     if not concepts:
@@ -64,8 +64,13 @@ def with_folder_listed(source: Source, kind: Kind) -> Source:
             f"and the rules explain nothing. Put labels in {folders.table_beside(Path(data))}"
         )
     ignore = (*choices.ignore, *filter(table.find, [folders.SPLIT]))
-    named = {"image": (image,), "targets": (target,), "concepts": concepts, "ignore": ignore}
-    return replace(source, data=frame, choices=replace(choices, **named), split=split)  # type: ignore[arg-type]
+    choices = replace(choices, image=(image,), targets=(target,), concepts=concepts, ignore=ignore)
+    own: dict[str, Any] = {
+        name: folders.listing(Path(part), image, target, source.layout.encoding)
+        for name, part in source.own_parts().items()
+        if is_other_folder(part)
+    }
+    return replace(source, data=frame, choices=choices, split=split, **own)
 
 
 def has_embedded_columns(source: Source) -> bool:
@@ -125,29 +130,36 @@ class Embedding:
         descriptions = None if described is None else Descriptions.read(described)
         data = self._read(descriptions)
         self._require_suitable(columns := _embedded(data))
-        concepts = [labelled(data.table, each).values for each in data.schema.labels("concept")]
-        at = np.arange(len(data))
-        rows = Samples(at[:, None], np.hstack(concepts), data.tasks(), data.table.rows)
-        parts = self.source.divided(rows, kind, seed, data.clusters)
+        whole = _labels(data.table, data.schema)
+        parts = {n: whole.take(at) for n, at in self.source.positions(data, kind, seed).items()}
+        given = self.source.own_parts().items()
+        data, beside = data.beside(
+            {n: read_table(t, self.source.layout_of_parts) for n, t in given}
+        )
         names, stored = data.schema.vocabulary(), {"schema": data.schema.to_json()}
-        stand_in = mlp_for(rows.inputs, len(names.concepts))
-        rehearse(self._with_heads(Problem(names, parts[0], encoder=stand_in, preprocessing=stored)))
-        provenance: dict[str, Any] = {COUNTS: _counts(data, parts[0])}
+        stand_in = mlp_for(whole.inputs, len(names.concepts))
+        bare = Problem(names, parts["train"], encoder=stand_in, preprocessing=stored)
+        rehearse(self._with_heads(bare))
+        provenance: dict[str, Any] = {COUNTS: _counts(data, parts["train"])}
         if descriptions:
-            labelled_rows, provenance[MODEL_LABELLED] = self._label(data, parts[0], descriptions)
-            parts = labelled_rows, *parts[1:]
+            parts["train"], provenance[MODEL_LABELLED] = self._label(
+                data, parts["train"], descriptions
+            )
         settings, tuned = dict(self.settings), None
         if self._is_tuned:
-            column, tuned, provenance["fine_tuning"] = self._tune(data, columns[0], parts, watch)
+            column, tuned, provenance["fine_tuning"] = self._tune(data, parts, beside, watch)
             columns = [column]
             for name in {field.name for field in fields(Schedule)} - {"seed", "device"}:
                 settings.pop(name, None)
         elif not self._as_in_the_paper and (idle := [n for n in OF_GRADIENTS if n in settings]):
             note(f"{flag(idle[0])} has no effect on a frozen encoder: it is for --fine-tune")
-        whole = _with_columns(data, list(map(self._sized, columns))).problem()
-        train, validation, test = (part and _with_inputs(part, whole.train) for part in parts)
-        problem = replace(whole, train=train, validation=validation or None, test=test or None)  # type: ignore[arg-type]
-        return Prepared(self._with_heads(replace(problem, tuned=tuned)), settings, provenance)
+        problem = _with_columns(data, list(map(self._sized, columns))).problem()
+        embedded: dict[str, Any] = {
+            n: _with_inputs(part, problem.train) for n, part in parts.items()
+        }
+        embedded |= {name: self.source.examples(table, problem) for name, table in beside.items()}
+        problem = self._with_heads(replace(problem, **embedded, tuned=tuned))
+        return Prepared(problem, settings, provenance)
 
     @property
     def _is_tuned(self) -> bool:
@@ -160,7 +172,7 @@ class Embedding:
         return given + ["selector embedding"] * (self.settings.get("selector") == "embedding")
 
     def _read(self, descriptions: Descriptions | None) -> TrainingTable:
-        source, choices = self.source, self.source.choices
+        source, choices = self.source, self.source.choices_with_words()
         table = read_table(source.data, source.layout)
         if descriptions:
             table = descriptions.completed(table)
@@ -242,11 +254,18 @@ class Embedding:
         return replace(rows, raw=Raw(model_labels=chances)), record
 
     def _tune(
-        self, data: TrainingTable, column: Embedded, parts: _Parts, watch: Watch
+        self, data: TrainingTable, parts: dict[str, Samples], beside: dict[str, Table], watch: Watch
     ) -> tuple[Embedded, Tuned, dict[str, Any]]:
+        """The test rows' images are read too, so that a bad one is found before the training."""
         from cmr_model.encoders.backbones import load_backbone, own_backbone
         from cmr_model.learn.neural.finetuning import fine_tune, schedule_for
 
+        (column,), validation = _embedded(data), parts.get("validation")
+        items = column.items(data.table)
+        for name, table in beside.items():
+            if name == "validation":
+                validation = _labels(table, data.schema, len(items))
+            items += column.items(table)
         size = self.media.image_size or getattr(column, "size", 0) or None
         if self.own is None:
             backbone = load_backbone(column.kind, column.encoder, size)
@@ -255,9 +274,9 @@ class Embedding:
                 own_backbone(column.kind, self.own, size),
                 replace(column, encoder=OWN),
             )
-        schedule = schedule_for(backbone, len(parts[0]), self.settings)
+        schedule = schedule_for(backbone, len(parts["train"]), self.settings)
         changes = self.media.changes if isinstance(column, Image) else ()
-        given = column.items(data.table), parts[:2], data.schema.vocabulary(), schedule, changes
+        given = items, (parts["train"], validation), data.schema.vocabulary(), schedule, changes
         with column.naming_rows(data.table):
             tuned, epochs = fine_tune(backbone, *given, watch)
         if isinstance(column, Image):
@@ -286,6 +305,18 @@ def _with_columns(data: TrainingTable, changed: list[Embedded]) -> TrainingTable
     by_name = {column.name: column for column in changed}
     columns = tuple(by_name.get(column.name, column) for column in data.schema.columns)
     return replace(data, schema=replace(data.schema, columns=columns))
+
+
+def _labels(table: Table, schema: Schema, first: int = 0) -> Samples:
+    """The labels in a table. Each row's input is its position, counted from `first`."""
+
+    def of(column: Valued) -> Any:
+        if table.find(column.name):
+            return labelled(table, column).values
+        return np.full((len(table), len(column.concepts)), np.nan)
+
+    labels = (np.hstack([of(c) for c in schema.labels(role)]) for role in ("concept", "target"))
+    return Samples(first + np.arange(len(table))[:, None], next(labels), next(labels))
 
 
 def _with_inputs(part: Samples, whole: Samples) -> Samples:

@@ -16,8 +16,9 @@ import pandas as pd
 
 from cmr_model.core.errors import note
 from cmr_model.core.given_splits import PARTS
+from cmr_model.data.layout import Layout
 from cmr_model.data.sources import read_table
-from cmr_model.data.table import Layout, Table, folded
+from cmr_model.data.table import Table, folded
 from cmr_verify import InputError
 from cmr_verify.toolkit import some_of
 

@@ -15,10 +15,12 @@ from cmr_model.core.samples import is_labelled
 from cmr_model.data.cells import Numbers
 from cmr_model.data.columns import Column, Embedded, Numeric, Score, Valued
 from cmr_model.data.encoding import with_missing
+from cmr_model.data.layout import Layout
 from cmr_model.data.lookup import lookup
 from cmr_model.data.schema import Schema
 from cmr_model.data.sources import can_be_read_again, holds_arrays, read_table
-from cmr_model.data.table import Layout, Table
+from cmr_model.data.spellings import NEVER_BARE
+from cmr_model.data.table import Table
 from cmr_model.exports import writing
 from cmr_model.exports.checking import first_line, label_of, listed, marks_rows, session
 from cmr_model.exports.columns import input_name
@@ -68,11 +70,8 @@ def replay(
         runner.run_batches(encoders.feeds_of(parts.perceiver, rows), said.rows.tolist())
     elif schema is None:
         runner.run_arrays(getattr(rows, "inputs", rows), said.rows)
-    elif holds_arrays(data) or not can_be_read_again(data):
-        raise InputError("this graph reads columns, so compare it on a table, in a file or a frame")
     else:
-        table = with_missing(read_table(data, layout, blank=True, lenient=True), schema)
-        table = model.reader.scored(table, layout)
+        table = raw_table(model, data, layout)
         doubts = runner.run_table(table, schema, said.rows.tolist())
         runner.run_unreadable(table, schema, unreadable)
     numbers, decided = said.rows.tolist(), attempt.decided
@@ -107,6 +106,16 @@ def replay(
         refused={row: runner.errors[row] for row in lacking if row not in doubts},
         unknown={row: doubts[row] for row in lacking if row in doubts},
     )
+
+
+def raw_table(model: RuleModel, data: Data, layout: Layout) -> Table:
+    """The cells of the `data`, with the scores of any classifier of the `model`'s."""
+    if holds_arrays(data) or not can_be_read_again(data):
+        raise InputError("this file reads columns, so compare it on a table, in a file or a frame")
+    assert model.reader.schema is not None
+    table = with_missing(read_table(data, layout, blank=True, lenient=True), model.reader.schema)
+    scored: Table = model.reader.scored(table, layout)
+    return scored
 
 
 class _Runner:
@@ -148,7 +157,7 @@ class _Runner:
                     tensors = pretrained[column].prepared(values[span]).items()
                     feeds |= {f"{column.name}:{name}": each.numpy() for name, each in tensors}
                 else:
-                    feeds[input_name(column.name)] = values[span]
+                    feeds[input_name(column)] = values[span]
             self._run(feeds, table.rows[span].tolist())
         return {
             int(table.rows[at]): f'"{values[at]}" in {column.name}'
@@ -169,16 +178,16 @@ class _Runner:
             if isinstance(column, Numeric | Score):
                 values = pd.to_numeric(values, errors="coerce").astype(float)
                 usable &= np.isnan(values) != table.values(column.name).present
-            feeds[input_name(column.name)] = values
+            if isinstance(column, Numeric) and column.unit in NEVER_BARE:
+                usable &= np.isnan(values)
+            feeds[input_name(column)] = values
         if usable.any():
             self._run(
                 {k: values[usable] for k, values in feeds.items()}, table.rows[usable].tolist()
             )
 
     def _columns(self, schema: Schema) -> list[Column]:
-        concepts = (
-            each for each in schema.having("concept") if input_name(each.name) in self._inputs
-        )
+        concepts = (each for each in schema.having("concept") if input_name(each) in self._inputs)
         return [*(schema.having("input") or concepts), *schema.scores]
 
     def _run(self, feeds: Feeds, rows: list[int]) -> None:
@@ -219,9 +228,9 @@ def _as_given(table: Table, column: Column) -> Any:
     if not isinstance(column, Numeric):
         return table.columns[table.require(column.name)].written()
     cells = table.values(column.name)
-    if isinstance(cells.texts, Numbers):
+    if isinstance(cells.texts, Numbers) and not column.unit:
         return cells.spread(np.append(cells.texts.as_given.astype(float), np.nan), np.nan)
-    return column.numbers(table).values
+    return column.with_codes(table).values
 
 
 def _is_doubtful(values: NDArray[Any], column: Valued, schema: Schema) -> Bools:

@@ -17,7 +17,8 @@ from cmr_model.core.settings import Schedule
 from cmr_model.core.vocabulary import Vocabulary
 from cmr_model.data import folders
 from cmr_model.data.columns import Image
-from cmr_model.data.table import Layout
+from cmr_model.data.layout import Layout
+from cmr_model.data.sources import is_other_folder
 from cmr_model.model import runs
 from cmr_model.model.reader import Data, Needs, Reader
 from cmr_verify import InputError
@@ -138,7 +139,7 @@ class Model(ABC):
         if schema is None or not isinstance(data, str | os.PathLike):
             return data
         images = [column.name for column in schema.having("input") if isinstance(column, Image)]
-        if len(images) == 1 and Path(data).is_dir() and "recipe" not in self.source:
+        if len(images) == 1 and is_other_folder(data) and "recipe" not in self.source:
             target, encoding = schema.having("target")[0].name, Layout(**layout or {}).encoding
             return folders.listing(Path(data), images[0], target, encoding)
         if len(images) == 1 and folders.is_image(Path(data)):

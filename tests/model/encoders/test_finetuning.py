@@ -201,3 +201,13 @@ def test_each_augmentation_does_only_its_own_and_none_mirrors_by_default():
     assert forms("flip") == exactly(picture, picture.flip(2)) and len(forms("flip", "turn")) == 8
     assert all(len(forms(name)) > 1 for name in AUGMENTATIONS) and len(forms("shift")) <= 25
     assert not {"flip", "turn"} & {*Media().changes} and Media(augment=("none",)).changes == ()
+
+
+@pytest.mark.slow
+def test_your_own_folders_for_validation_and_testing(fruit, tmp_path):
+    for name, each in (("valid", 2), ("test", 3)):
+        write_fruits(tmp_path / name, each)
+    parts = {"validation": tmp_path / "valid", "test": tmp_path / "test"}
+    model = cmr_model.train(fruit, encoder=Small(), image_size=16, epochs=2, **parts)
+    assert model.held_out.examples == 9 and model.provenance["concept_labels"]["round"] == 36
+    assert all(loss is not None for _, loss in model.provenance["fine_tuning"]["history"])
