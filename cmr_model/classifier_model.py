@@ -46,6 +46,7 @@ class ClassifierModel(RuleModel):
         """With the `imported` trees, or else the table's scores, or else trees to be fitted."""
         model = cls(problem.vocabulary, hide=settings.get("hide", ()))
         model.reader = Reader(problem.vocabulary, problem.preprocessing)
+        model.tuned = problem.tuned
         if model.reader.schema and model.reader.schema.scores:
             model._read_scores(problem.encoder, Settings.of({**settings, "selector": "scores"}))
         elif problem.encoder is not None:
@@ -66,6 +67,7 @@ class ClassifierModel(RuleModel):
             if described := model.preprocessing.get(own_classifier.KEY):
                 model.use(own_classifier.OwnClassifier.restored(own, described))
                 own = None
+            model.tuned, own = runs.tuned_encoder(Path(folder), manifest, own)
             if own is not None and manifest["encoder"] is None:
                 raise InputError("the model has no classifier or encoder of the user's own")
             if settings.selector == "trees":

@@ -1,18 +1,21 @@
 """`cmr_model.export` and `cmr_model.check_export`."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from cmr_model.api.keywords import layout_of
 from cmr_model.api.kinds import require_proof, rule_model
 from cmr_model.api.rows import Options, chosen_rows
-from cmr_model.core.errors import require_onnx_extra, require_sql_extra
+from cmr_model.core.errors import note, require_onnx_extra, require_sql_extra
+from cmr_model.core.labels import model_labelled_note
 from cmr_model.core.outputs import require_replaceable
 from cmr_model.data.layout import Layout
 from cmr_model.data.sources import holds_arrays, is_source
 from cmr_model.data.table import rows_in_words
 from cmr_model.exports.shipment import SCORES_OUTSIDE, Shipment
+from cmr_model.exports.tokenizers import tokenizer_faults, write_tokenizers
 from cmr_model.model.reader import Data
 from cmr_model.model.rule_model import RuleModel
 from cmr_verify import InputError
@@ -73,6 +76,7 @@ def export(
         content = found.SerializeToString()
         shipment = _compared(path, found, model, rows, sha256(content))
     if shipment.ok:
+        write_tokenizers(model, path)
         write_atomically(path, content)
     return shipment
 
@@ -130,7 +134,8 @@ def check_export(
         found, compare = checking.read(file), _compared
     model = _proved(run, encoder, require, selector, timeout)
     rows = _rows(model, data, layout_of(layout), held_out)
-    return compare(Path(file), found, model, rows, sha256(Path(file).read_bytes()))
+    shipment = compare(Path(file), found, model, rows, sha256(Path(file).read_bytes()))
+    return replace(shipment, faults=(*shipment.faults, *tokenizer_faults(model, Path(file))))
 
 
 def _proved(
@@ -140,6 +145,8 @@ def _proved(
     model = rule_model(run, encoder)
     model.require_trained()
     require_proof(model, require, selector, timeout)
+    if model.model_labelled:
+        note(model_labelled_note(model.model_labelled))
     return model
 
 
@@ -157,7 +164,7 @@ def _rows(model: RuleModel, data: Data, options: Options, held_out: bool) -> _Ro
         if held_out or options:
             raise InputError("--held-out and the options for a table go with --data")
         return None
-    layout = Layout(**options)
+    layout, data = Layout(**options), model.listed(data, options)
     if held_out or model.reader.schema is None or holds_arrays(data) or not is_source(data):
         return _Rows(chosen_rows(model, data, options, held_out)[0], [], data, layout)
     samples, _, unreadable = model.reader.decidable(data, layout, model.needs(), model.device)

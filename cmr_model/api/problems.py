@@ -12,7 +12,9 @@ from cmr_model.api.baseline import Features
 from cmr_model.api.kinds import KINDS, Kind
 from cmr_model.api.rows import describe_data, is_same_data
 from cmr_model.api.typed import suited_to, with_cuts_of
+from cmr_model.core.arrays import Indices
 from cmr_model.core.errors import note
+from cmr_model.core.given_splits import split_as_given
 from cmr_model.core.problem import Problem
 from cmr_model.core.samples import Samples
 from cmr_model.core.splits import split_twice
@@ -40,11 +42,6 @@ from cmr_verify import InputError
 from cmr_verify.toolkit import Cut, PathLike, Specification, TypedRule, missing_name
 
 _PARTS = ("train", "validation", "test")
-_LISTING = (
-    "for images, list them in a CSV file in that folder, a row each, such as `file,round,red,kind` "
-    "and then `apples/1.jpg,1,1,apple`; a concept label may be empty. Then pass that file, with "
-    "--image file --concepts round --concepts red --target kind"
-)
 
 
 class PlainTable:
@@ -161,9 +158,21 @@ class Source:
     validation: Data = None
     test_fraction: float | None = None
     validation_fraction: float | None = None
+    split: str | None = None
     selector_from: Any = None
     specification: Specification | None = None  # its numbers become cuts
     _typed: tuple[TypedRule, ...] = field(default=(), compare=False)  # and so do theirs
+
+    def __post_init__(self) -> None:
+        if self.split is None:
+            return
+        others = self.test, self.validation, self.test_fraction, self.choices.time
+        if any(each is not None for each in others):
+            hint = "leave out --test, --validation, --test-fraction and --time"
+            raise InputError("--split already says which rows are held out", hint)
+        if self.split not in self.choices.ignore and not holds_arrays(self.data):
+            ignored = replace(self.choices, ignore=(*self.choices.ignore, self.split))
+            object.__setattr__(self, "choices", ignored)
 
     def problem(self, kind: Kind, seed: int) -> Problem[Any]:
         """The recipe, or the data as this kind of model reads it, with its splits."""
@@ -173,23 +182,27 @@ class Source:
                 fact = "a recipe fixes its own columns and split: those options are for files"
                 raise InputError(fact)
             return kind.prepare(str(self.data), Path(self.data_dir), seed)
-        reading = self.data, self._choices_with_words(), self.layout, self.schema
+        reading = self.data, self.choices_with_words(), self.layout, self.schema
         if kind is KINDS["senn"]:
             problem = features.load_problem(*reading)
         else:
             problem = files.load_problem(
-                *reading, self._cuts if self.specification or self._typed else None
+                *reading, self.cuts if self.specification or self._typed else None
             )
         clusters = problem.clusters if self.choices.joins_rows else None
         time, rows = self.choices.time, np.asarray(problem.train.rows)
         times = files.times_beside(self.data, time, self.layout, rows) if time else None
-        parts = split_twice(problem.train, self.shares(kind), seed, clusters, times)
-        given = {name: self._examples(data, problem) for name, data in self._own_parts().items()}
+        if self.split:
+            words = files.texts_beside(self.data, self.split, self.layout, rows, "--split")
+            parts = split_as_given(problem.train, words, self.shares(kind)[1], seed, clusters)
+        else:
+            parts = split_twice(problem.train, self.shares(kind), seed, clusters, times)
+        given = {name: self.examples(data, problem) for name, data in self.own_parts().items()}
         drawn: dict[str, Any] = dict(zip(_PARTS, parts, strict=True))
         drawn.update(given)
         return replace(problem, **drawn, clusters=None)
 
-    def _own_parts(self) -> dict[str, Data]:
+    def own_parts(self) -> dict[str, Data]:
         """The user's own rows for validation and testing."""
         given = {name: getattr(self, name) for name in _PARTS[1:]}
         given = {name: data for name, data in given.items() if data is not None}
@@ -202,12 +215,13 @@ class Source:
         return given
 
     @property
-    def _layout_of_parts(self) -> Layout:
+    def layout_of_parts(self) -> Layout:
+        """How the files of those were saved."""
         return replace(self.layout, skip_rows=())
 
-    def _examples(self, data: Data, problem: Problem[Any]) -> Samples:
+    def examples(self, data: Data, problem: Problem[Any]) -> Samples:
         """Further labelled rows, read as those of the `problem` were."""
-        stored = problem.preprocessing, problem.vocabulary, self._layout_of_parts
+        stored = problem.preprocessing, problem.vocabulary, self.layout_of_parts
         load = files.load_examples if holds_arrays(data) else files.load_to_score
         samples, notes, *_ = load(data, *stored)
         if np.isnan(samples.tasks).all():
@@ -215,7 +229,8 @@ class Source:
         note(*notes)
         return samples
 
-    def _choices_with_words(self) -> Choices:
+    def choices_with_words(self) -> Choices:
+        """The choices, with the words of the requirements and of any typed rules."""
         words = {word for typed in self._typed for word in typed.words}
         words |= self.specification.words if self.specification else set()
         return (
@@ -224,7 +239,8 @@ class Source:
             else replace(self.choices, _words=frozenset(words))
         )
 
-    def _cuts(self, names: Vocabulary) -> dict[str, set[Cut]]:
+    def cuts(self, names: Vocabulary) -> dict[str, set[Cut]]:
+        """Those that the requirements and any typed rules make in the numbers among `names`."""
         cuts = self.specification.cuts(names.outline()) if self.specification else {}
         return with_cuts_of(self._typed, names, cuts)
 
@@ -249,25 +265,30 @@ class Source:
                 "--selector-from fixes how its columns are read, and so would --schema"
             )
         foreign = None if self.selector_from is None else Foreign.read(self.selector_from)
-        choices = replace(self._choices_with_words(), _features=foreign.features if foreign else ())
+        choices = replace(self.choices_with_words(), _features=foreign.features if foreign else ())
         data = read_training(self.data, choices, self.layout, self.schema)
-        given = self._own_parts().items()
-        data, parts = data.beside({n: read_table(each, self._layout_of_parts) for n, each in given})
+        given = self.own_parts().items()
+        data, parts = data.beside({n: read_table(each, self.layout_of_parts) for n, each in given})
         data = suited_to(self._typed, data)
         data, imported = to_specification(data, self.specification, foreign)
         data = suited_to(self._typed, data)  # Again, for the numbers that are derived.
-        parts |= self._split(data, self.shares(kind), seed)
+        drawn = self.positions(data, kind, seed)
+        parts |= {name: data.table.take(at) for name, at in drawn.items()}
         return PlainTable(data, parts, seed, kind is KINDS["classifier"], imported)
 
-    def _split(
-        self, data: TrainingTable, shares: tuple[float, float], seed: int
-    ) -> dict[str, Table]:
+    def positions(self, data: TrainingTable, kind: Kind, seed: int) -> dict[str, Indices]:
+        """Among the `data`, those of each part that has any, for this `kind` and `seed`."""
+        shares = self.shares(kind)
         time, nothing = self.choices.time, np.empty((len(data), 0), np.float32)
         times = read_times(data.table, time) if time else None
         clusters = data.clusters() if self.choices.joins_rows and any(shares) and not time else None
         positions = Samples(nothing, nothing, data.tasks(), np.arange(len(data)))
-        parts = zip(_PARTS, split_twice(positions, shares, seed, clusters, times), strict=True)
-        return {name: data.table.take(part.rows) for name, part in parts if part}
+        if self.split:
+            words = data.table.texts(self.split)
+            parts = split_as_given(positions, words, shares[1], seed, clusters)
+        else:
+            parts = split_twice(positions, shares, seed, clusters, times)
+        return {name: part.rows for name, part in zip(_PARTS, parts, strict=True) if part}
 
     def shares(self, kind: Kind) -> tuple[float, float]:
         """Of all rows, that for testing; of the rest, that for validation."""
@@ -291,7 +312,7 @@ class Source:
         name = str(self.data)
         owners = [key for key, each in KINDS.items() if name in each.recipes]
         if self.data_dir is None and Path(name).is_dir() and name not in kind.recipes:
-            raise InputError(f"{name} is a folder, and train reads a table", _LISTING)
+            raise InputError(f"{name} is a folder, and {kind.title} is trained on a table")
         if owners and name not in kind.recipes:
             fact = f"the recipe {name} is for {KINDS[owners[0]].title}"
             raise InputError(fact, f"add --model {owners[0]}")

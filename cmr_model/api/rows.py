@@ -25,6 +25,7 @@ from cmr_model.data.choices import NO_CLUSTER
 from cmr_model.data.clusters import copies, joined
 from cmr_model.data.encoding import is_needed
 from cmr_model.data.files import shown_cells, texts_beside
+from cmr_model.data.folders import DIGEST
 from cmr_model.data.formats.frames import as_pandas, is_frame
 from cmr_model.data.layout import Layout
 from cmr_model.data.sources import (
@@ -34,11 +35,13 @@ from cmr_model.data.sources import (
     is_other_folder,
     is_source,
     read_parts,
+    read_table,
 )
 from cmr_model.data.table import Table
 from cmr_model.model.base import Model
 from cmr_model.model.reader import Data
 from cmr_model.model.rule_model import RuleModel
+from cmr_model.research.recipes.catalogue import prepare_recipe
 from cmr_verify import InputError
 
 _Item = TypeVar("_Item")
@@ -86,6 +89,7 @@ def read_splits(model: Model, data: Data, layout: Options) -> tuple[Any, Any, An
     """Examples to train on further, to validate on, and those that stay held out."""
     if data is None:
         return None, None, None
+    data = model.listed(data, layout)
     if problem := _recipe(model, data):
         return problem.train, problem.validation, problem.test
     examples, test = read_held_out(model, data, layout)
@@ -115,7 +119,7 @@ def chosen_rows(
 
     With it, if `labelled`, the number of rows left out for having no target.
     """
-    problem = _recipe(model, data)
+    problem, data = _recipe(model, data), model.listed(data, layout)
     if not (problem or held_out):
         if labelled:
             return model.rows_to_score(data, Layout(**layout))
@@ -130,15 +134,18 @@ def chosen_rows(
 def _recipe(model: Model, data: Data) -> Problem[Any] | None:
     """If the data can be the folder of the model's recipe: its problem, split as it was then."""
     if "recipe" in model.source and isinstance(data, str | os.PathLike) and Path(data).is_dir():
+        given = model.source["recipe"], Path(data), model.source["seed"]
         with on_device(model.device):
-            return KINDS[model.kind].prepare(
-                model.source["recipe"], Path(data), model.source["seed"]
-            )
+            if isinstance(model, RuleModel):
+                return prepare_recipe(*given, model.reader.schema)
+            return KINDS[model.kind].prepare(*given)
     return None
 
 
 def data_sha256(data: Data) -> str | None:
     """None of a pipe or an open file, which can be read only once."""
+    if isinstance(data, pd.DataFrame) and DIGEST in data.attrs:
+        return str(data.attrs[DIGEST])
     if isinstance(data, list | tuple) or (is_frame(data) and can_be_read_again(data)):
         frame = as_pandas(data) if is_frame(data) else pd.DataFrame(data)
         frame = frame.astype(
@@ -191,7 +198,7 @@ class Chunk(NamedTuple):
 
 def chunks(
     model: Model,
-    data: Path,
+    data: Path | pd.DataFrame,
     options: Options,
     held_out: bool,
     id_column: str | None,
@@ -230,7 +237,10 @@ def chunks(
     wanted = [each.name for each in schema.given if is_needed(each, needs.concepts)]
     wanted += [*(each.name for each in schema.scores), *filter(None, [id_column])]
     wanted = wanted if is_plain and not every_column else []
-    parts = read_parts(data, layout, CELLS, lenient=True, wanted=wanted)
+    if isinstance(data, pd.DataFrame):
+        parts = iter([read_table(data, layout)])
+    else:
+        parts = read_parts(data, layout, CELLS, lenient=True, wanted=wanted)
     readings = starmap(read, enumerate(parts))
     # Neither a user's classifier or encoder nor a wait for a pipe belongs in another thread.
     for chunk, notes in _ahead(readings) if is_plain and files_of(data) else readings:

@@ -30,10 +30,12 @@ _Result = TypeVar("_Result")
 @click.option("--data-dir", type=PATH, metavar="DIR", help="Where a recipe's data is, or goes.")
 @click.option("--abstain", is_flag=True, help="Name no class where no rule fires.")
 @options.columns
+@options.media
 @bundle(
     "table",
     one("--schema", "FILE", "Reuse the columns and names of an earlier run.", PATH),
     one("--selector-from", "FILE", "Decide by the trees of a LightGBM or XGBoost model.", PATH),
+    one("--split", "COLUMN", "It says train, validation or test of each row."),
     one("--test", "FILE", "Your own test rows, in place of a share of SOURCE.", PATH),
     one("--validation", "FILE", "Your own validation rows.", PATH),
     one("--test-fraction", "F", "Of all rows, held out for the report.  [default: 0.2]", float),
@@ -58,6 +60,7 @@ def train(
     data_dir: Path | None,
     abstain: bool,
     columns: Options,
+    media: Options,
     table: Options,
     layout: Options,
     encoder_from: str | None,
@@ -69,11 +72,13 @@ def train(
 ) -> None:
     """Train on SOURCE and write the model, and for a CMR its rulebook.
 
-    SOURCE is a table, an .npz file, or with --data-dir the name of a recipe, such as mnist-add.
+    SOURCE is a table, an .npz file, a folder of images with a folder for each class, or with
+    --data-dir the name of a recipe, such as mnist-add.
     """
     from cmr_model import api
 
     given = {**columns, **table, **layout, **edits, **specification, **settings, **senn_settings}
+    given |= media
     if prototype_picture:
         if model != "senn":
             raise InputError("--prototype-picture is only for a SENN", "add --model senn")

@@ -58,6 +58,7 @@ class Choices:
             an id column that repeats, and "none" says that there is none.
         scores: Columns of a classifier's scores, each perhaps with its class, as in `p=yes`.
         _features: Those of imported trees, which fix how their columns are read.
+        _described: The columns of concept labels that a file of descriptions fixes.
         _words: The names and values in the user's requirements and rules. A date or a rare
             category is kept only if it is among them.
         _keep_ids: Whether to learn from columns that look like ids, as an estimator must.
@@ -79,6 +80,7 @@ class Choices:
     cluster: str | None = None
     scores: tuple[str, ...] = ()
     _features: tuple[Feature, ...] = ()
+    _described: tuple[Column, ...] = ()
     _words: frozenset[str] = frozenset()
     _keep_ids: bool = False
     _by_row: bool = False
@@ -109,6 +111,7 @@ class Chosen:
         self.words = choices._words
         self.scores = dict(each for text in choices.scores for each in _parse_scores(table, text))
         self.features = {_header_of(table, each): each for each in choices._features}
+        self.described = {column.name: column for column in choices._described}
         self.named = {
             "--scores": list(self.scores),
             "--target": expand_names(table, choices.targets),
@@ -303,6 +306,8 @@ def _opened(schema: Schema, table: Table, chosen: Chosen) -> Schema:
 
 def _guessed(table: Table, name: str, chosen: Chosen, notes: list[str]) -> Column:
     role = chosen.role(name)
+    if role == "concept" and name in chosen.described:
+        return chosen.described[name]
     if name in chosen.features:
         if role != "concept":
             raise InputError(f'the trees read column "{name}", so it cannot have the role {role}')

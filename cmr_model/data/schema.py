@@ -31,11 +31,11 @@ VERSION = 3
 _ADDED = {  # A schema is written in the oldest version that can say it.
     2: '"decimal" and a cut such as ">5000"',
     3: 'units, dates, "cluster", "float32", "open", "rare", "special", "spellings", imported '
-    "trees, scores and derived numbers",
+    'trees, "size", "tuned", scores and derived numbers',
 }
 _KEYS_OF_3 = {
     *("float32", "of_trees", "open", "spellings", "task", "definition"),
-    *("unit", "date_order", "special", "rare"),
+    *("unit", "date_order", "special", "rare", "size", "tuned"),
 }
 
 KINDS = {
