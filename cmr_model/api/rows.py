@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from threadpoolctl import threadpool_limits
 
 from cmr_model.api.kinds import KINDS
 from cmr_model.assurance.fingerprints import digests_of
@@ -251,7 +252,8 @@ def chunks(
 
 def _ahead(items: Iterator[_Item]) -> Iterator[_Item]:
     """The items, each of which another thread makes while the one before it is in use."""
-    with ThreadPoolExecutor(1) as thread:
+    # The threads of NumPy's matrix products would spin on the cores that these need.
+    with threadpool_limits(1, "blas"), ThreadPoolExecutor(1) as thread:
         coming = thread.submit(next, items, None)
         while (item := coming.result()) is not None:
             coming = thread.submit(next, items, None)

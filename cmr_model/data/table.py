@@ -7,7 +7,7 @@ in two ways is refused, with the place, the cause and the option that settles it
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, Self
 from unicodedata import normalize
@@ -175,6 +175,7 @@ def rows_in_words(rows: list[int]) -> str:
     return f"{'rows' if len(rows) > 1 else 'row'} {some_of(rows, 5)}"
 
 
+@lru_cache(1 << 12)
 def folded(name: str) -> str:
     """Equal for two spellings of a column's name."""
     return re.sub("[-_ ]+", " ", name.casefold())

@@ -6,8 +6,6 @@ are, and a row that has a real label keeps it.
 """
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import log_softmax, softmax
 
 from cmr_model.core.arrays import Floats
 
@@ -24,6 +22,9 @@ def chances_of(scores: Floats, labels: Floats, tasks: Floats) -> Floats:
         labels: `[rows, concepts]`, the real labels, with NaN where there is none.
         tasks: `[rows, tasks]`, likewise.
     """
+    from scipy.optimize import minimize  # Every command would wait for these.
+    from scipy.special import log_softmax, softmax
+
     if is_single := scores.shape[1] == 1:  # true or false
         scores, labels = np.hstack([scores, 0 * scores]), np.hstack([labels, 1 - labels])
     known, values = ~np.isnan(labels).any(1), scores.shape[1]
