@@ -227,6 +227,7 @@ class RecordReader:
         ]
         self._names = {column.name for column in schema.columns}
         self._folded = set(map(folded, self._names))
+        self._concepts = tuple(name for each in self._lookups for name in each.column.concepts)
         self._tasks = len(schema.tasks)
 
     def read(self, data: Any) -> Samples | None:
@@ -249,13 +250,13 @@ class RecordReader:
             if each.thresholds:
                 numbers[name] = np.array(values, float)
         given = np.array(outcomes).T.take(self._owners, 1)
-        concepts = ((self._least <= given) & (given <= self._greatest)).astype(np.float32)
+        concepts: Any = (self._least <= given) & (given <= self._greatest)
         unread: dict[str, NDArray[np.bool_]] = {}
         for column, span in absent:
             concepts[:, span] = self._spare[column.name]
             unread |= dict.fromkeys(column.concepts, np.ones(len(records), bool))
         tasks = np.full((len(records), self._tasks), np.nan, np.float32)
-        return Samples(concepts, concepts, tasks, raw=Raw(numbers, {}, unread))
+        return Samples(concepts, concepts, tasks, raw=Raw(numbers, {}, unread, self._concepts))
 
     def _is_odd(self, record: Mapping[Any, Any]) -> bool:
         """Whether a further key may be a column's name, or its value a column of values."""

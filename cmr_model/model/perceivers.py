@@ -150,7 +150,8 @@ class GivenConcepts(Perceiver):
         concepts: Any = values if is_compact else self._concepts(values, rows)
         if (known := self._known(set_concepts, rows)) is not None:
             concepts, _ = self.decode(np.where(concepts, CERTAIN, -CERTAIN), known)
-        chances: Any = concepts.view(np.uint8) if is_compact else concepts.astype(np.float32)
+        is_large = is_compact and len(rows) >= _MANY  # Then floats would take most of the time.
+        chances: Any = concepts.view(np.uint8) if is_large else concepts.astype(np.float32)
         return Perception(rows, concepts, chances)
 
     def _as_labelled(self, data: Any) -> Labelled:
