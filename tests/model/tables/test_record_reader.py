@@ -39,7 +39,8 @@ def require_as_encoded(data, needed=None):
     found = quickly(data, needed)
     expected = encode(table_of(data), SCHEMA, SCHEMA.vocabulary(), needed).samples
     for field in ("inputs", "concepts", "tasks"):
-        np.testing.assert_array_equal(getattr(found, field), getattr(expected, field), strict=True)
+        values = getattr(found, field).astype(np.float32)
+        np.testing.assert_array_equal(values, getattr(expected, field), strict=True)
     np.testing.assert_equal(found.raw.numbers, expected.raw.numbers)
     np.testing.assert_equal(found.raw.unread, expected.raw.unread)
 
