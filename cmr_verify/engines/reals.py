@@ -39,13 +39,14 @@ class Reals:
         for name, number in numbers.items():
             if (ratio := number.definition) and ratio.is_ratio:
                 top, bottom = self._sum(ratio.numerator), self._sum(ratio.denominator)
-                self._usual.append(self._named(bottom > 0))
+                self._usual.append(bottom > 0)
                 if ratio.is_computed:
                     self._solver.add(
                         z3.Implies(self._present(number), z3.Or(top != 0, bottom != 0))
                     )
                 else:
                     self._undefined[name] = z3.FreshReal(ctx=self._context)
+        self._solver.push()
 
     def values(self, facts: Sequence[Fact], deadline: Deadline) -> Values | None:
         """A value for each column that makes the facts true, or None if there are none.
@@ -87,12 +88,13 @@ class Reals:
 
     def _allows(self, literals: Sequence[Any], deadline: Deadline) -> bool:
         deadline.check()
-        # `Solver.check` would convert each literal anew, which takes longer than the question.
-        asts = (z3.Ast * len(literals))(*(each.as_ast() for each in literals))
-        code = z3.Z3_solver_check_assumptions(
-            self._context.ref(), self._solver.solver, len(asts), asts
-        )
-        status = z3.CheckSatResult(code)
+        # z3 forgets the last question, or it would weigh every cut that it has met in each one.
+        # `Solver.add` would convert each fact anew, which takes longer than the question.
+        self._solver.pop()
+        self._solver.push()
+        for each in literals:
+            z3.Z3_solver_assert(self._context.ref(), self._solver.solver, each.as_ast())
+        status = self._solver.check()
         if status == z3.unknown:
             raise UnknownError(f"z3 gave up on the arithmetic: {self._solver.reason_unknown()}")
         return bool(status == z3.sat)
@@ -101,16 +103,11 @@ class Reals:
         for name, _ in facts:
             if name not in self._literals:
                 if number := self._owner.get(name):
-                    true = self._named(self._reaches(number, number.cuts[name]))
+                    true = self._reaches(number, number.cuts[name])
                 else:
                     true = self._flags[name]
                 self._literals[name] = z3.Not(true), true
         return [self._literals[name][value] for name, value in facts]
-
-    def _named(self, formula: Any) -> Any:
-        name = z3.FreshBool(ctx=self._context)
-        self._solver.add(name == formula)
-        return name
 
     def _reaches(self, number: Number, cut: Cut) -> Any:
         if max(cut.value.adjusted(), -int(cut.value.as_tuple().exponent)) > _MOST_PLACES:
