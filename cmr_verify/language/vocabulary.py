@@ -111,10 +111,14 @@ class Names:
         raise _unknown("number", name, [*numbers, *self.defined])
 
     def has_value(self, name: str, value: str) -> Formula:
-        """The concept or task `name=value`."""
+        """The concept or task `name=value`. A concept of that `name` has the values yes and no."""
         names, prefix = self.rulebook.position, value_name(name, "")
         if prefix + value in names:
             return self._atom(prefix + value)
+        if name in self._concepts and value.lower() in ("yes", "true"):
+            return atom(name)
+        if name in self._concepts and value.lower() in ("no", "false"):  # A blank is neither.
+            return conjunction(~atom(each) for each in (name, self.blank_flag(name)) if each)
         if values := [each.removeprefix(prefix) for each in names if each.startswith(prefix)]:
             listed = f"its values are {some_of(map(format_name, values), 50)}"
             hint = "; ".join(filter(None, [did_you_mean(value, values), listed]))

@@ -357,3 +357,9 @@ ok <- false
     )
     assert result("increasing(ok, savings >= 1000)", book).verdict == "holds"
     assert result("increasing(ok, group(savings))", book).verdict == "violated"
+
+
+def test_a_concept_has_the_values_yes_and_no():
+    book = parse_rulebook("y <- owns\nz <- missing(owns)")
+    text = "(owns == yes <-> owns) & (owns == no <-> !owns & !missing(owns))"
+    assert result(text, book).verdict == "holds"

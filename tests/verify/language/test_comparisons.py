@@ -206,7 +206,7 @@ def test_without_groups_only_the_cuts_can_be_compared():
     [
         ("job == pad", 'no value pad\nhint: did you mean "paid"\\?; its values are paid, none'),
         ("jobs == paid", 'no name begins with jobs=.*\nhint: did you mean "job"'),
-        ('"job=paid" == true', "use <->"),
+        ('"job=paid" == paid', "use <->"),
         ("job < 3", "job is not a number"),
         ("agee < 3", 'unknown number agee\nhint: did you mean "age"'),
         ("1 < 2", "names no number"),
