@@ -107,7 +107,9 @@ class ClassifierModel(RuleModel):
         if not self.learner.is_fitted_here and (
             idle := {"hide", "cost"} & {k for k in given if given[k]}
         ):
-            fact = f"--{min(idle)} shapes how a selector is fitted, and this one is fitted already"
+            fact = (
+                f"--{min(idle)} shapes how a classifier is fitted, and this one is fitted already"
+            )
             raise InputError(fact, "leave it out, or train with --selector trees")
 
     def add_label_classes(self, rows: Labelled, abstain: bool = False) -> None:
@@ -137,7 +139,7 @@ class ClassifierModel(RuleModel):
         selector = self.parts.selector
         trees = isinstance(selector, Trees) and f"{len(selector.ensemble.tree_outputs):,} trees"
         return {
-            "selector": trees or "a classifier's scores",
+            "decided by": trees or "a classifier's scores",
             "rulebook": str(folder / runs.RULEBOOK),
         }
 

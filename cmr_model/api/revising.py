@@ -236,7 +236,7 @@ def apply(
             tuning = {**settings, "on_step": on_step}
             _train_on(model, model.tune_selector, parts, destination, tuning)
         elif changed:
-            note("the selector is not fine-tuned to the new rules: pass --data")
+            note("the model has not learned when to pick the new rules: pass --data")
         destination.finish(model, test)
     return Applied(model, changed, before)
 

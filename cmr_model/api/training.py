@@ -313,11 +313,11 @@ class _Job:
         if implied := [name for name in given if given[name]]:
             selector = self.settings.get("selector", implied[0])
             if implied != [selector]:
-                raise InputError("--selector, --selector-from and --scores each say what selects")
+                raise InputError(
+                    "--selector, --selector-from and --scores each say what decides: give one"
+                )
         elif selector == "scores":
-            raise InputError(
-                "the selector has no scores to read", "name their columns with --scores"
-            )
+            raise InputError("there are no scores to decide by", "name their columns with --scores")
         if selector in ("rules", "trees") and not plain:
             fact = f"--selector {selector} is for a plain table, whose columns are the concepts"
             raise InputError(fact, "where they are predicted, use --selector concepts or --scores")

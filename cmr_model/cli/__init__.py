@@ -11,7 +11,8 @@ from cmr_model.cli.assure import assure, calibrate
 from cmr_model.cli.audit import audit
 from cmr_model.cli.deciding import evaluate, predict
 from cmr_model.cli.deploying import compare, export
-from cmr_model.cli.reporting import printing_notes, say, show_log
+from cmr_model.cli.progress import show_phases
+from cmr_model.cli.reporting import printing_notes, say
 from cmr_model.cli.training import apply, edit, train
 from cmr_model.core.errors import RequirementError, require_tables_extra
 from cmr_verify import InputError, __version__
@@ -52,9 +53,9 @@ class _Commands(click.Group):
 )
 @click.version_option(__version__, prog_name="cmr-model")
 def cli() -> None:
-    """Train Concept-based Memory Reasoners, steer their rules, and decide with them."""
+    """Train models whose rules can be read and proved, and decide with them."""
     require_tables_extra()
-    show_log()
+    show_phases()
 
 
 def main() -> NoReturn:

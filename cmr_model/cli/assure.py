@@ -5,22 +5,28 @@ from pathlib import Path
 
 import click
 
-from cmr_model.cli import options
+from cmr_model.cli import options, sections
 from cmr_model.cli.options import PATH, Options, bundle, many, one
 from cmr_model.cli.reporting import say
 from cmr_model.core.outputs import require_replaceable
 from cmr_verify import InputError
+from cmr_verify.cli.toolkit import Sectioned
 from cmr_verify.toolkit import write_atomically
 
 _rows = bundle(
     "rows",
-    one("--cluster", "COLUMN", "Take one row for each value of this column or array, or none."),
-    click.Option(["--held-out"], is_flag=True, help="Only the training file's test rows."),
+    one(
+        "--cluster",
+        "COLUMN",
+        "Count one row for each value of this column, such as a customer's id. With none, count "
+        "every row.",
+    ),
+    click.Option(["--held-out"], is_flag=True, help="Only the rows that training held out."),
     one("--device", None, "Where to run.  [default: cpu]", click.Choice(["auto", "cpu", "cuda"])),
 )
 _asked = bundle(
     "asked",
-    one("--confidence", "C", "Of each bound.  [default: 0.95]", float),
+    one("--confidence", "C", "The confidence of each bound.  [default: 0.95]", float),
     one("--max-failure-rate", "R", "Exit with status 1 if a bound is above this.", float),
     one("--epsilon", "E", "Also prove it for every input within E; pixels are 0 to 1.", float),
     one("--queries", "DIR", "With --epsilon: write the questions as ONNX and VNN-LIB.", PATH),
@@ -34,7 +40,7 @@ _levels = bundle(
 )
 
 
-@click.command()
+@click.command(cls=Sectioned, sections=sections.ASSURE)
 @click.argument("run", type=PATH, metavar="DIR")
 @click.argument("data", type=PATH)
 @click.argument("properties", type=PATH, nargs=-1)
@@ -88,7 +94,7 @@ def _vacated(report: str) -> Path:
     return path
 
 
-@click.command()
+@click.command(cls=Sectioned, sections=sections.CALIBRATE)
 @click.argument("run", type=PATH, metavar="DIR")
 @click.argument("data", type=PATH)
 @_levels

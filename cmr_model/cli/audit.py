@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING
 
 import click
 
-from cmr_model.cli import options
+from cmr_model.cli import options, sections
 from cmr_model.cli.options import PATH, Options, bundle, many, one
 from cmr_model.cli.reporting import say, warn
 from cmr_model.core.errors import require_audit_extra
 from cmr_model.research.audit.settings import METHODS, AuditSettings, require_limit
+from cmr_verify.cli.toolkit import Sectioned
 from cmr_verify.toolkit import counted, some_of
 
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 _STATUS = {"not refuted": 0, "violated": 1, "unknown": 3}
 
 
-@click.command()
+@click.command(cls=Sectioned, sections=sections.AUDIT)
 @click.argument("run", type=PATH, metavar="DIR")
 @click.argument("data", type=PATH)
 @click.option("--max-lipschitz", type=float, help="Exit with status 1 if a pair exceeds this.")
@@ -49,7 +50,7 @@ _STATUS = {"not refuted": 0, "violated": 1, "unknown": 3}
     click.Option(["--black-box"], is_flag=True, help="Use Bayesian optimisation for every method."),
     one("--seed", "N", "Fixes the inputs sampled and the searches.  [default: 1]", int),
 )
-@click.option("--held-out", is_flag=True, help="Only the training file's test rows.")
+@click.option("--held-out", is_flag=True, help="Only the rows that training held out.")
 @options.output_format
 @options.layout
 @options.own_encoder

@@ -12,7 +12,7 @@ from typing import Any
 import click
 import numpy as np
 
-from cmr_model.cli import options
+from cmr_model.cli import options, sections
 from cmr_model.cli.options import PATH, Options
 from cmr_model.cli.reporting import details, say, summary, warn
 from cmr_model.core.group_rates import group_lines, rates_by
@@ -26,7 +26,7 @@ from cmr_model.core.group_ratios import (
 from cmr_model.core.labels import model_labelled_note
 from cmr_model.core.outputs import require_replaceable
 from cmr_verify import InputError
-from cmr_verify.cli.toolkit import VERSION_COLUMN, write_trace
+from cmr_verify.cli.toolkit import VERSION_COLUMN, Sectioned, write_trace
 from cmr_verify.toolkit import some_of
 
 
@@ -65,13 +65,21 @@ def overriding(examples: Any, path: Path, deciding: Options) -> Options:
     return {"set_concepts": examples.concepts}
 
 
-@click.command()
+@click.command(cls=Sectioned, sections=sections.PREDICT)
 @click.argument("run", type=PATH, metavar="DIR")
 @click.argument("data", type=PATH, metavar="[INPUT]", required=False)
 @click.option("--text", "texts", multiple=True, help="Decide on this text, in place of INPUT.")
-@click.option("--trace", type=PATH, metavar="FILE.csv", help="Also write a trace for the verifier.")
 @click.option(
-    "--format", "form", type=click.Choice(["text", "json", "csv"]), help="[default: text]"
+    "--trace",
+    type=PATH,
+    metavar="FILE.csv",
+    help="Also record the decisions, for cmr-verify conform or check --data.",
+)
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["text", "json", "csv"]),
+    help="How to print the decisions.  [default: text]",
 )
 @click.option("--output", type=PATH, metavar="FILE", help="Write a .csv or .parquet file.")
 @click.option("--id", "id_column", metavar="COLUMN", help="Carry this column to the output.")
@@ -80,7 +88,12 @@ def overriding(examples: Any, path: Path, deciding: Options) -> Options:
     default=None,
     help="Say why, and what would change it.  [default: yes, but for csv]",
 )
-@click.option("--fixed", metavar="COLUMN", multiple=True, help="Propose no change to this.")
+@click.option(
+    "--fixed",
+    metavar="COLUMN",
+    multiple=True,
+    help="A column that reasons must not suggest changing.",
+)
 @options.requirement
 @options.deciding
 @options.layout
@@ -100,7 +113,7 @@ def predict(
     layout: Options,
     encoder_from: str | None,
 ) -> int:
-    """Decide on each row of INPUT with the run in DIR, and give the reason or the relevances.
+    """Decide on each row of INPUT with the run in DIR, and say why.
 
     INPUT is a table, an .npz file or, for a model of images, an image or a folder of them.
 
@@ -210,11 +223,13 @@ def _write_trace(trace: Path, model: Any, traced: list[tuple[Any, Any]], overrid
 _SHARE = click.FloatRange(0, 1)
 
 
-@click.command()
+@click.command(cls=Sectioned, sections=sections.EVALUATE)
 @click.argument("run", type=PATH, metavar="DIR")
 @click.argument("data", type=PATH)
 @click.option("--min-accuracy", type=_SHARE, help="Exit with status 1 below this accuracy.")
-@click.option("--min-recall", type=_SHARE, help="Exit with status 1 if any task's is below this.")
+@click.option(
+    "--min-recall", type=_SHARE, help="Exit with status 1 if any class's recall is below this."
+)
 @click.option("--min-concept-recall", type=_SHARE, help="The same for every predicted concept.")
 @click.option(
     "--min-ratio",
@@ -224,7 +239,9 @@ _SHARE = click.FloatRange(0, 1)
     "decision at least RATIO times as often as any other.",
 )
 @click.option(
-    "--allow-missing-labels", is_flag=True, help="Gates judge by the labels and groups there are."
+    "--allow-missing-labels",
+    is_flag=True,
+    help="Judge by the rows that have a label and a group, rather than fail.",
 )
 @options.by
 @options.output_format

@@ -5,18 +5,21 @@ from pathlib import Path
 
 import click
 
-from cmr_model.cli import options
+from cmr_model.cli import options, sections
 from cmr_model.cli.options import PATH, Options
 from cmr_model.cli.reporting import say
 from cmr_verify import InputError
+from cmr_verify.cli.toolkit import Sectioned
 
 
-@click.command()
+@click.command(cls=Sectioned, sections=sections.EXPORT)
 @click.argument("run", type=PATH, metavar="DIR")
 @click.option("--output", type=PATH, metavar="FILE", help="The file to write: .onnx or .sql.")
 @click.option("--check", type=PATH, metavar="FILE", help="Compare this file with the run.")
 @click.option(
-    "--mark-undecided", is_flag=True, help="Give a `decided` output, rather than stop on a bad row."
+    "--mark-undecided",
+    is_flag=True,
+    help="Mark a row that gets no decision in a `decided` output, rather than stop.",
 )
 @click.option(
     "--dialect", metavar="duckdb|postgres|sqlite|spark", help="The database that runs the query."
@@ -25,7 +28,7 @@ from cmr_verify import InputError
 @click.option("--id", "id_column", metavar="COLUMN", help="Carry this column to its result.")
 @options.requirement
 @click.option("--data", type=PATH, help="Compare decisions on this file, or recipe's folder.")
-@click.option("--held-out", is_flag=True, help="Only the training file's test rows.")
+@click.option("--held-out", is_flag=True, help="Only the rows that training held out.")
 @options.layout
 @options.own_encoder
 def export(
@@ -67,7 +70,7 @@ def export(
     return 0 if shipment.ok else 1
 
 
-@click.command()
+@click.command(cls=Sectioned, sections=sections.COMPARE)
 @click.argument("old", type=PATH)
 @click.argument("new", type=PATH)
 @click.argument("data", type=PATH)

@@ -60,47 +60,65 @@ def _setting(name: str, text: str, flag: str | None = None) -> click.Option:
 
 
 _SCHEDULE = [
-    _setting("seed", "Fixes the split, the start and the order of examples."),
-    _setting("epochs", "By default about 1,000 steps, and from 5 to 50 epochs."),
-    _setting("batch_size", "Examples a step, over all processes."),
-    _setting("learning_rate", "At the peak of the cycle."),
-    _setting("weight_decay", "Of AdamW."),
+    _setting("seed", "Fixes all that is random, such as which rows are held out."),
+    _setting("epochs", "Passes over the rows. By default from 5 to 50, for about 1,000 steps."),
+    _setting("batch_size", "Rows in one step, over all processes."),
+    _setting("learning_rate", "The highest rate; it rises and then falls."),
+    _setting("weight_decay", "The weight decay of the AdamW optimiser."),
     _setting("restore_best", "End with the best validation epoch (default), or the last."),
-    _setting("device", "auto is CUDA when there is one."),
+    _setting("device", "Where to train; auto takes a CUDA GPU if there is one."),
     _setting("workers", "Processes that load inputs from disk."),
-    _setting("balance", "How far rare classes are weighted up; for a rule list, none."),
+    _setting("balance", "Extra weight for rare classes. With auto, a rule list gives them none."),
 ]
 _TRAINING = [
     *_SCHEDULE,
     many("--cost", "CLASS=WEIGHT", "What a mistake on a row of this class costs; others cost 1."),
-    _setting("beta", "Weight of the task against the regulariser. By default from the data."),
-    _setting("label_noise", "Chance that no rule explains a label. By default from the data."),
-    _setting("task_weight", "Weight of the task loss against the concept loss."),
-    _setting("prototypes", "Rules state all their examples share; off for plain tables."),
-    _setting("inverse_frequency", "Weight the regulariser by inverse concept frequency."),
+    _setting(
+        "beta",
+        "How much right decisions count against rules that describe their examples fully. By "
+        "default chosen from the data.",
+    ),
+    _setting(
+        "label_noise",
+        "The share of labels that no rule need explain. By default chosen from the data.",
+    ),
+    _setting("task_weight", "How much right decisions count against right concepts."),
+    _setting(
+        "prototypes", "Make each rule state all that its examples share, not only what decides."
+    ),
+    _setting("inverse_frequency", "With --prototypes, give rare concepts more weight."),
     _setting("predicted_concepts", "Train rules on predicted concepts instead of labels."),
-    _setting("reset_every", "Re-initialise the selector every N epochs, while N remain."),
-    _setting("robust", "Train the encoder for proofs within this epsilon; pixels are 0 to 1."),
-    _setting("mixed_precision", "For the encoder, in training only."),
+    _setting("reset_every", "Learn afresh which rule to pick, after every so many epochs."),
+    _setting(
+        "robust",
+        "Train so that assure --epsilon can prove more at this distance; pixels are 0 to 1.",
+    ),
+    _setting("mixed_precision", "Train the encoder with 16-bit numbers, to save time and memory."),
 ]
 tuning = bundle("settings", *_SCHEDULE)
 training = bundle("settings", *_TRAINING)
 building_and_training = bundle(
     "settings",
-    _setting("rules", "Most learned rules for a target. By default as the data support."),
+    _setting(
+        "rules", "The most rules to learn for a target. By default as many as the data support."
+    ),
     # torchrun would take a plain --start for one of its own options.
     _setting(
-        "start", "Seed the rules from the labels, or at random as in the paper.", "start-from"
+        "start",
+        "The first rules: ones that cover the labels, or random ones as in the paper.",
+        "start-from",
     ),
     one(
         "--selector",
         None,
-        "A rule list, boosted trees, or a network that reads concepts, an embedding or both.  "
-        "[default: rules for a plain table, chosen for texts and images, else concepts]",
+        "What decides. rules: a list of rules that you can read. trees: boosted trees, which are "
+        "often more accurate. The others: a network picks among the rules, by the concepts, by the "
+        "encoder's view of the input (embedding), or by both.  "
+        "[default: rules for a table; chosen for texts and images; else concepts]",
         click.Choice(["rules", "trees", "concepts", "embedding", "both"]),
     ),
-    many("--hide", "CONCEPT", "Keep a concept or group from both the rules and the selector."),
-    _setting("width", "Of rule embeddings and hidden layers."),
+    many("--hide", "CONCEPT", "A column or concept that no decision may depend on."),
+    _setting("width", "The size of the network's hidden layers."),
     *_TRAINING,
 )
 
@@ -132,33 +150,61 @@ layout = bundle(
     one("--header-row", "N", "The row with the column names.", click.IntRange(min=1)),
     many("--skip-row skip_rows", "N", "A row to leave out.", click.IntRange(min=1)),
     many("--columns column_names", "A,B,…", "The names of the columns, for a file with no header."),
-    many("--missing", "VALUE", "One more spelling of a missing value."),
+    many("--missing", "VALUE", "A text that stands for a missing value, such as n.a."),
     many("--not-missing", "VALUE", "A word such as NA that is a real value."),
 )
 
 columns = bundle(
     "columns",
     many("--target targets", "COLUMN", "The column to predict."),
-    one("--positive", "VALUE", "Predict this class only. By default each class is a task."),
+    one(
+        "--positive",
+        "VALUE",
+        "Decide yes or no for this value. By default, decide among all values.",
+    ),
     many("--ignore", "COLUMN", "A column to leave out."),
     many("--categorical", "COLUMN", "A column whose numbers are categories."),
-    many("--cut cuts", "COLUMN=A,B", "The thresholds of a numeric column; >A is strict."),
+    many(
+        "--cut cuts",
+        "COLUMN=A,B",
+        "The thresholds that rules may compare a number with, such as age=18,65. A means >= A; "
+        "write >A for > A.",
+    ),
     many(
         "--special", "COLUMN=A,B", "Codes among numbers, such as -9, that are values of their own."
     ),
-    many("--open", "COLUMN", "Take unseen categories here, even if a requirement names it."),
-    one("--cluster", "COLUMN", "Hold rows out by this column.  [default: an id that repeats]"),
+    many(
+        "--open",
+        "COLUMN",
+        "Accept categories that training never saw in this column, even if a requirement names it.",
+    ),
+    one(
+        "--cluster",
+        "COLUMN",
+        "Keep rows with the same value here, such as one customer's, on one side of the split.  "
+        "[default: an id that repeats]",
+    ),
     one("--time", "COLUMN", "Hold out the latest rows, by this column of dates or numbers."),
-    many("--scores", "COLUMN[=CLASS]", "A classifier's probability or logit, to decide by."),
-    many("--concepts", "COLUMN", "A column of concept labels; the others are then the input."),
+    many(
+        "--scores",
+        "COLUMN[=CLASS]",
+        "A column with a classifier's score, such as a probability. It decides wherever the "
+        "requirements leave a choice.",
+    ),
+    many(
+        "--concepts",
+        "COLUMN",
+        "A column that labels a concept: a fact that the model learns to see in the input, and "
+        "that rules then use.",
+    ),
     many("--text", "COLUMN", "A column of texts."),
     many("--image", "COLUMN", "A column of image paths."),
-    one("--encoder", "NAME", "The pretrained encoder for texts or images."),
+    one("--encoder", "NAME", "The pretrained network that reads the texts or images."),
 )
 
 media = bundle(
     "media",
-    click.Option(["--fine-tune"], is_flag=True, default=None, help="Train that encoder too."),
+    click.Option(["--fine-tune"], is_flag=True, default=None, help="Train the encoder too."),
     many(
         "--augment",
         "A,B,…",
@@ -167,13 +213,19 @@ media = bundle(
     ),
     one("--image-size", "PIXELS", "Resize images to this square.  [default: the encoder's]", int),
     one("--descriptions", "FILE.toml", "Label texts by a sentence for each concept.", PATH),
-    one("--labeller", "NAME", "The entailment model that does so."),
+    one("--labeller", "NAME", "The entailment model that applies --descriptions."),
 )
 
 destination = bundle(
     "destination",
-    click.Option(["--out"], type=PATH, metavar="DIR", required=True, help="The run folder."),
-    click.Option(["--overwrite"], is_flag=True, help="Replace a run that is there."),
+    click.Option(
+        ["--out"],
+        type=PATH,
+        metavar="DIR",
+        required=True,
+        help="The folder for the model, which is called a run.",
+    ),
+    click.Option(["--overwrite"], is_flag=True, help="Replace a run that is in that folder."),
     click.Option(["--resume"], is_flag=True, help="Go on with an interrupted run."),
 )
 
@@ -181,32 +233,62 @@ deciding = bundle(
     "deciding",
     many("--set", "CONCEPT VALUE", "Override a concept: true or false.", (str, bool)),
     click.Option(["--true-concepts"], is_flag=True, help="Override concepts with their labels."),
-    click.Option(["--held-out"], is_flag=True, help="Only the training file's test rows."),
+    click.Option(["--held-out"], is_flag=True, help="Only the rows that training held out."),
     one("--device", None, "Where to run.  [default: cpu]", click.Choice(["auto", "cpu", "cuda"])),
 )
 
 requirement = bundle(
     "requirement",
-    many("--require", "FILE.prop", "A further file that the model must pass.", PATH),
-    one("--selector", None, "The one to prove it with.  [default: free]", click.Choice(SELECTORS)),
-    one("--timeout", "SECONDS", "For each statement.", click.FloatRange(min=0)),
+    many(
+        "--require",
+        "FILE.prop",
+        "A property file that the model must pass, beside those it was trained with.",
+        PATH,
+    ),
+    one(
+        "--selector",
+        None,
+        "Prove it of every choice that the rules leave (free), or of this model's own choices "
+        "(exact).  [default: free]",
+        click.Choice(SELECTORS),
+    ),
+    one("--timeout", "SECONDS", "The time limit for each statement.", click.FloatRange(min=0)),
 )
 
 output_format = click.option(
-    "--format", "output_format", type=click.Choice(["text", "json"]), default="text"
+    "--format",
+    "output_format",
+    type=click.Choice(["text", "json"]),
+    default="text",
+    help="How to print the result.  [default: text]",
 )
 by = click.option("--by", metavar="COLUMN", help="Give the rate of each decision by this column.")
 
 
 specification = bundle(
     "specification",
-    many("--enforce", "FILE.prop", "Hold the run to this file, now and from then on.", PATH),
-    one("--max-accuracy-loss", "SHARE", "Fail if that costs more; 0.01 is one point.", float),
-    click.Option(["--allow-dropping"], is_flag=True, default=None, help="A repair may drop rules."),
+    many(
+        "--enforce",
+        "FILE.prop",
+        "A file of requirements. The model is made to meet them, and is proved to.",
+        PATH,
+    ),
+    one(
+        "--max-accuracy-loss",
+        "SHARE",
+        "Fail if the requirements cost more accuracy; 0.01 is one point.",
+        float,
+    ),
+    click.Option(
+        ["--allow-dropping"],
+        is_flag=True,
+        default=None,
+        help="Allow learned rules to be dropped to meet them.",
+    ),
     one(
         "--timeout",
         "SECONDS",
-        "For the guards, a statement or a repair.  [default: 300]",
+        "The time limit for each step of meeting and proving them.  [default: 300]",
         click.FloatRange(min=0),
     ),
 )
@@ -214,40 +296,51 @@ specification = bundle(
 
 senn = bundle(
     "senn_settings",
-    one("--penalty", "LAMBDA", "SENN: weight of the gradient penalty.", float),
-    one("--scaling", None, "SENN: how inputs are scaled.", click.Choice(["standard", "range"])),
+    one("--penalty", "LAMBDA", "Weight of the gradient penalty.", float),
+    one("--scaling", None, "How inputs are scaled.", click.Choice(["standard", "range"])),
     one(
         "--network",
         None,
-        "SENN on images: from 16 x 16 lenet (default), from 32 x 32 vgg.",
+        "For images: from 16 x 16 lenet (default), from 32 x 32 vgg.",
         click.Choice(["lenet", "vgg"]),
     ),
-    one("--learned-concepts", "N", "SENN on images: the size of the code.  [default: 10]", int),
+    one("--learned-concepts", "N", "For images: how many concepts to learn.  [default: 10]", int),
     one(
         "--reconstruction",
         "W",
-        "SENN on images: weight of the decoder's error.  [default: 1]",
+        "For images: weight of the decoder's error.  [default: 1]",
         float,
     ),
-    one(
-        "--sparsity", "XI", "SENN on images: weight of the code's L1 norm.  [default: 2e-5]", float
-    ),
-    one("--shift", "PIXELS", "SENN on images: move training images by up to this.", int),
-    click.Option(["--mirror/--no-mirror"], default=None, help="SENN on images: flip half of them."),
+    one("--sparsity", "XI", "For images: weight of the concepts' L1 norm.  [default: 2e-5]", float),
+    one("--shift", "PIXELS", "For images: move training images by up to this.", int),
+    click.Option(["--mirror/--no-mirror"], default=None, help="For images: flip half of them."),
 )
 
 
 _ROLE = click.Choice(["positive", "negative", "irrelevant"])
 _OF_ANY_MODEL = [
-    many("--add", "RULE", "Add an expert rule, such as 'loan <- age >= 21 & !owes'."),
+    many("--add", "RULE", "Add a rule, such as 'loan <- age >= 21 & !owes'."),
     many("--add-from", "FILE", "Add the rules in a file, one a line.", PATH),
     one(
         "--add-tree", "DEPTH", "Add the rules of a tree fitted on the data.", click.IntRange(min=1)
     ),
-    many("--veto", "RULE", "Say no wherever the body is true: 'go <- pedestrian'."),
-    many("--must", "RULE", "Say yes wherever the body is true and no veto: 'stop <- red'."),
-    many("--forbid", "CONCEPT", "Keep a concept or group out of every rule."),
-    many("--forbid-role", "CONCEPT ROLE", "Forbid one role in every rule.", (str, _ROLE)),
+    many(
+        "--veto", "RULE", "Always say no where the condition is true, such as 'loan <- age < 18'."
+    ),
+    many(
+        "--must",
+        "RULE",
+        "Always say yes where the condition is true, unless a veto applies, such as 'review <- "
+        "amount > 9000'.",
+    ),
+    many("--forbid", "CONCEPT", "Keep a column or concept out of every rule."),
+    many(
+        "--forbid-role",
+        "CONCEPT ROLE",
+        "No rule may ask that the concept is true (positive), ask that it is false (negative), or "
+        "leave it out (irrelevant).",
+        (str, _ROLE),
+    ),
     many(
         "--threshold", "CONCEPT P", "Take a concept for true above this probability.", (str, float)
     ),
@@ -257,7 +350,10 @@ after_training = bundle(
     "edits",
     *_OF_ANY_MODEL,
     many(
-        "--forbid-in", "TASK ID CONCEPT ROLE", "Forbid a role in one rule.", (str, int, str, _ROLE)
+        "--forbid-in",
+        "TASK ID CONCEPT ROLE",
+        "As --forbid-role, for one rule.",
+        (str, int, str, _ROLE),
     ),
     many("--freeze", "TASK ID", "Keep a rule as it is in further training.", (str, int)),
     many("--release", "TASK ID", "Let training change a frozen rule again.", (str, int)),
@@ -266,7 +362,9 @@ after_training = bundle(
 
 
 drop_specification = click.option(
-    "--drop-specification", is_flag=True, help="No longer hold the run to what it enforced."
+    "--drop-specification",
+    is_flag=True,
+    help="Drop the requirements that the run was trained with.",
 )
 own_encoder = click.option(
     "--encoder-from",

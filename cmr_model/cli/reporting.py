@@ -1,9 +1,8 @@
-"""What the commands print: results on standard output, progress and warnings on standard error."""
+"""What the commands print: results on standard output, warnings on standard error."""
 
-import logging
 import shlex
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ import click
 
 from cmr_model.core.errors import Note
 from cmr_model.core.evaluation import Evaluation, Scores
-from cmr_model.core.progress import Step, is_main_process
+from cmr_model.core.progress import is_main_process
 from cmr_verify import Rulebook
 from cmr_verify.toolkit import (
     clauses_of,
@@ -49,44 +48,6 @@ def printing_notes() -> Iterator[None]:
     with warnings.catch_warnings(action="always", category=Note):
         warnings.showwarning = show
         yield
-
-
-class _Relay(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        say(record.getMessage(), err=True)
-
-
-def show_log() -> None:
-    """Print what slow steps, such as embedding, log about their progress."""
-    logger = logging.getLogger("cmr_model")
-    logger.setLevel(logging.INFO)
-    logger.handlers = [_Relay()]
-
-
-@contextmanager
-def progress() -> Iterator[Callable[[Step], None]]:
-    """A bar on a terminal; elsewhere, a line for each epoch."""
-    from rich.console import Console
-    from rich.progress import Progress
-
-    console = Console(stderr=True)
-    live = console.is_terminal and is_main_process()
-    with Progress(
-        console=console, transient=True, disable=not live, speed_estimate_period=300
-    ) as bar:
-        task = bar.add_task("training")
-
-        def show(step: Step) -> None:
-            if step.done < bar.tasks[0].completed or step.total != bar.tasks[0].total:
-                bar.reset(task, description="training")  # A new stage has a pace of its own.
-            bar.update(task, completed=step.done, total=step.total)
-            if step.finished:
-                number, (loss, held_out) = step.finished
-                line = f"epoch {number}: loss {loss:.4f}"
-                line += "" if held_out is None else f", validation loss {held_out:.4f}"
-                bar.update(task, description=line) if live else say(line, err=True)
-
-        yield show
 
 
 def rule_lines(rulebook: Rulebook, folder: Path) -> list[str]:

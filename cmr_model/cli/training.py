@@ -8,26 +8,30 @@ from typing import Any, TypeVar
 import click
 from click.core import ParameterSource
 
-from cmr_model.cli import options
+from cmr_model.cli import options, sections
 from cmr_model.cli.options import PATH, Options, bundle, one
-from cmr_model.cli.reporting import progress, rule_lines, say, summary
+from cmr_model.cli.progress import progress_bars
+from cmr_model.cli.reporting import rule_lines, say, summary
 from cmr_model.core.outputs import require_replaceable
 from cmr_verify import InputError
+from cmr_verify.cli.toolkit import Sectioned
 from cmr_verify.toolkit import counted, some_of, write_atomically
 
 _Result = TypeVar("_Result")
 
 
-@click.command()
+@click.command(cls=Sectioned, sections=sections.TRAIN)
 @click.argument("source", type=PATH)
 @options.destination
 @click.option(
     "--model",
     type=click.Choice(["cmr", "senn"]),
     default="cmr",
-    help="senn: a self-explaining network, which has no rules. It holds out 10% and 10%.",
+    help="cmr is any model with rules. senn holds out 10% to test and 10% to validate.",
 )
-@click.option("--data-dir", type=PATH, metavar="DIR", help="Where a recipe's data is, or goes.")
+@click.option(
+    "--data-dir", type=PATH, metavar="DIR", help="Where a recipe's data is, or is downloaded to."
+)
 @click.option("--abstain", is_flag=True, help="Name no class where no rule fires.")
 @options.columns
 @options.media
@@ -35,11 +39,21 @@ _Result = TypeVar("_Result")
     "table",
     one("--schema", "FILE", "Reuse the columns and names of an earlier run.", PATH),
     one("--selector-from", "FILE", "Decide by the trees of a LightGBM or XGBoost model.", PATH),
-    one("--split", "COLUMN", "It says train, validation or test of each row."),
+    one("--split", "COLUMN", "A column that says train, validation or test for each row."),
     one("--test", "FILE", "Your own test rows, in place of a share of SOURCE.", PATH),
     one("--validation", "FILE", "Your own validation rows.", PATH),
-    one("--test-fraction", "F", "Of all rows, held out for the report.  [default: 0.2]", float),
-    one("--validation-fraction", "F", "Of the rest, to pick the epoch.  [default: 0.1]", float),
+    one(
+        "--test-fraction",
+        "F",
+        "The share of rows held out to measure the model.  [default: 0.2]",
+        float,
+    ),
+    one(
+        "--validation-fraction",
+        "F",
+        "The share of the rest by which a network's best epoch is picked.  [default: 0.1]",
+        float,
+    ),
 )
 @options.layout
 @options.own_encoder
@@ -51,7 +65,7 @@ _Result = TypeVar("_Result")
     "--prototype-picture",
     type=PATH,
     metavar="FILE.png",
-    help="SENN on images: show each concept by training images, which the run does not hold.",
+    help="For images: show each concept by training images, which the run does not hold.",
 )
 def train(
     source: Path,
@@ -70,10 +84,14 @@ def train(
     senn_settings: Options,
     prototype_picture: Path | None,
 ) -> None:
-    """Train on SOURCE and write the model, and for a CMR its rulebook.
+    """Learn a model from SOURCE, and save it with its rules.
 
     SOURCE is a table, an .npz file, a folder of images with a folder for each class, or with
     --data-dir the name of a recipe, such as mnist-add.
+
+    \b
+    For example:
+      cmr-model train loans.csv --target approved --enforce policy.prop --out run
     """
     from cmr_model import api
 
@@ -102,7 +120,7 @@ def train(
         write_atomically(prototype_picture, trained.prototype_picture())
 
 
-@click.command()
+@click.command(cls=Sectioned, sections=sections.EDIT)
 @click.argument("run", type=PATH, metavar="DIR")
 @options.destination
 @options.after_training
@@ -132,12 +150,12 @@ def edit(
     _report(model, destination["out"])
 
 
-@click.command()
+@click.command(cls=Sectioned, sections=sections.APPLY)
 @click.argument("run", type=PATH, metavar="DIR")
 @click.argument("rulebook", type=PATH)
 @options.destination
 @options.drop_specification
-@click.option("--data", type=PATH, help="Fine-tune the selector on this file, or recipe's folder.")
+@click.option("--data", type=PATH, help="A file or recipe's folder, to learn the rules' use from.")
 @options.layout
 @options.own_encoder
 @options.tuning
@@ -153,7 +171,7 @@ def apply(
 ) -> None:
     """Give the run in DIR exactly the rules of RULEBOOK, such as a repair of its own.
 
-    With --data the selector is then fine-tuned. The encoder and the rules are not trained.
+    With --data, a network then learns when to pick each. The encoder and the rules stay the same.
     """
     from cmr_model import api
 
@@ -173,7 +191,7 @@ def apply(
 
 def _call(function: Callable[..., _Result], *arguments: Any, **options: Any) -> _Result:
     """With a progress display, and the command line for the run's record."""
-    with progress() as on_step:
+    with progress_bars() as on_step:
         command = _command(click.get_current_context())
         return function(*arguments, **options, on_step=on_step, command=command)
 
@@ -218,4 +236,4 @@ def _report_enforcement(done: Any) -> None:
         f"to {done.accuracy_after:.2%} on the {done.examples:,} {done.measured_on} examples)",
     )
     if done.probability_keeps:
-        say(f"{'probability':<21}its estimate keeps {some_of(done.probability_keeps)} too")
+        say(f"{'probability':<21}meets {some_of(done.probability_keeps)} too, as the decisions do")

@@ -10,6 +10,7 @@ from cmr_model.cli.reporting import say
 from cmr_model.core.predictions import Predictions
 from cmr_model.model.reasons import Reason, rows_of, to_explain
 from cmr_model.model.rule_model import RuleModel
+from cmr_model.model.selectors import chance_of_agreeing
 from cmr_verify import Rulebook
 from cmr_verify.cli.toolkit import facts_text
 from cmr_verify.toolkit import Decision, Row, Wording, acting_lines, report_document, some_of
@@ -74,7 +75,7 @@ class Text(Writer):
     def _lines(self, said: Predictions, titles: Sequence[str]) -> Iterator[str]:
         rulebook, exclusive = self.model.state.rulebook, self.names.exclusive
         reasons, needed = self.explain and self.explain(said), self.model.needs().concepts
-        shown, wording = self._shown(said), Wording(rulebook)
+        shown, wording, chances = self._shown(said), Wording(rulebook), _chances(said, rulebook)
         for at, (decision, row) in enumerate(zip(shown.decisions(), rows_of(shown), strict=True)):
             yield f"{titles[at]}: {_verdict(decision, rulebook, exclusive)}"
             yield f"  concepts: {', '.join(_facts(row, wording, needed)) or 'none is true'}"
@@ -84,10 +85,22 @@ class Text(Writer):
                 tasks = to_explain(rulebook, decision, exclusive)
                 lines = [line for y in tasks for line in acting_lines(rulebook, decision, y)]
             yield from (f"  {line}" for line in lines)
-            if said.probability is not None and (said.tasks[at].any() or not exclusive):
-                yield f"  chance that the label agrees: {min(said.probability[at], 0.99):.0%}"
+            for (title, columns), chance in chances.items():
+                if len(columns) == 1 or said.tasks[at, columns].any():
+                    yield f"  estimated chance that {title} is right: {min(chance[at], 0.99):.0%}"
             if said.safe is not None and not said.safe[at]:
                 yield "  FLAGGED: the calibration does not show that it is safe"
+
+
+def _chances(said: Predictions, rulebook: Rulebook) -> dict[tuple[str, tuple[int, ...]], Any]:
+    """For each target, by its words and its tasks' columns: that each row's decision is right."""
+    found = {}
+    for unit in rulebook.units if said.probability is not None else ():
+        columns = tuple(said.vocabulary.task(task.name) for task in unit)
+        name = rulebook.class_of[unit[0].name].name if unit[1:] else unit[0].name
+        title = f"the decision on {name}" if rulebook.units[1:] else "this decision"
+        found[title, columns] = chance_of_agreeing(said.scores, said.tasks, [list(columns)])
+    return found
 
 
 def _verdict(decision: Decision, rulebook: Rulebook, exclusive: bool) -> str:

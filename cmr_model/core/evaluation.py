@@ -151,10 +151,10 @@ class Evaluation(Scores):
             )
         gap = 0 if self.rules_only_accuracy is None else self.accuracy - self.rules_only_accuracy
         if abs(gap) > _GAP:
-            cause = ", not the rules, is classifying" if gap > 0 else " passes over right rules"
+            cause = "does the classifying itself" if gap > 0 else "passes over right ones"
             found.append(
                 f"accuracy is {self.accuracy:.1%} but the rules alone reach "
-                f"{self.rules_only_accuracy:.1%}: the selector{cause}"
+                f"{self.rules_only_accuracy:.1%}: the network that picks the rules {cause}"
             )
         return [*found, *super().warnings(), *self._concept_warnings()]
 

@@ -125,7 +125,7 @@ class Settings(Schedule):
         if idle:
             option = "--start-from" if idle[0] == "start" else f"--{idle[0].replace('_', '-')}"
             owner = "a model that learns rules" if idle[0] in ("rules", "balance") else None
-            fact = f"{option} is for {owner or 'a selector network'}"
+            fact = f"{option} is for {owner or 'a network'}"
             hint = f"leave it out, or train with --selector {'rules' if owner else 'concepts'}"
             raise InputError(f"{fact}, and {_WITHOUT_A_NETWORK[self.selector]}", hint)
 

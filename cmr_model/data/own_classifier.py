@@ -58,7 +58,9 @@ class OwnClassifier:
             raise InputError("the run's classifier is of a newer version", "upgrade cmr-verify")
         if estimator is None:
             hint = "pass it again: load(folder, classifier), or --encoder-from module:function"
-            raise InputError("the run's selector is a classifier that no run can store", hint)
+            raise InputError(
+                "this run decides by your own classifier, which a run cannot store", hint
+            )
         found, fact = cls(estimator, description), "this is not the classifier that the run was"
         try:
             is_same = np.allclose(found._probed(), description["scores"], 0, _TOLERANCE)

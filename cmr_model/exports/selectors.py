@@ -35,7 +35,7 @@ def _add_layers(graph: Graph, selector: SelectorLayers, rulebook: Rulebook) -> N
         refuse_not_finite(graph, EMBEDDING, "the values of the embedding")
     summed = graph("Add", *hidden) if hidden[1:] else hidden[0]
     graph("Gemm", graph.joined([graph("Relu", summed), *shortcut]), *selector.output, name=LOGITS)
-    refuse_not_finite(graph, LOGITS, "the selector's logits")
+    refuse_not_finite(graph, LOGITS, "the scores of the rules")
 
 
 def _add_ranks(graph: Graph, selector: Classifier, scores: str) -> None:

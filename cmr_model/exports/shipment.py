@@ -93,17 +93,17 @@ class Shipment:
         yield f"{'proof':<21}{statements}, each of which holds"
         if not self.has_selector:
             what = "query" if self.dialect else "graph"
-            scope = f"all of it, since the {what} only compares and counts"
+            scope = f"all of the proof, since the {what} only compares and counts"
         elif self.dialect:
-            scope = "all of it, since the query orders the scores as the model does, or not at all"
+            scope = "all of the proof: the query ranks the scores as the model does, or stops"
         elif proof.selector == "exact":
-            scope = "only where the selector runs in IEEE float32, as the exact proof assumes"
+            scope = "the proof, only on a runtime that computes in IEEE float32, as it assumes"
         else:
             scope = (
-                "what is said of one input, whatever the logits are; what is said of two, only "
-                "if equal selector inputs give equal logits, in whatever batch"
+                "statements about one row, on any runtime; those that compare two rows, only on "
+                "a runtime that scores a row the same in every batch"
             )
-        yield f"{'carries over':<21}{scope}"
+        yield f"{'true of the export':<21}{scope}"
         files = (file for each in self.proofs for file in each.files)
         if assumed := dict.fromkeys(each.name for file in files for each in file.assumptions):
             yield f"{'assumed':<21}{some_of(assumed)}: a row that fails it gets no decision"

@@ -125,6 +125,8 @@ class GivenScores(Classifier):
 
     def class_scores(self, seen: Perception) -> Floats:
         if seen.scores is None:
-            raise InputError("this model's selector reads scores", "pass a table with its columns")
+            raise InputError(
+                "this model decides by a classifier's scores", "pass a table with its columns"
+            )
         rest = [1 - seen.scores] if self.adds_the_rest else []
         return np.hstack([seen.scores, *rest, np.zeros((len(seen.scores), 1))])

@@ -140,7 +140,7 @@ class Enforcer:
                 self._history += learner.fit(self.rows, self.validation, history, self.watch)
                 target = None
         if not history and (guards.all or guards.has_classes or relations.all):
-            _log.info("measuring what the specification costs")
+            _log.info("training without the requirements, to measure what they cost")
             shown = learner.vocabulary.hidden_names(hidden)
             bans = frozenset(ban for ban in free.bans if ban.concept not in shown)
             hide = tuple(sorted(learner.vocabulary.hidden_names(settings.hide) - shown))

@@ -18,7 +18,7 @@ from cmr_verify import Group, InputError
 CERTAIN = 40.0  # the logit of a concept that is given rather than predicted
 _MANY = 1000  # rows, from which NumPy is quicker at one sum after the other
 NOT_FINITE = (
-    "an input gives NaN or infinite logits, so nothing is decided",
+    "the encoder gives NaN or infinity for an input, so nothing is decided",
     "look for NaN or huge inputs; in training, lower the learning rate",
 )
 

@@ -10,7 +10,7 @@ from cmr_verify import Report, Result
 from cmr_verify.toolkit import Relation, some_of
 
 _MONOTONE = (
-    "a neural selector may choose otherwise at any threshold, and no guard compares two inputs: "
+    "a network may pick another rule at any threshold, and no guard compares two inputs: "
     "train on a table, with --selector rules or --selector trees"
 )
 _OF_A_NETWORK = {  # what to do about each kind that depends on the selector
@@ -133,5 +133,5 @@ def _kind(result: Result) -> str:
 
 
 def _beyond_guards(statement: str, kind: str, report: Report | None = None) -> RequirementError:
-    fact = f"{statement} depends on the selector, which cannot be held to it"
+    fact = f"{statement} depends on the model's own choices, which no guard can hold to it"
     return RequirementError(fact, _OF_A_NETWORK[kind], report)

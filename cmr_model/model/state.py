@@ -246,7 +246,9 @@ class RuleState:
             raise InputError(f'"{min(both)}" is both positive and negative in the rule')
         if broken := broken_groups(rule, self.rulebook):
             groups = some_of(f'the {group.kind} group "{group.name}"' for group in broken)
-            raise InputError(f"the rule cannot fire: its literals break {groups}")
+            raise InputError(
+                f"the rule cannot fire: its conditions cannot all be true within {groups}"
+            )
         notes = {"expert": True, "frozen": True} if frozen else {"expert": True}
         rule = replace(rule, id=self.last_ids[name] + 1, metadata=notes)
         self._require_allowed(name, rule)

@@ -144,7 +144,7 @@ def _about_task(task: Task, tied: bool, example: _Example) -> Iterator[Finding]:
         yield Finding("constant", f"{name} is always true", task.name)
     elif not tied and example(settled) is None:
         message = (
-            f"on every input the selector can make {name} true or false, "
+            f"on every input the model's choice of rule can make {name} true or false, "
             "so nothing about it can be proved"
         )
         yield Finding("selector-decides", message, task.name)

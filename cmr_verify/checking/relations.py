@@ -21,7 +21,7 @@ from cmr_verify.rulebook.model import Decision, Rulebook
 from cmr_verify.rulebook.names import format_name
 from cmr_verify.rulebook.numbers import column_of, missing_name
 
-_RULES_ONLY = "this is about the rules alone: a selector that has a choice may still differ"
+_RULES_ONLY = "this is about the rules alone: a model that chooses among them may still differ"
 
 
 def require_comparable(

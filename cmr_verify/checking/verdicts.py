@@ -13,7 +13,9 @@ from cmr_verify.logic.formula import ATOMS, TRUE, Formula, conjunction, parts
 from cmr_verify.rulebook.model import Decision
 
 _VACUOUS = "vacuous: the premise is impossible, so this says nothing about the model"
-_ONLY_AT_A_TIE = "only where the selector's logits are within rounding error, so a device may never"
+_ONLY_AT_A_TIE = (
+    "only where two choices score the same within rounding error, so a device may never"
+)
 _VACUOUS_BUT_FOR_TIES = f"vacuous: the premise was found possible {_ONLY_AT_A_TIE} meet it"
 _TIED = Unknown(f"it was found possible {_ONLY_AT_A_TIE} do it")
 _ABOUT_NOTHING = "vacuous: once expanded, this mentions no concept and no task"

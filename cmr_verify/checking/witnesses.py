@@ -15,7 +15,7 @@ from cmr_verify.rulebook.model import Decision, Rulebook, Task
 
 _NOT_IRREDUCIBLE = "time ran out while shrinking the counterexample: fewer concepts may matter"
 _NEAR_TIE = (
-    "the selector's logits are within rounding error here, so a device may pick another rule"
+    "two choices score the same within rounding error here, so a device may pick another rule"
 )
 
 

@@ -30,7 +30,7 @@ class _Commands(click.Group):
 @click.group("cmr-verify", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, message="cmr-verify %(version)s")
 def cli() -> None:
-    """Prove properties of a Concept-based Memory Reasoner's rulebook."""
+    """Prove properties of a model's rules, or find an input that breaks them."""
 
 
 def main() -> NoReturn:

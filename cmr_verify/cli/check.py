@@ -12,6 +12,7 @@ from cmr_verify.checking.results import Report
 from cmr_verify.checking.runner import run_check
 from cmr_verify.cli import common, outputs
 from cmr_verify.cli.config import Check, Loaded, find_config, read_config
+from cmr_verify.cli.sections import Sectioned
 from cmr_verify.engines import ENGINES
 from cmr_verify.errors import UnknownError, some_of
 from cmr_verify.evidence.results import Certificate
@@ -20,7 +21,7 @@ from cmr_verify.reports.outline import exit_status
 from cmr_verify.selector import SELECTORS
 
 
-class _Gate(click.Command):
+class _Gate(Sectioned):
     """A command whose report files are voided even by a mistake in its options."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
@@ -37,7 +38,14 @@ class _Gate(click.Command):
             raise
 
 
-@click.command("check", cls=_Gate)
+_SECTIONS = {
+    "Usual options": "-e --explain --counterexamples --data --timeout --config",
+    "Reports": "--format --output --report --certificate",
+    "What is proved, and how": "--selector --strict --no-groups --engine",
+}
+
+
+@click.command("check", cls=_Gate, sections=_SECTIONS)
 @click.argument("rulebook", required=False, type=common.PATH)
 @common.properties_argument
 @common.formula_option
@@ -46,16 +54,24 @@ class _Gate(click.Command):
     type=click.Choice(ENGINES),
     default="sat",
     show_default=True,
-    help="With all, the three engines must agree.",
+    help="The solver. With all, the three must agree.",
 )
 @click.option(
     "--selector",
     type=click.Choice(SELECTORS),
     default="free",
     show_default=True,
-    help="With exact, the network or the trees beside the rulebook pick the rules.",
+    help="Where the rules leave the model a choice: free proves it of every choice, and exact "
+    "of the choices that its own trees or network make.",
 )
-@click.option("--format", "form", type=click.Choice(FORMATS), default="text", show_default=True)
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(FORMATS),
+    default="text",
+    show_default=True,
+    help="The format of the main report.",
+)
 @common.output_option
 @click.option(
     "--report",
@@ -63,7 +79,7 @@ class _Gate(click.Command):
     metavar="FORMAT=FILE",
     multiple=True,
     callback=outputs.parse_reports,
-    help="Write this report too.",
+    help="Write a further report, such as html=report.html.",
 )
 @common.timeout_option
 @common.groups_option
@@ -77,10 +93,23 @@ class _Gate(click.Command):
     help="Show up to N for each statement, each with another cause.",
 )
 @click.option(
-    "--data", metavar="TRACE", type=common.PATH, help="Count the rows that violations touch."
+    "--data",
+    metavar="TRACE",
+    type=common.PATH,
+    help="Count the rows that each violation touches, in a file from cmr-model predict --trace.",
 )
-@click.option("--certificate", metavar="DIR", type=common.PATH, help="Write proofs for validate.")
-@click.option("--config", metavar="FILE", type=common.PATH, help="In place of pyproject.toml.")
+@click.option(
+    "--certificate",
+    metavar="DIR",
+    type=common.PATH,
+    help="Write proofs that cmr-verify validate checks again.",
+)
+@click.option(
+    "--config",
+    metavar="FILE",
+    type=common.PATH,
+    help="Read the checks from this file, not from pyproject.toml.",
+)
 def command(
     form: str,
     output: str | None,

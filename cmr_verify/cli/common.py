@@ -24,23 +24,39 @@ formula_option = click.option(
     "-e", "formulas", metavar="FORMULA", multiple=True, help="A statement, in place of a file."
 )
 format_option = click.option(
-    "--format", "form", type=click.Choice(["text", "json"]), default="text", show_default=True
+    "--format",
+    "form",
+    type=click.Choice(["text", "json"]),
+    default="text",
+    show_default=True,
+    help="How to print the result.",
 )
 output_option = click.option(
     "--output", metavar="FILE", type=PATH, help="Write to this file, not to standard output."
 )
 groups_option = click.option(
-    "--no-groups", "groups", flag_value=False, default=True, help="Use the rules alone."
+    "--no-groups",
+    "groups",
+    flag_value=False,
+    default=True,
+    help="Also try inputs that break the groups, such as two values of one column.",
 )
 timeout_option = click.option(
-    "--timeout", metavar="SECONDS", type=click.FloatRange(min=0), help="For each statement."
+    "--timeout",
+    metavar="SECONDS",
+    type=click.FloatRange(min=0),
+    help="The time limit for each statement.",
 )
-overall_timeout_option = click.option("--timeout", metavar="SECONDS", type=click.FloatRange(min=0))
+overall_timeout_option = click.option(
+    "--timeout", metavar="SECONDS", type=click.FloatRange(min=0), help="The time limit."
+)
 strict_option = click.option(
     "--strict/--no-strict",
     default=True,
     show_default=True,
-    help="Whether a vacuous property fails.",
+    help=(
+        "Whether a property fails if it is vacuous: if it holds only as its premise is never true."
+    ),
 )
 
 

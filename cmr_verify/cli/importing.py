@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from cmr_verify.cli import common
+from cmr_verify.cli.sections import Sectioned
 from cmr_verify.errors import InputError, harmless, some_of
 from cmr_verify.files import decode, read_bytes, read_text
 from cmr_verify.language.rules import parse_rulebook
@@ -15,18 +16,30 @@ from cmr_verify.rulebook.model import Rulebook
 from cmr_verify.rulebook.roles import LAYOUTS, load_array
 from cmr_verify.trees import library_of
 
+_SECTIONS = {
+    "Usual options": "--output",
+    "A model of trees": "--target --positive --class --categories --rounds",
+    "The rules of a network, as a tensor of roles": "--layout --concepts --tasks --key",
+}
 
-@click.command("import")
+
+@click.command("import", cls=Sectioned, sections=_SECTIONS)
 @click.argument("source", type=common.PATH)
 @click.option("--layout", type=click.Choice(list(LAYOUTS)), help="The order of a tensor's axes.")
-@click.option("--concepts", metavar="FILE", type=common.PATH, help="Their names, one to a line.")
-@click.option("--tasks", metavar="FILE", type=common.PATH, help="Their names, one to a line.")
+@click.option(
+    "--concepts", metavar="FILE", type=common.PATH, help="The concepts' names, one a line."
+)
+@click.option("--tasks", metavar="FILE", type=common.PATH, help="The tasks' names, one a line.")
 @click.option("--key", metavar="NAME", help="Which array of a .npz or .safetensors file.")
-@click.option("--target", metavar="NAME", help="For a model of trees: what it predicts.")
+@click.option("--target", metavar="NAME", help="A name for what the model predicts.")
 @click.option("--positive", metavar="CLASS", help="Of two classes, the one that makes it true.")
 @click.option("--class", "classes", metavar="NAME", multiple=True, help="Each class, in order.")
-@click.option("--categories", metavar="FILE", type=common.PATH, help="Names for codes, as JSON.")
-@click.option("--rounds", metavar="N", type=click.IntRange(min=1), help="Of boosting, to use.")
+@click.option(
+    "--categories", metavar="FILE", type=common.PATH, help="Names for category codes, as JSON."
+)
+@click.option(
+    "--rounds", metavar="N", type=click.IntRange(min=1), help="How many rounds of boosting to use."
+)
 @common.output_option
 def command(
     source: str,

@@ -40,7 +40,9 @@ def command(
     allow_dropping: bool,
     timeout: float,
 ) -> int:
-    """Find the fewest role edits, or the guards, that make all properties and covers hold.
+    """Find the fewest changes to the rules, or guards, that make all statements hold.
+
+    A change adds one condition to a rule, negates one, or takes one away.
 
     Exit status: 0 NEW is written and passes, 1 no repair exists, 2 bad input, 3 out of time.
     """

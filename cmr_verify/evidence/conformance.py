@@ -21,7 +21,7 @@ from cmr_verify.traces import Trace
 
 _NOT_OF_ONE_ROW = "one row cannot break a cover, or a property of two inputs"
 _NOT_RECORDED = "the trace lacks the rule: columns that they need"
-_NOT_COMPARED = "whether the concepts are right, or the selector's weights would pick these rules"
+_NOT_COMPARED = "whether the concepts are right, or the model's weights would pick these rules"
 
 
 def conformance(

@@ -1,6 +1,6 @@
 """Formulas and names as text that the property language reads back."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from cmr_verify.logic.formula import COUNTS, RELATIONS, Comparison, Formula
 from cmr_verify.rulebook.names import format_name
@@ -15,15 +15,20 @@ def format_literal(name: str, value: bool) -> str:
     return format_name(name) if value else "!" + format_name(name)
 
 
-def format_formula(formula: Formula, limit: int | None = None) -> str:
-    """The text of a formula, cut short with `...` after about `limit` characters."""
+def format_formula(
+    formula: Formula, limit: int | None = None, literal: Callable[[str, bool], str] = format_literal
+) -> str:
+    """The text of a `formula`, cut short with `...` after about `limit` characters.
+
+    `literal` writes each name, given whether it stands without a negation.
+    """
     pieces: list[str] = []
     length = 0
     stack: list[Formula | str] = [formula]
     while stack:
         item = stack.pop()
         if isinstance(item, Formula):
-            stack += reversed(_layout(item))
+            stack += reversed(_layout(item, literal))
             continue
         length += len(item)
         if limit is not None and length > limit:
@@ -32,10 +37,12 @@ def format_formula(formula: Formula, limit: int | None = None) -> str:
     return "".join(pieces)
 
 
-def _layout(formula: Formula) -> Sequence[Formula | str]:
+def _layout(formula: Formula, literal: Callable[[str, bool], str]) -> Sequence[Formula | str]:
     op, args = formula.op, formula.args
     if op == "name":
-        return [format_name(formula.label)]
+        return [literal(formula.label, True)]
+    if op == "not" and args[0].op == "name":
+        return [literal(args[0].label, False)]
     if op in ("selected", "fires"):
         return [f"{op}({format_name(formula.label[0])}, {formula.label[1]})"]
     if op in COUNTS:

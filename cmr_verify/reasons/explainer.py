@@ -77,6 +77,8 @@ class Reasons:
             otherwise = ~same_decision(rulebook, decision, space.scope.tasks)
         changes = self._changes(first, outcome, True).of(true)
         is_shut = changes is None and not alternatives
+        opening = self._changes(first, outcome, False).of(true) if is_shut else None
+        reached = space.outcomes(true, moved) if (moved := changes or opening) else []
         chosen, vetoes = acting(rulebook.unit_of[first], decision)
         acted = what_acted(rulebook, first, decision, chosen, vetoes)
         if not alternatives:  # Then it makes no odds which rule failed to fire.
@@ -94,8 +96,9 @@ class Reasons:
             facts,
             alternatives,
             changes,
-            self._changes(first, outcome, False).of(true) if is_shut else None,
+            opening,
             tuple(acted[:MOST_PRINCIPAL]),
+            tuple(each for each in reached if each != outcome),
         )
 
 

@@ -38,7 +38,7 @@ class Reason:
     `changes` forces another outcome, given the rest of the input, and touches the fewest free
     concepts and groups. It makes no value blank, and is None where nothing that may be changed
     does so. If then the selector has no choice either, `opening` is the fewest changes that would
-    give it one.
+    give it one. `instead` has the outcomes that the changed input can get.
     """
 
     tasks: tuple[str, ...]
@@ -50,3 +50,4 @@ class Reason:
     changes: Mapping[str, bool] | None
     opening: Mapping[str, bool] | None
     principal: tuple[Principal, ...]
+    instead: tuple[Outcome, ...] = ()

@@ -60,6 +60,13 @@ class Space:
         selected = {y: next(i for i in rules[y].rule_by_id if (y, i) in model) for y in tasks}
         return Decision(self.concepts & model, selected, {y: y in model for y in tasks})
 
+    def outcomes(self, true: frozenset[str], changes: Mapping[str, bool]) -> list[Outcome]:
+        """Those that are possible where the input's factors change in any way that fits."""
+        kept = (c for f in self.factors if changes.keys().isdisjoint(f.members) for c in f.members)
+        given = self._values(kept, true) + self._values(changes, {c for c in changes if changes[c]})
+        every = (*zip(self.names), ())
+        return [o for o in every if self._solver.allows([self._literal(self.gives(o)), *given])]
+
     def least(
         self,
         goal: Formula,

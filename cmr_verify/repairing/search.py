@@ -43,7 +43,7 @@ def find_repair(
     """Raises `NoRepairError` when there is none, and `UnknownError` when time runs out first."""
     if TREES_KEY in rulebook.metadata:
         hint = "pass --guards (guards=True in Python)"
-        raise InputError("trees make this rulebook's decisions, so it has no roles to edit", hint)
+        raise InputError("trees make this rulebook's decisions, so it has no rules to edit", hint)
     deadline, options = Deadline(timeout), Options(timeout=timeout)
     before = run_check(rulebook, files, options)
     if before.ok:
@@ -58,7 +58,8 @@ def find_repair(
     if first is None:
         failing = some_of(result.name for result in before.results if result.verdict != "holds")
         raise NoRepairError(
-            f"no repair exists: no edits of roles make {failing} hold and keep all else",
+            f"no repair exists: no change to the rules' conditions makes {failing} hold "
+            "without breaking another statement",
             "the statements may clash, or need more rules, a frozen rule or a hidden concept"
             + ("" if allow_dropping else "; dropping rules was not allowed")
             + ("; guards stay as they are" if rulebook.guarded else "")

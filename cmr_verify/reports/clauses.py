@@ -54,6 +54,16 @@ def outcome_text(task: str, holds: bool = True) -> str:
     return _literal_text(task, holds)
 
 
+def fact_text(name: str, holds: bool) -> str:
+    """That a concept or task of this `name` `holds` or not: `job != none`, `not (age >= 18)`."""
+    if (threshold := read_threshold(name)) is None:
+        column = name.partition("=")[0]
+        is_blank = name == missing_name(column)
+        return _blank_text(column, holds) if is_blank else outcome_text(name, holds)
+    reached = bounds_text(*threshold, None)
+    return reached if holds else f"not ({reached})"  # A blank is not below the cut either.
+
+
 def _literal_text(name: str, holds: bool) -> str:
     return "not " * (not holds) + readable_name(name)
 

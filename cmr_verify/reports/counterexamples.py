@@ -32,21 +32,27 @@ from cmr_verify.trees import TREES_KEY
 Field = tuple[str, Iterable[str]]
 
 _MOST_TASKS = 6
+_LABELS = {"first": "", "second": "", "enabled": "outranked"}  # where a step's own is not shown
 _SELECTOR_ONLY = (
-    "Only the selector: it {picks} a rule that does not fire when another does.",
-    "With a selector that picks a firing rule whenever there is one, this instance holds.",
+    "Only the choice of rule: the model {picks} a rule that does not fire when another does.",
+    "If it picked a firing rule whenever there is one, this instance would hold.",
 )
 _SELECTOR_DIFFERS = (
-    "The selector: no rule{veto} tells these inputs apart, but it {picks} different rules."
+    "The choice of rule: no rule{veto} tells these inputs apart, but the model {picks} different "
+    "rules."
 )
-_NOT_THE_TREES = "The selector is free, and may decide as the trees never do: use --selector exact."
+_NOT_THE_TREES = (
+    "This check left the trees out, and they may never decide so: use --selector exact."
+)
 
 
 def counterexample_fields(example: Counterexample, report: Report) -> Iterator[Field]:
     """What fails, on which input, by which rules, and why."""
     for part in counterexample_parts(example, report):
-        if isinstance(part, Step):
-            label = "" if part.label in ("first", "second") else part.label
+        if isinstance(part, Step) and part.rule.never:  # It only stands for saying no.
+            yield _LABELS.get(part.label, "decided"), [part.outcome]
+        elif isinstance(part, Step):
+            label = _LABELS.get(part.label, part.label)
             rule = rule_text(part.task, part.rule, report.theory, part.is_veto)
             remark = f"  # for {name}" if (name := source_of(part.rule)) else ""
             yield label, [rule + remark, f"    {part.outcome}"]
@@ -62,7 +68,7 @@ def counterexample_parts(example: Counterexample, report: Report) -> Iterator[Fi
     guarded = not report.theory.guarded.isdisjoint(Scope([instance], report.theory).tasks)
     if witness is None:
         choice = "of rules" + " that the guards allow" * guarded
-        choice = "that the selector makes" if report.network else choice
+        choice = "that the model makes" if report.network else choice
         yield "because", [f"no input and no choice {choice} makes it true"]
         return
     theory = report.theory.with_thresholds(witness.thresholds)
@@ -174,6 +180,6 @@ def _telling_apart(
         for is_veto, rule in [*zip(repeat(True), task.vetoes), *zip(repeat(False), task.rules)]:
             body = concept_part(rule, theory)
             if (met := body.fires(first.concepts)) != body.fires(second.concepts):
-                does = "has its concepts met" if body != rule else "is true" if is_veto else "fires"
+                does = "has its concepts met" if body != rule else "applies" if is_veto else "fires"
                 outcome = f"{does} on the {'first' if met else 'second'} alone"
                 yield Step("because", task.name, rule, outcome, {}, None, is_veto)

@@ -39,7 +39,7 @@ def findings(reports: Sequence[Report]) -> Iterator[Finding]:
 
 def title(result: Result) -> str:
     """`property apples_are_red is violated`."""
-    return harmless(f"{result.kind} {result.name} {_MEANINGS[outline.standing(result)]}")
+    return harmless(f"{result.kind} {outline.title(result)} {_MEANINGS[outline.standing(result)]}")
 
 
 def evidence(result: Result, report: Report) -> str:
@@ -51,7 +51,7 @@ def scope_text(report: Report) -> str:
     """What the verdicts rest on, and what they do not show."""
     lines = [f"{label} {o.path} (sha256 {o.sha256})" for label, o in outline.origins(report)]
     lines += [
-        f"Assuming {each.name} ({each.file}:{each.line}){unneeded}: {each.text}"
+        f"Assuming {each.name} ({outline.place(each)}){unneeded}: {each.text}"
         for each, unneeded in outline.assumptions(report)
     ]
     return harmless("\n".join([*lines, *outline.conditions(report), *outline.limits(report)]))

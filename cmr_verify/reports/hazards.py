@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from cmr_verify.checking.results import Hazard, Misperception
 from cmr_verify.reports.words import bindings_text, counted, facts_text, input_text, why_false
 from cmr_verify.rulebook.model import Rulebook
-from cmr_verify.rulebook.names import format_name
+from cmr_verify.rulebook.names import readable_name
 
 _MOST = 20
 _MOST_WITNESSES = 3
@@ -17,7 +17,7 @@ def error_text(error: Misperception, rulebook: Rulebook) -> str:
     if group and group.kind == "ordered":
         sides = ({c: c in side for c in error.concepts} for side in (error.true, error.perceived))
         return " taken for ".join(facts_text(values, rulebook) for values in sides)
-    true, perceived = ("".join(map(format_name, side)) for side in (error.true, error.perceived))
+    true, perceived = ("".join(map(readable_name, side)) for side in (error.true, error.perceived))
     if true and perceived:
         return f"{true} taken for {perceived}"
     return f"{true} missed" if true else f"{perceived} falsely seen"

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 from cmr_verify.checking.results import Counterexample, Report, Result, Witness
 from cmr_verify.errors import harmless, some_of
-from cmr_verify.language.rules import shown_literals, source_of
-from cmr_verify.logic.printing import format_literal
+from cmr_verify.language.rules import format_rule, format_veto, shown_literals, source_of
 from cmr_verify.logic.scope import Scope
 from cmr_verify.reports import outline
+from cmr_verify.reports.clauses import fact_text, outcome_text
 from cmr_verify.reports.counterexamples import Field, counterexample_parts
 from cmr_verify.reports.listing import listings
 from cmr_verify.reports.ranges import number_of
@@ -23,6 +23,7 @@ from cmr_verify.rulebook.model import Rule
 from cmr_verify.rulebook.names import format_name
 from cmr_verify.rulebook.numbers import read_threshold
 
+_MOST_LISTED = 24  # Literals of one rule.
 _MOST_BLAMED = 12
 
 
@@ -135,7 +136,9 @@ class _Section:
         """Each of the `rows`, for a reader without scripts."""
         for task, rule, is_veto in self.rows:
             uses = "" if (count := _uses(rule)) is None else f"  ({counted(count, 'use')})"
-            yield rule_text(task, rule, self.report.theory, is_veto) + uses
+            exact = format_veto if is_veto else format_rule
+            number = f"[{rule.id}] " * (not is_veto)
+            yield number + exact(task, rule, self.report.theory.groups, _MOST_LISTED) + uses
 
     def grid(self) -> dict[str, Any]:
         """The rulebook for the script. Concepts and tasks are given by position."""
@@ -205,7 +208,8 @@ def _page(**content: object) -> str:
         "report.html",
         script=script,
         script_hash=b64encode(sha256(script.encode()).digest()).decode(),
-        format_literal=format_literal,
+        fact_text=fact_text,
+        outcome_text=outcome_text,
         listings=listings,
         some_of=some_of,
         source_of=source_of,

@@ -50,13 +50,8 @@ def legend(rulebook: Rulebook, shown: Sequence[Listing]) -> list[str]:
             "the lines that give that class."
         )
     choosing = {len(listing.tasks) > 1 for listing in shown if not listing.is_list}
-    if "may" in kinds and True in choosing:
-        said.append('Among classes, the model picks any "may say" line that applies, in no order.')
-    if "may" in kinds and False in choosing:
-        said.append(
-            'For a yes or no, the model picks one "may say" line, in no order. '
-            "If that line does not apply, the answer is no."
-        )
+    if "may" in kinds:
+        said += _about_choices(rulebook, choosing)
     said += _about_blanks(rulebook)
     if on := next((listing.measured_on for listing in shown if listing.measured_on), None):
         said.append(
@@ -65,6 +60,17 @@ def legend(rulebook: Rulebook, shown: Sequence[Listing]) -> list[str]:
             "and how often their label agrees."
         )
     return said
+
+
+def _about_choices(rulebook: Rulebook, among_classes: set[bool]) -> Iterator[str]:
+    if rulebook.has_classifier:
+        yield 'Where the classifier chooses, the "may say" lines are the answers that it can give.'
+        return
+    yield 'The selector is a network that picks one "may say" line for each input, in no order.'
+    if True in among_classes:
+        yield "Among classes, it picks a line that applies."
+    if False in among_classes:
+        yield "For a yes or no, it can pick a line that does not apply, and then the answer is no."
 
 
 def _about_blanks(rulebook: Rulebook) -> Iterator[str]:

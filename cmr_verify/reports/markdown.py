@@ -31,7 +31,7 @@ def _blocks(report: Report) -> Iterator[str]:
     yield "\n".join([*head, *(_row(result, report) for result in results)])
     for result in results:
         if evidence := findings.evidence(result, report):
-            yield f"#### {_code(result.name)}: {outline.standing(result)}"
+            yield f"#### {_code(outline.title(result))}: {outline.standing(result)}"
             yield _fenced(evidence)
     yield "#### Scope"
     scope = [*outline.conditions(report), *outline.limits(report)]
@@ -51,8 +51,8 @@ def _row(result: Result, report: Report) -> str:
     verdict = outline.standing(result)
     cells = [
         verdict if outline.passes(result, report) else f"**{verdict.upper()}**",
-        _code(result.name),
-        _code(f"{result.file}:{result.line}"),
+        _code(outline.title(result)),
+        _code(outline.place(result)),
         "; ".join(outline.notes(result, report) + ["**see its warning**"] * bool(result.warnings)),
     ]
     return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"

@@ -14,20 +14,22 @@ HEADLINES = {0: "PASSED", 1: "FAILED", 3: "UNDECIDED"}  # By exit status.
 STOPPED = "STOPPED"
 NO_VERDICT = "There is no verdict. This file replaces any earlier report."
 
+_LONGEST = 60  # Characters of a statement that stand for its name.
 _URGENCY = ("violated", "unknown", "vacuous", "holds")
 _SELECTORS = {
-    "free": "The selector is free: a property holds only if it holds whichever rule is picked.",
-    "guarded": "The selector is free within the guards: "
-    "a property holds only if it holds whichever rule they let it pick.",
-    "idle": "The guards leave the selector no say: the rules alone decide.",
-    "exact": "The selector is the real one, whose weights or trees are hashed here.",
+    "free": "A property holds only if it holds whichever rule the model picks (the free selector).",
+    "guarded": "A property holds only if it holds whichever rule the guards let the model pick "
+    "(the free selector).",
+    "idle": "The model has no choice among its rules: the rules alone decide.",
+    "exact": "The model's own weights or trees pick the rules, and are hashed here "
+    "(the exact selector).",
 }
 _CONCEPTS_AS_GIVEN = (
     "Verdicts are about the step from concepts to decisions, not the prediction of concepts."
 )
 _COVERS = {
-    "free": "A cover shows what the rules allow, not that the selector ever does it.",
-    "exact": "A cover shows that the selector does it on some concept values, "
+    "free": "A cover shows what the rules allow, not that the model ever does it.",
+    "exact": "A cover shows that the model does it on some concept values, "
     "not that a real input has them.",
 }
 
@@ -55,14 +57,21 @@ def is_unnamed(result: Result) -> bool:
     return result.name == f"line {result.line}"
 
 
-def is_from_command(result: Result) -> bool:
+def is_from_command(result: Result | Assumption) -> bool:
     """Whether it was given by `-e`, and so has no file."""
     return result.file.startswith("<-e")
 
 
-def place(result: Result) -> str:
+def place(result: Result | Assumption) -> str:
     """`policy.prop:3`, or which `-e` it was."""
     return result.file.strip("<>") if is_from_command(result) else f"{result.file}:{result.line}"
+
+
+def title(result: Result) -> str:
+    """Its name, or for a `-e` without one, the start of what was typed."""
+    if not (is_from_command(result) and is_unnamed(result)):
+        return result.name
+    return result.text if len(result.text) <= _LONGEST else result.text[:_LONGEST] + "..."
 
 
 def passes(result: Result, report: Report) -> bool:
@@ -96,7 +105,7 @@ def notes(result: Result, report: Report) -> list[str]:
     """What to say beside a result's name."""
     said = [counted(result.instances, "instance")] if result.instances > 1 else []
     if result.kind == "cover":
-        shown = "the selector does it" if report.network else "the rules allow it"
+        shown = "the model does it" if report.network else "the rules allow it"
         said.append(f"cover: {shown}" if result.verdict == "holds" else "cover")
     return said
 

@@ -6,7 +6,7 @@ from fractions import Fraction
 
 from cmr_verify.rulebook.definitions import Values, fraction_text
 from cmr_verify.rulebook.model import Rulebook
-from cmr_verify.rulebook.names import format_name, readable_name
+from cmr_verify.rulebook.names import readable_name
 from cmr_verify.rulebook.numbers import Cut, Day, Number, column_of, decimal_text
 
 
@@ -48,11 +48,11 @@ def bounds_text(name: str, low: Cut | None, high: Cut | None, may_equate: bool =
 def values_text(values: Values, rulebook: Rulebook) -> str:
     """The columns that arithmetic reads, and the derived numbers that they give."""
     columns = (
-        f"{format_name(name)} {_is(value, rulebook.numbers[name].is_date)}"
+        f"{readable_name(name)} {_is(value, rulebook.numbers[name].is_date)}"
         for name, value in values.items()
     )
     derived = (
-        f"{name if name == str(definition) else format_name(name)} {_is(definition.at(values))}"
+        f"{name if name == str(definition) else readable_name(name)} {_is(definition.at(values))}"
         for name, definition in rulebook.definitions.items()
     )
     return f"{', '.join(columns)}; so {', '.join(derived)}"

@@ -13,6 +13,8 @@ from cmr_verify.reports.listing import NO_CLASS
 from cmr_verify.reports.words import LONGEST_INPUT
 from cmr_verify.rulebook.model import Decision, Rule, Rulebook
 
+_MOST_NAMED = 3  # Outcomes that a change may lead to.
+
 
 def acting_lines(rulebook: Rulebook, decision: Decision, task: str) -> list[str]:
     """The vetoes and the rule that settled a task, or its class set. It takes no solver."""
@@ -58,13 +60,17 @@ class Teller:
             yield f"{outcome} because" if reason.principal else f"{outcome} on every input"
         for rank, each in enumerate(reason.principal, 1):
             yield f"  {rank}) {self._sentence(each, reason, self._wording.facts(each.facts, row))}"
+        instead = " or ".join(_outcome(each, reason) for each in reason.instead[:_MOST_NAMED])
+        instead += " or another class" * bool(reason.instead[_MOST_NAMED:])
         if reason.opening:
-            yield f"{chooser} could choose otherwise with {self._wording.advice(reason.opening)}"
+            yield f"{chooser} could choose {instead} if {self._wording.advice(reason.opening)}"
         elif reason.changes is None:
             free = f", but {chooser} may choose one" * bool(reason.alternatives)
             yield f"no permitted change would force another decision{free}"
         else:
-            yield f"it would be otherwise with {self._wording.advice(reason.changes)}"
+            yield (
+                f"the decision would change to {instead} if {self._wording.advice(reason.changes)}"
+            )
 
     def document(self, reason: Reason, row: Row) -> dict[str, Any]:
         """The same `reason` for this `row`, as dictionaries and lists."""

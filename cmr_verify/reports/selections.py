@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 from cmr_verify.checking.witnesses import missed_rule
 from cmr_verify.language.rules import shown_literals
-from cmr_verify.reports.words import truth
+from cmr_verify.reports.clauses import outcome_text
+from cmr_verify.reports.words import value_said
 from cmr_verify.rulebook.guards import Act, acting, allowed
 from cmr_verify.rulebook.model import Decision, Rule, Rulebook, Task
-from cmr_verify.rulebook.names import format_name
+from cmr_verify.rulebook.names import readable_name
 
 
 class Step(NamedTuple):
@@ -53,41 +54,41 @@ class Narrator:
             waiting[:0] = self.theory.in_order(guarding)[::-1]
 
     def _step(self, task: Task, act: Act | None) -> Step:
-        name = format_name(task.name)
+        yes, no = value_said(task.name, True), value_said(task.name, False)
         if act and act.kind == "veto":
-            return self._about("vetoed", task, act.rule, f"is true, so {name} is false")
+            return self._about("vetoed", task, act.rule, f"applies, so {no}")
         rule = task.rule_by_id[self.decision.selected[task.name]]
         if self.decision.tasks[task.name]:
-            outcome = f"fires, so {name} is true{self._choice(task, act)}"
+            outcome = f"fires, so {yes}{self._choice(task, act)}"
             return self._about("selected", task, rule, outcome)
         if act and (firing := [each for each in task.rules if each.fires(self.true)]):
-            winner = f"rule {act.rule.id} of {format_name(act.task)}"
-            lost = f"{winner} has a higher priority"
+            winner = f"rule {act.rule.id} of {outcome_text(act.task)}"
+            lost = f"{winner} comes first"
             if act.kind == "tie":
-                lost = f"the selector prefers {winner}, of the same priority"
+                lost = f"the model prefers {winner}, which ranks the same"
                 self._rest_on(*task.vetoes)
             best = max(firing, key=lambda each: each.priority)
-            return self._about("enabled", task, best, f"fires, but {lost}, so {name} is false")
+            return self._about("enabled", task, best, f"fires, but {lost}, so {no}")
         missed = None if task.name in self.theory.class_of else missed_rule(task, self.decision)
         self._rest_on(*([task.rule_by_id[missed], *task.vetoes] if missed else task.rules))
         others = f"rule {missed} would have fired" if missed else "none of its rules fires"
         blamed = self._rest_on(rule)
-        unmet = f" ({format_name(blamed)} is {truth(blamed in self.true)})" if blamed else ""
-        outcome = f"does not fire{unmet}, so {name} is false; {others}"
-        return self._about("selected", task, rule, outcome)
+        unmet = f" ({value_said(blamed, blamed in self.true)})" if blamed else ""
+        outcome = f"does not fire{unmet}, so {no}; {others}"
+        return self._about("selected", task, rule, f"{no}: {others}" if rule.never else outcome)
 
     def _choice(self, task: Task, act: Act | None) -> str:
         """What the guards left to the selector, where a task is true."""
         if act is None:
             return ""
         if (classes := self.theory.class_of.get(task.name)) is None:
-            return "; by its priority, the selector cannot say no"
+            return "; this rule leaves the model no choice"
         if act.kind != "tie":
-            return f"; no enabled rule of {format_name(classes.name)} has a higher priority"
+            return f"; no rule of {readable_name(classes.name)} that applies comes before it"
         candidates = allowed(self.theory.unit_of[task.name], self.true)
         rival, rule = next(pick for pick in candidates if pick[0] is not task)
         self._rest_on(rule, *rival.vetoes)
-        return f"; the selector could also pick rule {rule.id} of {format_name(rival.name)}"
+        return f"; the model could also pick rule {rule.id} of {outcome_text(rival.name)}"
 
     def _about(self, label: str, task: Task, rule: Rule, outcome: str) -> Step:
         told = (name for name in rule.positive + rule.negative if name in self.known)

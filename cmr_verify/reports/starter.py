@@ -50,7 +50,7 @@ def _patterns(rulebook: Rulebook) -> Iterator[tuple[str, str]]:
         first, last = (format_name(rulebook.concepts[end]) for end in (0, -1))
         yield "What a decision requires:", f"property required: {task} -> {first}"
         yield "What rules a decision out:", f"property ruled_out: {last} -> !{task}"
-        remark = "What must happen. Where the selector can say no, this takes a guard:"
+        remark = "What must happen. Where the model can choose to say no, this takes a guard:"
         yield remark, f"property always: {first} -> {task}"
         group = rulebook.group_of.get(rulebook.concepts[-1])
         item = f"group({format_name(group.name)})" if group else last

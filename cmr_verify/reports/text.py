@@ -16,14 +16,14 @@ _COLOURS = {"holds": "green", "PASSED": "green", "violated": "red", "FAILED": "r
 
 def text_report(report: Report, paint: Paint = lambda text, _: text) -> str:
     """Each verdict with its evidence, then the totals and the scope of the proof."""
-    width = min(40, max(len(result.name) for result in report.results))
+    width = min(40, max(len(outline.title(result)) for result in report.results))
     lines = []
     for result in report.results:
         standing, notes = outline.standing(result), outline.notes(result, report)
         verdict = "holds" if outline.passes(result, report) else standing.upper()
         colour = _COLOURS.get(standing, "yellow")
-        place = f"{result.file}:{result.line}" + (f" ({'; '.join(notes)})" if notes else "")
-        title = harmless(f"{result.name.ljust(width)}  {place}")
+        place = outline.place(result) + (f" ({'; '.join(notes)})" if notes else "")
+        title = harmless(f"{outline.title(result).ljust(width)}  {place}")
         lines.append(f"{paint(verdict.ljust(8), colour)}  {title}")
         lines += details(result, report)
     if lines[-1]:
@@ -70,7 +70,7 @@ def _summary(report: Report, paint: Paint) -> Iterator[str]:
         f"{groups}, {selector}, engine {report.engine}."
     )
     for each, unneeded in outline.assumptions(report):
-        yield harmless(f"Assuming {each.name} ({each.file}:{each.line}){unneeded}.")
+        yield harmless(f"Assuming {each.name} ({outline.place(each)}){unneeded}.")
     if report.left_out:
         yield harmless(f"Left out, as covers or about two inputs: {some_of(report.left_out)}.")
     yield from outline.limits(report)

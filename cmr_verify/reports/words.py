@@ -1,17 +1,19 @@
 """Witnesses in the words of someone who knows the domain and not the solver."""
 
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import starmap
 
 from cmr_verify.checking.results import Explanation, Impact
 from cmr_verify.errors import some_of
-from cmr_verify.language.rules import format_rule, format_veto
 from cmr_verify.logic.blame import blame
 from cmr_verify.logic.formula import COUNTS, Formula
-from cmr_verify.logic.printing import format_formula, format_literal
+from cmr_verify.logic.printing import format_formula
+from cmr_verify.reports.clauses import clauses_of, fact_text, outcome_text
 from cmr_verify.reports.ranges import number_of, range_text
 from cmr_verify.rulebook.model import Decision, Rule, Rulebook
-from cmr_verify.rulebook.names import format_name
+from cmr_verify.rulebook.names import format_name, readable_name
+from cmr_verify.rulebook.numbers import read_threshold
 
 LONGEST_INPUT = 200  # Facts.
 _MOST_LITERALS = 24
@@ -24,12 +26,24 @@ def counted(number: int, noun: str) -> str:
 
 def brief(formula: Formula) -> str:
     """A formula, cut short if it would fill the screen."""
-    return format_formula(formula, limit=200)
+    return format_formula(formula, 200, _in_a_formula)
+
+
+def _in_a_formula(name: str, holds: bool) -> str:
+    """In the signs of a property file, but with a comparison where the name stands for one."""
+    return re.sub("^not ", "!", fact_text(name, holds))
+
+
+def value_said(name: str, value: bool) -> str:
+    """That a concept or task of this `name` has this `value`: `red is false`, `job != none`."""
+    said = fact_text(name, True)
+    is_worded = said != readable_name(name) and not read_threshold(name)
+    return fact_text(name, value) if is_worded else f"{said} is {truth(value)}"
 
 
 def bindings_text(bindings: Mapping[str, int | str]) -> str:
     """`a = 0, y = apple`."""
-    shown = {k: format_name(v) if isinstance(v, str) else v for k, v in bindings.items()}
+    shown = {k: readable_name(v) if isinstance(v, str) else v for k, v in bindings.items()}
     return ", ".join(f"{variable} = {value}" for variable, value in shown.items())
 
 
@@ -41,10 +55,10 @@ def facts_text(values: Mapping[str, bool], rulebook: Rulebook, most: int = _MOST
             if values.get(number.missing or "") and number.missing not in rulebook.group_of:
                 # No group says that a missing number reaches no cut.
                 unreached = [cut for cut in number.cuts if not values.get(cut, True)]
-                text = ", ".join([text, *(format_literal(cut, False) for cut in unreached[:1])])
+                text = ", ".join([text, *(fact_text(cut, False) for cut in unreached[:1])])
             said["number", number.name] = text
         else:
-            said[concept] = format_literal(concept, values[concept])
+            said[concept] = fact_text(concept, values[concept])
     return some_of(said.values(), most)
 
 
@@ -57,10 +71,15 @@ def input_text(true: Collection[str], concepts: Sequence[str], rulebook: Ruleboo
 
 
 def rule_text(task: str, rule: Rule, rulebook: Rulebook, is_veto: bool = False) -> str:
-    """A rule or a veto with its id, as `show` prints it, cut short if it is long."""
-    if is_veto:
-        return format_veto(task, rule, rulebook.groups, _MOST_LITERALS)
-    return f"[{rule.id}] {format_rule(task, rule, rulebook.groups, _MOST_LITERALS)}"
+    """A rule or a veto with its id, in the words of `show`, cut short if it is long."""
+    if rule.never:
+        return f"[{rule.id}] {outcome_text(task, False)} in any case"
+    clauses = [clause.text for clause in clauses_of(rule, rulebook)]
+    if more := clauses[_MOST_LITERALS:]:
+        clauses[_MOST_LITERALS:] = [f"{len(more)} more"]
+    when = f"when {' and '.join(clauses)}" if clauses else "in any case"
+    opening = f"veto [{rule.id}] never" if is_veto else f"[{rule.id}]"
+    return f"{opening} {outcome_text(task)} {when}"
 
 
 def why_false(instance: Formula, rulebook: Rulebook, decision: Decision) -> str:
@@ -75,6 +94,8 @@ def why_false(instance: Formula, rulebook: Rulebook, decision: Decision) -> str:
         fact += f"; ^ is {truth(values[part])} for that many" if part.op == "xor" else ""
     elif part.op == "iff":
         fact = " and ".join(f"{brief(arg)} is {truth(values[arg])}" for arg in part.args)
+    elif part.op == "name":
+        fact = value_said(part.label, values[part])
     else:
         fact = f"{brief(part)} is {truth(values[part])}"
     supposed = " and ".join(map(brief, premises[:4])) + (" and ..." if premises[4:] else "")
@@ -89,17 +110,17 @@ def explanation_text(explanation: Explanation) -> Iterator[str]:
     if explanation.guards:
         guards = (
             f"{'veto' if each.kind == 'veto' else 'the priority of rule'} {each.id} "
-            f"of {format_name(each.task)}"
+            f"of {outcome_text(each.task)}"
             for each in explanation.guards
         )
         yield some_of(guards, _MOST_LITERALS)
     for rule in explanation.rules[:_MOST_LITERALS]:
-        literals = some_of(starmap(format_literal, rule.literals.items()), _MOST_LITERALS)
-        yield f"in rule {rule.id} of {format_name(rule.task)}: {literals}"
+        literals = some_of(starmap(fact_text, rule.literals.items()), _MOST_LITERALS)
+        yield f"in rule {rule.id} of {outcome_text(rule.task)}: {literals}"
     if more := explanation.rules[_MOST_LITERALS:]:
-        yield f"and literals in {counted(len(more), 'more rule')}: see the JSON"
+        yield f"and conditions in {counted(len(more), 'more rule')}: see the JSON"
     if not explanation.rules:
-        yield "no literal of any rule"
+        yield "no condition of any rule"
 
 
 def impact_text(impact: Impact) -> Iterator[str]:
@@ -112,12 +133,13 @@ def impact_text(impact: Impact) -> Iterator[str]:
     yield f"it can occur on {impact.possible:,} of {counted(impact.rows, 'row')}; {did}"
     if row := impact.example:
         outputs = [
-            format_literal(task, value)
+            fact_text(task, value)
             + (f" by rule {row.selected[task]}" if task in row.selected else "")
             for task, value in sorted(row.tasks.items(), key=lambda item: not item[1])
         ]
-        true = some_of(map(format_name, row.concepts), _MOST_LITERALS) or "no true concept"
-        yield f"line {row.line}: {true}" + (f"; decided {some_of(outputs, 6)}" if outputs else "")
+        true = some_of((fact_text(c, True) for c in row.concepts), _MOST_LITERALS)
+        said = f"line {row.line}: {true or 'no true concept'}"
+        yield said + (f"; decided {some_of(outputs, 6)}" if outputs else "")
 
 
 def truth(value: bool) -> str:

@@ -14,6 +14,7 @@ import torch
 from cmr_model import load
 from cmr_model.cli import cli
 from cmr_model.core import errors
+from cmr_model.model.runs import checkpoints
 from cmr_verify import Rulebook
 from cmr_verify.cli.running import status_of
 from tests.model.toys import fruit, photos, rules_of
@@ -65,7 +66,7 @@ def test_train_writes_a_run_and_records_its_command_without_paths(run):
 def test_the_schema_of_a_run_trains_the_same_model(command, run, table, tmp_path):
     output = command("train", table, "--schema", run / "schema.json", *APPLE[4:], "--out", tmp_path)
     assert "held-out examples    80\naccuracy             100.00%" in output.out
-    assert "epoch 3: loss" in output.err
+    assert "training the network for 3 epochs\n" in output.err and "loss" not in output.err
     assert (tmp_path / "model.safetensors").read_bytes() == (run / "model.safetensors").read_bytes()
 
 
@@ -236,12 +237,12 @@ def test_after_kill_9_training_resumes_to_the_same_weights(tmp_path):
     train = [sys.executable, "-m", "cmr_model", "train", data, "--epochs", "30", "--out"]
     subprocess.run([*train, tmp_path / "whole"], check=True)
     with subprocess.Popen([*train, tmp_path / "cut"], stderr=subprocess.PIPE, text=True) as process:
-        next(line for line in process.stderr if line.startswith("epoch 2:"))
-        time.sleep(0.05)
+        while process.poll() is None and not checkpoints(tmp_path / "cut"):
+            time.sleep(0.01)
         process.kill()
     assert process.returncode == -signal.SIGKILL and not (tmp_path / "cut/manifest.json").exists()
     resumed = subprocess.run([*train, tmp_path / "cut", "--resume"], capture_output=True, text=True)
-    assert resumed.returncode == 0 and "epoch 1:" not in resumed.stderr
+    assert resumed.returncode == 0 and "for 30 epochs, of which" in resumed.stderr
     for name in ("model.safetensors", "rulebook.json", "manifest.json"):
         assert (tmp_path / "cut" / name).read_bytes() == (tmp_path / "whole" / name).read_bytes()
 

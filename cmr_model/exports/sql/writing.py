@@ -57,7 +57,7 @@ def columns_read(model: RuleModel) -> list[Column]:
     if schema is None:
         raise InputError("a query reads columns, and this model was not trained on a table", hint)
     if not isinstance(parts.selector, Priorities | Classifier):
-        fact = "SQL holds rule lists, trees and scores, and this model's selector is a network"
+        fact = "SQL holds rule lists, trees and scores, and a network picks this model's rules"
         raise InputError(fact, f"{hint}, or train with --selector rules or --selector trees")
     needed = model.needs().concepts
     given = (each for each in schema.labels("concept") if not isinstance(each, Derived))

@@ -100,7 +100,6 @@ def fine_tune(
         rate_of_heads = max(5 * schedule.learning_rate, _LEAST_RATE_OF_HEADS)
         given = torch.tensor(list(digest + repr(sorted(changes)).encode()))
         facts = schedule, vocabulary, (), (rows, held_out), [given, *snapshot(model).values()]
-        _log.info("fine-tuning on %s rows for %d epochs", f"{len(rows):,}", schedule.epochs)
         with checkpoint_in(watch.checkpoint_dir, *facts, name=ENCODER_CHECKPOINT) as checkpoint:
             epochs = train(
                 model,
@@ -111,6 +110,7 @@ def fine_tune(
                 rates=dict.fromkeys(model.heads.parameters(), rate_of_heads),
                 checkpoint=checkpoint,
                 on_step=watch.on_step,
+                phase=f"fine-tuning on {len(rows):,} rows",
             )
     return Tuned.of(stored.dumps(backbone), backbone.network if model.is_own else None), epochs
 

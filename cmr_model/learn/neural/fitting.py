@@ -62,10 +62,18 @@ def fit_concepts(
     prepare(model, examples)
     if not _trainable(model.encoder):
         return [Epoch(concept_loss(model, examples), None)]
-    taught, settings = _with_concept_labels(examples), model.settings
-    return train(
-        _Concepts(model), taught, validation, settings, checkpoint=checkpoint, on_step=on_step
-    )
+    return _train_concepts(model, examples, validation, checkpoint, on_step)
+
+
+def _train_concepts(
+    model: CMR,
+    examples: Examples,
+    validation: Examples | None,
+    checkpoint: Checkpoint | None,
+    on_step: Callable[[Step], None] | None,
+) -> list[Epoch]:
+    given = _Concepts(model), _with_concept_labels(examples), validation, model.settings
+    return train(*given, checkpoint=checkpoint, on_step=on_step, phase="learning the concepts")
 
 
 def concept_loss(model: CMR, examples: Examples) -> float:
@@ -101,8 +109,7 @@ def start(
     if first and unlabelled and _trainable(model.encoder):
         # Seeding needs every concept of every example, so the encoder has to learn them first.
         early = checkpoint and replace(checkpoint, path=checkpoint.path.with_suffix(".concepts"))
-        taught = _with_concept_labels(examples)
-        train(_Concepts(model), taught, validation, settings, checkpoint=early, on_step=on_step)
+        _train_concepts(model, examples, validation, early, on_step)
     with seeded(settings.seed):
         concepts = _concepts(model, examples, unlabelled)
         labels = left_to_learn(model, concepts, examples.tasks)

@@ -196,7 +196,7 @@ class NetworkLearner(Learner):
     def facts(self) -> dict[str, str]:
         """What a command says of how the model was fitted."""
         if not isinstance(self.module.encoder, Heads):
-            return {"beta": f"{self.module.objective.beta:g}"}
+            return {}
         reads = (
             "concepts and the embedding" if self.settings.selector == "both" else "concepts alone"
         )
@@ -205,7 +205,7 @@ class NetworkLearner(Learner):
                 f": on {choice.rows}, concepts alone reach {choice.alone:.2%}, "
                 f"and with the embedding {choice.both:.2%}"
             )
-        return {"selector reads": reads}
+        return {"rules picked by": reads}
 
     def tune(
         self, rows: Labelled, validation: Labelled | None, history: Sequence[Epoch], watch: Watch

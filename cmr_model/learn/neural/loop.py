@@ -6,6 +6,7 @@ weights and optimiser moments for a resumed run to end exactly as an unbroken on
 """
 
 import atexit
+import logging
 import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -22,6 +23,7 @@ from cmr_model.learn.neural.checkpoint import Checkpoint, Progress
 from cmr_model.learn.neural.examples import Examples
 from cmr_model.torch_state import pick_device, seeded, snapshot, to_device
 from cmr_verify import InputError
+from cmr_verify.toolkit import counted
 
 _WARM_UP = 0.15  # of the steps
 _MIXED = {"bf16": torch.bfloat16, "fp16": torch.float16}
@@ -50,13 +52,14 @@ def train(
     rates: Mapping[nn.Parameter, float] | None = None,
     checkpoint: Checkpoint | None = None,
     on_step: Callable[[Step], None] | None = None,
+    phase: str = "training the network",
 ) -> list[Epoch]:
     """Minimise `model.loss` with AdamW, and leave the model in evaluation mode.
 
     `criterion` scores validation batches in place of the loss. `before_epoch(epoch, epochs)` may
     re-initialise parameters, and returns them. `before_step` gets the share of the steps that is
     done. `rates` gives some parameters a learning rate of their own. `batch_size` counts the
-    examples of all processes.
+    examples of all processes. `phase` says in the log what is being done.
     """
     process = join(schedule)
     device, rank, ranks = process.device, process.rank, process.count
@@ -78,6 +81,8 @@ def train(
         scaler.load_state_dict(progress.scaler)
     loss_of = process.parallel(_Loss(model))
     report = on_step if on_step and not rank else lambda step: None
+    resumed = f", of which {len(progress.history)} are done" * bool(progress.history)
+    logging.getLogger(__name__).info("%s for %s%s", phase, counted(epochs, "epoch"), resumed)
 
     for epoch in range(len(progress.history), epochs):
         with seeded(schedule.seed, epoch):

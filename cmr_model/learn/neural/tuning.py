@@ -40,6 +40,7 @@ def tune_selector(
         criterion=choice.brier_score,
         checkpoint=checkpoint,
         on_step=on_step,
+        phase="learning when to pick each rule",
     )
     with torch.no_grad():
         seen = [

@@ -12,6 +12,7 @@ from cmr_verify.reports.formats import render
 
 READABLE = ("text", "markdown", "junit", "sarif", "github", "html")
 _INPUTS = ("input", "such as", "both", "first", "second")
+_SAYS_NO = r"(\w+) is false: .*"  # by a rule that never fires, whose id the text leaves out
 _SIGNS = {
     "<": operator.lt,
     "<=": operator.le,
@@ -60,7 +61,9 @@ def _from_lines(text):
         if label in _INPUTS:
             inputs[label] = said
             side = label if label in ("first", "second") else None
-        elif rule := re.search(r"(veto )?\[(\d+)\] (\w+) <- ", line):
+        elif no := re.search(_SAYS_NO, line):
+            rules.append((side, "rule", no[1], None, no[0]))
+        elif rule := re.search(r"(veto )?\[(\d+)\] (?:never )?(\w+) (when|in any case)", line):
             kind = "veto" if rule[1] else "rule"
             rules.append((None if label == "because" else side, kind, rule[3], int(rule[2]), after))
     return inputs, rules
@@ -76,7 +79,7 @@ def _from_page(block):
             next((s for s in ("first", "second") if s in caption), None),
             kind,
             task,
-            int(n),
+            None if re.match(_SAYS_NO, said) else int(n),
             unescape(said),
         )
         for caption, kind, n, task, said in cards
@@ -88,17 +91,24 @@ def fits(said, true, age):
     """Whether an input fits some lines. `age` is the number that gave the true thresholds."""
     text = ", ".join(re.sub(r"  \(.*", "", line) for line in said)
     facts = [fact for fact in text.split(", ") if fact != "any" and not fact.startswith("no ")]
-    named = {fact.strip('!"') for fact in facts}
+    named = {_name(fact) for fact in facts}
     if any(re.search(r"(^| )age ", fact) for fact in facts):
         named |= {concept for concept in true if concept.startswith("age")}
     closed = any(re.search("are false|concept is true", line) for line in said)
     return (true <= named or not closed) and all(is_so(fact, true, age) for fact in facts)
 
 
+def _name(fact):
+    """The concept that a fact such as `not red` or `not (age >= 25)` is about."""
+    return fact.removeprefix("not ").strip("()").replace(" is missing", "=missing").replace(" ", "")
+
+
 def is_so(fact, true, age):
     """Whether a literal or a range is true of an input."""
-    if " " not in fact:
-        return (fact.strip('!"') in true) != fact.startswith("!")
+    if " " not in fact or fact.startswith("not "):
+        return (_name(fact) in true) != fact.startswith("not ")
+    if fact == "age is not missing":
+        return "age=missing" not in true
     if fact.endswith(" missing") and age is None:
         return True
     if age is None or "age=missing" in true or fact == "age is missing":

@@ -113,27 +113,32 @@ def reached(thresholds, age):
 def confirm(book, decision, kind, name, number, outcome):
     """Each clause of the sentence under a rule or a veto."""
     task, true = book.task(name), decision.true
+    if number is None:
+        number = decision.selected[name]
+        assert task.rule_by_id[number].never
     (rule,) = (r for r in (task.vetoes if kind == "veto" else task.rules) if r.id == number)
     unit = next(tasks for tasks in choosers(book) if name in tasks)
     allowed = options(book, unit, decision)
     if kind == "rule" and ", but " not in outcome:
         assert decision.selected[name] == number
-    for clause in re.split(r", so |, but |; | \(", outcome):
-        if clause in ("fires", "is true", "does not fire"):
+    for clause in re.split(r", so |, but |[;:] | \(", outcome):
+        if clause in ("fires", "applies", "does not fire"):
             assert rule.fires(true) == (clause != "does not fire")
-        elif said := re.fullmatch(r'"?([^ "]+)"? is (true|false)\)?', clause):
-            assert (said[1] in true) == (said[2] == "true")
+        elif said := re.fullmatch(r"(.+) is (true|false)\)?", clause):
+            assert (said[1].replace(" ", "") in true) == (said[2] == "true")
+        elif said := re.fullmatch(r"age is (not )?missing\)", clause):
+            assert ("age=missing" in true) != bool(said[1])
         elif said := re.fullmatch(r"rule (\d+) would have fired", clause):
             assert task.rule_by_id[int(said[1])].fires(true) and {(name, int(said[1]))} in allowed
-        elif said := re.fullmatch(r"rule (\d+) of (\w) has a higher priority", clause):
+        elif said := re.fullmatch(r"rule (\d+) of (\w) comes first", clause):
             assert decision.selected[said[2]] == int(said[1]) and decision.tasks[said[2]]
             assert book.task(said[2]).rule_by_id[int(said[1])].priority > rule.priority
-        elif said := re.match(r"the selector (prefers|could also pick) rule (\d+) of (\w)", clause):
+        elif said := re.match(r"the model (prefers|could also pick) rule (\d+) of (\w)", clause):
             assert {(name, number)} in allowed and {(said[3], int(said[2]))} in allowed
             assert decision.tasks[said[3]] == (said[1] == "prefers")
-        elif clause == "by its priority, the selector cannot say no":
+        elif clause == "this rule leaves the model no choice":
             assert all(task.rule_by_id[each].fires(true) for ((_, each),) in allowed)
-        elif clause == "no enabled rule of kind has a higher priority":
+        elif clause == "no rule of kind that applies comes before it":
             assert {(name, number)} in allowed
         else:
             assert clause == "none of its rules fires"
