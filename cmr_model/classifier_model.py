@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NoReturn, Self
 
+from cmr_model.core import flags
 from cmr_model.core.errors import require_train_extra
 from cmr_model.core.problem import Problem
 from cmr_model.core.samples import Labelled
@@ -32,7 +33,6 @@ class ClassifierModel(RuleModel):
 
     kind = "classifier"
     held_out_shares = (0.2, 0.0)
-    _advice_for_a_mute_task = "Its empty rule was removed"
 
     def __init__(self, vocabulary: Vocabulary, **settings: Any) -> None:
         start = Settings(selector="trees", hide=settings.get("hide", ()))
@@ -51,7 +51,7 @@ class ClassifierModel(RuleModel):
             model._read_scores(problem.encoder, Settings.of({**settings, "selector": "scores"}))
         elif problem.encoder is not None:
             fact = "trees take the concepts as given, and these are predicted"
-            raise InputError(fact, "fit them elsewhere, and pass their --scores")
+            raise InputError(fact, f"fit them elsewhere, and pass their {flags.scores}")
         elif imported:
             model.learner = TreeLearner(problem.vocabulary, model.settings, imported)
         model._configure(settings)
@@ -108,15 +108,16 @@ class ClassifierModel(RuleModel):
             idle := {"hide", "cost"} & {k for k in given if given[k]}
         ):
             fact = (
-                f"--{min(idle)} shapes how a classifier is fitted, and this one is fitted already"
+                f"{flags.of_training(min(idle))} shapes how a classifier is fitted, and this one "
+                "is fitted already"
             )
-            raise InputError(fact, "leave it out, or train with --selector trees")
+            raise InputError(fact, f"leave it out, or train with {flags.selector('trees')}")
 
     def add_label_classes(self, rows: Labelled, abstain: bool = False) -> None:
         """Every class always has a rule that fires, so none is needed as a default."""
         if abstain:
             raise InputError(
-                "--abstain is for where no rule fires, and a classifier always chooses"
+                f"{flags.abstain} is for where no rule fires, and a classifier always chooses"
             )
         schema, names = self.reader.schema, self.vocabulary
         for tasks in schema.class_sets if schema else [names.tasks] * names.exclusive:
@@ -124,11 +125,13 @@ class ClassifierModel(RuleModel):
 
     def forbid(self, *_: Any, **__: Any) -> None:
         """Refused, since no rule reads a concept."""
-        raise InputError("a classifier decides here, and no rule", "train it with --hide instead")
+        raise InputError(
+            "a classifier decides here, and no rule", f"train it with {flags.hide} instead"
+        )
 
     def _adding(self, *_: Any) -> NoReturn:
         fact = "a classifier decides here, and would pass over a plain rule"
-        raise InputError(fact, "add it as a guard, with --must or --veto")
+        raise InputError(fact, f"add it as a guard, with {flags.must} or {flags.veto}")
 
     def save(self, folder: PathLike, *, overwrite: bool = False) -> None:
         if self.reader.classifier:
@@ -142,6 +145,9 @@ class ClassifierModel(RuleModel):
             "decided by": trees or "a classifier's scores",
             "rulebook": str(folder / runs.RULEBOOK),
         }
+
+    def _advice_for_a_mute_task(self) -> str:
+        return "Its empty rule was removed"
 
     def cautions(self) -> Iterator[str]:
         yield from super().cautions()

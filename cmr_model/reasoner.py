@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from torch import nn
 
+from cmr_model.core import flags
 from cmr_model.core.problem import HEADS, EncoderSpec, Problem
 from cmr_model.core.settings import Settings
 from cmr_model.core.vocabulary import Vocabulary
@@ -31,10 +32,6 @@ class Reasoner(RuleModel):
 
     kind = "cmr"
     learner: NetworkLearner
-    _advice_for_a_mute_task = (
-        "If the data are too few or too noisy to support one, "
-        "--label-noise 0 covers every positive example all the same"
-    )
 
     def __init__(
         self,
@@ -120,6 +117,12 @@ class Reasoner(RuleModel):
             self.history += [self.learner.prune(rows, held_out)]
         self._note_contradictions(rows)
         return self
+
+    def _advice_for_a_mute_task(self) -> str:
+        return (
+            "If the data are too few or too noisy to support one, "
+            f"{flags.label_noise(0)} covers every positive example all the same"
+        )
 
     def facts(self, folder: Path) -> dict[str, str]:
         *first, last = super().facts(folder).items()

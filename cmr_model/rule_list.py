@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any, Self
 
+from cmr_model.core import flags
 from cmr_model.core.errors import require_train_extra
 from cmr_model.core.problem import Problem
 from cmr_model.core.settings import Settings
@@ -27,9 +28,6 @@ class RuleListModel(RuleModel):
     kind = "rules"
     held_out_shares = (0.2, 0.0)
     learner: ListLearner
-    _advice_for_a_mute_task = (
-        "To make missing it dearer, train with --cost CLASS=WEIGHT or --balance full"
-    )
 
     def __init__(self, vocabulary: Vocabulary, **settings: Any) -> None:
         start = Settings(selector="rules", balance="none", hide=settings.get("hide", ()))
@@ -39,8 +37,10 @@ class RuleListModel(RuleModel):
     @classmethod
     def for_problem(cls, problem: Problem[Any], **settings: Any) -> Self:
         if problem.encoder is not None:
-            fact = "--selector rules takes the concepts as given, and these are predicted"
-            raise InputError(fact, "use --selector concepts; --enforce still adds guards to it")
+            fact = f"{flags.selector('rules')} takes the concepts as given, and these are predicted"
+            raise InputError(
+                fact, f"use {flags.selector('concepts')}; {flags.enforce} still adds guards to it"
+            )
         model = cls(problem.vocabulary, hide=settings.get("hide", ()))
         model.reader = Reader(problem.vocabulary, problem.preprocessing)
         model._configure({**problem.settings, **settings})
@@ -65,6 +65,12 @@ class RuleListModel(RuleModel):
         network.reader, network.history = self.reader, list(self.history)
         network.apply(self.state.rulebook)
         return network
+
+    def _advice_for_a_mute_task(self) -> str:
+        return (
+            f"To make missing it dearer, train with {flags.cost('CLASS=WEIGHT')} or "
+            f"{flags.balance('full')}"
+        )
 
     @property
     def module(self) -> Any:

@@ -58,3 +58,4 @@ from cmr_verify.trees.ensemble import Ensemble, Output, Tree
 from cmr_verify.trees.readers import read_model
 from cmr_verify.trees.readers.conversion import Feature
 from cmr_verify.trees.selector import TREES_FILE, with_trees
+from cmr_verify.wording import Flag

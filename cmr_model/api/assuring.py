@@ -21,7 +21,7 @@ from cmr_model.assurance.rates import Rate, measure, require_chance, truth_of
 from cmr_model.assurance.reliability import reliabilities
 from cmr_model.assurance.results import Assurance
 from cmr_model.assurance.robustness import NO_ENCODER, Robustness
-from cmr_model.core import evaluation
+from cmr_model.core import evaluation, flags
 from cmr_model.core.arrays import Bools
 from cmr_model.core.errors import Note, note, require_onnx_extra
 from cmr_model.core.labels import model_labelled_note
@@ -86,7 +86,9 @@ def assure(
     if limit is not None and (limit := require_chance("a failure rate", limit)) < _SMALLEST_LIMIT:
         raise InputError(f"no data can show a failure rate below {_SMALLEST_LIMIT:g}")
     if queries is not None and epsilon is None:
-        raise InputError("--queries goes with --epsilon, which says how far an input may change")
+        raise InputError(
+            f"{flags.queries} goes with {flags.epsilon}, which says how far an input may change"
+        )
     model, layout = rule_model(run, encoder, device), layout_of(layout)
     data = model.listed(data, layout)
     specification, rulebook = _to_assure(model, properties), model.rulebook
@@ -95,7 +97,9 @@ def assure(
         hint = "one row cannot break a cover, or a property of two inputs"
         raise InputError("there is no property of one input, so there is no rate to gate", hint)
     if (part := part_of_training(model, data)) == "validation":
-        raise InputError("these rows served to select the model, as --validation", "use other rows")
+        raise InputError(
+            f"these rows served to select the model, as {flags.validation}", "use other rows"
+        )
     is_calibrated = model.is_calibrated()
     fresh = fresh_rows(model, data, layout, held_out, cluster, is_calibrated)
     rows = fresh.rows
@@ -119,11 +123,11 @@ def assure(
         _with_labels(rate, each, rulebook, said, rows)
         for rate, each in zip(results, required, strict=True)
     )
-    flags, scores, labels = None, None, np.asarray(rows.tasks)
+    flagged, scores, labels = None, None, np.asarray(rows.tasks)
     groups = by_groups(model, specification, data, layout, attempt, labels, by)
     if model.calibration and is_calibrated and required:
         safe = model.calibration.safe(required, said, rulebook) & decided
-        flags = _flags(model.calibration, required, results, safe, rulebook)
+        flagged = _flags(model.calibration, required, results, safe, rulebook)
         said = replace(said, safe=safe)
     if not np.isnan(labels).all():
         given = not model.parts.perceiver.predicts
@@ -155,7 +159,7 @@ def assure(
         max_failure_rate=limit,
         nominal=fresh.nominal,
         cluster=fresh.cluster,
-        flags=flags,
+        flags=flagged,
         robustness=near,
         thresholds=model.thresholds,
         warnings=(*fresh.warnings, *warnings),
@@ -220,7 +224,7 @@ def _to_assure(model: RuleModel, properties: Sequence[Paths]) -> Specification:
     for each in properties:
         found = Specification.read(each).after(found)
     if found is None:
-        hint = "name a property file, or train with --enforce"
+        hint = f"name a property file, or train with {flags.enforce}"
         raise InputError("the run has no specification, so there is nothing to assure", hint)
     return found
 
@@ -292,7 +296,9 @@ def _within(
     from cmr_model.robustness.proving import Prover
 
     if not isinstance(model, Reasoner):
-        raise InputError("cannot bound a classifier that runs elsewhere", "leave --epsilon out")
+        raise InputError(
+            "cannot bound a classifier that runs elsewhere", f"leave {flags.epsilon} out"
+        )
     prover = Prover(model.module, model.state.rulebook, rows, required, epsilon, timeout)
     if queries is None:
         return prover.run()

@@ -10,6 +10,7 @@ import numpy as np
 
 from cmr_model.assurance.rates import measure, truth_of
 from cmr_model.assurance.record import Breaks, Figures
+from cmr_model.core import flags
 from cmr_model.core.arrays import Bools, Floats
 from cmr_model.core.evaluation import score
 from cmr_model.core.samples import Labelled
@@ -218,9 +219,9 @@ def _advice(model: RuleModel, figures: Sequence[Figures], is_plain: bool) -> str
     if lost and gap > 0 and lost > gap / 2 and (theirs.auc or 0) - (ours.auc or 0) <= _AUC_GAP:
         names = some_of(model.specification.names if model.specification else ())
         return f"The plain classifier is ahead, mostly by what it costs to meet {names}."
-    option = "--selector trees" if is_plain else "--selector both"
+    option = flags.selector("trees" if is_plain else "both")
     if model.settings.selector in ("both", "embedding", "trees") and model.learner.is_fitted_here:
-        option = "--scores, and the scores of your own classifier"
+        option = f"{flags.scores}, and the scores of your own classifier"
     elif not is_plain and not model.learner.is_fitted_here:
-        option = "the --scores of a better classifier"
+        option = f"the {flags.scores} of a better classifier"
     return f"The plain classifier is clearly ahead. To close the gap, train with {option}."

@@ -13,6 +13,7 @@ import numpy as np
 from cmr_model.api.keywords import layout_of
 from cmr_model.api.kinds import rule_model
 from cmr_model.api.rows import Options, chosen_rows, is_training_data
+from cmr_model.core import flags
 from cmr_model.core.errors import note
 from cmr_model.core.evaluation import accuracy
 from cmr_model.core.group_rates import GroupRates, group_lines, rates_by
@@ -171,7 +172,7 @@ def compare(
         raise InputError(fact, "save the same rows for both as an .npz file")
     numbers = reduce(np.intersect1d, (np.asarray(part.rows) for part in parts))
     if not len(numbers):
-        raise InputError("--held-out: no row was held out of both trainings")
+        raise InputError(f"{flags.held_out}: no row was held out of both trainings")
     parts = [
         part.take(np.intersect1d(part.rows, numbers, return_indices=True)[1]) for part in parts
     ]
@@ -197,10 +198,10 @@ def compare(
         )
         found = replace(found, accuracy=(first, second))
         if not held_out and any(is_training_data(model, data) for model in models):
-            warning = "a model was trained on rows of this file; --held-out leaves them out"
+            warning = f"a model was trained on rows of this file; {flags.held_out} leaves them out"
             found = replace(found, warnings=(*found.warnings, warning))
     if by is not None:
-        values = groups_beside(data, by, Layout(**layout), numbers, "--by")
+        values = groups_beside(data, by, Layout(**layout), numbers, flags.by)
         groups = rates_by(values, sides[0].said), rates_by(values, sides[1].said)
         found = replace(found, by=by, groups=groups)
     note(*found.warnings)

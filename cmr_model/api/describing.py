@@ -9,6 +9,7 @@ from cmr_model.api.fresh import Fresh
 from cmr_model.api.recording import name_of, training_of
 from cmr_model.api.rows import Options, data_sha256
 from cmr_model.assurance.findings import ByGroup, Subject
+from cmr_model.core import flags
 from cmr_model.core.group_ratios import ratios_by
 from cmr_model.core.vocabulary import names_of
 from cmr_model.data.columns import Boolean, Categorical
@@ -76,7 +77,7 @@ def by_groups(
 
     def rates(column: str) -> ByGroup:
         numbers = np.asarray(said.rows, np.int64)
-        values = np.array(groups_beside(data, column, Layout(**layout), numbers, "--by"), object)
+        values = np.array(groups_beside(data, column, Layout(**layout), numbers, flags.by), object)
         return ByGroup(
             column,
             ratios_by(values[decided], said.vocabulary, said.tasks[decided], values[~decided]),

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from cmr_model.api.keywords import flag
 from cmr_model.api.kinds import Kind
 from cmr_model.api.problems import Source
+from cmr_model.core import flags
 from cmr_model.core.embedding import LABELLER, OWN, Tuned
 from cmr_model.core.errors import note, require_train_extra
 from cmr_model.core.labels import COUNTS, MODEL_LABELLED
@@ -152,7 +152,10 @@ class Embedding:
             for name in {field.name for field in fields(Schedule)} - {"seed", "device"}:
                 settings.pop(name, None)
         elif not self._as_in_the_paper and (idle := [n for n in OF_GRADIENTS if n in settings]):
-            note(f"{flag(idle[0])} has no effect on a frozen encoder: it is for --fine-tune")
+            note(
+                f"{flags.of_training(idle[0])} has no effect on a frozen encoder: it is for "
+                f"{flags.fine_tune}"
+            )
         problem = _with_columns(data, list(map(self._sized, columns))).problem()
         embedded: dict[str, Any] = {
             n: _with_inputs(part, problem.train) for n, part in parts.items()
@@ -189,20 +192,27 @@ class Embedding:
     def _require_suitable(self, columns: list[Embedded]) -> None:
         media, kinds = self.media, [column.kind for column in columns]
         if self._is_tuned and len(columns) > 1:
-            option = "--fine-tune" if self.own is None else "--encoder-from"
+            tuning = flags.fine_tune if self.own is None else flags.encoder_from
             names = some_of(column.name for column in columns)
-            raise InputError(f"{option} is for one column of texts or images, and not for {names}")
+            raise InputError(f"{tuning} is for one column of texts or images, and not for {names}")
         if self.own is None and any(column.encoder == OWN for column in columns):
-            raise InputError("the schema is of a run with your own encoder", "add --encoder-from")
+            raise InputError(
+                "the schema is of a run with your own encoder", f"add {flags.encoder_from}"
+            )
         if media.augment and not (self._is_tuned and kinds == ["image"]):
-            raise InputError("--augment goes with --image and --fine-tune")
+            raise InputError(f"{flags.augment} goes with {flags.image} and {flags.fine_tune}")
         if media.image_size and "image" not in kinds:
-            raise InputError("--image-size goes with --image")
+            raise InputError(f"{flags.image_size} goes with {flags.image}")
         if media.descriptions is not None and kinds.count("text") != 1:
-            raise InputError("--descriptions needs one column of texts", "images need real labels")
+            raise InputError(
+                f"{flags.descriptions} needs one column of texts", "images need real labels"
+            )
         if media.descriptions is not None and self._as_in_the_paper:
-            option = flag(self._as_in_the_paper[0])
-            raise InputError(f"{option} trains on real concept labels, and not on --descriptions")
+            name, _, value = self._as_in_the_paper[0].partition(" ")
+            option = flags.selector(value) if value else flags.of_training(name)
+            raise InputError(
+                f"{option} trains on real concept labels, and not on {flags.descriptions}"
+            )
 
     def _with_heads(self, problem: Problem[Samples]) -> Problem[Samples]:
         """A statement about two inputs, like a hidden concept, needs a selector on concepts."""

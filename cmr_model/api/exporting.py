@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from cmr_model.api.keywords import layout_of
 from cmr_model.api.kinds import require_proof, rule_model
 from cmr_model.api.rows import Options, chosen_rows
+from cmr_model.core import flags
 from cmr_model.core.errors import note, require_onnx_extra, require_sql_extra
 from cmr_model.core.labels import model_labelled_note
 from cmr_model.core.outputs import require_replaceable
@@ -85,22 +86,25 @@ def _target(path: Path, dialect: str | None, table: str | None, carried: str | N
     """Where the query is to run, or None for ONNX, once it is known that `path` can be written."""
     if not _is_query(path):
         if (dialect, table, carried) != (None, None, None):
-            fact = f"--dialect, --table and --id are for SQL, and {path.name} does not end in .sql"
+            fact = (
+                f"{flags.dialect}, {flags.table} and {flags.id} are for SQL, and {path.name} does "
+                "not end in .sql"
+            )
             raise InputError(fact, f"name it {path.with_suffix('.sql').name}")
         if path.suffix.lower() in _OTHER_FORMATS.split():
             fact = f"export writes ONNX or SQL, and {path.name} is named like a {path.suffix} file"
             raise InputError(fact, f"name it {path.stem}.onnx or {path.stem}.sql")
         require_onnx_extra()
-        require_replaceable(path, "cmr-verify", "--output", "export", within=4)
+        require_replaceable(path, "cmr-verify", flags.output, "export", within=4)
         return None
     require_sql_extra()
     from cmr_model.exports.sql.dialects import DIALECTS, dialect_named
     from cmr_model.exports.sql.writing import MARK, Target
 
     if dialect is None or table is None:
-        hint = f"pass --dialect {'|'.join(DIALECTS)} and --table NAME"
+        hint = f"pass {flags.dialect('|'.join(DIALECTS))} and {flags.table('NAME')}"
         raise InputError("a query is written for one database, and one table", hint)
-    require_replaceable(path, MARK, "--output", "exported query", within=3)
+    require_replaceable(path, MARK, flags.output, "exported query", within=3)
     return Target(dialect_named(dialect), table, carried)
 
 
@@ -162,7 +166,7 @@ class _Rows(NamedTuple):
 def _rows(model: RuleModel, data: Data, options: Options, held_out: bool) -> _Rows | None:
     if data is None:
         if held_out or options:
-            raise InputError("--held-out and the options for a table go with --data")
+            raise InputError(f"{flags.held_out} and the options for a table go with {flags.data}")
         return None
     layout, data = Layout(**options), model.listed(data, options)
     if held_out or model.reader.schema is None or holds_arrays(data) or not is_source(data):

@@ -7,6 +7,7 @@ import numpy as np
 
 from cmr_model.api.rows import Options, chosen_rows, clusters_of, is_training_data
 from cmr_model.assurance.fingerprints import Seen, digests_of
+from cmr_model.core import flags
 from cmr_model.core.arrays import Bools, Indices
 from cmr_model.core.errors import note
 from cmr_model.data.choices import NO_CLUSTER
@@ -96,13 +97,15 @@ def fresh_rows(
         if cluster is None:
             warnings.append(
                 f"{len(rows):,} rows are copies or share a source: one is drawn from each of their "
-                f"{drawn.sum():,} clusters. --cluster {NO_CLUSTER} takes them all"
+                f"{drawn.sum():,} clusters. {flags.cluster(NO_CLUSTER)} takes them all"
             )
         kept &= drawn
     if calibrated:
         kept &= _uncalibrated(model, rows, warnings)
     if not kept.any():
-        hint = "use other rows" + ", or calibrate on a part of them with --share" * calibrated
+        hint = (
+            "use other rows" + f", or calibrate on a part of them with {flags.share}" * calibrated
+        )
         raise InputError(f"no row is left: {warnings[-1]}", hint)
     rows = rows if kept.all() else rows.take(np.flatnonzero(kept))
     nominal = _DEPENDENT.get(model.source.get("recipe", "")) if title is None else None
@@ -147,7 +150,7 @@ def _require_whole(model: RuleModel, data: Data, layout: Options, rows: Any, clu
     if clusters is not None and (shared := len(np.intersect1d(clusters[held], clusters[~held]))):
         raise InputError(
             f"{shared:,} of the clusters of the held-out rows also have rows that served to train",
-            f'train with --cluster "{cluster}"',
+            f"train with {flags.cluster(cluster)}",
         )
 
 

@@ -5,18 +5,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import MISSING, fields
 from typing import Any, get_args, get_origin
 
+from cmr_model.core import flags
 from cmr_model.data.layout import Layout
 from cmr_verify import InputError
 from cmr_verify.toolkit import some_of
 
-_FIELDS = {
-    "columns": "column_names",
-    "target": "targets",
-    "cut": "cuts",
-    "skip_row": "skip_rows",
-    "start_from": "start",
-}
-_FLAGS = {field: keyword for keyword, field in _FIELDS.items()}
+_FIELDS = {keyword: field for field, keyword in flags.KEYWORDS.items()}
 
 
 class Keywords:
@@ -45,11 +39,6 @@ def layout_of(given: Mapping[str, Any]) -> dict[str, Any]:
     if keywords.left:
         raise InputError(f"there is no option {some_of(keywords.left)}")
     return layout
-
-
-def flag(field: str) -> str:
-    """How the commands spell an option."""
-    return "--" + _FLAGS.get(field, field).replace("_", "-")
 
 
 def _typed(value: Any, kind: Any, default: Any) -> Any:

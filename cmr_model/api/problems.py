@@ -12,6 +12,7 @@ from cmr_model.api.baseline import Features
 from cmr_model.api.kinds import KINDS, Kind
 from cmr_model.api.rows import describe_data, is_same_data
 from cmr_model.api.typed import suited_to, with_cuts_of
+from cmr_model.core import flags
 from cmr_model.core.arrays import Indices
 from cmr_model.core.errors import note
 from cmr_model.core.given_splits import split_as_given
@@ -168,8 +169,11 @@ class Source:
             return
         others = self.test, self.validation, self.test_fraction, self.choices.time
         if any(each is not None for each in others):
-            hint = "leave out --test, --validation, --test-fraction and --time"
-            raise InputError("--split already says which rows are held out", hint)
+            hint = (
+                f"leave out {flags.test}, {flags.validation}, {flags.test_fraction} and "
+                f"{flags.time}"
+            )
+            raise InputError(f"{flags.split} already says which rows are held out", hint)
         if self.split not in self.choices.ignore and not holds_arrays(self.data):
             ignored = replace(self.choices, ignore=(*self.choices.ignore, self.split))
             object.__setattr__(self, "choices", ignored)
@@ -193,7 +197,7 @@ class Source:
         time, rows = self.choices.time, np.asarray(problem.train.rows)
         times = files.times_beside(self.data, time, self.layout, rows) if time else None
         if self.split:
-            words = files.texts_beside(self.data, self.split, self.layout, rows, "--split")
+            words = files.texts_beside(self.data, self.split, self.layout, rows, flags.split)
             parts = split_as_given(problem.train, words, self.shares(kind)[1], seed, clusters)
         else:
             parts = split_twice(problem.train, self.shares(kind), seed, clusters, times)
@@ -262,7 +266,7 @@ class Source:
         self._require_no_stray_recipe(kind)
         if self.selector_from is not None and self.schema is not None:
             raise InputError(
-                "--selector-from fixes how its columns are read, and so would --schema"
+                f"{flags.selector_from} fixes how its columns are read, and so would {flags.schema}"
             )
         foreign = None if self.selector_from is None else Foreign.read(self.selector_from)
         choices = replace(self.choices_with_words(), _features=foreign.features if foreign else ())
@@ -315,6 +319,8 @@ class Source:
             raise InputError(f"{name} is a folder, and {kind.title} is trained on a table")
         if owners and name not in kind.recipes:
             fact = f"the recipe {name} is for {KINDS[owners[0]].title}"
-            raise InputError(fact, f"add --model {owners[0]}")
+            raise InputError(fact, f"add {flags.model(owners[0])}")
         if owners and self.data_dir is None:
-            raise InputError(f"the recipe {name} needs --data-dir", "name a folder for its data")
+            raise InputError(
+                f"the recipe {name} needs {flags.data_dir}", "name a folder for its data"
+            )

@@ -12,6 +12,7 @@ import numpy as np
 from cmr_model.api.keywords import Keywords
 from cmr_model.api.kinds import rule_model
 from cmr_model.api.rows import read_splits
+from cmr_model.core import flags
 from cmr_model.core.errors import note
 from cmr_model.core.progress import Step, is_main_process
 from cmr_model.core.samples import Labelled
@@ -149,13 +150,15 @@ def _add_trees(model: RuleModel, depth: int, examples: Labelled | None) -> None:
     from sklearn.tree import DecisionTreeClassifier
 
     if examples is None:
-        raise InputError("--add-tree needs examples to fit the tree on", "pass --data")
+        raise InputError(
+            f"{flags.add_tree} needs examples to fit the tree on", f"pass {flags.data}"
+        )
     concepts = np.asarray(examples.concepts)
     for task, labels in zip(model.vocabulary.tasks, np.asarray(examples.tasks).T, strict=True):
         rows = ~(np.isnan(labels) | np.isnan(concepts).any(1))
         if not rows.any():
             raise InputError(
-                f'--add-tree: no example has all its concepts and a label for "{task}"'
+                f'{flags.add_tree}: no example has all its concepts and a label for "{task}"'
             )
         if labels[rows].any():
             banned = model.state.banned_concepts(task)  # A constant column is never split on.
@@ -187,8 +190,8 @@ def edit(
     destination, layout = Destination(**keywords.take(Destination)), keywords.take(Layout)
     given, settings = keywords.take(Edits), keywords.left
     if data is None and (settings or layout or not (given or drop_specification)):
-        fact = "options for training need --data" if given else "there is nothing to do"
-        raise InputError(fact, "name an edit, or pass --data to go on training")
+        fact = f"options for training need {flags.data}" if given else "there is nothing to do"
+        raise InputError(fact, f"name an edit, or pass {flags.data} to go on training")
     with destination.claimed() as destination:
         model = rule_model(run, encoder, settings.get("device", "cpu"))
         parts = read_splits(model, data, layout)
@@ -202,7 +205,7 @@ def edit(
         if data is None and adds and model.settings.selector == "embedding":
             note(
                 "this selector reads no concepts: it picks an added rule only after training "
-                "(--data)"
+                f"({flags.data})"
             )
         destination.finish(model, parts[2])
     return model
@@ -223,7 +226,7 @@ def apply(
     destination, layout = Destination(**keywords.take(Destination)), keywords.take(Layout)
     settings = keywords.left
     if data is None and (settings or layout):
-        raise InputError("options for training need --data")
+        raise InputError(f"options for training need {flags.data}")
     edited = rulebook if isinstance(rulebook, Rulebook) else Rulebook.load(rulebook)
     with destination.claimed() as destination:
         model = rule_model(run, encoder, settings.get("device", "cpu"))
@@ -236,14 +239,14 @@ def apply(
             tuning = {**settings, "on_step": on_step}
             _train_on(model, model.tune_selector, parts, destination, tuning)
         elif changed:
-            note("the model has not learned when to pick the new rules: pass --data")
+            note(f"the model has not learned when to pick the new rules: pass {flags.data}")
         destination.finish(model, test)
     return Applied(model, changed, before)
 
 
 def _drop(model: RuleModel) -> None:
     if model.specification is None:
-        raise InputError("--drop-specification: this run has no specification")
+        raise InputError("this run has no specification to drop")
     model.drop_specification()
 
 

@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from cmr_model.api.kinds import KINDS
 from cmr_model.assurance.fingerprints import digests_of
+from cmr_model.core import flags
 from cmr_model.core.arrays import Indices
 from cmr_model.core.embedding import on_device
 from cmr_model.core.errors import note
@@ -127,7 +128,7 @@ def chosen_rows(
     examples = problem.test if problem else read_held_out(model, data, layout)[1]
     if examples is None:
         name = data if isinstance(data, str | os.PathLike) else "this table"
-        raise InputError(f"--held-out: the model's training held out no rows of {name}")
+        raise InputError(f"{flags.held_out}: the model's training held out no rows of {name}")
     return examples, 0
 
 
@@ -214,7 +215,7 @@ def chunks(
     if held_out or is_other_folder(data) or holds_arrays(data):
         rows = chosen_rows(model, data, options, held_out)[0]
         numbers = np.sort(np.asarray(rows.rows))
-        ids = texts_beside(data, id_column, layout, numbers, "--id") if id_column else []
+        ids = texts_beside(data, id_column, layout, numbers, flags.id) if id_column else []
         yield Chunk(rows, {}, numbers, pa.array(ids, pa.string()))
         return
     schema = files.stored_schema(data, model.preprocessing)

@@ -11,11 +11,12 @@ import numpy as np
 
 from cmr_model.api.baseline import Alternative, Features, alternative
 from cmr_model.api.embedded import Embedding, has_embedded_columns, with_folder_listed
-from cmr_model.api.keywords import Keywords, flag
+from cmr_model.api.keywords import Keywords
 from cmr_model.api.kinds import KINDS, Kind, kind_named
 from cmr_model.api.problems import PlainTable, Source
 from cmr_model.api.recording import record
 from cmr_model.api.revising import Destination, Edits
+from cmr_model.core import flags
 from cmr_model.core.embedding import on_device, reporting_to
 from cmr_model.core.errors import Note, RequirementError, note
 from cmr_model.core.media import Media
@@ -154,8 +155,8 @@ def train(
         source = with_folder_listed(source, kind)
     media = keywords.take(Media)
     if any(media.values()) and not (kind.settings is Settings and has_embedded_columns(source)):
-        fact = f"{flag(min(media))} is for the texts or images of a model with rules"
-        raise InputError(fact, "name their column with --text or --image")
+        fact = f"{flags.of_training(min(media))} is for the texts or images of a model with rules"
+        raise InputError(fact, f"name their column with {flags.text} or {flags.image}")
     edited, required = keywords.take(Edits), keywords.take(Requirements)
     settings = keywords.left
     about_rules = {
@@ -171,7 +172,10 @@ def train(
     if required.get("enforce") == ():
         raise InputError("enforce names no property file", "to train without one, pass None")
     if required and not required.get("enforce"):
-        raise InputError("--max-accuracy-loss, --allow-dropping and --timeout go with --enforce")
+        raise InputError(
+            f"{flags.max_accuracy_loss}, {flags.allow_dropping} and {flags.timeout} go with "
+            f"{flags.enforce}"
+        )
     if required:
         source = replace(source, specification=Specification.read(required["enforce"]))
     edits = Edits(**edited)
@@ -284,8 +288,13 @@ class _Job:
             problem = replace(problem, encoder=self.encoder, robust={})
         idle = [name for name in _OF_ENCODERS if settings.get(name) not in (None, False, "no")]
         if idle and problem.encoder is None and kind is KINDS["cmr"]:
-            fact = f"{flag(idle[0])} is for an encoder, and this table's columns are the concepts"
-            raise InputError(fact, "leave it out, or name the concept labels with --concepts")
+            fact = (
+                f"{flags.of_training(idle[0])} is for an encoder, and this table's columns are the "
+                "concepts"
+            )
+            raise InputError(
+                fact, f"leave it out, or name the concept labels with {flags.concepts}"
+            )
         note(*problem.notes)
         if "hide" in settings:  # A column that was left out, as an id is, needs no hiding.
             schema = Reader(problem.vocabulary, problem.preprocessing).schema
@@ -314,13 +323,21 @@ class _Job:
             selector = self.settings.get("selector", implied[0])
             if implied != [selector]:
                 raise InputError(
-                    "--selector, --selector-from and --scores each say what decides: give one"
+                    f"{flags.selector}, {flags.selector_from} and {flags.scores} each say what "
+                    "decides: give one"
                 )
         elif selector == "scores":
-            raise InputError("there are no scores to decide by", "name their columns with --scores")
+            raise InputError(
+                "there are no scores to decide by", f"name their columns with {flags.scores}"
+            )
         if selector in ("rules", "trees") and not plain:
-            fact = f"--selector {selector} is for a plain table, whose columns are the concepts"
-            raise InputError(fact, "where they are predicted, use --selector concepts or --scores")
+            fact = (
+                f"{flags.selector(selector)} is for a plain table, whose columns are the concepts"
+            )
+            raise InputError(
+                fact,
+                f"where they are predicted, use {flags.selector('concepts')} or {flags.scores}",
+            )
         Settings(selector=selector).require_use_for(self.settings, has_encoder=not plain)
         kinds = {"rules": "rules", "trees": "classifier", "scores": "classifier"}
         return KINDS[kinds.get(selector, "cmr")]
@@ -338,8 +355,9 @@ class _Job:
         except (RequirementError, UnknownError):
             if self.destination.out is not None and checkpoints(Path(self.destination.out)):
                 note(
-                    "no model is saved. With another limit, --resume reuses the training so far; "
-                    "with another file or other settings, pass --overwrite"
+                    f"no model is saved. With another limit, {flags.resume} reuses the training so "
+                    "far; "
+                    f"with another file or other settings, pass {flags.overwrite}"
                 )
             raise
         note(*model.enforcement.warnings)
@@ -368,6 +386,8 @@ def _require_suitable(kind: Kind, settings: dict[str, Any], about_rules: list[st
     of_rules, of_senn = ({each.name for each in fields(KINDS[k].settings)} for k in ("cmr", "senn"))
     if kind.settings is Settings:
         if stray := sorted(settings.keys() & of_senn - of_rules):
-            raise InputError(f"{flag(stray[0])} is only for a SENN", "add --model senn")
+            raise InputError(
+                f"{flags.of_training(stray[0])} is only for a SENN", f"add {flags.model('senn')}"
+            )
     elif stray := [*sorted(settings.keys() & of_rules - of_senn), *about_rules]:
-        raise InputError(f"{flag(stray[0])} is not for {kind.title}: it has no rules")
+        raise InputError(f"{flags.of_training(stray[0])} is not for {kind.title}: it has no rules")

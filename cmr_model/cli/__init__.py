@@ -26,7 +26,7 @@ class _Commands(click.Group):
         """Refuse a second value for an option that takes one: click would drop the first."""
         name, command, rest = super().resolve_command(ctx, args)
         if command is not None:
-            parser = command.make_parser(click.Context(command, resilient_parsing=True))
+            parser = command.make_parser(click.Context(command, ctx, resilient_parsing=True))
             for option, times in Counter(parser.parse_args(list(rest))[2]).items():
                 if times > 1 and not option.multiple and not getattr(option, "is_flag", False):
                     raise InputError(

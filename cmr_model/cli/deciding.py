@@ -15,6 +15,7 @@ import numpy as np
 from cmr_model.cli import options, sections
 from cmr_model.cli.options import PATH, Options
 from cmr_model.cli.reporting import details, say, summary, warn
+from cmr_model.core import flags
 from cmr_model.core.group_rates import group_lines, rates_by
 from cmr_model.core.group_ratios import (
     Ratios,
@@ -292,7 +293,7 @@ def evaluate(
     if by is not None:
 
         def groups_of(rows: Any) -> list[Any]:
-            return groups_beside(data, by, Layout(**layout), np.asarray(rows, np.int64), "--by")
+            return groups_beside(data, by, Layout(**layout), np.asarray(rows, np.int64), flags.by)
 
         part, said = _decided(model, Chunk(examples, {}), overrides)
         groups = () if said is None else rates_by(groups_of(said.rows), said)

@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from cmr_model.core import flags
 from cmr_model.core.labels import model_labelled_note
 from cmr_model.core.predictions import Predictions
 from cmr_model.core.samples import Labelled
@@ -111,7 +112,7 @@ class Scores:
         failed = []
         gated = min_accuracy is not None or min_recall is not None
         if gated and self.unlabelled and not allow_missing_labels:
-            failed.append(f"{self._unscored}; --allow-missing-labels judges by the rest")
+            failed.append(f"{self._unscored}; {flags.allow_missing_labels} judges by the rest")
         if min_accuracy is not None and not self.accuracy >= min_accuracy:
             failed.append(f"accuracy {self.accuracy:.6g} is below {min_accuracy:g}")
         for task in self.tasks if min_recall is not None else ():
@@ -188,7 +189,7 @@ class Evaluation(Scores):
             lacking := [c.name for c in self.concepts if c.unlabelled]
         ) and not allow_missing_labels:
             fact = f"labels of the concept {some_of(lacking)} are missing in some rows"
-            yield f"{fact}; --allow-missing-labels judges by the rest"
+            yield f"{fact}; {flags.allow_missing_labels} judges by the rest"
         for each in self.concepts:
             if each.recall is None:
                 yield f"recall of the concept {each.name} is unknown: there is no positive example"

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from cmr_model.core import flags
 from cmr_model.core.arrays import Indices
 from cmr_model.core.errors import note
 from cmr_model.core.problem import Part
@@ -33,17 +34,20 @@ def split_as_given(
     """
     if strange := [word for word in dict.fromkeys(words) if word.lower() not in PARTS]:
         found = some_of((f'"{word}"' for word in strange), 3)
-        raise InputError(f"--split: the column holds {found}", "write train, validation or test")
+        raise InputError(
+            f"{flags.split}: the column holds {found}", "write train, validation or test"
+        )
     parts = np.array([PARTS[word.lower()] for word in words])
     if not share:
         parts[parts == VALIDATION] = TRAIN
     if not (parts == TRAIN).any():
-        raise InputError("--split: no row is for training")
+        raise InputError(f"{flags.split}: no row is for training")
     if clusters is not None and (
         shared := np.isin(clusters[parts == TEST], clusters[parts != TEST]).sum()
     ):
         note(
-            f"--split: {counted(int(shared), 'test row')} had a copy or a row of the same source "
+            f"{flags.split}: {counted(int(shared), 'test row')} had a copy or a row of the same "
+            "source "
             "in training, which flatters the figures"
         )
     train, validation, test = (examples.take(np.flatnonzero(parts == each)) for each in range(3))

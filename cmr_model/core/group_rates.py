@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from cmr_model.core import flags
 from cmr_model.core.arrays import Bools
 from cmr_verify import InputError
 
@@ -29,7 +30,9 @@ def grouped(values: Any, rows: int) -> list[tuple[str | None, Bools]]:
         raise InputError(f"{rows} rows need a group each, not {list(np.shape(values))}")
     codes, found = pd.factorize(np.asarray(values, object), use_na_sentinel=False)
     if len(found) > MOST_GROUPS:
-        fact = f"--by: there are {len(found):,} different values, and the limit is {MOST_GROUPS}"
+        fact = (
+            f"{flags.by}: there are {len(found):,} different values, and the limit is {MOST_GROUPS}"
+        )
         raise InputError(fact, "add a column that puts them in bands")
     return [
         (None if pd.isna(found[at]) else str(found[at]), codes == at)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from cmr_model.core import flags
 from cmr_model.core.arrays import Bools
 from cmr_model.core.group_rates import grouped, title_of
 from cmr_model.core.ratio_bounds import ratio_bounds
@@ -131,7 +132,7 @@ class Ratios:
                 f"the ratios leave out {rows}"
                 if self.blank_ignored
                 else f"the ratios' intervals are widened for {rows}, which may be of any; "
-                "--allow-missing-labels judges by the rest"
+                f"{flags.allow_missing_labels} judges by the rest"
             )
         return found
 

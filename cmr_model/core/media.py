@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from cmr_model.core import flags
 from cmr_verify import InputError
 from cmr_verify.toolkit import PathLike, some_of
 
@@ -33,12 +34,14 @@ class Media:
         object.__setattr__(self, "augment", names)
         if names != ("none",) and (unknown := [n for n in names if n not in AUGMENTATIONS]):
             hint = f"it takes some of {some_of(AUGMENTATIONS, 9)}, or none alone"
-            raise InputError(f'--augment has no change "{unknown[0]}"', hint)
+            raise InputError(f'{flags.augment} has no change "{unknown[0]}"', hint)
         if self.image_size is not None and self.image_size not in _SIZES:
             limits = f"from {_SIZES[0]} to {_SIZES[-1]:,}"
-            raise InputError(f"--image-size must be a whole number {limits}, not {self.image_size}")
+            raise InputError(
+                f"{flags.image_size} must be a whole number {limits}, not {self.image_size}"
+            )
         if self.labeller and self.descriptions is None:
-            raise InputError("--labeller goes with --descriptions")
+            raise InputError(f"{flags.labeller} goes with {flags.descriptions}")
 
     @property
     def changes(self) -> tuple[str, ...]:

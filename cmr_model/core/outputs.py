@@ -3,9 +3,12 @@
 from pathlib import Path
 
 from cmr_verify import InputError
+from cmr_verify.toolkit import Flag
 
 
-def require_replaceable(path: Path, mark: str, option: str, kind: str, within: int = 0) -> None:
+def require_replaceable(
+    path: Path, mark: str, option: Flag | str, kind: str, within: int = 0
+) -> None:
     """A file of that kind starts with `mark`, or has it `within` so many bytes of its start."""
     if path.is_dir():
         raise InputError(f"{option} names a file, and {path} is a folder")

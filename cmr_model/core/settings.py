@@ -8,6 +8,7 @@ from typing import Any, Literal, Self, get_args, get_origin
 
 import numpy as np
 
+from cmr_model.core import flags
 from cmr_model.core.arrays import Floats
 from cmr_model.core.vocabulary import Vocabulary
 from cmr_verify import InputError
@@ -120,13 +121,14 @@ class Settings(Schedule):
         unused = [*OF_SELECTOR_NETWORKS, *(() if has_encoder else OF_GRADIENTS)]
         unused += ["rules", "balance"] * (self.selector != "rules")
         idle = [name for name in unused if given.get(name) is not None]
-        if given.get("device") == "cuda" and not has_encoder:
-            idle.append("device cuda")
+        idle += ["device"] * (given.get("device") == "cuda" and not has_encoder)
         if idle:
-            option = "--start-from" if idle[0] == "start" else f"--{idle[0].replace('_', '-')}"
+            option = flags.of_training(idle[0])
             owner = "a model that learns rules" if idle[0] in ("rules", "balance") else None
-            fact = f"{option} is for {owner or 'a network'}"
-            hint = f"leave it out, or train with --selector {'rules' if owner else 'concepts'}"
+            fact = (
+                f"{option('cuda') if idle[0] == 'device' else option} is for {owner or 'a network'}"
+            )
+            hint = f"leave it out, or train with {flags.selector('rules' if owner else 'concepts')}"
             raise InputError(f"{fact}, and {_WITHOUT_A_NETWORK[self.selector]}", hint)
 
     def mistake_costs(self, names: Vocabulary) -> Floats:
@@ -137,7 +139,9 @@ class Settings(Schedule):
         table = np.ones((2, len(names.tasks)))
         for name, weight in self.cost:
             if normal(name) not in places:
-                raise InputError(f'--cost names no class "{name}"', f"it takes {some_of(places)}")
+                raise InputError(
+                    f'{flags.cost} names no class "{name}"', f"it takes {some_of(places)}"
+                )
             table[places[normal(name)]] = weight
         return table
 

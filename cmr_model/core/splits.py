@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from cmr_model.core import flags
 from cmr_model.core.arrays import Bools, Floats, Indices
 from cmr_model.core.problem import Part
 from cmr_verify import InputError
@@ -54,7 +55,9 @@ def latest(times: Floats, fraction: float) -> Bools:
         return np.zeros(len(times), bool)
     different, counts = np.unique(times, return_counts=True)
     if len(different) < 2:
-        raise InputError("--time: the rows to split are all of one time", "name another column")
+        raise InputError(
+            f"{flags.time}: the rows to split are all of one time", "name another column"
+        )
     later = len(times) - counts.cumsum()[:-1]
     held: Bools = times > different[abs(later - size).argmin()]
     return held
@@ -104,7 +107,7 @@ def _whole_clusters(
         raise InputError(f"{len(classes)} rows need a cluster each, not {list(np.shape(clusters))}")
     codes, different = pd.factorize(np.asarray(clusters), use_na_sentinel=False)
     if len(different) < 2:
-        hint = "name another column with --cluster, or pass --cluster none"
+        hint = f"name another column with {flags.cluster}, or pass {flags.cluster('none')}"
         raise InputError("all rows are in one cluster, so none can be held out", hint)
     shuffled = random.permutation(len(different))[codes]
     held = _filling(classes, shuffled, size)

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 from pathlib import Path
 
+from cmr_model.core import flags
 from cmr_model.core.embedding import DEFAULTS
 from cmr_model.core.errors import together
 from cmr_model.data.columns import (
@@ -31,7 +32,7 @@ from cmr_model.data.scores import with_scores
 from cmr_model.data.spellings import exactly, missing_codes, readings
 from cmr_model.data.table import Table
 from cmr_verify import InputError
-from cmr_verify.toolkit import Cut, Feature, some_of
+from cmr_verify.toolkit import Cut, Feature, Flag, some_of
 
 NO_CLUSTER = "none"
 _CUT = re.compile(r"(.+?)(?:=|(?=>))((?:>=?)?[^=>]*(?:,\s*>=?[^=>]*)*)")
@@ -113,14 +114,14 @@ class Chosen:
         self.features = {_header_of(table, each): each for each in choices._features}
         self.described = {column.name: column for column in choices._described}
         self.named = {
-            "--scores": list(self.scores),
-            "--target": expand_names(table, choices.targets),
-            "--ignore": expand_names(table, choices.ignore),
-            "--concepts": expand_names(table, choices.concepts),
-            "--text": expand_names(table, choices.text),
-            "--image": expand_names(table, choices.image),
-            "--categorical": expand_names(table, choices.categorical),
-            "--cut": list(self.cuts),
+            flags.scores: list(self.scores),
+            flags.target: expand_names(table, choices.targets),
+            flags.ignore: expand_names(table, choices.ignore),
+            flags.concepts: expand_names(table, choices.concepts),
+            flags.text: expand_names(table, choices.text),
+            flags.image: expand_names(table, choices.image),
+            flags.categorical: expand_names(table, choices.categorical),
+            flags.cut: list(self.cuts),
         }
         self.open, self.keep_ids = expand_names(table, choices.open), choices._keep_ids
         self.keep_sources = choices._keep_ids or choices._by_row
@@ -130,47 +131,53 @@ class Chosen:
         if self.cluster:
             self.cluster = table.require(self.cluster)
             for option in self.options(self.cluster):
-                if option != "--ignore":
-                    both = f"both --cluster and {option}"
+                if option != flags.ignore:
+                    both = f"both {flags.cluster} and {option}"
                     raise InputError(f'column "{self.cluster}" is named by {both}')
-            self.named["--ignore"].append(self.cluster)
+            self.named[flags.ignore].append(self.cluster)
         for name in self.special:
             if self.role(name) != "concept" or name in (
-                *self.named["--categorical"],
+                *self.named[flags.categorical],
                 *self.features,
             ):
-                raise InputError(f'--special is for numbers to learn from, and "{name}" has none')
+                raise InputError(
+                    f'{flags.special} is for numbers to learn from, and "{name}" has none'
+                )
         time = choices.time and table.require(choices.time)
         if time and not (self.options(time) or time in (*self.words, *self.features)):
-            self.named["--ignore"].append(time)
+            self.named[flags.ignore].append(time)
         if choices.encoder and not (choices.text or choices.image):
-            raise InputError("--encoder needs a column to embed", "pass --text or --image")
+            raise InputError(
+                f"{flags.encoder} needs a column to embed", f"pass {flags.text} or {flags.image}"
+            )
 
-    def options(self, name: str) -> list[str]:
+    def options(self, name: str) -> list[Flag]:
         """The options in `named` that name this column."""
         return [option for option, names in self.named.items() if name in names]
 
     def role(self, name: str) -> Role:
         """The role that the options give a column."""
         options = self.options(name)
-        mixable = len(options) == 2 and options[0] in ("--target", "--concepts")
-        if len(options) > 1 and not (mixable and options[1] in ("--categorical", "--cut")):
-            if options[:2] == ["--ignore", "--concepts"]:  # An exception to a pattern.
+        mixable = len(options) == 2 and options[0] in (flags.target, flags.concepts)
+        if len(options) > 1 and not (mixable and options[1] in (flags.categorical, flags.cut)):
+            if options[:2] == [flags.ignore, flags.concepts]:  # An exception to a pattern.
                 return "ignore"
             raise InputError(f'column "{name}" is named by both {options[0]} and {options[1]}')
-        if "--target" in options or "--ignore" in options:
-            return "target" if "--target" in options else "ignore"
-        if "--scores" in options:
+        if flags.target in options or flags.ignore in options:
+            return "target" if flags.target in options else "ignore"
+        if flags.scores in options:
             return "score"
-        if "--concepts" in options:
+        if flags.concepts in options:
             return "concept"
-        if not self.named["--concepts"]:
-            if self.named["--text"] or self.named["--image"]:
-                hint = "name the columns that hold concept labels with --concepts"
+        if not self.named[flags.concepts]:
+            if self.named[flags.text] or self.named[flags.image]:
+                hint = f"name the columns that hold concept labels with {flags.concepts}"
                 raise InputError("texts and images need concepts to be predicted from them", hint)
             return "concept"
-        if "--cut" in options:
-            raise InputError(f'--cut makes concepts, and column "{name}" is not in --concepts')
+        if flags.cut in options:
+            raise InputError(
+                f'{flags.cut} makes concepts, and column "{name}" is not in {flags.concepts}'
+            )
         return "input"
 
 
@@ -194,7 +201,7 @@ def _parse_scores(table: Table, text: str) -> Iterator[tuple[str, str | None]]:
 
 def _header_of(table: Table, feature: Feature) -> str:
     if (found := table.find(feature.name)) is None:
-        hint = "give the table the features that they were fitted on, or use their --scores"
+        hint = f"give the table the features that they were fitted on, or use their {flags.scores}"
         raise InputError(f'{table.name} has no column "{feature.name}", which the trees read', hint)
     return found
 
@@ -204,8 +211,11 @@ def _parse_cut(table: Table, text: str) -> tuple[str, tuple[Cut, ...]]:
     match = _CUT.fullmatch(text)
     cuts = [_one_cut(cell.strip()) for cell in match[2].split(",")] if match else []
     if not match or None in cuts or re.search(r",0\d", match[2]):
-        hint = 'write it as --cut age=25,45,65 or --cut "gain=>0", with no commas inside a number'
-        raise InputError(f'cannot read --cut "{text}"', hint)
+        hint = (
+            f"write it as {flags.cut('age=25,45,65')} or {flags.cut('gain=>0')}, with no commas "
+            "inside a number"
+        )
+        raise InputError(f"cannot read {flags.cut(text)}", hint)
     return table.require(match[1]), tuple(cut for cut in cuts if cut is not None)
 
 
@@ -215,9 +225,11 @@ def _parse_codes(table: Table, text: str) -> Iterator[tuple[str, tuple[float, ..
     codes = [readings(code.strip()).get(".") for code in listed.split(",")]
     numbers = tuple(code for code in codes if code is not None)
     if not names or len(numbers) < len(codes):
-        raise InputError(f'cannot read --special "{text}"', "write it as --special score=-7,-8,-9")
+        raise InputError(
+            f"cannot read {flags.special(text)}", f"write it as {flags.special('score=-7,-8,-9')}"
+        )
     if both := set(numbers).intersection(missing_codes(table.missing)):
-        raise InputError(f"{plain(min(both))} is named by both --special and --missing")
+        raise InputError(f"{plain(min(both))} is named by both {flags.special} and {flags.missing}")
     return ((name, numbers) for name in expand_names(table, names))
 
 
@@ -230,8 +242,8 @@ def _one_cut(text: str) -> Cut | None:
 
 def guess_schema(table: Table, chosen: Chosen) -> tuple[Schema, list[str]]:
     """The schema, and a note on each guess that the user should know of."""
-    if not chosen.named["--target"]:
-        hint = f"pass --target with one of {some_of(table.columns)}"
+    if not chosen.named[flags.target]:
+        hint = f"pass {flags.target} with one of {some_of(table.columns)}"
         raise InputError("no target column was named", hint)
     notes: list[str] = []
     columns, refusals = [], dict[str, InputError]()
@@ -249,12 +261,13 @@ def guess_schema(table: Table, chosen: Chosen) -> tuple[Schema, list[str]]:
         schema = replace(schema, cluster=cluster)
         notes.append(
             f'column "{cluster}" is an id that repeats, so rows that share one are held out '
-            f"together; --cluster names another column, and --cluster {NO_CLUSTER} turns this off"
+            f"together; {flags.cluster} names another column, and {flags.cluster(NO_CLUSTER)} "
+            "turns this off"
         )
     if not schema.having("concept"):
         raise InputError(f"{table.name} has no column left to learn from", "; ".join(notes))
-    if chosen.named["--concepts"] and not schema.having("input"):
-        hint = "name a column of texts with --text, or of image files with --image"
+    if chosen.named[flags.concepts] and not schema.having("input"):
+        hint = f"name a column of texts with {flags.text}, or of image files with {flags.image}"
         raise InputError(f"{table.name} has no input column to predict the concepts from", hint)
     return schema, notes
 
@@ -268,7 +281,7 @@ def revise_schema(schema: Schema, table: Table, chosen: Chosen) -> tuple[Schema,
     named = {name for names in (*chosen.named.values(), chosen.special) for name in names}
     revised = {saved[n].name: _revised(n, saved[n], chosen) for n in named & saved.keys()}
     extra = [name for name in table.columns if name not in saved]
-    extra = [name for name in extra if name not in chosen.named["--ignore"]]
+    extra = [name for name in extra if name not in chosen.named[flags.ignore]]
     if unknown := named.intersection(extra):
         raise InputError(f'the schema has no column "{min(unknown)}"', "add it to the schema file")
     notes = [f"left out, since the schema does not list them: {some_of(extra)}"] if extra else []
@@ -279,7 +292,7 @@ def revise_schema(schema: Schema, table: Table, chosen: Chosen) -> tuple[Schema,
     elif chosen.cluster:
         columns += (Column(cluster, "ignore"),)
     if cluster and not table.find(cluster):
-        hint = f"the schema holds rows out by it; pass --cluster {NO_CLUSTER} to do without"
+        hint = f"the schema holds rows out by it; pass {flags.cluster(NO_CLUSTER)} to do without"
         raise InputError(f'{table.name} has no column "{cluster}"', hint)
     schema = Schema(columns, table.layout.absence(schema.missing_values), cluster)
     return _opened(schema, table, chosen), notes
@@ -298,8 +311,10 @@ def _opened(schema: Schema, table: Table, chosen: Chosen) -> Schema:
     for name in chosen.open:
         column = columns.get(name)
         if not isinstance(column, Categorical) or column.role in ("target", "ignore"):
-            hint = f'if it holds categories to learn from, pass --categorical "{name}" too'
-            raise InputError(f'--open is for categories, and column "{name}" gives none', hint)
+            hint = f"if it holds categories to learn from, pass {flags.categorical(name)} too"
+            raise InputError(
+                f'{flags.open} is for categories, and column "{name}" gives none', hint
+            )
         columns[name] = replace(column, open=True, closed=False)
     return replace(schema, columns=tuple(columns.values()))
 
@@ -311,20 +326,20 @@ def _guessed(table: Table, name: str, chosen: Chosen, notes: list[str]) -> Colum
     if name in chosen.features:
         if role != "concept":
             raise InputError(f'the trees read column "{name}", so it cannot have the role {role}')
-        if name in chosen.named["--categorical"] and chosen.features[name].categories is None:
-            raise InputError(f'--categorical: the trees read column "{name}" as a number')
+        if name in chosen.named[flags.categorical] and chosen.features[name].categories is None:
+            raise InputError(f'{flags.categorical}: the trees read column "{name}" as a number')
         return feature_column(table, name, chosen.features[name], chosen.cuts.get(name, ()))
     if role in ("ignore", "score"):
         return Score(name, role) if role == "score" else Column(name, role)
-    for kind in (Text, Image):
-        if name in chosen.named[f"--{kind.kind}"]:
+    for kind, option in ((Text, flags.text), (Image, flags.image)):
+        if name in chosen.named[option]:
             return kind(name, role, chosen.encoder or DEFAULTS[kind.kind])
     cuts, special = chosen.cuts.get(name, ()), chosen.special.get(name, ())
-    guess = Guess(table, name, cuts, name in chosen.named["--categorical"], special, chosen.words)
+    guess = Guess(table, name, cuts, name in chosen.named[flags.categorical], special, chosen.words)
     reason = None if role == "target" else guess.useless(chosen.keep_ids)
     wanted = chosen.keep_sources or chosen.options(name) or name in (*chosen.open, *chosen.special)
     if not reason and not wanted and guess.is_repeating_id():
-        reason = "it looks like an id; --categorical or --cut keeps it"
+        reason = f"it looks like an id; {flags.categorical} or {flags.cut} keeps it"
     if reason:
         notes.append(f'column "{name}" is left out: {reason}')
         return Column(name, "ignore")
@@ -332,26 +347,26 @@ def _guessed(table: Table, name: str, chosen: Chosen, notes: list[str]) -> Colum
     notes += guess.notes
     if role == "target":
         return column
-    if role == "concept" and chosen.named["--concepts"]:  # Labels: an absent one is masked.
+    if role == "concept" and chosen.named[flags.concepts]:  # Labels: an absent one is masked.
         return replace(column, closed=True) if isinstance(column, Categorical) else column
     return replace(column, missing=not guess.cells.present.all())
 
 
 def _revised(name: str, saved: Column, chosen: Chosen) -> Column:
-    if name in chosen.named["--ignore"]:
+    if name in chosen.named[flags.ignore]:
         return Column(saved.name, "ignore")
     same_class = chosen.positive is None or (
         isinstance(saved, Categorical) and saved.value_of(chosen.positive) == saved.positive
     )
     embeds = isinstance(saved, Embedded) and chosen.encoder in (None, saved.encoder)
     agrees = {
-        "--target": saved.role == "target" and same_class,
-        "--concepts": saved.role == "concept",
-        "--scores": saved.role == "score",
-        "--text": embeds and isinstance(saved, Text),
-        "--image": embeds and isinstance(saved, Image),
-        "--categorical": isinstance(saved, Categorical),
-        "--cut": isinstance(saved, Numeric) and saved.role in ("concept", "target"),
+        flags.target: saved.role == "target" and same_class,
+        flags.concepts: saved.role == "concept",
+        flags.scores: saved.role == "score",
+        flags.text: embeds and isinstance(saved, Text),
+        flags.image: embeds and isinstance(saved, Image),
+        flags.categorical: isinstance(saved, Categorical),
+        flags.cut: isinstance(saved, Numeric) and saved.role in ("concept", "target"),
     }
     for option, agreed in agrees.items():
         if name in chosen.named[option] and not agreed:
@@ -360,5 +375,5 @@ def _revised(name: str, saved: Column, chosen: Chosen) -> Column:
         special = chosen.special.get(name, saved.special)
         return replace(saved, cuts=chosen.cuts.get(name, saved.cuts), special=special)
     if name in chosen.special:
-        raise saved.refusal("--special disagrees with the schema", "edit the schema file")
+        raise saved.refusal(f"{flags.special} disagrees with the schema", "edit the schema file")
     return saved

@@ -15,6 +15,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from cmr_model.core import flags
 from cmr_model.core.embedding import BadImage, Medium, Tuned
 from cmr_model.core.errors import require_train_extra
 from cmr_model.data.cells import Mask, Numbers
@@ -104,7 +105,8 @@ class Valued(Column):
                 bad,
                 '"{}" is neither true nor false',
                 lambda cell, _: (
-                    f'write 1, 0, yes or no, or pass --missing "{cell}" if it stands for no value'
+                    f"write 1, 0, yes or no, or pass {flags.missing(cell)} if it stands for no "
+                    "value"
                 ),
             )
         return np.equal(truths, 1)[:, None]
@@ -360,7 +362,8 @@ class Embedded(Column):
                 failed,
                 error.message,
                 lambda _, row: (
-                    advice or f"paths start at the table's folder; --skip-row {row} omits the row"
+                    advice
+                    or f"paths start at the table's folder; {flags.skip_row(row)} omits the row"
                 ),
             ) from None
 
@@ -405,9 +408,9 @@ class Image(Embedded):
     def items(self, table: Table) -> list[Any]:
         cells = table.texts(self.name)
         if not all(cells):
-            hint = "name one, or pass --skip-row {} to omit the row"
             unnamed = np.array([not cell for cell in cells])
-            raise table.fault(self.name, unnamed, "no image is named", lambda _, n: hint.format(n))
+            hint = f"name one, or pass {flags.skip_row(table.rows[unnamed][0])} to omit the row"
+            raise table.fault(self.name, unnamed, "no image is named", hint)
         return [table.folder / cell.replace("\\", "/") for cell in cells]
 
     def read(self, table: Table) -> NDArray[np.float32]:

@@ -14,6 +14,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from cmr_model.core import flags
 from cmr_model.data.cells import Cells, Floats, Numbers, Texts, factorized
 from cmr_model.data.spellings import DAYS
 from cmr_model.data.table import Table
@@ -129,7 +130,7 @@ def _order(table: Table, name: str, ways: list[dict[str, int]], remembered: str)
     if known := table.layout.date_order or table.clues.orders.get(name):
         if known != table.layout.date_order and _fitting(ways) and known not in _fitting(ways):
             fact = f'{table.name}, column "{name}": its first dates were read as {known}'
-            raise InputError(f"{fact}, and later ones are not so", "pass --date-order")
+            raise InputError(f"{fact}, and later ones are not so", f"pass {flags.date_order}")
         return known
     fitting, order = _fitting(ways), remembered
     against = sum(remembered not in each for each in ways)
@@ -156,7 +157,7 @@ def _require_one_order(table: Table) -> None:
             raise InputError(
                 f'{table.name}, column "{name}": its dates were {order} in training, but in this '
                 f'file those of column "{witness}" are {other}',
-                "pass --date-order",
+                f"pass {flags.date_order}",
             )
 
 
@@ -173,15 +174,21 @@ def _under(order: str, ways: dict[str, int]) -> float:
 
 def _no_date(text: str, ways: dict[str, int], order: str) -> tuple[str, str]:
     """The cause and the hint."""
-    orders = "pass --date-order dmy if the day comes first, or --date-order mdy if the month does"
+    orders = (
+        f"pass {flags.date_order('dmy')} if the day comes first, or {flags.date_order('mdy')} if "
+        "the month does"
+    )
     if ways and order:
         return f'"{{}}" is no date in the order {order}', orders
     if ways:
         return '"{}" is a date, and the column leaves open which part is the month', orders
     if day_readings(text, 1950):
-        hint = "pass the earliest year that is meant, as in --first-year 1930, or write four digits"
+        hint = (
+            f"pass the earliest year that is meant, as in {flags.first_year(1930)}, or write four "
+            "digits"
+        )
         return '"{}" does not say which century it is in', hint
-    hint = "write it as 2024-01-31, or pass --missing with it if it stands for no value"
+    hint = f"write it as 2024-01-31, or pass {flags.missing} with it if it stands for no value"
     return '"{}" is no date, and this column is one of dates', hint
 
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from cmr_model.core import flags
 from cmr_model.core.errors import NoDecisionError, together
 from cmr_model.core.samples import Raw, Samples, rounding_notes
 from cmr_model.core.vocabulary import Vocabulary
@@ -181,7 +182,7 @@ def observed(table: Table, column: Column, known_only: Collection[str] = ()) -> 
                 block.unseen,
                 f'"{{}}" {NOT_SEEN}',
                 f"it has {some_of(column.values)}; if any other value is to count as none of "
-                f'those, train with --open "{column.name}"',
+                f"those, train with {flags.open(column.name)}",
             )
         block.notes.append(_unseen(table, column, block.unseen, "none of its concepts is true"))
         new_values = np.full(len(table), None, object)
@@ -193,7 +194,7 @@ def observed(table: Table, column: Column, known_only: Collection[str] = ()) -> 
             absent,
             "the value is missing, and the schema does not allow for that",
             lambda _, row: (
-                f"fill it in, pass --skip-row {row} if the row is not data, "
+                f"fill it in, pass {flags.skip_row(row)} if the row is not data, "
                 'or set "missing": true for this column in the schema and retrain'
             ),
         )
@@ -216,7 +217,7 @@ def labelled(table: Table, column: Valued) -> Block:
                 block.unseen,
                 f'"{{}}" is not among the classes of this target: {some_of(column.values)}',
                 lambda cell, _: (
-                    f'correct it, pass --missing "{cell}" if it is no label, or if it is a new '
+                    f"correct it, pass {flags.missing(cell)} if it is no label, or if it is a new "
                     'class, add it to "values" in the schema and retrain'
                 ),
             )
@@ -280,7 +281,7 @@ def _numbers(table: Table, column: Numeric) -> Block:
         reason = ", as in training" if column.decimal else ""
         notes.append(
             f'column "{column.name}": "{cell}" is read as {plain(readings(cell)[numbers.mark])}'
-            f"{reason}; --decimal sets the mark"
+            f"{reason}; {flags.decimal} sets the mark"
         )
     if column.role != "input":
         reached, values, inexact = numbers.compare(column.cuts)

@@ -6,6 +6,7 @@ from decimal import Decimal
 
 import numpy as np
 
+from cmr_model.core import flags
 from cmr_model.data.columns import Categorical, Column, Numeric, Valued, as_cuts
 from cmr_model.data.derived import Derived
 from cmr_model.data.spellings import PERCENT, identity
@@ -64,7 +65,8 @@ def _require_new(column: Categorical, values: list[str], missing: tuple[str, ...
     for at, value in enumerate(values):
         if value in missing or not value.strip():
             hint = (
-                f"write missing({column.name}), or if it is a category, pass --not-missing {value}"
+                f"write missing({column.name}), or if it is a category, pass "
+                f"{flags.not_missing(value)}"
             )
             raise column.refusal(f'a requirement names "{value}", which stands for no value', hint)
         earlier = (each for each in values[:at] if identity(each) == identity(value))

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from cmr_model.core import flags
 from cmr_model.core.problem import Problem
 from cmr_model.core.samples import Samples
 from cmr_model.core.vocabulary import Targets
@@ -38,7 +39,7 @@ def load_problem(
         return replace(problem, clusters=arrays.clusters())
     if choices and (choices.concepts or choices.text or choices.image or choices.encoder):
         raise InputError(
-            "--concepts, --text, --image and --encoder are not for a SENN",
+            f"{flags.concepts}, {flags.text}, {flags.image} and {flags.encoder} are not for a SENN",
             "its concepts are the columns themselves; give it images as an .npz file",
         )
     data = read_training(source, choices, layout, schema)

@@ -18,6 +18,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from cmr_model.core import flags
 from cmr_model.core.arrays import Floats, Indices
 from cmr_model.core.problem import Problem, mlp_for
 from cmr_model.core.samples import Samples
@@ -34,7 +35,7 @@ from cmr_model.data.sources import Source, can_be_read_again, holds_arrays, read
 from cmr_model.data.table import Table, rows_in_words
 from cmr_model.data.training import TrainingTable, with_targets
 from cmr_verify import InputError
-from cmr_verify.toolkit import Cut, PathLike
+from cmr_verify.toolkit import Cut, Flag, PathLike
 
 
 def read_training(
@@ -186,7 +187,7 @@ def row_clusters(
     named = None if cluster is None else _named_clusters(source, cluster, layout, rows)
     if schema is None or holds_arrays(source) or not can_be_read_again(source):
         return named
-    table = with_missing(_table(source, "", layout, rows, "--cluster"), schema)
+    table = with_missing(_table(source, "", layout, rows, flags.cluster), schema)
     if cluster is None and schema.cluster and table.find(schema.cluster):
         named = sources(table.groups(schema.cluster))
     return joined(named, table_copies(table, [c for c in schema.given if table.find(c.name)]))
@@ -203,14 +204,14 @@ def stored_schema(source: Any, preprocessing: Mapping[str, Any]) -> Schema:
     return Schema.from_json(preprocessing["schema"])
 
 
-def texts_beside(data: Any, name: str, layout: Layout, rows: Indices, option: str) -> list[str]:
+def texts_beside(data: Any, name: str, layout: Layout, rows: Indices, option: Flag) -> list[str]:
     """What these rows say in a column, or in an array of an `.npz` file."""
     if holds_arrays(data):
         return list(map(str, _array(data, name, rows)))
     return _table(data, name, layout, rows, option).texts(name)
 
 
-def groups_beside(data: Any, name: str, layout: Layout, rows: Indices, option: str) -> list[Any]:
+def groups_beside(data: Any, name: str, layout: Layout, rows: Indices, option: Flag) -> list[Any]:
     """As `texts_beside`, with one spelling for each value, and None for a missing one."""
     if holds_arrays(data):
         return [None if value != value else value for value in _array(data, name, rows).tolist()]
@@ -219,12 +220,12 @@ def groups_beside(data: Any, name: str, layout: Layout, rows: Indices, option: s
 
 def times_beside(data: Any, name: str, layout: Layout, rows: Indices) -> Floats:
     """When each of these rows of a table was."""
-    return read_times(_table(data, name, layout, rows, "--time"), name)
+    return read_times(_table(data, name, layout, rows, flags.time), name)
 
 
 def _named_clusters(data: Any, cluster: Any, layout: Layout, rows: Indices) -> Indices:
     if isinstance(cluster, str):
-        cluster = np.array(groups_beside(data, cluster, layout, rows, "--cluster"), object)
+        cluster = np.array(groups_beside(data, cluster, layout, rows, flags.cluster), object)
     if (values := np.asarray(cluster)).shape != rows.shape:
         raise InputError(f"{len(rows)} rows need a cluster each, not {list(values.shape)}")
     codes: NDArray[np.intp] = pd.factorize(values)[0]
@@ -237,7 +238,7 @@ def _array(data: Any, name: str, rows: Indices) -> Any:
     return Arrays(Path(data), also=name).column(name)[rows - 1]
 
 
-def _table(data: Any, name: str, layout: Layout, rows: Indices, option: str) -> Table:
+def _table(data: Any, name: str, layout: Layout, rows: Indices, option: Flag) -> Table:
     if not can_be_read_again(data):
         hint = "give a table or an .npz file that can be read twice"
         raise InputError(f'{option}: this data has no column "{name}" to read', hint)

@@ -14,6 +14,7 @@ from unicodedata import normalize
 import numpy as np
 import pandas as pd
 
+from cmr_model.core import flags
 from cmr_model.core.errors import note
 from cmr_model.core.given_splits import PARTS
 from cmr_model.data.layout import Layout
@@ -92,7 +93,8 @@ def _add_columns(frame: pd.DataFrame, table: Table, folder: Path, image: str, ta
     else:
         raise InputError(
             f'{table.name} has no column "{image}" of images, nor "{target}" of classes',
-            f"its columns are {some_of(table.columns)}; name one with --image or --target",
+            f"its columns are {some_of(table.columns)}; name one with {flags.image} or "
+            f"{flags.target}",
         )
     for name in (name for name in table.columns if name != table.find(image)):
         cells = np.array([*table.texts(name), ""], object)[rows]
@@ -145,7 +147,7 @@ def _classes(
     for row, own, cell in zip(rows, folders, stated, strict=True):
         if own and cell and _plain(own) != _plain(cell):
             cause = f'the class is "{{}}", but the image lies in "{own}"'
-            hint = "correct one of the two, or train on the table itself, with --image"
+            hint = f"correct one of the two, or train on the table itself, with {flags.image}"
             raise table.fault(name, np.arange(len(table)) == row, cause, hint)
         if own and cell:
             spelling[own] = cell

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from cmr_model.core import flags
 from cmr_model.data.cells import Cells
 from cmr_model.data.columns import OTHERS, Boolean, Categorical, Numeric, Role, Valued, as_cuts
 from cmr_model.data.dates import is_duration, share_of_dates
@@ -58,10 +59,6 @@ _LIKE_NULL = re.compile(
 )
 _DATE_NAME = re.compile(r"(?i)date|timestamp|dob|birth|born|(ed|_at|_on)$")
 _OWN_VALUES = "most rows have a value of their own, like an id, a name or free text"
-_ON_DATES = (
-    "it holds dates, and a rule on a calendar date seldom suits later rows; a requirement may "
-    'name it, and --cut "{}=2024-01-31" lets rules use it'
-)
 _BEFORE_ALL = Cut(Day.of(date(1900, 1, 1)))  # A number needs a cut, and nothing is learned on this.
 
 
@@ -131,18 +128,26 @@ class Guess:
             return "it has no name, like the row labels of pandas and R; name it to keep it"
         constant = distinct <= FEW_VALUES and len(set(map(identity, cells.tally()))) == 1
         if constant and self._size == len(self.table):
-            spelt = f", spelt {some_of(cells.tally())}; --categorical keeps those apart"
+            spelt = f", spelt {some_of(cells.tally())}; {flags.categorical} keeps those apart"
             return "it has one value throughout" + (spelt if distinct > 1 else "")
         if self._unit == DATE:
-            return None if self.name in self._words else _ON_DATES.format(self.name)
+            return (
+                None
+                if self.name in self._words
+                else (
+                    "it holds dates, and a rule on a calendar date seldom suits later rows; a "
+                    f"requirement may name it, and {flags.cut(self.name + '=2024-01-31')} lets "
+                    "rules use it"
+                )
+            )
         if self._share(_OTHER_DATE) > 0.5 and distinct > 2:
-            return "it holds dates or times that cannot be read; --categorical keeps it"
+            return f"it holds dates or times that cannot be read; {flags.categorical} keeps it"
         if keep_ids:
             return None
         if not self._mostly_numbers and self._share(_UNREAD_NUMBER) > 0.5:
             return None
         if not self._mostly_numbers and distinct > MOST_CATEGORIES:
-            return f"it has over {MOST_CATEGORIES:,} different texts; --categorical keeps it"
+            return f"it has over {MOST_CATEGORIES:,} different texts; {flags.categorical} keeps it"
         if self._size < 20 or distinct < 0.9 * self._size:
             is_sparse = distinct > COMMON_CATEGORIES and 2 * distinct > self._size
             return _OWN_VALUES if is_sparse and not self._mostly_numbers else None
@@ -153,7 +158,7 @@ class Guess:
         numbers = read_numbers(self.table, self.name).values[cells.present]
         counts_rows = distinct == self._size == np.ptp(numbers) + 1
         if (counts_rows or _ID_NAME.search(self.name)) and (numbers % 1 == 0).all():
-            return "it looks like an id; --cut keeps it"
+            return f"it looks like an id; {flags.cut} keeps it"
         return None
 
     def column(self, role: Role) -> Valued:
@@ -181,7 +186,7 @@ class Guess:
         rare = tuple(v for v in values if identity(v) not in kept and v != OTHERS)
         self._note(
             f"keeps its {len(common)} common categories, and reads {len(rare):,} rare ones as "
-            f'"{OTHERS}"; --categorical "{self.name}" keeps them all'
+            f'"{OTHERS}"; {flags.categorical(self.name)} keeps them all'
         )
         return Categorical(self.name, role, values=(*common, OTHERS), rare=rare)
 
@@ -190,18 +195,20 @@ class Guess:
         name = self.name
         if self.cuts:
             if positive is not None:
-                raise InputError(f'the target "{name}" has both --cut and --positive')
+                raise InputError(f'the target "{name}" has both {flags.cut} and {flags.positive}')
             return self._numeric_column("target")
         quantity = self._distinct > MAX_CLASSES and self._mostly_numbers
         if quantity and positive is None and not self.categorical:
             raise InputError(
                 f'the target "{name}" holds {self._distinct:,} different numbers',
-                f'to learn a threshold, pass --cut "{name}=NUMBER"; '
-                f'if each is a class, pass --categorical "{name}"',
+                f"to learn a threshold, pass {flags.cut(name + '=NUMBER')}; "
+                f"if each is a class, pass {flags.categorical(name)}",
             )
         values = self._categories() if self.categorical else self._classes()
         if len(values) < 2:
-            hint = "--missing applies to the target too" if self.table.layout.missing else None
+            hint = (
+                f"{flags.missing} applies to the target too" if self.table.layout.missing else None
+            )
             raise InputError(f'the target "{name}" needs two values, and has {list(values)}', hint)
         if positive is None:
             return Categorical(name, "target", values=values)
@@ -234,14 +241,16 @@ class Guess:
             listed = ",".join(map(plain, sorted([*codes, *self.special])))
             self._note(
                 f"has {some_of(map(plain, codes))} far from its other numbers; for codes such as "
-                f'"not known", pass --special "{self.name}={listed}"'
+                f'"not known", pass {flags.special(self.name + "=" + listed)}'
             )
         cuts = self.cuts or as_cuts(quantile_cuts(numbers) if len(numbers) else [0])
         return Numeric(self.name, role, cuts=cuts, special=self.special, **written)
 
     def _doubt_numbers(self) -> None:
         if _ID_NAME.search(self.name) and self._distinct > FEW_VALUES:
-            self._note(f'is named like an id, and read as a quantity; see --ignore "{self.name}"')
+            self._note(
+                f"is named like an id, and read as a quantity; see {flags.ignore(self.name)}"
+            )
         elif self._distinct <= FEW_VALUES and (strays := self._strays_among_truths(0.99)):
             self._note(f"is read as numbers, not as yes or no, since it has {some_of(strays, 3)}")
 
@@ -259,7 +268,8 @@ class Guess:
                 self.name,
                 cells.spread(units, False),
                 '"{}" is a number with a unit or a grouping that is not known, as most here are',
-                f'save it as plain numbers, or pass --categorical or --ignore "{self.name}"',
+                f"save it as plain numbers, or pass {flags.categorical} or "
+                f"{flags.ignore(self.name)}",
             )
         others = ~self._numeric | cells.texts.shaped(CODE.fullmatch)
         unlike = ""
@@ -269,8 +279,9 @@ class Guess:
             unlike = f"yes or no, since it has {some_of(strays, 3)}"
         if unlike:
             self._note(
-                f"is read as categories, not as {unlike}; --missing makes a word stand for no "
-                f'value, and --categorical "{self.name}" confirms the reading'
+                f"is read as categories, not as {unlike}; {flags.missing} makes a word stand for "
+                "no "
+                f"value, and {flags.categorical(self.name)} confirms the reading"
             )
 
     def _strays_among_truths(self, share: float) -> list[str]:
@@ -306,13 +317,14 @@ class Guess:
             raise InputError(
                 f'{self.table.name}, column "{self.name}": its {len(spellings):,} categories are '
                 f"more than the limit of {most:,}",
-                f'pass --ignore "{self.name}", or --categorical "{self.name}" to keep them all',
+                f"pass {flags.ignore(self.name)}, or {flags.categorical(self.name)} to keep them "
+                "all",
             )
         values = [counts.most_common(1)[0][0] for counts in spellings.values()]
         if self.categorical:
             values = [value for counts in spellings.values() for value in counts]
             if alike := [" and ".join(counts) for counts in spellings.values() if len(counts) > 1]:
-                self.notes.append(f'--categorical "{self.name}" keeps apart {some_of(alike, 3)}')
+                self.notes.append(f"{flags.categorical(self.name)} keeps apart {some_of(alike, 3)}")
         else:
             self._doubt_categories(values)
         return tuple(sorted(values, key=lambda v: (readings(v).get(".", np.inf), identity(v))))
@@ -324,7 +336,7 @@ class Guess:
         if nulls := [value for value in doubtful if value not in self.table.layout.not_missing]:
             self._note(
                 f"has {some_of(nulls, 3)} as a category; if that stands for no value, pass "
-                f'--missing "{nulls[0]}", and otherwise --not-missing "{nulls[0]}"'
+                f"{flags.missing(nulls[0])}, and otherwise {flags.not_missing(nulls[0])}"
             )
         looks: dict[object, list[str]] = {}
         for value in values:

@@ -1,5 +1,6 @@
 """A table's columns as the features of trees that were fitted elsewhere."""
 
+from cmr_model.core import flags
 from cmr_model.data.columns import Boolean, Categorical, Numeric, Valued
 from cmr_model.data.numbers import Notation, read_numbers
 from cmr_model.data.spellings import truth
@@ -31,7 +32,7 @@ def _categories(table: Table, name: str, known: tuple[str, ...], missing: bool) 
     """A value that the trees do not know gets a concept too, for a policy to name."""
     if clashing := [value for value in known if value in table.missing]:
         fact = f'the trees have "{clashing[0]}" as a category of {name}, and here it is no value'
-        raise InputError(fact, f'pass --not-missing "{clashing[0]}"')
+        raise InputError(fact, f"pass {flags.not_missing(clashing[0])}")
     column, cells = Categorical(name, "concept", missing, known), table.values(name)
     counts = cells.tally()
     others = [text for text in counts if column.value_of(text) is None]

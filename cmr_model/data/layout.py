@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 
+from cmr_model.core import flags
 from cmr_model.data.spellings import MISSING
 from cmr_verify import InputError
+from cmr_verify.toolkit import Flag
 
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 _CHOICES = {
@@ -36,13 +38,17 @@ class Layout:
         if self.delimiter in ("tab", r"\t"):
             object.__setattr__(self, "delimiter", "\t")
         if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n'):
-            raise InputError(f"--delimiter must be one character or tab, not {self.delimiter!r}")
+            raise InputError(
+                f"{flags.delimiter} must be one character or tab, not {self.delimiter!r}"
+            )
         for name, choices in _CHOICES.items():
             if (given := getattr(self, name)) not in (None, *choices):
-                option = "--" + name.replace("_", "-")
+                option = flags.of_layout(name)
                 raise InputError(f"{option} must be {' or '.join(choices)} and not {given!r}")
         if self.first_year not in (None, *range(1000, 9901)):
-            raise InputError(f"--first-year must be a year such as 1930, not {self.first_year!r}")
+            raise InputError(
+                f"{flags.first_year} must be a year such as 1930, not {self.first_year!r}"
+            )
         for name in ("missing", "not_missing", "column_names"):
             given = getattr(self, name)
             several = [given] if isinstance(given, str | int | float) else given
@@ -51,21 +57,21 @@ class Layout:
             names = tuple(map(str.strip, self.column_names[0].split(",")))
             object.__setattr__(self, "column_names", names)
         if both := {"", *self.missing}.intersection(self.not_missing):
-            raise InputError(f'--not-missing cannot make a value of "{min(both)}"')
+            raise InputError(f'{flags.not_missing} cannot make a value of "{min(both)}"')
 
     def absence(self, markers: tuple[str, ...] = MISSING) -> tuple[str, ...]:
         """These spellings of a missing value, as the options change them."""
         spellings = dict.fromkeys(markers + self.missing)
         return tuple(marker for marker in spellings if marker not in self.not_missing)
 
-    def require_only(self, name: str, *applying: str) -> None:
+    def require_only(self, name: str, *applying: Flag) -> None:
         """Refuse the options of other formats for the table `name`, unless they are `applying`."""
         given = {
-            "--delimiter": self.delimiter,
-            "--quoting": self.quoting,
-            "--sheet": self.sheet,
-            "--header-row": self.header_row,
-            "--columns": self.column_names,
+            flags.delimiter: self.delimiter,
+            flags.quoting: self.quoting,
+            flags.sheet: self.sheet,
+            flags.header_row: self.header_row,
+            flags.columns: self.column_names,
         }
         if stray := [option for option in given if given[option] and option not in applying]:
             raise InputError(f"{stray[0]} describes another kind of file than {name}", "drop it")

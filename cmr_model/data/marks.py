@@ -2,6 +2,7 @@
 
 import re
 
+from cmr_model.core import flags
 from cmr_model.core.errors import NoDecisionError
 from cmr_model.data.cells import MARKS, TWO_READINGS, Cells, Mask
 from cmr_model.data.quantities import plain
@@ -65,7 +66,7 @@ def decimal_mark(
             place = f'{table.name}, row {row}, column "{name}"'
             error = _two_readings(place, cell, own or table.clues.shown, remembered)
             causes = table.fault(
-                name, doubtful, '"{}" can be read in two ways: see --decimal', None
+                name, doubtful, f'"{{}}" can be read in two ways: see {flags.decimal}', None
             ).causes
             raise NoDecisionError(error.message, error.hint, causes)
     if assumed:
@@ -113,4 +114,4 @@ def _two_readings(
         cause += f', and "{example}" in column "{column}" has {sign}'
     if remembered:
         cause += f"; in training, the column's decimal mark was the {_WORDS[remembered]}"
-    return InputError(f"{place}: {cause}", "pass --decimal . or --decimal ,")
+    return InputError(f"{place}: {cause}", f"pass {flags.decimal('.')} or {flags.decimal(',')}")

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow.compute as pc
 
+from cmr_model.core import flags
 from cmr_model.data.cells import MARKS, Cells, Floats, Mask, Numbers, Texts
 from cmr_model.data.dates import as_days, is_date, is_duration, read_dates, times_of_day
 from cmr_model.data.marks import OTHER, decimal_mark
@@ -123,21 +124,22 @@ def _plain_numbers(table: Table, name: str, cells: Cells, remembered: str, unit:
         if (others := texts.marks == MARKS[other]).any():
             numbers = np.where(others, texts.numbers(other), numbers)
     if (bad := cells.spread(np.isnan(numbers), False)).any():
-        marked = f" with --decimal {known}" if known and not texts.decimal else ""
+        marked = f" with {flags.decimal(known)}" if known and not texts.decimal else ""
         raise table.fault(
             name,
             bad,
             f'"{{}}" is not a finite number{marked}, and this column is one of numbers',
             lambda cell, row: (
-                f'correct it, or pass --missing "{cell}" if it stands for no value, --skip-row '
-                f'{row} if the row is not data, or in training --categorical "{name}" or '
-                f'--ignore "{name}"'
+                f"correct it, or pass {flags.missing(cell)} if it stands for no value, "
+                f"{flags.skip_row(row)} if the row is not data, or in training "
+                f"{flags.categorical(name)} or "
+                f"{flags.ignore(name)}"
             ),
         )
     codes = missing_codes(table.missing)
     if codes and (bad := cells.spread(np.isin(numbers, codes), False)).any():
         cause = '"{}" equals a number that stands for no value'
-        raise table.fault(name, bad, cause, lambda cell, _: f'pass --missing "{cell}" too')
+        raise table.fault(name, bad, cause, lambda cell, _: f"pass {flags.missing(cell)} too")
     return Quantities(name, cells, numbers, mark, assumed, unit)
 
 
@@ -145,7 +147,8 @@ def read_times(table: Table, name: str) -> Floats:
     """When each row was, by a column of numbers, or of dates with any times of day."""
     found, cells = read_numbers(table, name), table.values(name)
     if not cells.present.all():
-        hint = "fill it in, or pass --skip-row {} to leave the row out"
-        cause = "--time needs a value in every row"
-        raise table.fault(name, ~cells.present, cause, lambda _, row: hint.format(row))
+        row = table.rows[cells.present.argmin()]
+        hint = f"fill it in, or pass {flags.skip_row(row)} to leave the row out"
+        cause = f"{flags.time} needs a value in every row"
+        raise table.fault(name, ~cells.present, cause, hint)
     return found.values + times_of_day(cells) if found.unit == DATE else found.values

@@ -12,6 +12,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from cmr_model.core import flags
 from cmr_model.core.arrays import Floats, softmax
 from cmr_model.data.sources import read_table
 from cmr_model.data.spellings import MISSING, truth
@@ -57,7 +58,7 @@ class OwnClassifier:
         if description["version"] != VERSION:
             raise InputError("the run's classifier is of a newer version", "upgrade cmr-verify")
         if estimator is None:
-            hint = "pass it again: load(folder, classifier), or --encoder-from module:function"
+            hint = f"pass it again, with {flags.encoder_from}"
             raise InputError(
                 "this run decides by your own classifier, which a run cannot store", hint
             )

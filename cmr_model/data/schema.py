@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import Field, dataclass, fields, replace
 from typing import Any, Self, get_args, get_origin
 
+from cmr_model.core import flags
 from cmr_model.core.vocabulary import Vocabulary
 from cmr_model.data.columns import (
     Boolean,
@@ -245,7 +246,7 @@ def _refuse_clashes(columns: Iterable[Valued]) -> None:
                 raise InputError(
                     f'the columns "{owners[name].name}" and "{column.name}" '
                     f'both give the name "{name}"',
-                    "rename a column or a value, or pass --ignore with one of the columns",
+                    f"rename a column or a value, or pass {flags.ignore} with one of the columns",
                 )
             owners[name] = column
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from cmr_model.core import flags
 from cmr_model.data.columns import Boolean, Categorical, Column, Score
 from cmr_model.data.numbers import read_numbers
 from cmr_model.data.quantities import plain
@@ -14,23 +15,21 @@ from cmr_model.data.table import Table
 from cmr_verify import InputError
 from cmr_verify.toolkit import some_of, value_name
 
-_NAMING = "name the class of each, as in --scores p1=yes"
-
 
 def with_scores(schema: Schema, table: Table, classes: Mapping[str, str | None]) -> Schema:
     """With these columns as scores. `classes` has the class that the user named for each."""
     targets = schema.labels("target")
     if len(targets) != 1 or not isinstance(target := targets[0], Boolean | Categorical):
-        raise InputError("--scores is for one target, whose values are classes")
+        raise InputError(f"{flags.scores} is for one target, whose values are classes")
     is_alone = len(classes) == 1
     found = [_for_its_class(name, given, target, is_alone) for name, given in classes.items()]
     scored = {(each.task, each.against) for each in found}
     if len(scored) < len(found):
-        raise InputError(f"two of the scores {some_of(classes)} are for the same class", _NAMING)
+        raise InputError(f"two of the scores {some_of(classes)} are for the same class", _naming())
     lacking = [task for task in target.names if (task, False) not in scored]
     if len(target.names) > 2 and lacking:
         raise InputError(
-            f"--scores has no column for {some_of(lacking)}", "give one for each class"
+            f"{flags.scores} has no column for {some_of(lacking)}", "give one for each class"
         )
     numbers = {name: read_numbers(table, name) for name in classes}
     logit = _are_logits(np.column_stack([each.values for each in numbers.values()]), list(classes))
@@ -47,17 +46,23 @@ def _for_its_class(
         return Score(name, "score", target.name)
     value = _class_in(name, target) if given is None else target.value_of(given)
     if given is not None and value is None:
-        raise InputError(f'--scores: "{given}" is no class', f"those are {some_of(target.values)}")
+        raise InputError(
+            f'{flags.scores}: "{given}" is no class', f"those are {some_of(target.values)}"
+        )
     if value is None and is_alone:
         value = target.positive or None
     if value is None:
-        fact = f'--scores: nothing says which of {some_of(target.values)} column "{name}" is for'
-        raise InputError(fact, f'write it as --scores "{name}={target.values[-1]}"')
+        fact = (
+            f'{flags.scores}: nothing says which of {some_of(target.values)} column "{name}" is for'
+        )
+        raise InputError(fact, f"write it as {flags.scores(name + '=' + target.values[-1])}")
     if target.positive in ("", value):
         return Score(name, "score", value_name(target.name, value))
     if len(target.values) > 2:
-        fact = f'with --positive, the one score is that of "{target.positive}", not of "{value}"'
-        raise InputError(fact, "to give a score for each class, leave --positive out")
+        fact = (
+            f'with {flags.positive}, the one score is that of "{target.positive}", not of "{value}"'
+        )
+        raise InputError(fact, f"to give a score for each class, leave {flags.positive} out")
     return Score(name, "score", target.names[0], against=True)
 
 
@@ -70,7 +75,9 @@ def _class_in(name: str, target: Categorical) -> str | None:
     )
     found = max(ending, key=len, default=None)
     if found and re.search(rf"(^|[\W_])(no|not|non)[\W_]{re.escape(found)}\W?$", name, re.I):
-        raise InputError(f'--scores: column "{name}" may be for "{found}", or against it', _NAMING)
+        raise InputError(
+            f'{flags.scores}: column "{name}" may be for "{found}", or against it', _naming()
+        )
     return found
 
 
@@ -83,7 +90,11 @@ def _are_logits(values: np.ndarray, names: list[str]) -> bool:
     if len(names) == 1 and not low < 0 < high:
         span = f"from {plain(float(present.min()))} to {plain(float(present.max()))}"
         raise InputError(
-            f'--scores: column "{names[0]}" runs {span}, so it is no probability or logit',
+            f'{flags.scores}: column "{names[0]}" runs {span}, so it is no probability or logit',
             "give a probability from 0 to 1, or subtract your cut-off, so that yes begins above 0",
         )
     return True
+
+
+def _naming() -> str:
+    return f"name the class of each, as in {flags.scores('p1=yes')}"

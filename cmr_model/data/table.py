@@ -15,6 +15,7 @@ from unicodedata import normalize
 import numpy as np
 from numpy.typing import NDArray
 
+from cmr_model.core import flags
 from cmr_model.core.errors import NoDecisionError
 from cmr_model.data.cells import Cells, Columns, Mask
 from cmr_model.data.layout import Layout
@@ -22,10 +23,6 @@ from cmr_model.data.spellings import identity
 from cmr_verify import InputError
 from cmr_verify.toolkit import did_you_mean, some_of
 
-RAGGED_HINT = (
-    "write a delimiter for every cell and put quotes around a value that holds one, "
-    "or pass --skip-row {} if the row is not data"
-)
 _RECORD_HINT = "give each record every column, with None where it has no value"
 
 
@@ -95,7 +92,7 @@ class Table:
         if rows := self.rows[np.isin(self.rows, [*self.ragged])].tolist():
             causes = {row: self.ragged[row] for row in rows}
             message = f"{self.name}, row {rows[0]}: {causes[rows[0]]}"
-            hint = RAGGED_HINT.format(rows[0]) if self.has_header else _RECORD_HINT
+            hint = ragged_hint(rows[0]) if self.has_header else _RECORD_HINT
             raise NoDecisionError(message, hint, causes)
 
     def find(self, name: str) -> str | None:
@@ -116,7 +113,7 @@ class Table:
             if self.has_header:
                 hint = (
                     f"its header reads {some_of(self.columns)}; if that is not how the columns "
-                    "are named, pass --columns, --header-row or --delimiter"
+                    f"are named, pass {flags.columns}, {flags.header_row} or {flags.delimiter}"
                 )
             hint = did_you_mean(name, self.columns) or hint
             raise InputError(f'{self.name} has no column "{name}"', hint)
@@ -127,7 +124,7 @@ class Table:
         if (name := self.require(name)) not in self._values:
             if (cells := self.columns[name]).nested:
                 fact = f'{self.name}, column "{name}": its cells hold lists or records'
-                raise InputError(fact, f'make a column of each value, or pass --ignore "{name}"')
+                raise InputError(fact, f"make a column of each value, or pass {flags.ignore(name)}")
             self._values[name] = cells.without(cells.texts.absent(self.missing))
         return self._values[name]
 
@@ -163,6 +160,14 @@ class Table:
         for name in self.columns:
             found.setdefault(folded(name), []).append(name)
         return found
+
+
+def ragged_hint(row: int) -> str:
+    """What to do about a `row` with too many or too few cells."""
+    return (
+        "write a delimiter for every cell and put quotes around a value that holds one, "
+        f"or pass {flags.skip_row(row)} if the row is not data"
+    )
 
 
 def column_name(text: str) -> str:

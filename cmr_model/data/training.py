@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from cmr_model.core import flags
 from cmr_model.core.arrays import Indices
 from cmr_model.core.problem import Problem, mlp_for
 from cmr_model.core.samples import Samples
@@ -56,7 +57,7 @@ class TrainingTable:
         """With the schema in the file at `path`, or else one that is guessed."""
         chosen = Chosen(table, choices)
         if path is None:
-            table, dropped = with_targets(table, chosen.named["--target"])
+            table, dropped = with_targets(table, chosen.named[flags.target])
             schema, guessed = guess_schema(table, chosen)
         else:
             schema, guessed = revise_schema(Schema.load(path), table, chosen)
@@ -158,7 +159,7 @@ def with_targets(table: Table, targets: list[str]) -> tuple[Table, list[str]]:
     note = f"left out for want of a target: {rows_in_words(table.rows[~keep].tolist())}"
     cells = table.columns[table.require(targets[0])].take(~keep)
     if words := [word for word in cells.tally() if word.isalpha()]:
-        note += f'; if "{words[0]}" is a class, pass --not-missing {words[0]}'
+        note += f'; if "{words[0]}" is a class, pass {flags.not_missing(words[0])}'
     return table.take(keep), [note]
 
 
@@ -182,7 +183,7 @@ def _one_sided(table: Table, schema: Schema) -> list[str]:
             if not (yes and no):
                 facts.append(f'{"every" if yes else "no"} row is positive for "{name}"')
     if facts and len(facts) == len(schema.tasks):
-        hint = "check --cut or --positive against the values of the target"
+        hint = f"check {flags.cut} or {flags.positive} against the values of the target"
         raise InputError(f"{table.name}: {some_of(facts, 3)}", hint)
     return [some_of(facts, 3)] if facts else []
 
@@ -226,7 +227,7 @@ def _giveaways(table: Table, schema: Schema, target: Valued) -> Iterator[str]:
             yield (
                 f'column "{column.name}" may give the target away: alone it predicts '
                 f'"{target.name}" in {1 - errors / len(classes):.1%} of rows. If it is not '
-                f'known at the time of the decision, pass --ignore "{column.name}"'
+                f"known at the time of the decision, pass {flags.ignore(column.name)}"
             )
 
 
@@ -286,5 +287,5 @@ def _words_taken_for_missing(table: Table, schema: Schema) -> Iterator[str]:
     for word, names in columns.items():
         yield (
             f'"{word}" is read as a missing value in column {some_of(names, 5)}; '
-            f"if it is a category, pass --not-missing {word}"
+            f"if it is a category, pass {flags.not_missing(word)}"
         )

@@ -22,6 +22,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
 from PIL.TiffImagePlugin import BITSPERSAMPLE, TiffImageFile
 
+from cmr_model.core import flags
 from cmr_model.core.embedding import ON_STEP, OWN, BadImage, Medium
 from cmr_model.core.progress import Step
 from cmr_model.encoders.backbones import cache_folder, load_backbone
@@ -191,6 +192,8 @@ class Pretrained:
         except torch.OutOfMemoryError:
             raise
         except (AssertionError, AttributeError, RuntimeError, TypeError, ValueError) as error:
-            hint = "choose another --encoder" + " or --image-size" * (self.medium == "image")
+            hint = f"choose another {flags.encoder}" + f" or {flags.image_size}" * (
+                self.medium == "image"
+            )
             raise InputError(f"{self.name} cannot embed {self.medium}s: {error}", hint) from error
         return vectors

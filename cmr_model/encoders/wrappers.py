@@ -10,6 +10,7 @@ import torch
 from PIL.Image import Image, Resampling
 from torch import Tensor, nn
 
+from cmr_model.core import flags
 from cmr_model.core.embedding import OWN
 from cmr_model.encoders.calling import run_encoder
 from cmr_verify import InputError
@@ -83,7 +84,7 @@ class TextBackbone(Backbone):
             fact = (
                 "this encoder's tokenizer is Python code, so it can be neither stored nor shipped"
             )
-            raise InputError(fact, "choose an --encoder that has a tokenizer.json")
+            raise InputError(fact, f"choose an {flags.encoder} that has a tokenizer.json")
         return str(self.tokenizer.to_str())
 
     def embedded(self, **tensors: Tensor) -> Tensor:

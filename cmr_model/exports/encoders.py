@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.utils._pytree import TreeSpec, tree_flatten_with_path, tree_unflatten
 
+from cmr_model.core import flags
 from cmr_model.core.embedding import on_device
 from cmr_model.data.columns import Embedded
 from cmr_model.encoders.builtin import PixelEncoder
@@ -38,7 +39,7 @@ def encoder_graph(perceiver: Perceiver, rows: Any) -> onnx.ModelProto:
         example = next(perceiver.batches(rows))
     if example is None or model.encoder is None:
         fact = "the run does not say what its encoder's inputs are like"
-        raise InputError(fact, "pass some as --data")
+        raise InputError(fact, f"pass some as {flags.data}")
     tensors, structure = _named(example)
     batch = {name: each[:1].cpu().repeat_interleave(3, 0) for name, each in tensors.items()}
     embeds = model.selector.from_embedding is not None

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from cmr_model.core import flags
 from cmr_verify import Report
 from cmr_verify.toolkit import counted, some_of
 
@@ -72,7 +73,7 @@ class Shipment:
             ties = f", but for a near tie in row {some_of(self.near_ties)}" * bool(self.near_ties)
             yield f"{'decisions':<21}the model's on {counted(self.rows, 'row')}{ties}"
         elif self.has_encoder:
-            yield f"{'encoder':<21}not compared: pass --data"
+            yield f"{'encoder':<21}not compared: pass {flags.data}"
         if self.unknown:
             values = some_of(dict.fromkeys(self.unknown.values()), 3)
             rows = counted(len(self.unknown), "row")
@@ -86,7 +87,7 @@ class Shipment:
         if self.proofs:
             yield from self._carried(self.proofs[-1])
         else:
-            yield f"{'proof':<21}none checked: pass --require"
+            yield f"{'proof':<21}none checked: pass {flags.require}"
 
     def _carried(self, proof: Report) -> Iterator[str]:
         statements = counted(sum(len(each.results) for each in self.proofs), "statement")

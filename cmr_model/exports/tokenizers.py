@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from cmr_model.core import flags
 from cmr_model.core.embedding import on_device
 from cmr_model.core.outputs import require_replaceable
 from cmr_model.data.columns import Text
@@ -20,7 +21,7 @@ def suffixes(model: RuleModel) -> dict[Text, str]:
 def write_tokenizers(model: RuleModel, graph: Path) -> None:
     """Beside the file of the `model`'s `graph`."""
     for path, content in _files(model, graph):
-        require_replaceable(path, '"truncation"', "--output", "tokenizer", within=40)
+        require_replaceable(path, '"truncation"', flags.output, "tokenizer", within=40)
         write_atomically(path, content)
 
 

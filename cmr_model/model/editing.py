@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections.abc import Iterable
 from typing import Any
 
+from cmr_model.core import flags
 from cmr_model.core.errors import note
 from cmr_model.core.samples import Labelled
 from cmr_model.core.vocabulary import names_of
@@ -139,7 +140,9 @@ class Editable(Model):
         else:
             sets = [tuple(names.tasks)] if names.exclusive else []
         if abstain and not sets:
-            raise InputError("--abstain is for the classes of one target, and these tasks are not")
+            raise InputError(
+                f"{flags.abstain} is for the classes of one target, and these tasks are not"
+            )
         for tasks in sets:
             default = next(task for task in by_frequency(names, rows) if task in tasks)
             self.add_classes(None if abstain else default, tasks)

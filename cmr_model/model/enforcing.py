@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cmr_model.core import flags
 from cmr_model.core.errors import RequirementError
 from cmr_model.core.progress import Epoch, Watch
 from cmr_model.core.samples import Labelled
@@ -38,7 +39,6 @@ from cmr_verify.toolkit import Specification, column_of, some_of, special_codes
 
 _MOST_RETRAININGS = 2
 _GLANCE = 1000  # rows, which mostly show that no task is constant
-_IDLE = "check and --require refuse a vacuous statement: if it is meant, write a -> b as !a | b"
 _log = logging.getLogger(__name__)
 
 
@@ -80,7 +80,14 @@ class Enforcement:
     def warnings(self) -> list[str]:
         """What the user should know, although the model passes."""
         checked = (text for each in self.report.results for text in each.warnings)
-        idle = [] if self.report.strict else [_IDLE]
+        idle = (
+            []
+            if self.report.strict
+            else [
+                f"check and {flags.require} refuse a vacuous statement: if it is meant, write a -> "
+                "b as !a | b"
+            ]
+        )
         return list(dict.fromkeys([*self.notes, *checked, *idle]))
 
     def require_within(self, limit: float | None) -> None:

@@ -18,7 +18,7 @@ from cmr_verify.toolkit import Checked, Requirement, some_of
 
 DROPPING = (
     "the run is held to the specification that it was trained with; to do without it, "
-    "pass --drop-specification to edit or apply, or call drop_specification()"
+    "call drop_specification(), or run `cmr-model edit --drop-specification`"
 )
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from cmr_model.core import flags
 from cmr_model.core.embedding import on_device
 from cmr_model.core.errors import note
 from cmr_model.core.samples import Raw, Samples
@@ -149,5 +150,5 @@ def _task_of(name: str, targets: list[Categorical]) -> str:
         elif value and len(column.values) == 2:
             found.append(f"!{column.names[0]}")
     if len(found) > 1:
-        raise InputError(f'--cost "{name}" may be any of {some_of(found)}', "write COLUMN=VALUE")
+        raise InputError(f"{flags.cost(name)} may be any of {some_of(found)}", "write COLUMN=VALUE")
     return found[0] if found else name

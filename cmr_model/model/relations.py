@@ -3,28 +3,15 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from cmr_model.core import flags
 from cmr_model.core.errors import RequirementError
 from cmr_model.model.parts import Learner
 from cmr_model.model.rulebooks import Monotone
 from cmr_verify import Report, Result
 from cmr_verify.toolkit import Relation, some_of
 
-_MONOTONE = (
-    "a network may pick another rule at any threshold, and no guard compares two inputs: "
-    "train on a table, with --selector rules or --selector trees"
-)
-_OF_A_NETWORK = {  # what to do about each kind that depends on the selector
-    "independent": "train with --hide for those concepts, or enforce rules_ignore; "
-    "no other requirement may name them",
-    "increasing": _MONOTONE,
-    "decreasing": _MONOTONE,
-}
+_OF_A_NETWORK = ("independent", "increasing", "decreasing")  # which depend on its choices
 _NO_RULES = "a classifier decides here, and no rule: write independent"
-_OF_SCORES = "its scores may rest on anything: use --selector trees, or --selector-from its trees"
-_OF_IMPORTED_TREES = (
-    "no guard compares two inputs: fit the trees again with a monotone constraint or without the "
-    "column, as --selector trees does"
-)
 _TRENDS = ("increasing", "decreasing")
 
 
@@ -74,7 +61,13 @@ class Relations:
             if rulebook.has_classifier and (each.kind == "rules_ignore" or not shows):
                 fact = f"{each.statement} cannot be proved of this classifier"
                 raise RequirementError(
-                    fact, _NO_RULES if each.kind == "rules_ignore" else _OF_SCORES
+                    fact,
+                    _NO_RULES
+                    if each.kind == "rules_ignore"
+                    else (
+                        f"its scores may rest on anything: use {flags.selector('trees')}, or "
+                        f"{flags.selector_from} its trees"
+                    ),
                 )
             if each.kind in _OF_A_NETWORK and not (shows or is_trained or self._hides(each)):
                 raise _beyond_guards(each.statement, each.kind)
@@ -83,7 +76,15 @@ class Relations:
         """Refuse a check that one of them fails, since only rules that are all alike would pass."""
         for result in filter(_kind, failed.results):
             if self.learner.shows_relations:
-                advice = None if self.learner.is_fitted_here else _OF_IMPORTED_TREES
+                advice = (
+                    None
+                    if self.learner.is_fitted_here
+                    else (
+                        "no guard compares two inputs: fit the trees again with a monotone "
+                        "constraint or without the "
+                        f"column, as {flags.selector('trees')} does"
+                    )
+                )
                 raise RequirementError.unproved(failed, advice)
             tasks = (
                 task for each in self.all if each.statement == result.name for task in each.tasks
@@ -134,4 +135,17 @@ def _kind(result: Result) -> str:
 
 def _beyond_guards(statement: str, kind: str, report: Report | None = None) -> RequirementError:
     fact = f"{statement} depends on the model's own choices, which no guard can hold to it"
-    return RequirementError(fact, _OF_A_NETWORK[kind], report)
+    return RequirementError(fact, _of_a_network(kind), report)
+
+
+def _of_a_network(kind: str) -> str:
+    """What to do about a `kind` of statement that depends on a network's choices."""
+    if kind == "independent":
+        return (
+            f"train with {flags.hide} for those concepts, or enforce rules_ignore; "
+            "no other requirement may name them"
+        )
+    return (
+        "a network may pick another rule at any threshold, and no guard compares two inputs: "
+        f"train on a table, with {flags.selector('rules')} or {flags.selector('trees')}"
+    )

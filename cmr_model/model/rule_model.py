@@ -1,12 +1,13 @@
 """A model whose every decision its rulebook allows. All kinds of them share this one class."""
 
+from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, replace
 from functools import partial
 from itertools import compress
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -65,8 +66,6 @@ class RuleModel(Editable):
         calibration: The plausible concept values, if it has been calibrated.
         unlabelled: The concepts that its encoder was given no label of.
     """
-
-    _advice_for_a_mute_task: ClassVar[str]
 
     def __init__(self, learner: Learner) -> None:
         super().__init__(Reader(learner.vocabulary))
@@ -549,12 +548,18 @@ class RuleModel(Editable):
             "rulebook": str(folder / runs.RULEBOOK),
         }
 
+    @abstractmethod
+    def _advice_for_a_mute_task(self) -> str:
+        """What to do about a task for which no rule was learned."""
+
     def cautions(self) -> Iterator[str]:
         able = _rules_that_can_fire(self.state.rulebook)
         if mute := [task for task in able if not able[task]]:
             is_edited = len(self.provenance.get("commands", ())) > 1
             advice = (
-                "Add one with `cmr-model edit --add`" if is_edited else self._advice_for_a_mute_task
+                "Add one with `cmr-model edit --add`"
+                if is_edited
+                else self._advice_for_a_mute_task()
             )
             yield f"no rule can fire for {some_of(mute)}. {advice}"
 

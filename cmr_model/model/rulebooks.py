@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from cmr_model.core import flags
 from cmr_verify import ClassSet, Group, InputError, Rule, Rulebook, Task
 from cmr_verify.toolkit import some_of
 
@@ -217,7 +218,9 @@ def require_same_terms(rulebook: Rulebook, present: Rulebook) -> None:
     if extra := [group.name for group in rulebook.groups if group not in enforced]:
         raise InputError(f"the model does not enforce the groups {some_of(extra)}", hint)
     if rulebook.selector not in (None, present.selector):
-        hint = "what the selector reads is fixed in training: see --selector and --hide"
+        hint = (
+            f"what the selector reads is fixed in training: see {flags.selector} and {flags.hide}"
+        )
         raise InputError("the rulebook's selector.inputs are not those of the model", hint)
 
 

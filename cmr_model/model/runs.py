@@ -12,6 +12,7 @@ from filelock import FileLock, Timeout
 from safetensors import SafetensorError, safe_open
 
 from cmr_model.assurance import calibration
+from cmr_model.core import flags
 from cmr_model.core.embedding import OWN, Tuned, on_device
 from cmr_model.core.progress import is_main_process
 from cmr_model.core.vocabulary import Vocabulary
@@ -98,7 +99,7 @@ def require_vacant(folder: Path, overwrite: bool = False) -> None:
         if (folder / name).exists() and not overwrite:
             raise InputError(
                 f"{folder} already holds a run ({name})",
-                "name another folder, or pass --overwrite (overwrite=True in Python)",
+                f"name another folder, or pass {flags.overwrite}",
             )
 
 
@@ -114,7 +115,7 @@ def claimed(folder: Path, overwrite: bool, resume: bool) -> Iterator[bool]:
             overwrite = True  # it may have been killed while it was being saved
         require_vacant(folder, overwrite)
         if unfinished and not (resume or overwrite):
-            hint = "go on with it by adding --resume, or discard it with --overwrite"
+            hint = f"go on with it by adding {flags.resume}, or discard it with {flags.overwrite}"
             raise InputError(f"{folder} holds an interrupted run", hint)
         yield overwrite
 
@@ -145,7 +146,7 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     staging.finish(folder)
     if not (folder / MANIFEST).is_file():
         hint = (
-            "its training did not finish; if it was interrupted, repeat the command with --resume"
+            f"its training did not finish; if it was interrupted, train again with {flags.resume}"
         )
         raise InputError(f"{folder} holds no {MANIFEST}", hint if checkpoints(folder) else None)
     return read_header(read_text(folder / MANIFEST), folder / MANIFEST, FORMAT, VERSION)
@@ -216,7 +217,7 @@ def tuned_encoder(folder: Path, manifest: Mapping[str, Any], own: Any) -> tuple[
 def require_own_encoder(is_wanted: bool, own: object) -> None:
     """Refuse the user's `own` encoder, or the lack of one, unless that is what the run wants."""
     if is_wanted and own is None:
-        hint = "pass a new instance of it: --encoder-from module:function, or load(encoder=...)"
+        hint = f"pass a new instance of it, with {flags.encoder_from}"
         raise InputError("the model was trained with an encoder of the user's own", hint)
     if not is_wanted and own is not None:
         raise InputError("the model was not trained with an encoder of the user's own")
@@ -233,7 +234,9 @@ def require_bound(
     written, reading = Rulebook.load(folder / RULEBOOK), reading_sha256(manifest)
     if written.metadata.get(READING_KEY, reading) != reading:
         fact = f"{folder / MANIFEST} no longer reads inputs as the rulebook means them"
-        raise InputError(fact, "restore it; to read a table another way, train again with --schema")
+        raise InputError(
+            fact, f"restore it; to read a table another way, train again with {flags.schema}"
+        )
     if written.metadata.get("weights_sha256") != manifest["weights_sha256"]:
         raise InputError(f"{written.origin.path} was exported from other weights")
     if logic(written) != logic(own):

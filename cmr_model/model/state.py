@@ -6,6 +6,7 @@ from functools import cached_property
 from numbers import Integral
 from typing import Any, NamedTuple, Self
 
+from cmr_model.core import flags
 from cmr_model.core.arrays import Bools, Floats
 from cmr_model.core.vocabulary import Vocabulary
 from cmr_model.model.deciding import Decider, Guarding
@@ -28,7 +29,6 @@ from cmr_verify.toolkit import some_of
 
 LITERAL_ROLES = ("positive", "negative")
 ROLES = (*LITERAL_ROLES, "irrelevant")
-_BANNED = "it is hidden or forbidden: by --hide, --forbid, or a property that was enforced"
 
 
 class Ban(NamedTuple):
@@ -361,7 +361,11 @@ class RuleState:
         if broken := self._broken_bans(name, rule):
             _, concept, role, number = broken[0]
             where = "rules" if number is None else f"rule {number}"
-            raise InputError(f'"{concept}" may not be {role} in {where} of "{name}"', _BANNED)
+            raise InputError(
+                f'"{concept}" may not be {role} in {where} of "{name}"',
+                f"it is hidden or forbidden: by {flags.hide}, {flags.forbid}, or a property that "
+                "was enforced",
+            )
 
     def _broken_bans(self, name: str, rule: Rule) -> list[Ban]:
         if rule.never or self.is_guard(rule):

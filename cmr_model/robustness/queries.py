@@ -21,6 +21,7 @@ from torch import Tensor
 from cmr_model.assurance.robustness import STATUSES, Robustness
 from cmr_model.bounds import layers
 from cmr_model.bounds.propagation import Network
+from cmr_model.core import flags
 from cmr_model.exports.graph import Graph
 from cmr_model.robustness.judging import Judge, Picks
 from cmr_model.robustness.proving import Prover
@@ -92,7 +93,10 @@ def _require_same_function(prover: Prover, network: bytes) -> None:
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 4
-    fact, hint = "cannot write the encoder as ONNX", "leave out --queries; the verdicts stand"
+    fact, hint = (
+        "cannot write the encoder as ONNX",
+        f"leave out {flags.queries}; the verdicts stand",
+    )
     try:
         session = onnxruntime.InferenceSession(network, options, ["CPUExecutionProvider"])
         shape = prover.network.nodes[0].shape

@@ -21,7 +21,8 @@ class Sectioned(click.Command):
         self.sections = sections
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        records = ((each.opts[-1], each.get_help_record(ctx)) for each in self.get_params(ctx))
+        options = (each for each in self.get_params(ctx) if isinstance(each, click.Option))
+        records = ((each.opts[-1], each.get_help_record(ctx)) for each in options)
         left = {flag: record for flag, record in records if record}
         sections = {
             heading: [left.pop(flag) for flag in flags.split()]

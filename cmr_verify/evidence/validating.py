@@ -10,6 +10,7 @@ from typing import Any
 
 import dratify
 
+from cmr_verify import flags
 from cmr_verify.checking.assumptions import assumes_behaviour
 from cmr_verify.checking.questions import Question, questions
 from cmr_verify.checking.results import Assumption
@@ -72,7 +73,7 @@ def validate(
                     idle = not statement.relates_two_inputs and is_about_nothing(question.claims)
                     if not witnesses.meets_a_premise(question, entry["witnesses"][q][0]) or idle:
                         if strict:
-                            raise _Invalid("it is vacuous, which fails without --no-strict")
+                            raise _Invalid(f"it is vacuous, which fails without {flags.no_strict}")
                         vacuous[statement] = _place(statement)
                     _check_proofs(question, folder, stem(f, s, q), manifest)
             except (_Invalid, InputError) as error:
@@ -140,7 +141,7 @@ def _changes(
                 yield f"{origin.path} is not the property file that was certified"
     # Not so for --strict: the witnesses show what is vacuous, however the check was run.
     if manifest["options"].get("groups") is not expected["options"]["groups"]:
-        yield "it was made with another setting of --no-groups"
+        yield f"it was made with another setting of {flags.no_groups}"
 
 
 class _Witnesses:

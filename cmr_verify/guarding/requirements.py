@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 
+from cmr_verify import flags
 from cmr_verify.checking.questions import theory_for
 from cmr_verify.deadline import Deadline
 from cmr_verify.encoding.theory import rule_body
@@ -80,7 +81,7 @@ class Specification:
                     raise NoRepairError(
                         f"{statement.name} needs a guard on {named[0]}, "
                         "which this model does not compute",
-                        "train on a table whose columns are the concepts, with --enforce",
+                        f"train on a table whose columns are the concepts, with {flags.enforce}",
                     )
 
     @cached_property

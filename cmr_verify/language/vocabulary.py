@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from decimal import Decimal
 from functools import cached_property
 
+from cmr_verify import flags
 from cmr_verify.errors import InputError, did_you_mean, some_of
 from cmr_verify.language.arithmetic import Test, column
 from cmr_verify.language.relations import moves_with_its_columns
@@ -39,7 +40,7 @@ from cmr_verify.rulebook.numbers import (
 )
 
 _THRESHOLD = re.compile(r"(.+?)\s*[<>=]+\s*[-+.\d][^<>=]*")
-_SHOW = "cmr-verify show RULEBOOK --full lists the concepts and tasks"
+_SHOW = "`cmr-verify show RULEBOOK --full` lists the concepts and tasks"
 
 
 class Names:
@@ -137,11 +138,11 @@ class Names:
         """That a column has no value. A derived number has none if one of its columns has none."""
         columns = self.expression(name).columns if self.is_number(name) else (name,)
         self.blanks_named.update(columns)
-        if flags := [atom(flag) for flag in map(self.blank_flag, columns) if flag]:
-            return disjunction(flags) if flags[1:] else flags[0]
+        if blanks := [atom(flag) for flag in map(self.blank_flag, columns) if flag]:
+            return disjunction(blanks) if blanks[1:] else blanks[0]
         if not self.is_column(columns[0]):
             raise _unknown("column", name, self._columns)
-        hint = "train with --enforce and this file, which gives the model that concept"
+        hint = f"train with {flags.enforce} and this file, which gives the model that concept"
         raise InputError(f"the rulebook has no concept for a blank {format_name(name)}", hint)
 
     def blank_flag(self, column: str) -> str | None:
@@ -181,7 +182,10 @@ class Names:
             fact = f"the rulebook defines {format_name(name)} otherwise, as {stored}"
             raise InputError(fact, "use another name, or train the model with this file")
         if name in self.defined or (not stored and (name in self.known or self._is_taken(name))):
-            hint = "a number needs a new name; if a table has such a column, train with --ignore"
+            hint = (
+                "a number needs a new name; if a table has such a column, train with "
+                f"{flags.ignore}"
+            )
             raise InputError(f"the name {format_name(name)} is taken", hint)
         self.defined[name] = expression
 

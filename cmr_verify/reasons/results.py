@@ -50,4 +50,4 @@ class Reason:
     changes: Mapping[str, bool] | None
     opening: Mapping[str, bool] | None
     principal: tuple[Principal, ...]
-    instead: tuple[Outcome, ...] = ()
+    instead: tuple[Outcome, ...]

@@ -33,7 +33,8 @@ def require_no_edit_options(data: object, allow_dropping: bool) -> None:
     if data is not None or allow_dropping:
         raise InputError(
             "guards edit no rule, so there are no rows to choose by and no rules to drop",
-            "they change only decisions that break a property; check --data counts those",
+            "they change only decisions that break a property; `cmr-verify check --data` counts "
+            "those",
         )
 
 

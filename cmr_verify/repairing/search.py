@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from cmr_verify import flags
 from cmr_verify.checking.questions import theory_for
 from cmr_verify.checking.results import Report
 from cmr_verify.checking.runner import Options, run_check
@@ -42,7 +43,7 @@ def find_repair(
 ) -> Repair:
     """Raises `NoRepairError` when there is none, and `UnknownError` when time runs out first."""
     if TREES_KEY in rulebook.metadata:
-        hint = "pass --guards (guards=True in Python)"
+        hint = f"pass {flags.guards}"
         raise InputError("trees make this rulebook's decisions, so it has no rules to edit", hint)
     deadline, options = Deadline(timeout), Options(timeout=timeout)
     before = run_check(rulebook, files, options)
@@ -63,7 +64,7 @@ def find_repair(
             "the statements may clash, or need more rules, a frozen rule or a hidden concept"
             + ("" if allow_dropping else "; dropping rules was not allowed")
             + ("; guards stay as they are" if rulebook.guarded else "")
-            + "; repair --guards adds guards in place of edits",
+            + f"; {flags.guards} adds guards in place of changes",
         )
     rows = None if trace is None else RowPrices(trace, demands)
     best, cheapest = _improved(first, demands, rows)
@@ -76,7 +77,7 @@ def find_repair(
     if not after.ok or _newly_vacuous(files, before, after):
         if any(theory_for([*f.assumptions, *f.checks], rulebook).definitions for f in files):
             fact = "no repair was found: the search for edits does not reason about arithmetic"
-            raise NoRepairError(fact, "repair --guards does")
+            raise NoRepairError(fact, f"repair with {flags.guards}, which does")
         raise InternalError("the repaired rulebook does not pass its check")
     lost = None if rows is None else rows.lost(repaired).bit_count()
     return Repair(repaired, tuple(_edits(rulebook, repaired)), lost, after, cheapest)

@@ -51,7 +51,7 @@ def outcome_text(task: str, holds: bool = True) -> str:
     name, _, value = task.partition("=")
     if name and value and not read_threshold(task):
         return f"{readable_name(name)} {'==' if holds else '!='} {value_text(value)}"
-    return _literal_text(task, holds)
+    return literal_text(task, holds)
 
 
 def fact_text(name: str, holds: bool) -> str:
@@ -64,7 +64,8 @@ def fact_text(name: str, holds: bool) -> str:
     return reached if holds else f"not ({reached})"  # A blank is not below the cut either.
 
 
-def _literal_text(name: str, holds: bool) -> str:
+def literal_text(name: str, holds: bool) -> str:
+    """A `name` as it stands, negated unless it `holds`."""
     return "not " * (not holds) + readable_name(name)
 
 
@@ -119,7 +120,7 @@ def _order(clause: Clause) -> tuple[int, str]:
 
 
 def _plain(name: str, holds: bool, rulebook: Rulebook) -> Clause:
-    return Clause(rulebook.position[name], _literal_text(name, holds), name)
+    return Clause(rulebook.position[name], literal_text(name, holds), name)
 
 
 def _blank_text(column: str, holds: bool) -> str:

@@ -7,6 +7,7 @@ import json
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import repeat
 
+from cmr_verify import flags
 from cmr_verify.checking.pairing import concept_part
 from cmr_verify.checking.results import Counterexample, Report, Witness
 from cmr_verify.language.rules import source_of
@@ -40,9 +41,6 @@ _SELECTOR_ONLY = (
 _SELECTOR_DIFFERS = (
     "The choice of rule: no rule{veto} tells these inputs apart, but the model {picks} different "
     "rules."
-)
-_NOT_THE_TREES = (
-    "This check left the trees out, and they may never decide so: use --selector exact."
 )
 
 
@@ -87,7 +85,15 @@ def counterexample_parts(example: Counterexample, report: Report) -> Iterator[Fi
         yield "try", _rows(witness.row, witness.other.row if witness.other else None)
     if TREES_KEY in theory.metadata:  # Trees are meant to choose, so their choice is no news.
         if not report.network:
-            yield "cause", [_NOT_THE_TREES]
+            yield (
+                "cause",
+                [
+                    (
+                        "This check left the trees out, and they may never decide so: use "
+                        f"{flags.selector('exact')}."
+                    )
+                ],
+            )
     elif example.cause == "selector":
         lines = [_SELECTOR_DIFFERS] if witness.other else _SELECTOR_ONLY
         picks, veto = "picks" if report.network else "may pick", " and no veto" * guarded

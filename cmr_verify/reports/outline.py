@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from cmr_verify import flags
 from cmr_verify.checking.results import Assumption, Report, Result
 from cmr_verify.files import Origin
 from cmr_verify.reports.counterexamples import Field
@@ -97,7 +98,7 @@ def totals(reports: Sequence[Report]) -> str:
     if tolerated := sum(result.vacuous and not report.strict for result, report in results):
         said += f" ({tolerated} vacuous)"
     if count["vacuous"]:
-        said += f", {count['vacuous']} vacuous, which fails without --no-strict"
+        said += f", {count['vacuous']} vacuous, which fails without {flags.no_strict}"
     return said + "".join(f", {count[v]} {v}" for v in ("violated", "unknown") if count[v])
 
 

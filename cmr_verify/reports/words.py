@@ -9,7 +9,7 @@ from cmr_verify.errors import some_of
 from cmr_verify.logic.blame import blame
 from cmr_verify.logic.formula import COUNTS, Formula
 from cmr_verify.logic.printing import format_formula
-from cmr_verify.reports.clauses import clauses_of, fact_text, outcome_text
+from cmr_verify.reports.clauses import clauses_of, fact_text, literal_text, outcome_text
 from cmr_verify.reports.ranges import number_of, range_text
 from cmr_verify.rulebook.model import Decision, Rule, Rulebook
 from cmr_verify.rulebook.names import format_name, readable_name
@@ -55,8 +55,10 @@ def facts_text(values: Mapping[str, bool], rulebook: Rulebook, most: int = _MOST
             if values.get(number.missing or "") and number.missing not in rulebook.group_of:
                 # No group says that a missing number reaches no cut.
                 unreached = [cut for cut in number.cuts if not values.get(cut, True)]
-                text = ", ".join([text, *(fact_text(cut, False) for cut in unreached[:1])])
+                text = ", ".join([text, *(literal_text(cut, False) for cut in unreached[:1])])
             said["number", number.name] = text
+        elif read_threshold(concept) or (number and values[concept]):  # No range says this.
+            said[concept] = literal_text(concept, values[concept])
         else:
             said[concept] = fact_text(concept, values[concept])
     return some_of(said.values(), most)

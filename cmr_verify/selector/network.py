@@ -20,6 +20,7 @@ import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
 
+from cmr_verify import flags
 from cmr_verify.errors import InputError
 from cmr_verify.files import Origin, read_bytes, sha256
 from cmr_verify.rulebook.model import Rulebook
@@ -142,7 +143,7 @@ def _concepts_read(rulebook: Rulebook) -> tuple[str, ...]:
         "the selector reads an embedding, so its choice is no function of the concepts"
         if inputs
         else "the rulebook does not say that its selector reads only concepts",
-        "check with the free selector, or train with --selector concepts",
+        f"check with the free selector, or train with {flags.trained_selector('concepts')}",
     )
 
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
+from cmr_verify import flags
 from cmr_verify.encoding.theory import without_fires
 from cmr_verify.errors import UnknownError
 from cmr_verify.language.properties import PropertyFile, Statement
@@ -40,7 +41,7 @@ class Premises:
         for each in self.assumptions:
             if lacking := set(map(column_of, each.thresholds)) - self.rulebook.numbers.keys():
                 fact = f"the model does not compute {min(map(str, lacking))}, and cannot test this"
-                raise each.source.error(each.at, fact, "train on a table with --enforce")
+                raise each.source.error(each.at, fact, f"train on a table with {flags.enforce}")
 
     @cached_property
     def requirements(self) -> list[Requirement]:

@@ -12,6 +12,7 @@ from functools import cached_property
 
 import numpy as np
 
+from cmr_verify import flags
 from cmr_verify.deadline import Deadline
 from cmr_verify.encoding.guards import guard_constraint
 from cmr_verify.encoding.theory import group_constraint, groups_of, task_definition, without_fires
@@ -59,7 +60,7 @@ class TreeEngine(Engine):
         copies: Mapping[str, Copy],
     ) -> None:
         if trees.rulebook.groups and not rulebook.groups:
-            hint = "leave out --no-groups, or check with the free selector"
+            hint = f"leave out {flags.no_groups}, or check with the free selector"
             raise InputError("trees decide only on inputs that meet the groups", hint)
         super().__init__(rulebook, assumptions)
         self._ensemble, self._known_trends = trees.ensemble, trees.trends

@@ -51,7 +51,7 @@ def test_a_report_carries_everything(cli, form):
         "in rule 1 of apple: round",
         "ounterexample 2",
         "it can occur on 1 of 2 rows",
-        "Only the selector",
+        "Only the choice of rule",
         "rule 1 would have fired",
         "vacuous: the premise is impossible",
         "first !bruised",
@@ -60,7 +60,7 @@ def test_a_report_carries_everything(cli, form):
         "no input and no choice of rules makes it true",
         "which no property that holds needs",
         "red | !red",
-        "The selector is free",
+        "(the free selector)",
         "This rulebook was imported",
         "A cover shows what the rules allow",
         *(sha256(Path(name).read_bytes()) for name in ("fruit.json", "rich.prop", "trace.csv")),
@@ -73,7 +73,7 @@ def test_a_report_gives_the_exact_selector_and_the_reason_for_unknown(form):
     report = check("fruit.json", "good.prop", timeout=0, groups=False)
     said = words(form, render(form, [replace(report, network=Origin("w.safetensors", "ab" * 32))]))
     assert report.results[0].reason in said and "groups were ignored" in said
-    assert "ab" * 32 in said and "The selector is the real one" in said and "is free" not in said
+    assert "ab" * 32 in said and "(the exact selector)" in said and "free selector" not in said
 
 
 @every_format

@@ -83,7 +83,7 @@ def test_annotations(cli, monkeypatch, project, write):
     found = commands(cli("check", "fruit.json", *files, "--no-strict").out)
     assert [line.split("::")[1] for line in found] == [
         f"error file={project.name}/a%2Cb.prop,line=2,title=property 50%25%3A is violated",
-        "error title=property line 1 is violated",
+        "error title=property green is violated",
         f"warning file={project.name}/vacuous.prop,line=1,title=property empty is vacuous",
     ]
     assert "%0Abecause   red is false" in found[0]

@@ -4,6 +4,13 @@ from functools import cache
 import pytest
 
 from cmr_verify.cli.running import status_of
+from cmr_verify.wording import COMMAND
+
+
+@pytest.fixture(autouse=True)
+def flags_in_messages(monkeypatch):
+    """Tests expect messages as the commands word them. `test_flags.py` has Python's words."""
+    monkeypatch.setattr("cmr_verify.wording.caller", lambda: COMMAND)
 
 
 @pytest.fixture

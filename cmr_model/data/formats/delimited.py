@@ -18,6 +18,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from cmr_model.core import flags
 from cmr_model.data.formats.grids import Grid, is_empty, tables_of
 from cmr_model.data.formats.headers import SAMPLE, Header, Row, find_header
 from cmr_model.data.formats.streams import File, read_blocks
@@ -27,16 +28,12 @@ from cmr_verify import InputError
 
 _DELIMITERS = ",;\t|"
 _SEP_LINE = re.compile(r'"?sep=([^"\n])"?[,;\t]* *\n', re.IGNORECASE)  # Excel's
-_QUOTING_HINT = (
-    'close the quote; inside quotes, write a quote twice (""). If the file writes \\" for that, '
-    "pass --quoting backslash, and if its quotes are ordinary characters, --quoting none"
-)
 
 
 def read_delimited(file: File, empty: Table, cells: int | None, lenient: bool) -> Iterator[Table]:
     """See `read_parts`. An empty line is no row, unless there is only one column."""
     layout = empty.layout
-    layout.require_only(empty.name, "--delimiter", "--quoting", "--header-row", "--columns")
+    layout.require_only(empty.name, flags.delimiter, flags.quoting, flags.header_row, flags.columns)
     blocks = read_blocks(file, empty.name, layout.encoding, whole=cells is None)
     first = _start(blocks, layout)
     if declared := _SEP_LINE.match(first):
@@ -159,13 +156,14 @@ class _Parser:
         except csv.Error as error:
             fact = f"a quoted cell does not end where it should ({error})"
             raise InputError(
-                f"{self._name}, row {self._number + 1}: {fact}", _QUOTING_HINT
+                f"{self._name}, row {self._number + 1}: {fact}", _quoting_hint()
             ) from None
         if swallowing and not (self._has_line_breaks or self._layout.quoting):
             raise InputError(
                 f"{self._name}, row {swallowing[0]}: a quoted cell runs over lines that look "
                 "like rows of their own",
-                "pass --quoting none if its quotes are ordinary characters, or --quoting doubled "
+                f"pass {flags.quoting('none')} if its quotes are ordinary characters, or "
+                f"{flags.quoting('doubled')} "
                 "if the cell really has line breaks",
             )
         self._rest = self._text.read()
@@ -212,3 +210,12 @@ def _with_empty_lines(rows: Iterable[Row]) -> Iterator[Row]:
         if cells:
             yield from waiting
             waiting = []
+
+
+def _quoting_hint() -> str:
+    return (
+        'close the quote; inside quotes, write a quote twice (""). If the file writes \\" for '
+        "that, "
+        f"pass {flags.quoting('backslash')}, and if its quotes are ordinary characters, "
+        f"{flags.quoting('none')}"
+    )

@@ -5,10 +5,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
+from cmr_model.core import flags
 from cmr_model.data.dates import is_date
 from cmr_model.data.layout import Layout
 from cmr_model.data.spellings import readings, unit_of
-from cmr_model.data.table import RAGGED_HINT, column_name
+from cmr_model.data.table import column_name, ragged_hint
 from cmr_verify import InputError
 from cmr_verify.toolkit import counted, some_of
 
@@ -42,7 +43,7 @@ class Header:
         cause = f"the row has {counted(count, 'cell')} and the header has {width}"
         if ragged is None:
             place = f"{self.file}, row {number}, column {min(count, width) + 1}"
-            raise InputError(f"{place}: {cause}", RAGGED_HINT.format(number))
+            raise InputError(f"{place}: {cause}", ragged_hint(number))
         ragged[number] = cause
         return [""] * width
 
@@ -55,9 +56,12 @@ class Header:
     ) -> InputError:
         """An error about one of the names."""
         if not self.row:
-            return InputError(f"{self.file}, --columns: {cause}", hint)
+            return InputError(f"{self.file}, {flags.columns}: {cause}", hint)
         if self.lower:
-            hint = f"if row {self.row} is a title, pass --header-row {self.lower}; otherwise {hint}"
+            hint = (
+                f"if row {self.row} is a title, pass {flags.header_row(self.lower)}; otherwise "
+                f"{hint}"
+            )
         return InputError(f"{self.file}, row {self.row}, column {at + 1}: {cause}", hint)
 
 
@@ -91,12 +95,14 @@ def find_header(file: str, sample: Sequence[Row], layout: Layout) -> Header:
             min(width, count),
             f"the header has {counted(width, 'name')}, and most rows have {counted(count, 'cell')}",
             "give each column a name, also any row labels at the left, in the file or with "
-            "--columns and --header-row; if the cells are split wrongly, pass --delimiter",
+            f"{flags.columns} and {flags.header_row}; if the cells are split wrongly, pass "
+            f"{flags.delimiter}",
         )
     if top and not layout.header_row and _is_data(cells[:width], rows, layout):
         raise InputError(
             f"{file}, row {top}: the header looks like data ({some_of(cells[:width], 5)})",
-            f"name the columns with --columns a,b,c; if it is the header, pass --header-row {top}",
+            f"name the columns with {flags.columns('a,b,c')}; if it is the header, pass "
+            f"{flags.header_row(top)}",
         )
     first: dict[str, int] = {}
     for at, name in enumerate(names):

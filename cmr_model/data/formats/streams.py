@@ -18,6 +18,7 @@ from typing import IO, Any
 
 import pyarrow as pa
 
+from cmr_model.core import flags
 from cmr_verify import InputError
 from cmr_verify.toolkit import PathLike
 
@@ -25,13 +26,10 @@ LIMIT_MB = 1024
 STANDARD_INPUT = "-"
 _BLOCK = 1 << 21
 _NOT_TEXT = {
-    b"PK\x03\x04": (
-        "a workbook or an archive",
-        "name it .xlsx or .zip, or pass --input-format excel",
-    ),
-    b"\xd0\xcf\x11\xe0": ("an old or encrypted workbook", "save it as .xlsx or CSV"),
-    b"PAR1\x15": ("Parquet", "name it .parquet, or pass --input-format parquet"),
-    b"\x1f\x8b": ("compressed", "name it .gz, or unpack it"),
+    b"PK\x03\x04": ("a workbook or an archive", "name it .xlsx or .zip", "excel"),
+    b"\xd0\xcf\x11\xe0": ("an old or encrypted workbook", "save it as .xlsx or CSV", None),
+    b"PAR1\x15": ("Parquet", "name it .parquet", "parquet"),
+    b"\x1f\x8b": ("compressed", "name it .gz, or unpack it", None),
 }
 _DAMAGE = (OSError, ValueError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 
@@ -84,7 +82,8 @@ def read_blocks(source: File, name: str, encoding: str, whole: bool) -> Iterator
     line_ends, rest, lines = IncrementalNewlineDecoder(None, translate=True), "", 0
     for data in chain(_chunks(source, name, LIMIT_MB << 20 if whole else math.inf), [b""]):
         if isinstance(data, bytes) and not (lines or rest):
-            for kind, hint in (_NOT_TEXT[start] for start in _NOT_TEXT if data.startswith(start)):
+            for kind, hint, form in (_NOT_TEXT[s] for s in _NOT_TEXT if data.startswith(s)):
+                hint += f", or pass {flags.input_format(form)}" if form else ""
                 raise InputError(f"{name} is {kind}, not text", hint)
         try:
             text = data if isinstance(data, str) else decoder.decode(data, not data)
@@ -92,10 +91,12 @@ def read_blocks(source: File, name: str, encoding: str, whole: bool) -> Iterator
             lines += getattr(error, "object", b"").count(b"\n", 0, getattr(error, "start", 0))
             raise InputError(
                 f"{name}, line {lines + 1}: not {encoding} text",
-                "save it as UTF-8, or pass --encoding: Excel writes cp1252 or utf-16",
+                f"save it as UTF-8, or pass {flags.encoding}: Excel writes cp1252 or utf-16",
             ) from None
         if "\0" in text:
-            raise InputError(f"{name} is not {encoding} text", "if it is UTF-16, pass --encoding")
+            raise InputError(
+                f"{name} is not {encoding} text", f"if it is UTF-16, pass {flags.encoding}"
+            )
         text = line_ends.decode(text.replace("\ufeff", ""), not data)
         lines += text.count("\n")
         if end := text.rfind("\n") + 1:

@@ -12,6 +12,7 @@ from typing import Any
 
 import pandas as pd
 
+from cmr_model.core import flags
 from cmr_model.data.formats import streams
 from cmr_model.data.formats.grids import Grid, tables_of
 from cmr_model.data.formats.headers import SAMPLE, Row, find_header
@@ -33,7 +34,7 @@ def read_workbook(
 ) -> Iterator[Table]:
     """See `read_parts`. A sheet has at most a million rows, and is held whole."""
     name, layout = empty.name, empty.layout
-    layout.require_only(name, "--sheet", "--header-row", "--columns")
+    layout.require_only(name, flags.sheet, flags.header_row, flags.columns)
     try:
         with streams.seekable(file, name) as opened, warnings.catch_warnings():
             warnings.simplefilter("ignore")  # They are about styles that would not be saved again.
@@ -130,7 +131,7 @@ def _only_table(sheets: dict[str, Any], name: str) -> str:
         if sum(width > 1 for width in own) > 1 or len(own) > _LINES_OF_NOTES
     ]
     if (found := tables or list(filled))[1:]:
-        raise InputError(f"{name} has the sheets {some_of(found)}", "name one with --sheet")
+        raise InputError(f"{name} has the sheets {some_of(found)}", f"name one with {flags.sheet}")
     return next(iter(found or sheets))
 
 

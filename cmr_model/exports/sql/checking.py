@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import sqlglot
 
+from cmr_model.core import flags
 from cmr_model.exports.sql import writing
 from cmr_model.exports.sql.dialects import dialect_named
 from cmr_model.exports.sql.writing import Target
@@ -64,7 +65,7 @@ def faults(found: Found, model: RuleModel) -> Iterator[str]:
     own, expected = writing.label_for(model), writing.whole(model, found.target)
     if found.text != expected and (fault := _first_difference(found, expected)):
         if found.label.get("proof") != own.get("proof"):
-            fault += "; it was exported with another proof, so pass the same --require"
+            fault += f"; it was exported with another proof, so pass the same {flags.require}"
         yield harmless(fault)
     if found.label.get("run_rulebook_sha256") != own["run_rulebook_sha256"]:
         yield "its label holds the hash of another rulebook than the run's"

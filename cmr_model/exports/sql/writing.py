@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from cmr_model.core import flags
 from cmr_model.data.columns import Column, Numeric, Score
 from cmr_model.data.derived import Derived
 from cmr_model.data.encoding import is_needed
@@ -45,7 +46,9 @@ class Target:
         except csv.Error:
             parts = []
         if not (parts and all(parts) and self.table.isprintable()):
-            raise InputError(f"--table {self.table!r} names no table", "write NAME or SCHEMA.NAME")
+            raise InputError(
+                f"{flags.table(self.table)} names no table", "write NAME or SCHEMA.NAME"
+            )
         return parts
 
 
@@ -58,7 +61,9 @@ def columns_read(model: RuleModel) -> list[Column]:
         raise InputError("a query reads columns, and this model was not trained on a table", hint)
     if not isinstance(parts.selector, Priorities | Classifier):
         fact = "SQL holds rule lists, trees and scores, and a network picks this model's rules"
-        raise InputError(fact, f"{hint}, or train with --selector rules or --selector trees")
+        raise InputError(
+            fact, f"{hint}, or train with {flags.selector('rules')} or {flags.selector('trees')}"
+        )
     needed = model.needs().concepts
     given = (each for each in schema.labels("concept") if not isinstance(each, Derived))
     return [*(each for each in given if is_needed(each, needed)), *schema.scores]
@@ -94,7 +99,7 @@ def select(model: RuleModel, target: Target) -> str:
     assert schema is not None
     query, scores = Query(target.dialect, target.table_parts), None
     if target.id is not None and not (target.id and target.id.isprintable()):
-        raise InputError(f"--id {target.id!r} names no column")
+        raise InputError(f"{flags.id(target.id)} names no column")
     carried = query.define(Step.CELLS, "carried id", query.given(target.id) if target.id else "0")
     concepts = Concepts(query, schema, model.needs(), proof)
     if isinstance(parts.selector, Classifier):

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from cmr_model.core import flags
 from cmr_model.core.arrays import softmax
 from cmr_model.data.columns import Categorical, Valued
 from cmr_model.data.imported import concepts_for
@@ -47,7 +48,9 @@ class Foreign:
         model = read_model(source, "?", positive=labels[1] if len(labels) == 2 else None)
         if (count := len(model.rulebook.concepts)) > MOST_CONCEPTS:
             fact = f"the trees have {count:,} thresholds, and the limit is {MOST_CONCEPTS:,}"
-            raise InputError(fact, "use their scores instead, with --scores or CMRClassifier")
+            raise InputError(
+                fact, f"use their scores instead, with {flags.scores} or CMRClassifier"
+            )
         names = columns or [each.name for each in model.features]
         named, numbers = zip(model.features, names, strict=True), list(range(len(labels)))
         labels = [str(each) if isinstance(each, np.bool_) else each for each in labels]
@@ -108,7 +111,9 @@ class Foreign:
         """The target's value for each of the trees' classes, and a note if that was inferred."""
         classes = self.model.classes
         if target.positive and len(classes) > 2:
-            raise InputError(f"the trees have {len(classes)} classes", "leave --positive out")
+            raise InputError(
+                f"the trees have {len(classes)} classes", f"leave {flags.positive} out"
+            )
         named = [target.value_of(label) for label in classes]
         is_numbered = all(readings(value) for value in target.values)
         # The class 1 of a file need not be a table's yes. The table may lack a class.

@@ -14,6 +14,7 @@ from safetensors.torch import load, save
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
+from cmr_model.core import flags
 from cmr_model.core.progress import Epoch
 from cmr_model.core.settings import Schedule
 from cmr_model.core.vocabulary import Vocabulary
@@ -25,7 +26,6 @@ from cmr_verify import InputError
 from cmr_verify.toolkit import PathLike, write_atomically
 
 FORMAT, VERSION = "cmr-checkpoint", 3
-_AFRESH = "repeat the interrupted run exactly, or delete the file (--overwrite) to start again"
 
 
 @dataclass
@@ -67,14 +67,14 @@ class Checkpoint:
                 text = (file.metadata() or {}).get("header", "null")
             header = read_header(text, self.path, FORMAT, VERSION)
             if header["fingerprint"] != self.fingerprint:
-                raise InputError(f"{self.path} was made with other data or settings", _AFRESH)
+                raise InputError(f"{self.path} was made with other data or settings", _afresh())
             # Not `load_file`: its tensors map the file, which Windows then cannot replace.
             for key, tensor in load(self.path.read_bytes()).items():
                 part, name = key.split("/", 1)
                 parts[part][name] = tensor
             model.load_state_dict(parts.pop("model"))
         except (SafetensorError, OSError, KeyError, ValueError, RuntimeError) as error:
-            raise InputError(f"cannot resume from {self.path}: {error}", _AFRESH) from None
+            raise InputError(f"cannot resume from {self.path}: {error}", _afresh()) from None
         best = parts.pop("best", {})
         optimiser.load_state_dict(
             {**optimiser.state_dict(), "state": {int(index): parts[index] for index in parts}}
@@ -108,3 +108,9 @@ def checkpoint_in(
             digest.update(dense.flatten().view(torch.uint8).numpy().data)
     with locked(Path(folder)):
         yield Checkpoint(Path(folder, name), digest.hexdigest())
+
+
+def _afresh() -> str:
+    return (
+        f"repeat the interrupted run exactly, or delete the file ({flags.overwrite}) to start again"
+    )

@@ -19,6 +19,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from cmr_model.core import flags
 from cmr_model.core.embedding import Tuned
 from cmr_model.core.progress import Epoch, Watch
 from cmr_model.core.samples import Batch, Samples
@@ -217,6 +218,6 @@ def _loader(backbone: Backbone, items: Sequence[Any]) -> Iterator[tuple[Load, by
             shape = len(items), backbone.size, backbone.size, 3
             pixels = np.memmap(file, np.uint8, "r", shape=shape)
     except OSError as error:
-        hint = "set CMR_CACHE to a writable folder with room for them, or lower --image-size"
+        hint = f"set CMR_CACHE to a writable folder with room for them, or lower {flags.image_size}"
         raise InputError(f"cannot keep the decoded images in {folder}: {error}", hint) from error
     yield lambda at: {"pixels": torch.from_numpy(np.array(pixels[at.numpy()]))}, content.digest()

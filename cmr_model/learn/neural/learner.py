@@ -14,6 +14,7 @@ import torch
 from safetensors.torch import load, save
 from torch import Tensor, nn
 
+from cmr_model.core import flags
 from cmr_model.core.arrays import Floats
 from cmr_model.core.errors import Note, note
 from cmr_model.core.problem import EncoderSpec
@@ -182,7 +183,7 @@ class NetworkLearner(Learner):
         self._opinions = rows, opinions
         self._choice = staged.fit_rules(self.module, opinions, examples, held_out)
         if first and (alike := list(staged.lookalikes(self.module, opinions, examples))):
-            remedy = "Describe them by more concepts, or train with --selector both"
+            remedy = f"Describe them by more concepts, or train with {flags.selector('both')}"
             if self.settings.selector == "both":
                 remedy = "The embedding decides among them, and no rule says why"
             note(f"the concepts cannot tell these classes apart: {'; '.join(alike)}. {remedy}")

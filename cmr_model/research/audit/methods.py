@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from cmr_model.core import flags
 from cmr_model.core.errors import require_audit_extra
 from cmr_model.research.audit.subjects import CmrSubject, SennSubject, Subject
 from cmr_model.torch_state import seeded
@@ -35,7 +36,7 @@ def methods_for(subject: Subject, names: Iterable[str], seed: int) -> list[Metho
     own, names = subject.own_methods, list(names)
     if subject.discrete:
         if set(names) - {"all"}:
-            hint = "leave out --method to see how few concepts change its rule"
+            hint = f"leave out {flags.method} to see how few concepts change its rule"
             raise InputError(
                 "this model's inputs are its concepts, which cannot vary a little", hint
             )

@@ -304,7 +304,10 @@ class Prototypes(NamedTuple):
     def png(self) -> bytes:
         """A line for each concept: the highest on the left, a gap, the lowest on the right."""
         if self.images is None:
-            hint = "draw them in the process that trains it, or with train --prototype-picture"
+            hint = (
+                "draw them in the process that trains it, or with `cmr-model train "
+                "--prototype-picture`"
+            )
             raise InputError("a run holds no training images", hint)
         concepts, _, count, *shape = self.images.shape
         images = self.images.float()

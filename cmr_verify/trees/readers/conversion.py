@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cmr_verify import flags
 from cmr_verify.errors import InputError, did_you_mean, some_of
 from cmr_verify.rulebook.model import ClassSet, Group, Rule, Rulebook, Task, normal
 from cmr_verify.rulebook.numbers import Cut, missing_name, value_name
@@ -130,7 +131,7 @@ def _positive(labels: tuple[str, ...], positive: object) -> str | None:
     if positive is None and labels in _YES_OR_NO:
         return labels[1]
     if positive is None or category_text(positive) not in labels:
-        hint = "name it with --positive (positive= in Python)"
+        hint = f"name it with {flags.positive}"
         raise InputError(f"for which of {' and '.join(labels)} is the target true?", hint)
     return category_text(positive)
 
@@ -257,7 +258,7 @@ class _Splits:
         if foreign.unreadable_names and (given is None or places.keys() - given.keys()):
             raise InputError(
                 f"the names of its categories are not known: {foreign.unreadable_names}",
-                "list them in the order of their codes with --categories (categories= in Python), "
+                f"list them in the order of their codes with {flags.categories}, "
                 f"for {some_of(places) or 'no feature, if you pass it codes'}",
             )
         known = {place: dict(own) for place, own in foreign.categories.items()}

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from cmr_verify import flags
 from cmr_verify.errors import InputError
 from cmr_verify.trees.readers import ubjson
 from cmr_verify.trees.readers.foreign import (
@@ -103,7 +104,7 @@ def _rounds(asked: int | None, available: int, attributes: dict[str, str]) -> in
         raise InputError(
             f"it stopped early: an XGBClassifier predicts with {best} rounds, "
             f"and a Booster with all {available}",
-            f"say which you run, with --rounds {best} or --rounds {available} (rounds= in Python)",
+            f"say which you run, with {flags.rounds(best)} or {flags.rounds(available)}",
         )
     require_rounds(asked or available, available)
     return asked or available

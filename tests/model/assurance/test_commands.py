@@ -123,7 +123,7 @@ def test_a_rare_concept_with_few_labels_is_not_written_off(seed):
 
 def test_held_out_frames_of_drives_that_were_trained_on_are_refused(command, road):
     words = ["assure", road / "run", road / "train.npz", road / "stop.prop", "--held-out"]
-    assert 'train with --cluster "drive"' in command(*words, "--cluster=drive", status=2).err
+    assert "train with --cluster drive" in command(*words, "--cluster=drive", status=2).err
 
 
 def test_copies_of_rows_count_once_or_make_a_bound_nominal(road, tmp_path):

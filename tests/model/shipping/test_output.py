@@ -66,7 +66,7 @@ def test_a_refusal_names_its_veto_and_what_would_change_it(predict):
     assert lines[1].startswith("  concepts: age = 16, ")
     assert lines[2] == "  loan != yes because"
     assert lines[3].startswith("    1) age < 18 (it is 16) [veto ")
-    assert "  it would be otherwise with age >= 18" in lines
+    assert "  the decision would change to loan == yes if age >= 18" in lines
     assert "no permitted change" in predict(HEADER + "16,90,paid,0,f,a\n", "--fixed=age").out
     assert "because" not in predict(HEADER + "16,90,paid,0,f,a\n", "--no-reasons").out
     assert (

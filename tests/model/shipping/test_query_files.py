@@ -118,7 +118,7 @@ def test_what_no_query_can_hold_is_refused(monkeypatch, tmp_path):
     table, path = applicants(100), tmp_path / "model.sql"
     monkeypatch.setattr(dialects.SQLite, "most_leaves", 1)
     for words, options in {
-        "selector is a network": {"selector": "concepts", "epochs": 1},
+        "a network picks this model": {"selector": "concepts", "epochs": 1},
         "cannot hold the encoder": {"concepts": ["owns"], "epochs": 1},
         "query for SQLite holds": {"selector": "trees"},
     }.items():

@@ -36,11 +36,11 @@ def test_row_labels_are_left_out_though_they_repeat(write, name):
 
 def test_a_category_that_is_spelt_like_a_missing_value_can_be_kept(write):
     (note,) = learn(FAULTS / "region-na.csv").notes
-    assert '"NA"' in note and '"region"' in note and "--not-missing NA" in note
+    assert '"NA"' in note and '"region"' in note and '--not-missing "NA"' in note
     kept = learn(FAULTS / "region-na.csv", {"not_missing": "NA"})
     assert (true(kept)[:2], kept.notes) == ([{"region=NA"}, {"region=missing"}], ())
     assert true(kept, decide(kept, write("region\nNA\n")).samples) == [{"region=NA"}]
-    assert "--not-missing NA" in learn(write("x,y\n1,NA\n2,EU\n3,US\n")).notes[0]
+    assert '--not-missing "NA"' in learn(write("x,y\n1,NA\n2,EU\n3,US\n")).notes[0]
 
 
 @pytest.mark.parametrize(

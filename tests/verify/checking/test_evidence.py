@@ -39,7 +39,7 @@ def test_an_explanation_names_what_does_the_work(cli):
     shown = cli("check", FRUIT_JSON, "-e", text, "--explain").out
     assert "needs     assumption no_green, group colour\n" in shown
     assert "in rule 1 of apple: red\n" in shown
-    assert "Assuming spare (<-e>:1), which no property that holds needs." in shown
+    assert "Assuming spare (-e), which no property that holds needs." in shown
 
 
 def test_a_group_can_do_the_work():

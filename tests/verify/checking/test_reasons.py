@@ -124,7 +124,7 @@ def test_a_refusal_names_the_lowest_band_and_the_nearest_change():
     assert lines(decided("age>=18"), income=12.5) == [
         "not loan because",
         "  1) income < 20 (it is 12.5)",
-        "it would be otherwise with income >= 40",
+        "the decision would change to loan if income >= 40",
     ]
     assert lines(decided("age>=18"), fixed=["income"])[-1].startswith("no permitted change")
     assert lines(decided("age>=18", "income>=20"), fixed=["income"])[-1].endswith("with rich")
@@ -157,10 +157,10 @@ def test_a_known_value_is_never_said_to_be_missing_and_no_blank_is_advised():
     text = "if (pay < 20 or pay is missing) then y"
     assert told(text, pay=7.0)[1:] == [
         "  1) pay < 20 (it is 7) [rule 1]",
-        "it would be otherwise with pay >= 20",
+        "the decision would change to not y if pay >= 20",
     ]
     assert told(text, "pay=missing", pay=float("nan"))[1] == "  1) pay is missing [rule 1]"
-    assert told(text, "pay>=20")[-1] == "it would be otherwise with pay < 20"
+    assert told(text, "pay>=20")[-1] == "the decision would change to y if pay < 20"
     for blank in ("if pay is missing then y", "if job is missing and job != a then y"):
         assert told(blank)[-1] == "no permitted change would force another decision"
 
@@ -182,7 +182,7 @@ def test_a_veto_is_cited_with_its_property_if_it_held_a_rule_back():
     assert lines(decision, age=16.0) == [
         "not loan because",
         "  1) Nobody under 18 gets a loan. Here age < 18 (it is 16) [veto 1, for minors]",
-        "it would be otherwise with age >= 18",
+        "the decision would change to loan if age >= 18",
     ]
     row = Row(decision.concepts, {"age": 16.0})
     document = Teller(LOANS).document(Reasons(LOANS).of(decision, "loan"), row)
@@ -198,13 +198,13 @@ def test_a_choice_of_the_network_is_said_to_be_one():
     assert lines(decided("job", card=True), "card") == [
         "the network chose card over not card, as it may wherever job",
         "  1) job [rule 1]",
-        "it would be otherwise with not job",
+        "the decision would change to not card if not job",
     ]
     assert lines(decided("job", card=False), "card") == [
         "the network chose not card over card, as it may on any input",
         "no permitted change would force another decision, but the network may choose one",
     ]
-    assert lines(decided(), "card")[-1] == "the network could choose otherwise with job"
+    assert lines(decided(), "card")[-1] == "the network could choose card if job"
     assert lines(decided(), "card", ["rich, job"])[-1].endswith("would force another decision")
 
 

@@ -99,8 +99,8 @@ def fits(said, true, age):
 
 
 def _name(fact):
-    """The concept that a fact such as `not red` or `not (age >= 25)` is about."""
-    return fact.removeprefix("not ").strip("()").replace(" is missing", "=missing").replace(" ", "")
+    """The concept that a fact such as `not red` or `not "age>=25"` is about."""
+    return fact.removeprefix("not ").strip('"')
 
 
 def is_so(fact, true, age):

@@ -24,21 +24,21 @@ def said(book, text, form="text", **options):
 def test_every_report_shows_the_guards_and_the_one_that_acted(form):
     shown = said(LOANS, "rich & 25 <= age < 30 -> gold", form)
     assert "3 vetoes, 2 priority rules, 1 class set" in shown and "25 <= age < 30" in shown
-    assert "gold <- !loan is true, so gold is false" in shown
-    assert "loan <- defaulted is true, so loan is false" in shown
-    assert "may pick" not in shown and "whichever rule is picked" not in shown
+    assert "never gold when not loan applies, so gold is false" in shown
+    assert "never loan when defaulted applies, so loan is false" in shown
+    assert "may pick" not in shown and "whichever rule the model picks" not in shown
 
 
 @pytest.mark.parametrize(
     ("book", "text", "words"),
     [
-        (LOANS, "rich -> !loan", "(priority 1) fires, so loan is true; by its priority"),
-        (LOANS, "plain", "(priority -1) fires, but rule 1 of gold has a higher priority"),
-        (LOANS, "age >= 18 & employed & !defaulted -> loan", "Only the selector"),
+        (LOANS, "rich -> !loan", "fires, so loan is true; this rule leaves the model no choice"),
+        (LOANS, "plain", "fires, but rule 1 of gold comes first"),
+        (LOANS, "age >= 18 & employed & !defaulted -> loan", "Only the choice of rule"),
         (LOANS, "age < 18 | age >= 18", "age is missing"),
         (LOANS, "age <= 18 -> !loan", "age == 18"),
         (LOANS, "cover gold & plain", "no choice of rules that the guards allow"),
-        (ROAD, "pedestrian -> stop", "the selector prefers rule 1 of swerve, of the same priority"),
+        (ROAD, "pedestrian -> stop", "the model prefers rule 1 of swerve, which ranks the same"),
     ],
 )
 def test_wording(book, text, words):
@@ -96,4 +96,4 @@ def test_a_counterexample_tells_of_a_task_whose_guard_did_not_act():
 
 def test_a_missing_number_that_no_group_declares_says_nothing_of_the_cuts():
     book = parse_rulebook('group age: ordered ["age>=25"]\nloan <- "age>=25"\nz <- "age=missing"')
-    assert 'age is missing, !"age>=25"' in said(book, '"age=missing" -> loan')
+    assert 'age is missing, not "age>=25"' in said(book, '"age=missing" -> loan')

@@ -24,8 +24,8 @@ def test_a_counterexample_has_all_that_is_needed_to_act():
         "    about     Never sell it.",
         "    property  forall v in [bruised]: v -> !for_sale",
         "    fails for v = bruised: bruised -> !for_sale",
-        "    input     yellow, bruised, !round  (no other concept matters)",
-        "    selected  [2] for_sale <- yellow & !round",
+        "    input     yellow, bruised, not round  (no other concept matters)",
+        "    selected  [2] for_sale when yellow and not round",
         "                  fires, so for_sale is true",
         "    because   bruised holds, yet for_sale is true",
     ]
@@ -34,7 +34,10 @@ def test_a_counterexample_has_all_that_is_needed_to_act():
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ("red & round -> apple", "Only the selector: it may pick a rule that does not fire"),
+        (
+            "red & round -> apple",
+            "Only the choice of rule: the model may pick a rule that does not fire",
+        ),
         ("red & round -> apple", "(green is false), so apple is false; rule 1 would have fired"),
         ("yellow -> apple", "none of its rules fires"),
         ("at_most(1, tasks)", "2 of the 2 counted are true: apple, for_sale"),
@@ -44,7 +47,7 @@ def test_a_counterexample_has_all_that_is_needed_to_act():
         ("red ^ red", "^ is false for that many"),
         ("cover apple", "the rules allow it"),
         ("cover apple & yellow", "no input and no choice of rules"),
-        ("red & green -> apple", "1 vacuous, which fails without --no-strict"),
+        ("red & green -> apple", "1 vacuous, which fails without strict=False"),
         ("assume fresh: !bruised\n!bruised", "Assuming fresh (<text>:1)"),
     ],
 )
@@ -62,14 +65,16 @@ def test_many_tasks_are_cut_short():
 
 
 def test_without_groups_no_negation_is_left_out():
-    assert "apple <- green & round & !red & !yellow" in report("apple -> red", groups=False)
+    assert "apple when not red and green and not yellow and round" in report(
+        "apple -> red", groups=False
+    )
 
 
 @pytest.mark.parametrize(
     ("values", "words"),
     [
         ({"age>=25": True, "age>=45": False}, "25 <= age < 45"),
-        ({"age>=25": True, "age>=45": True, "job=none": False}, 'age >= 45, !"job=none"'),
+        ({"age>=25": True, "age>=45": True, "job=none": False}, "age >= 45, job != none"),
         ({"age>=45": False, "age>=65": False}, "age < 45"),
     ],
 )
@@ -87,7 +92,7 @@ def test_below_every_threshold_may_mean_missing():
     [
         (["t>1", "t>2"], [True, False], "1 < t <= 2"),
         (["t>=1", "t>1"], [True, True], "t > 1"),
-        (["t>=2", "t>=1"], [True, False], '"t>=2", !"t>=1"'),
+        (["t>=2", "t>=1"], [True, False], '"t>=2", not "t>=1"'),
     ],
 )
 def test_strict_cuts_and_cuts_that_do_not_rise(cuts, values, words):
@@ -105,7 +110,7 @@ def test_each_of_two_inputs_has_its_whole_range():
 
 def test_an_exact_cover_is_worded_as_what_the_network_does():
     shown = text_report(replace(check(FRUIT, text="cover apple"), network=Origin("w", "ab" * 32)))
-    assert "the selector does it" in shown and "does it on some concept values" in shown
+    assert "the model does it" in shown and "does it on some concept values" in shown
     assert "allow" not in shown
 
 

@@ -82,7 +82,7 @@ def test_named_classes(cli, write, tmp_path):
 
 def test_a_repair_is_checked_with_the_trees(model, write, tmp_path):
     rulebook = import_trees(model, "approved")
-    with pytest.raises(InputError, match="no roles to edit"):
+    with pytest.raises(InputError, match="no rules to edit"):
         repair(rulebook, text=POLICY)
     with pytest.raises(NoRepairError, match="blind"):
         repair(
