@@ -127,7 +127,7 @@ def test_a_refusal_names_the_lowest_band_and_the_nearest_change():
         "the decision would change to loan if income >= 40",
     ]
     assert lines(decided("age>=18"), fixed=["income"])[-1].startswith("no permitted change")
-    assert lines(decided("age>=18", "income>=20"), fixed=["income"])[-1].endswith("with rich")
+    assert lines(decided("age>=18", "income>=20"), fixed=["income"])[-1].endswith("if rich")
 
 
 def test_the_facts_are_those_of_the_rule_that_acted_and_then_of_others_that_agree():
