@@ -16,7 +16,6 @@ from cmr_verify.files import (
 )
 from cmr_verify.language.conjunctions import conjunctions
 from cmr_verify.language.rule_parser import parse_rule, parse_rules
-from cmr_verify.language.rules import format_rule, format_veto
 from cmr_verify.language.typed import TypedRule
 from cmr_verify.logic.arithmetic import cuts_reached
 from cmr_verify.logic.factors import Factor
@@ -29,8 +28,8 @@ from cmr_verify.reports.counterexamples import counterexample_fields
 from cmr_verify.reports.document import report_document
 from cmr_verify.reports.facts import Row, Wording
 from cmr_verify.reports.hazards import hazard_text
-from cmr_verify.reports.listing import Line, Listing, listings
-from cmr_verify.reports.listing_text import legend, line_remark, listing_lines, percent_text
+from cmr_verify.reports.listing import Listing, listings
+from cmr_verify.reports.listing_text import legend, listing_lines, percent_text
 from cmr_verify.reports.measured import MEASURED, Measured, Tally
 from cmr_verify.reports.outline import is_unnamed
 from cmr_verify.reports.reasons import Teller, acting_lines

@@ -9,8 +9,9 @@ import click
 
 from cmr_model.cli.assure import assure, calibrate
 from cmr_model.cli.audit import audit
-from cmr_model.cli.deciding import evaluate, predict
 from cmr_model.cli.deploying import compare, export
+from cmr_model.cli.evaluate import evaluate
+from cmr_model.cli.predict import predict
 from cmr_model.cli.progress import show_phases
 from cmr_model.cli.reporting import printing_notes, say
 from cmr_model.cli.training import apply, edit, train

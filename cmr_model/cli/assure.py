@@ -7,6 +7,7 @@ import click
 
 from cmr_model.cli import options, sections
 from cmr_model.cli.options import PATH, Options, bundle, many, one
+from cmr_model.cli.own_code import build_own_encoder
 from cmr_model.cli.reporting import say
 from cmr_model.core.outputs import require_replaceable
 from cmr_verify import InputError
@@ -69,7 +70,7 @@ def assure(
     from cmr_model import api
     from cmr_model.assurance.text import lines
 
-    encoder = options.build_own_encoder(encoder_from)
+    encoder = build_own_encoder(encoder_from)
     page = None if report is None else _vacated(report)
     found = api.assure(run, data, *properties, encoder=encoder, **asked, **rows, **layout)
     if page:
@@ -111,7 +112,7 @@ def calibrate(
     from cmr_model import api
     from cmr_model.model.runs import CALIBRATION
 
-    encoder = options.build_own_encoder(encoder_from)
+    encoder = build_own_encoder(encoder_from)
     found = api.calibrate(run, data, encoder=encoder, **asked, **rows, **layout)
     facts = {"rows": f"{found.rows:,}", "level": found.level, "calibration": run / CALIBRATION}
     say(*(f"{name:<21}{value}" for name, value in facts.items()))

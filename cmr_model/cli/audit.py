@@ -13,6 +13,7 @@ import click
 
 from cmr_model.cli import options, sections
 from cmr_model.cli.options import PATH, Options, bundle, many, one
+from cmr_model.cli.own_code import build_own_encoder
 from cmr_model.cli.reporting import say, warn
 from cmr_model.core.errors import require_audit_extra
 from cmr_model.research.audit.settings import METHODS, AuditSettings, require_limit
@@ -81,7 +82,7 @@ def audit(
     from cmr_model import load, measure_stability
     from cmr_model.api.rows import chosen_rows
 
-    model = load(run, options.build_own_encoder(encoder_from))
+    model = load(run, build_own_encoder(encoder_from))
     found = measure_stability(model, chosen_rows(model, data, layout, held_out)[0], **settings)
     if output_format == "json":
         say(json.dumps(found.to_json(max_lipschitz)))

@@ -7,6 +7,7 @@ import click
 
 from cmr_model.cli import options, sections
 from cmr_model.cli.options import PATH, Options
+from cmr_model.cli.own_code import build_own_encoder
 from cmr_model.cli.reporting import say
 from cmr_verify import InputError
 from cmr_verify.cli.toolkit import Sectioned
@@ -53,7 +54,7 @@ def export(
     given: Options = {
         "data": data,
         "held_out": held_out,
-        "encoder": options.build_own_encoder(encoder_from),
+        "encoder": build_own_encoder(encoder_from),
     }
     given |= {**requirement, **layout}
     kind: Options = {"dialect": dialect, "table": table, "id": id_column}
@@ -92,7 +93,7 @@ def compare(
     """Show which decisions on DATA change from the run in OLD to that in NEW, and why."""
     from cmr_model.api import comparing, kinds
 
-    models = (kinds.rule_model(run, options.build_own_encoder(encoder_from)) for run in (old, new))
+    models = (kinds.rule_model(run, build_own_encoder(encoder_from)) for run in (old, new))
     found = comparing.compare(next(models), next(models), data, by=by, held_out=held_out, **layout)
     say(*found.lines() if output_format == "text" else [json.dumps(found.to_json(), indent=2)])
     return 0

@@ -1,19 +1,14 @@
 """Options that several commands share. Each bundle reaches its command as one dictionary."""
 
-import pkgutil
-import sys
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import fields
 from functools import wraps
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
 import click
 
 from cmr_model.core.settings import Settings
-from cmr_verify import InputError
 from cmr_verify.cli.toolkit import SELECTORS
 
 Command = Callable[..., Any]
@@ -371,32 +366,3 @@ own_encoder = click.option(
     metavar="MODULE:FUNCTION",
     help="Call this for a new instance of your own encoder, or for your fitted classifier.",
 )
-
-_HINT = "name a function or class that takes no arguments and returns an nn.Module: nets:build"
-
-
-def _seeded(seed: int) -> AbstractContextManager[object]:
-    """A classifier needs no torch."""
-    if find_spec("torch") is None:
-        return nullcontext()
-    from cmr_model.torch_state import seeded
-
-    return seeded(seed % 2**32)
-
-
-def build_own_encoder(name: str | None, seed: int = 0) -> Any:
-    """The encoder that `--encoder-from` names, if any. Its module may be in the current folder."""
-    if name is None:
-        return None
-    if str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))  # last, so that no file there hides a library
-    try:
-        build = pkgutil.resolve_name(name)
-        with _seeded(seed):
-            encoder = build()
-    except Exception as error:  # It is the user's code.
-        cause = f"{type(error).__name__}: {error}"
-        raise InputError(f"--encoder-from {name}: {cause}", _HINT) from error
-    if not (hasattr(encoder, "state_dict") or hasattr(encoder, "classes_")):
-        raise InputError(f"--encoder-from {name} gives a {type(encoder).__name__}", _HINT)
-    return encoder

@@ -10,6 +10,7 @@ from click.core import ParameterSource
 
 from cmr_model.cli import options, sections
 from cmr_model.cli.options import PATH, Options, bundle, one
+from cmr_model.cli.own_code import build_own_encoder
 from cmr_model.cli.progress import progress_bars
 from cmr_model.cli.reporting import rule_lines, say, summary
 from cmr_model.core.outputs import require_replaceable
@@ -104,7 +105,7 @@ def train(
     if encoder_from:
         if "encoder" in given:
             raise InputError("--encoder and --encoder-from cannot be combined")
-        given["encoder"] = options.build_own_encoder(encoder_from, settings.get("seed", 1))
+        given["encoder"] = build_own_encoder(encoder_from, settings.get("seed", 1))
     given["baseline"] = model != "senn"
     trained = _call(
         api.train, source, model=model, data_dir=data_dir, abstain=abstain, **destination, **given
@@ -146,7 +147,7 @@ def edit(
     from cmr_model import api
 
     given = {**destination, **edits, **layout, **settings, "drop_specification": drop_specification}
-    model = _call(api.edit, run, data, encoder=options.build_own_encoder(encoder_from), **given)
+    model = _call(api.edit, run, data, encoder=build_own_encoder(encoder_from), **given)
     _report(model, destination["out"])
 
 
@@ -179,7 +180,7 @@ def apply(
         **destination,
         **layout,
         **settings,
-        "encoder": options.build_own_encoder(encoder_from),
+        "encoder": build_own_encoder(encoder_from),
         "drop_specification": drop_specification,
     }
     done = _call(api.apply, run, rulebook, data, **given)

@@ -41,8 +41,8 @@ def test_a_counterexample_stands_beside_its_rule_and_leads_to_it_by_keyboard(bro
     assert page.locator(".badge").all_inner_texts() == ["VIOLATED", "holds", "holds"]
     facts, card = (page.locator(name).first for name in (".example dl", ".card"))
     assert "yellow, bruised, !round" in facts.inner_text()
-    assert "for_sale <- yellow & !round" in card.inner_text()
-    assert "It has no literal on bruised." in card.inner_text()
+    assert "for_sale when yellow and not round" in " ".join(card.inner_text().split())
+    assert "It has no condition on bruised." in card.inner_text()
     assert card.bounding_box()["x"] > facts.bounding_box()["x"] + facts.bounding_box()["width"]
     for _ in range(7):
         page.keyboard.press("Tab")

@@ -1,6 +1,7 @@
 import csv
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -271,3 +272,12 @@ def test_two_processes_train_the_same_model_as_one(command, tmp_path):
     torch.testing.assert_close(one.module.state_dict(), two.module.state_dict(), atol=1e-3, rtol=0)
     # Sums in another order differ in their last bits: equal files would mean no sharing of batches.
     assert one.rulebook.metadata["weights_sha256"] != two.rulebook.metadata["weights_sha256"]
+
+
+def test_each_target_has_its_own_chance_of_being_right(command, tmp_path):
+    path, run = tmp_path / "rows.csv", tmp_path / "run"
+    path.write_text("a,sure,open\n" + "1,x,p\n1,x,p\n1,x,q\n0,y,q\n0,y,q\n0,y,p\n" * 30)
+    command("train", path, "--target", "sure", "--target", "open", "--out", run)
+    said = command("predict", run, path, "--no-reasons").out
+    chances = dict(re.findall(r"chance that the decision on (\w+) is right: (\d+)%", said))
+    assert int(chances["sure"]) > 90 and 55 < int(chances["open"]) < 80

@@ -107,6 +107,7 @@ def test_reasons_and_changes_are_right_and_minimal(data):
             rest = {c: c in true for factor in factors if factor not in moved for c in factor}
             after = fitting(rest | reason.changes)
             assert after and not any(reason.outcome in outcomes[t] for t in after)
+            assert set(reason.instead) == set().union(*(outcomes[t] for t in after))
         elif not reason.alternatives:
             others = (t for t in outcomes if outcomes[t] != {reason.outcome} and not blanks & t)
             moves = [

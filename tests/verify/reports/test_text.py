@@ -117,3 +117,21 @@ def test_an_exact_cover_is_worded_as_what_the_network_does():
 def test_vacuous_is_not_shown_as_a_pass_when_strict():
     assert report("red & green -> apple", strict=True).startswith("VACUOUS ")
     assert "PASSED: 1 holds (1 vacuous)" in report("red & green -> apple", strict=False)
+
+
+def test_a_counterexample_is_in_the_words_of_show():
+    book = parse_rulebook(
+        """
+        group age: ordered ["age>=28"]
+        classes income: ["income=<=50K", "income=a*"]
+        "income=<=50K" <- !"age>=28" (priority 2)
+        "income=<=50K" <- false
+        "income=a*" <- true (priority 1)
+        "income=a*" <- false
+    """.replace("        ", "")
+    )
+    shown = report('"income=a\\*" | !"income=<=50K"', book).split("\n\n")[0].split("\n", 2)[2]
+    assert '[1] income == "<=50K" when age < 28' in shown and 'income != "a*"' in shown
+    shown = report('"income=<=50K"', book)
+    assert 'decided   income != "<=50K": none of its rules fires' in shown
+    assert "<-" not in shown and "(priority" not in shown
