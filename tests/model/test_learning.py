@@ -84,7 +84,7 @@ def test_labels_that_nothing_explains_get_the_common_answer():
 def test_a_selector_that_passes_over_right_rules_is_pointed_out():
     model = trained()
     model.module.selector.bias.data[0, 0] = -100
-    assert "passes over right rules" in model.evaluate(fruit()).warnings()[0]
+    assert "passes over right ones" in model.evaluate(fruit()).warnings()[0]
 
 
 def test_a_catch_all_rule_does_not_displace_the_telling_ones():

@@ -165,7 +165,7 @@ def test_what_does_not_fit_imported_trees_is_refused(past):
         (rows, {"ignore": "age"}, "cannot have the role ignore"),
         (rows, {"hide": "male"}, "fitted already"),
         (rows, {"epochs": 3}, "here trees decide"),
-        (rows, {"selector": "rules"}, "each say what selects"),
+        (rows, {"selector": "rules"}, "each say what decides"),
         (rows, {"add": f"{YES} <- male"}, "--must"),
     ):
         with pytest.raises(InputError, match=message):

@@ -57,7 +57,7 @@ def test_concepts_alone_decide_where_they_are_enough_and_by_short_rules(tmp_path
         len(r.positive + r.negative) <= 2 for r in learned(model)
     )
     assert model.evaluate(test).rules_only_accuracy > 0.99
-    assert model.facts(tmp_path)["selector reads"].startswith("concepts alone: on 200 validation")
+    assert model.facts(tmp_path)["rules picked by"].startswith("concepts alone: on 200 validation")
 
 
 def test_the_embedding_joins_where_classes_look_alike_and_every_class_is_covered(prop, tmp_path):

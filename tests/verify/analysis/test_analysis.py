@@ -81,8 +81,8 @@ def test_diff_goes_by_meaning(cli, write):
     ran = cli("diff", FRUIT_JSON, write("wider.json", wider.dumps()))
     assert (ran.status, ran.out.splitlines()) == (1, [
         "apple = true became possible",
-        "    input     red, !round",
-        "    now by    [1] apple <- red",
+        "    input     red, not round",
+        "    now by    [1] apple when red",
         "1 difference",
     ])  # fmt: skip
 

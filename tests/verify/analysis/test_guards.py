@@ -77,7 +77,7 @@ def test_diff_sees_a_change_in_what_tasks_may_do_together(cli, write):
     assert cli("diff", old, new).out.splitlines() == [
         "go = true became impossible",
         "    input     stop",
-        "    was by    [1] go <- true",
+        "    was by    [1] go in any case",
         "1 difference",
     ]
     shown = cli("diff", other, old).out

@@ -61,7 +61,7 @@ def test_a_shared_witness_is_held_to_the_theory_of_each_statement(validated):
 
 def test_no_witness_makes_a_statement_about_nothing_count(validated):
     found = validated("true", lambda manifest: witness(manifest).update(instance=0))
-    assert found == ["it is vacuous, which fails without --no-strict"]
+    assert found == ["it is vacuous, which fails without strict=False"]
 
 
 @pytest.mark.parametrize("version", [0, True, 1.0, "1"])

@@ -48,7 +48,7 @@ def shown(text, book=OUTLINE, **options):
 
 
 def test_a_rule_that_no_edit_can_split_gets_a_veto(cli, tmp_path):
-    with pytest.raises(NoRepairError, match="--guards"):
+    with pytest.raises(NoRepairError, match="guards=True"):
         repair(*SPLIT)
     ran = cli("repair", *SPLIT, "--guards", "--output", tmp_path / "new.json")
     assert ran.status == 0 and "veto ok <- debt & !job  # ko" in ran.out

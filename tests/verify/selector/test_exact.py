@@ -64,7 +64,7 @@ def test_the_real_selector_proves_what_the_free_one_cannot(cli, run):
     assert "free selector" in free.out and "exact selector" in exact.out
     assert entails(Theory(run(), selector="exact"), GOOD)
     covers = cli("check", run(), "-e", "cover red & selected(apple, 2)", "--selector=exact")
-    assert "no choice that the selector makes" in covers.out
+    assert "no choice that the model makes" in covers.out
 
 
 @pytest.mark.parametrize(("lead", "tie"), [(-0.5, False), (0, True), (2e-7, True)])
