@@ -54,7 +54,7 @@ def test_a_report_carries_everything(cli, form):
         "Only the choice of rule",
         "rule 1 would have fired",
         "vacuous: the premise is impossible",
-        "first !bruised",
+        "first not bruised",
         "second bruised",
         "fires on the first alone",
         "no input and no choice of rules makes it true",
