@@ -150,5 +150,5 @@ def test_evaluate_gives_rates_by_a_hidden_column(command, lender):
     assert "no column" in command(*options, "race", status=2).err
 
 
-def test_a_folder_of_images_is_told_how_to_be_listed(command, tmp_path):
-    assert "--image file" in command("train", tmp_path, "--out", tmp_path / "run", status=2).err
+def test_an_empty_folder_is_told_what_it_lacks(command, tmp_path):
+    assert "no images" in command("train", tmp_path, "--out", tmp_path / "run", status=2).err
