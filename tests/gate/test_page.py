@@ -40,7 +40,7 @@ def test_a_counterexample_stands_beside_its_rule_and_leads_to_it_by_keyboard(bro
     page = browse("fruit.json", "good.prop", "-e", "bruised -> !for_sale", forced_colors="active")
     assert page.locator(".badge").all_inner_texts() == ["VIOLATED", "holds", "holds"]
     facts, card = (page.locator(name).first for name in (".example dl", ".card"))
-    assert "yellow, bruised, !round" in facts.inner_text()
+    assert "yellow, bruised, not round" in facts.inner_text()
     assert "for_sale when yellow and not round" in " ".join(card.inner_text().split())
     assert "It has no condition on bruised." in card.inner_text()
     assert card.bounding_box()["x"] > facts.bounding_box()["x"] + facts.bounding_box()["width"]

@@ -107,7 +107,7 @@ def test_a_small_memory_leaves_the_rest_to_the_selector_and_says_so():
     evaluation = model.evaluate(fruit(seed=1))
     assert rules_of(model)["apple"] == {("round", "!yellow")}
     assert evaluation.accuracy == 1 and evaluation.rules_only_accuracy < 0.95
-    assert "the selector, not the rules" in evaluation.warnings()[0]
+    assert "does the classifying itself" in evaluation.warnings()[0]
     assert any(rule.never for rule in model.rulebook.task("apple").rules)
 
 
