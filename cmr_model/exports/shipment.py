@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from cmr_model.core import flags
 from cmr_verify import Report
 from cmr_verify.toolkit import counted, some_of
 
@@ -72,7 +73,7 @@ class Shipment:
             ties = f", but for a near tie in row {some_of(self.near_ties)}" * bool(self.near_ties)
             yield f"{'decisions':<21}the model's on {counted(self.rows, 'row')}{ties}"
         elif self.has_encoder:
-            yield f"{'encoder':<21}not compared: pass --data"
+            yield f"{'encoder':<21}not compared: pass {flags.data}"
         if self.unknown:
             values = some_of(dict.fromkeys(self.unknown.values()), 3)
             rows = counted(len(self.unknown), "row")
@@ -86,24 +87,24 @@ class Shipment:
         if self.proofs:
             yield from self._carried(self.proofs[-1])
         else:
-            yield f"{'proof':<21}none checked: pass --require"
+            yield f"{'proof':<21}none checked: pass {flags.require}"
 
     def _carried(self, proof: Report) -> Iterator[str]:
         statements = counted(sum(len(each.results) for each in self.proofs), "statement")
         yield f"{'proof':<21}{statements}, each of which holds"
         if not self.has_selector:
             what = "query" if self.dialect else "graph"
-            scope = f"all of it, since the {what} only compares and counts"
+            scope = f"all of the proof, since the {what} only compares and counts"
         elif self.dialect:
-            scope = "all of it, since the query orders the scores as the model does, or not at all"
+            scope = "all of the proof: the query ranks the scores as the model does, or stops"
         elif proof.selector == "exact":
-            scope = "only where the selector runs in IEEE float32, as the exact proof assumes"
+            scope = "the proof, only on a runtime that computes in IEEE float32, as it assumes"
         else:
             scope = (
-                "what is said of one input, whatever the logits are; what is said of two, only "
-                "if equal selector inputs give equal logits, in whatever batch"
+                "statements about one row, on any runtime; those that compare two rows, only on "
+                "a runtime that scores a row the same in every batch"
             )
-        yield f"{'carries over':<21}{scope}"
+        yield f"{'true of the export':<21}{scope}"
         files = (file for each in self.proofs for file in each.files)
         if assumed := dict.fromkeys(each.name for file in files for each in file.assumptions):
             yield f"{'assumed':<21}{some_of(assumed)}: a row that fails it gets no decision"

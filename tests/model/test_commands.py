@@ -1,6 +1,7 @@
 import csv
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -14,6 +15,7 @@ import torch
 from cmr_model import load
 from cmr_model.cli import cli
 from cmr_model.core import errors
+from cmr_model.model.runs import checkpoints
 from cmr_verify import Rulebook
 from cmr_verify.cli.running import status_of
 from tests.model.toys import fruit, photos, rules_of
@@ -65,7 +67,7 @@ def test_train_writes_a_run_and_records_its_command_without_paths(run):
 def test_the_schema_of_a_run_trains_the_same_model(command, run, table, tmp_path):
     output = command("train", table, "--schema", run / "schema.json", *APPLE[4:], "--out", tmp_path)
     assert "held-out examples    80\naccuracy             100.00%" in output.out
-    assert "epoch 3: loss" in output.err
+    assert "training the network for 3 epochs\n" in output.err and "loss" not in output.err
     assert (tmp_path / "model.safetensors").read_bytes() == (run / "model.safetensors").read_bytes()
 
 
@@ -236,12 +238,12 @@ def test_after_kill_9_training_resumes_to_the_same_weights(tmp_path):
     train = [sys.executable, "-m", "cmr_model", "train", data, "--epochs", "30", "--out"]
     subprocess.run([*train, tmp_path / "whole"], check=True)
     with subprocess.Popen([*train, tmp_path / "cut"], stderr=subprocess.PIPE, text=True) as process:
-        next(line for line in process.stderr if line.startswith("epoch 2:"))
-        time.sleep(0.05)
+        while process.poll() is None and not checkpoints(tmp_path / "cut"):
+            time.sleep(0.01)
         process.kill()
     assert process.returncode == -signal.SIGKILL and not (tmp_path / "cut/manifest.json").exists()
     resumed = subprocess.run([*train, tmp_path / "cut", "--resume"], capture_output=True, text=True)
-    assert resumed.returncode == 0 and "epoch 1:" not in resumed.stderr
+    assert resumed.returncode == 0 and "for 30 epochs, of which" in resumed.stderr
     for name in ("model.safetensors", "rulebook.json", "manifest.json"):
         assert (tmp_path / "cut" / name).read_bytes() == (tmp_path / "whole" / name).read_bytes()
 
@@ -270,3 +272,12 @@ def test_two_processes_train_the_same_model_as_one(command, tmp_path):
     torch.testing.assert_close(one.module.state_dict(), two.module.state_dict(), atol=1e-3, rtol=0)
     # Sums in another order differ in their last bits: equal files would mean no sharing of batches.
     assert one.rulebook.metadata["weights_sha256"] != two.rulebook.metadata["weights_sha256"]
+
+
+def test_each_target_has_its_own_chance_of_being_right(command, tmp_path):
+    path, run = tmp_path / "rows.csv", tmp_path / "run"
+    path.write_text("a,sure,open\n" + "1,x,p\n1,x,p\n1,x,q\n0,y,q\n0,y,q\n0,y,p\n" * 30)
+    command("train", path, "--target", "sure", "--target", "open", "--out", run)
+    said = command("predict", run, path, "--no-reasons").out
+    chances = dict(re.findall(r"chance that the decision on (\w+) is right: (\d+)%", said))
+    assert int(chances["sure"]) > 90 and 55 < int(chances["open"]) < 80
