@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 from cmr_verify.files import sha256
-from tests.gate.tutorial import follow
+from tests.manual.following import Installed, follow
 
 pytestmark = pytest.mark.slow
 
@@ -77,7 +77,7 @@ def test_a_wheel_needs_neither_torch_nor_a_compiler(repository):
     assert "line 1 is vacuous" in run("env/bin/pytest", status=1).stdout
     run("env/bin/pip", "install", f"{next(Path().glob('*.whl'))}[tables]")
     assert "torch" not in run("env/bin/pip", "list").stdout
-    follow(Path("env/bin/python").absolute())
+    follow(ROOT / "docs/guide/your-table.md", Installed(Path("env/bin/python").absolute()))
     assert Path("loans.onnx").is_file()
 
 

@@ -2,9 +2,7 @@
 
 import json
 import math
-import re
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 import torch
@@ -168,11 +166,3 @@ def test_a_run_whose_files_disagree_does_not_load(run, name, change, message):
     (run / name).write_text(json.dumps(content))
     with pytest.raises(InputError, match=message):
         load(run)
-
-
-def test_the_python_in_the_manual_runs(tmp_path, monkeypatch, capsys):
-    page = (Path(__file__).parents[2] / "docs/reference/model-python.md").read_text()
-    monkeypatch.chdir(tmp_path)
-    torch.manual_seed(0)
-    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), {})
-    assert "Decision(" in capsys.readouterr().out

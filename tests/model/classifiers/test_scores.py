@@ -17,7 +17,6 @@ from sklearn.svm import LinearSVC
 from cmr_model import CMRClassifier, RequirementError, assure, calibrate, export, load, train
 from cmr_verify import InputError, check
 from tests.model.classifiers.helpers import KNOCK_OUTS, YES, by_policy, require_the_same_graph, slow
-from tests.test_docs import ROOT, blocks
 
 pytestmark = pytest.mark.filterwarnings("ignore::cmr_model.core.errors.Note")
 
@@ -181,9 +180,3 @@ def test_scores_beside_predicted_concepts(command, prop, tmp_path):
     assert export(run, tmp_path / "model.onnx", data=tmp_path / "c.csv").rows == 300
     model.set_threshold("rude", 1e-9)
     assert not model.predict(table).tasks.any()
-
-
-def test_the_python_in_the_manual_runs(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    exec("\n".join(blocks(ROOT / "docs/guide/your-classifier.md", "python")), names := {})
-    assert names["model"].proof.ok

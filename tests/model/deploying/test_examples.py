@@ -1,4 +1,4 @@
-"""The examples of docs/guide/requirements.md and docs/figures.md, on real data."""
+"""Enforced policies and the examples of docs/figures.md, on real data."""
 
 import subprocess
 import sys
@@ -17,7 +17,6 @@ from cmr_model.model import enforcing
 from cmr_verify import Rulebook, check
 from cmr_verify.cli.running import status_of
 from cmr_verify.selector.network import Network
-from tests.test_docs import blocks
 
 ROOT = Path(__file__).resolve().parents[3]
 MNIST, COMPAS = ROOT / "examples/mnist_add", ROOT / "examples/compas"
@@ -131,10 +130,3 @@ def test_training_on_wins_back_some_of_what_a_repair_costs(compas, prop, tmp_pat
             costs.append(model.enforce(path, examples, validation).accuracy_loss)
         assert check(model.rulebook, path).ok
     assert costs[1] < costs[0]
-
-
-def test_the_python_in_the_manual_runs(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    torch.manual_seed(0)
-    exec("\n".join(blocks(ROOT / "docs/guide/requirements.md", "python")), names := {})
-    assert "soft" in names["model"].rulebook.task("apple").vetoes[0].positive
