@@ -59,7 +59,7 @@ def _named(batch: Any) -> tuple[dict[str, Tensor], TreeSpec]:
     if strange := [type(leaf).__name__ for _, leaf in leaves if not isinstance(leaf, Tensor)]:
         fact = f"the encoder's inputs hold a {strange[0]}, and a graph takes only tensors"
         raise InputError(fact, "tokenise before the encoder, and give it a dict of tensors")
-    keys = ([str(*vars(step).values()) for step in path] for path, _ in leaves)
+    keys = ([str(step).strip("[].'") for step in path] for path, _ in leaves)
     names = (":".join(["inputs", *each]) for each in keys)
     return dict(zip(names, (leaf for _, leaf in leaves), strict=True)), structure
 

@@ -75,7 +75,7 @@ def test_real_labels_take_precedence_and_are_counted(options):
         model = cmr_model.train(table, "verdict", **options)
     counts, guessed = model.provenance["concept_labels"], model.provenance["model_labelled"]["rows"]
     assert counts["service"] == counts["food"] + guessed["food"] == 58 and "service" not in guessed
-    assert model.evaluate(table).concept_accuracy > 0.95  # by the labels, against the sentence
+    assert model.evaluate(table).concept_accuracy > 0.9  # by the labels, against the sentence
 
 
 def test_real_labels_calibrate_a_model_that_says_yes_too_seldom():

@@ -77,7 +77,7 @@ def test_a_run_has_the_weights_and_needs_nothing_else(tiny_bert, cache, tmp_path
         np.testing.assert_allclose(
             again().predict(table).concept_probabilities, expected, atol=1e-3
         )
-    edit(run, veto="verdict=positive <- food=bad", out=tmp_path / "edited")
+    edit(run, veto="verdict == positive <- food == bad", out=tmp_path / "edited")
     assert (tmp_path / "edited" / "encoder.safetensors").is_file()
     (run / "encoder.safetensors").write_bytes(b"another")
     with pytest.raises(InputError, match="not the encoder that the run was trained with"):
