@@ -14,6 +14,7 @@ from cmr_model.api.embedded import Embedding, has_embedded_columns, with_folder_
 from cmr_model.api.keywords import Keywords, flag
 from cmr_model.api.kinds import KINDS, Kind, kind_named
 from cmr_model.api.problems import PlainTable, Source
+from cmr_model.api.recording import record
 from cmr_model.api.revising import Destination, Edits
 from cmr_model.core.embedding import on_device, reporting_to
 from cmr_model.core.errors import Note, RequirementError, note
@@ -245,6 +246,7 @@ class _Job:
             problem = replace(problem, test=table.settled(model))
         if baseline and problem.test and is_main_process():
             model.alternative = _alternative(model, problem, table, seed)
+        record(model, source, problem, table, seed)
         return model, problem
 
     def _with_short_rules(self, problem: Problem[Any]) -> Problem[Any]:

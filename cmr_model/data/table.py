@@ -7,7 +7,7 @@ in two ways is refused, with the place, the cause and the option that settles it
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, Self
 from unicodedata import normalize
@@ -37,12 +37,16 @@ class Clues:
         shown: By decimal mark, a column and a cell that showed it.
         assumed: By decimal mark, the place and the text of a cell that was taken to have it.
         orders: By column, the order of day and month that its dates have been read in.
+        leaning: By order, a column that fits several, and was read as in training.
+        turned: By order, a column that fits only that one, which it did not have in training.
         units: By column, the currency that its amounts have had.
     """
 
     shown: dict[str, tuple[str, str]] = field(default_factory=dict)
     assumed: dict[str, tuple[str, str]] = field(default_factory=dict)
     orders: dict[str, str] = field(default_factory=dict)
+    leaning: dict[str, str] = field(default_factory=dict)
+    turned: dict[str, str] = field(default_factory=dict)
     units: dict[str, str] = field(default_factory=dict)
 
 
@@ -171,6 +175,7 @@ def rows_in_words(rows: list[int]) -> str:
     return f"{'rows' if len(rows) > 1 else 'row'} {some_of(rows, 5)}"
 
 
+@lru_cache(1 << 12)
 def folded(name: str) -> str:
     """Equal for two spellings of a column's name."""
     return re.sub("[-_ ]+", " ", name.casefold())

@@ -1,26 +1,24 @@
 """One HTML file that needs no network. Its template, style and script are in page/."""
 
-import os
-import time
 from base64 import b64encode
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime
 from hashlib import sha256
 from importlib.resources import files
 from typing import Any, NamedTuple
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
-from cmr_verify._version import __version__
-from cmr_verify.checking.results import Counterexample, Report
+from cmr_verify.checking.results import Counterexample, Report, Result, Witness
 from cmr_verify.errors import harmless, some_of
 from cmr_verify.language.rules import shown_literals, source_of
 from cmr_verify.logic.printing import format_literal
 from cmr_verify.logic.scope import Scope
 from cmr_verify.reports import outline
 from cmr_verify.reports.counterexamples import Field, counterexample_parts
-from cmr_verify.reports.selections import Step
-from cmr_verify.reports.words import brief, counted, rule_text
+from cmr_verify.reports.listing import listings
+from cmr_verify.reports.ranges import number_of
+from cmr_verify.reports.selections import Narrator, Step
+from cmr_verify.reports.templating import render_page
+from cmr_verify.reports.words import counted, rule_text
 from cmr_verify.rulebook.model import Rule
 from cmr_verify.rulebook.names import format_name
 from cmr_verify.rulebook.numbers import read_threshold
@@ -41,8 +39,16 @@ class _Card(NamedTuple):
     step: Step
     row: int  # In the grid.
     literals: list[_Literal]
-    absent: list[str]  # Concepts that the instance mentions and the rule does not.
+    absent: list[str]  # Concepts and numbers that the instance mentions and the rule does not.
     columns: list[int]  # To put first in the grid.
+
+
+class _Guard(NamedTuple):
+    """A veto or a rule that was made for a statement."""
+
+    title: str
+    row: int  # In the grid.
+    text: str
 
 
 class _Section:
@@ -58,6 +64,43 @@ class _Section:
         ]
         self.row_of = {(y, rule.id, veto): row for row, (y, rule, veto) in enumerate(self.rows)}
         self.rules = sum(len(task.rules) for task in report.theory.tasks)
+        self._names = Counter(result.name for result in report.results)
+        self._made_for = defaultdict(list)
+        for row, (_, rule, _) in enumerate(self.rows):
+            for name in _sources(rule):
+                self._made_for[name].append(row)
+
+    def guards(self, result: Result) -> Iterator[_Guard]:
+        """Those that name the statement."""
+        if self._is_known_by_name(result):
+            for row in self._made_for.get(_on_one_line(result.name), ()):
+                task, rule, is_veto = self.rows[row]
+                text = rule_text(task, rule, self.report.theory, is_veto)
+                yield _Guard(_title(task, rule, is_veto), row, text)
+
+    def anchors(self, book: int) -> dict[str, str]:
+        """The id of each verdict that a guard may name, in the rulebook of that number."""
+        numbered = enumerate(outline.by_urgency(self.report), 1)
+        return {r.name: f"verdict-{book}-{n}" for n, r in numbered if self._is_known_by_name(r)}
+
+    def _is_known_by_name(self, result: Result) -> bool:
+        """A line's number may be that of another file."""
+        is_own = self._names[result.name] == 1 and not outline.is_from_command(result)
+        return is_own or not outline.is_unnamed(result)
+
+    def decided(self, witness: Witness, result: Result) -> Iterator[str]:
+        """Each task's value, with the rule or veto that its card would show."""
+        if result.relation is not None and result.relation.op == "rules_ignore":
+            return  # It is about the rules' conditions, whatever is decided.
+        theory = self.report.theory.with_thresholds(witness.thresholds)
+        narrator = Narrator(witness.decision, theory, set(theory.concepts))
+        for step in narrator.steps(witness.tasks):
+            rule = f"{'veto' if step.is_veto else 'rule'} {step.rule.id}"
+            if witness.tasks[step.task]:
+                yield f"{step.task} is true by {rule}"
+            else:
+                cause = {"vetoed": "applies", "enabled": "fires, but another class wins"}
+                yield f"{step.task} is false: {rule} {cause.get(step.label, 'does not fire')}"
 
     def split(self, example: Counterexample) -> tuple[list[Field], list[_Card]]:
         """A counterexample's lines, and apart from them its rules."""
@@ -84,10 +127,12 @@ class _Section:
         absent = theory.in_order(unused) if fired else []
         first = [each.name for each in literals if each.mentioned or each.unmet] + absent
         columns = [theory.position[name] for name in first[:_MOST_BLAMED]]
-        return _Card(step, self.row_of[step.task, rule.id, step.is_veto], literals, absent, columns)
+        names = (whole.name if (whole := number_of(c, theory)) else c for c in absent)
+        row = self.row_of[step.task, rule.id, step.is_veto]
+        return _Card(step, row, literals, list(dict.fromkeys(names)), columns)
 
     def listing(self) -> Iterator[str]:
-        """The rules for a reader without scripts."""
+        """Each of the `rows`, for a reader without scripts."""
         for task, rule, is_veto in self.rows:
             uses = "" if (count := _uses(rule)) is None else f"  ({counted(count, 'use')})"
             yield rule_text(task, rule, self.report.theory, is_veto) + uses
@@ -115,7 +160,7 @@ class _Section:
                 "never": rule.never,
                 "veto": is_veto,
                 "priority": rule.priority and str(rule.priority),
-                "source": source_of(rule),
+                "sources": _sources(rule),
                 "positive": [theory.position[c] for c in rule.positive],
                 "negative": [theory.position[c] for c in rule.negative if c in shown],
                 "implied": [theory.position[c] for c in rule.negative if c not in shown],
@@ -132,18 +177,19 @@ def render_error(stop: outline.Stop) -> str:
     return _page(headline=outline.STOPPED, summary=outline.NO_VERDICT, sections=[], stop=stop)
 
 
-def page_date() -> str:
-    """Now, or the time that a reproducible build has fixed."""
-    try:
-        seconds = int(os.environ.get("SOURCE_DATE_EPOCH") or time.time())
-        return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M} UTC"
-    except (ValueError, OverflowError, OSError):
-        return "no date, since SOURCE_DATE_EPOCH is not a time in seconds"
+def _title(task: str, rule: Rule, is_veto: bool) -> str:
+    return f"{'veto' if is_veto else 'rule'} {rule.id} of {task}"
 
 
-def page_style() -> str:
-    """The style sheet."""
-    return (files("cmr_verify.reports") / "page/style.css").read_text("ascii")
+def _on_one_line(name: str) -> str:
+    return " ".join(harmless(name).split())
+
+
+def _sources(rule: Rule) -> list[str]:
+    """The statement that a guard was made for, and any others that called for it too."""
+    first, others = source_of(rule), rule.metadata.get("with")
+    names = [first, *(others if isinstance(others, list) else ())] if first else []
+    return [_on_one_line(name) for name in names if isinstance(name, str)]
 
 
 def _uses(rule: Rule) -> int | None:
@@ -152,31 +198,17 @@ def _uses(rule: Rule) -> int | None:
 
 
 def _page(**content: object) -> str:
-    environment = Environment(
-        loader=PackageLoader("cmr_verify.reports", "page"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    environment.filters.update(name=format_name, literal=format_literal)
-    environment.globals.update(
-        outline=outline,
-        brief=brief,
-        counted=counted,
-        some_of=some_of,
-        uses=_uses,
-        source_of=source_of,
-    )
     folder = files("cmr_verify.reports") / "page"
     script = "\n".join((folder / name).read_text("ascii") for name in ("search.js", "script.js"))
-    page = environment.get_template("report.html").render(
-        version=__version__,
-        date=page_date(),
-        style=page_style(),
+    return render_page(
+        __package__,
+        "report.html",
         script=script,
         script_hash=b64encode(sha256(script.encode()).digest()).decode(),
+        format_literal=format_literal,
+        listings=listings,
+        some_of=some_of,
+        source_of=source_of,
+        uses=_uses,
         **content,
     )
-    return harmless(page).encode("ascii", "xmlcharrefreplace").decode() + "\n"

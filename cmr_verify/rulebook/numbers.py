@@ -10,7 +10,7 @@ import re
 from collections.abc import Container, Iterable, Mapping
 from datetime import date
 from decimal import Decimal
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 from cmr_verify.errors import InputError
@@ -96,7 +96,7 @@ class Number(NamedTuple):
     @property
     def is_date(self) -> bool:
         """Whether its thresholds are dates."""
-        return any(isinstance(cut.value, Day) for cut in self.cuts.values())
+        return any(isinstance(cut.value, Day) for cut in islice(self.cuts.values(), 1))
 
     @property
     def members(self) -> list[str]:
@@ -122,6 +122,12 @@ def value_name(name: str, value: str) -> str:
 def missing_name(number: str) -> str:
     """The usual name of the concept that says that a number is absent."""
     return value_name(number, "missing")
+
+
+def blank_of(column: str, concepts: Container[str]) -> str:
+    """The name that the concept of a blank `column` has among these `concepts`, or would have."""
+    unusual = value_name(column, UNUSUAL_BLANK)
+    return unusual if unusual in concepts else missing_name(column)
 
 
 def column_of(name: str) -> str | None:
