@@ -136,7 +136,7 @@ class ImageBackbone(Backbone):
         # Where there is a class token, the pooler on top of it may be untrained.
         self.first_token = any(_CLASS_TOKEN.search(name) for name in network.state_dict())
         if size and hasattr(network, "set_input_size"):  # as timm's transformers have
-            network.set_input_size(img_size=(size, size))
+            self.network.set_input_size(img_size=(size, size))
 
     def prepared(self, items: Sequence[Image]) -> dict[str, Tensor]:
         return {"pixels": torch.stack([self._pixels(image) for image in items])}

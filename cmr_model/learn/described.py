@@ -27,7 +27,7 @@ def chances_of(scores: Floats, labels: Floats, tasks: Floats) -> Floats:
 
     if is_single := scores.shape[1] == 1:  # true or false
         scores, labels = np.hstack([scores, 0 * scores]), np.hstack([labels, 1 - labels])
-    known, values = ~np.isnan(labels).any(1), scores.shape[1]
+    known, values = ~np.isnan(labels[:, 0]), scores.shape[1]
     beside = np.column_stack([np.nan_to_num(tasks), np.ones(len(tasks))])
 
     def logits(moves: Floats) -> Floats:

@@ -40,4 +40,5 @@ class Agreement:
         values = torch.cat([chances, labels.nan_to_num(0.5)], 1).clamp(_TINY, 1 - _TINY)
         logs = values.log() @ self._weights.relu() + (-values).log1p() @ (-self._weights).relu()
         harmful = labels[:, self._tasks] == self._overruled
-        return -((-logs.exp() * (1 - _TINY)).log1p() * harmful).sum(1)
+        spared: Tensor = (-logs.exp() * (1 - _TINY)).log1p() * harmful
+        return -spared.sum(1)

@@ -91,8 +91,7 @@ def fine_tune(
     """
     watch, device = watch or Watch(), join(schedule).device
     backbone.blueprint()  # One that cannot be stored is refused before it is trained.
-    rows, held_out = (part and _examples(part) for part in parts)
-    assert isinstance(rows, Examples)
+    rows, held_out = _examples(parts[0]), _examples(parts[1]) if parts[1] else None
     with _loader(backbone, items) as (load, digest):
         with seeded(schedule.seed):
             model = _Tuning(backbone, vocabulary, load, changes).to(device)
@@ -105,7 +104,7 @@ def fine_tune(
             epochs = train(
                 model,
                 rows,
-                held_out or None,
+                held_out,
                 schedule,
                 criterion=model.brier_score,
                 rates=dict.fromkeys(model.heads.parameters(), rate_of_heads),
@@ -120,7 +119,7 @@ def _examples(part: Samples) -> Examples:
     chances = part.raw.model_labels
     chances = np.full_like(part.concepts, np.nan) if chances is None else chances
     inputs = np.column_stack([part.inputs, chances]).astype(np.float32)
-    return Examples(torch.from_numpy(inputs), part.concepts, part.tasks)
+    return Examples.of(Samples(inputs, part.concepts, part.tasks))
 
 
 class _FromTensors(nn.Module):
@@ -146,7 +145,7 @@ class _Tuning(nn.Module):
         self.heads = nn.LazyLinear(len(vocabulary.concepts) + len(vocabulary.tasks))
         self.is_own = isinstance(backbone, OwnImage | OwnText)
         if isinstance(backbone, ImageBackbone) and not self.is_own:
-            backbone.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            backbone.to(memory_format=torch.channels_last)
 
     @torch.no_grad()
     def start(self, rows: Examples) -> None:

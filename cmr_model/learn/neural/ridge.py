@@ -145,7 +145,7 @@ class _Regression:
         # Steps are taken where a bound on the curvature is the identity, so that few are needed.
         curvature = (design.T @ design).double() / 50 + penalties.flatten().diag()
         root = torch.linalg.cholesky(curvature.cpu())
-        back = root.T.inverse().to(design)
+        back: Tensor = root.T.inverse().to(design)
         weights = design.new_zeros(design.shape[1], self.outputs)
         weights = weights if start is None else root.T.to(design) @ start
         optimiser = torch.optim.LBFGS(
@@ -159,7 +159,7 @@ class _Regression:
         def objective() -> Tensor:
             optimiser.zero_grad()
             real = back @ weights
-            value = self.loss(design @ real, at).sum() + (penalties * real.square()).sum() / 2
+            value: Tensor = self.loss(design @ real, at).sum() + (penalties * real.square()).sum() / 2
             value.backward()
             return value
 

@@ -38,7 +38,7 @@ class SelectorNetwork(nn.Module):
         self.register_buffer("columns", torch.tensor(columns, dtype=torch.long), persistent=False)
         self.register_buffer("reach", torch.zeros(tasks))
         self.from_concepts = nn.Linear(len(columns), width) if columns else None
-        self.from_embedding = nn.LazyLinear(width) if embedding else None
+        self.from_embedding: nn.Linear | None = nn.LazyLinear(width) if embedding else None
         self.output = nn.Parameter(_uniform(tasks, capacity, width))
         self.shortcut = nn.Parameter(torch.zeros(tasks, capacity, len(columns)))
         self.bias = nn.Parameter(torch.zeros(tasks, capacity))

@@ -85,7 +85,7 @@ def fit_perception(
     if examples.raw.model_labels is None or model.settings.balance == "none":
         return opinions
     lift = _lift(model, chances, examples.concepts)
-    model.encoder.concepts.bias += lift
+    model.encoder.concepts.bias.add_(lift)
     return opinions._replace(concepts=opinions.concepts + lift)
 
 
