@@ -55,7 +55,10 @@ def _requirement(entry: Entry, assurance: Findings) -> Iterator[str]:
         yield f"  open      {rate.open:,} more, whose labels do not settle it, such as {rows}"
     if rate.outside:
         yield f"  outside   {counted(rate.outside, 'row')} with a false assumption or no decision"
-    yield f"  bound     {ceiling(rate.upper_bound)}{' (nominal)' if assurance.nominal else ''}"
+    bound = ceiling(rate.upper_bound) + " (nominal)" * bool(assurance.nominal)
+    is_proved = proof.verdict == "holds" and not (proof.vacuous or rate.failures or rate.open)
+    is_settled = is_proved and not assurance.subject.perceives
+    yield f"  bound     {bound}" + " from the rows alone; the proof covers every row" * is_settled
     if rate.failures:
         errors = (f"{error} ({count:,})" for error, count in rate.blame)
         yield f"  blame     {some_of(errors, _MOST)}"

@@ -87,7 +87,8 @@ class Text(Writer):
             yield from (f"  {line}" for line in lines)
             for (title, columns), chance in chances.items():
                 if len(columns) == 1 or said.tasks[at, columns].any():
-                    yield f"  estimated chance that {title} is right: {min(chance[at], 0.99):.0%}"
+                    share = f"{min(chance[at], 0.99):.0%}"
+                    yield f"  estimated chance that the label agrees with {title}: {share}"
             if said.safe is not None and not said.safe[at]:
                 yield "  FLAGGED: the calibration does not show that it is safe"
 
