@@ -11,6 +11,8 @@ from cmr_model.core import flags
 from cmr_model.core.arrays import Bools, Indices
 from cmr_model.core.errors import note
 from cmr_model.data.choices import NO_CLUSTER
+from cmr_model.data.clusters import joined, sources
+from cmr_model.data.columns import Image
 from cmr_model.data.files import row_clusters
 from cmr_model.data.layout import Layout
 from cmr_model.data.sources import is_other_folder, is_source
@@ -74,7 +76,7 @@ def fresh_rows(
     else:
         rows = model.read(data, **layout) if is_source(data) else data
     rows = model.labelled(rows)
-    kept = _unused(model.seen, rows, "train or select", warnings)
+    kept = unused_rows(model, rows, warnings)
     if not is_split and not model.parts.perceiver.predicts:
         warnings.append(f"{_UNKNOWN}: it is not the training file, but concepts repeat by chance")
     elif not is_split and not (model.seen.complete and hasattr(rows.inputs, "shape")):
@@ -88,6 +90,8 @@ def fresh_rows(
     clusters = (
         None if is_folder and cluster is None else clusters_of(model, data, layout, rows, cluster)
     )
+    if cluster is None and _reads_pictures(model) and (digests := digests_of(rows)) is not None:
+        clusters = joined(clusters, sources(digests))  # Different files may hold the same picture.
     if clusters is not None:
         schema = model.reader.schema
         named = (
@@ -117,14 +121,24 @@ def fresh_rows(
     return Fresh(rows, tuple(warnings), title, nominal)
 
 
-def _unused(seen: Seen, rows: Any, use: str, warnings: list[str]) -> Bools:
+def unused_rows(model: RuleModel, rows: Any, warnings: list[str]) -> Bools:
+    """The `rows` that did not serve in training. What is left out is added to the `warnings`."""
+    return _unused(model, model.seen, rows, "train or select", warnings)
+
+
+def _reads_pictures(model: RuleModel) -> bool:
+    schema = model.reader.schema
+    return schema is not None and any(isinstance(each, Image) for each in schema.having("input"))
+
+
+def _unused(model: RuleModel, seen: Seen, rows: Any, use: str, warnings: list[str]) -> Bools:
     """The rows that have not served. Where few inputs are possible, a match may be chance."""
     digests, everything = digests_of(rows) if len(seen.digests) else None, np.ones(len(rows), bool)
     if digests is None or not (matches := seen.matches(digests)).any():
         return everything
     count, which = int(matches.sum()), rows_in_words(np.asarray(rows.rows)[matches].tolist())
     fact = f"{count:,} of {len(rows):,} rows have an input that served to {use} the model"
-    if seen.identifies or seen.is_beyond_chance(count, len(rows)):
+    if seen.identifies or _reads_pictures(model) or seen.is_beyond_chance(count, len(rows)):
         warnings.append(f"{fact}, and are left out: {which}")
         return ~matches
     warnings.append(f"{fact}. Inputs repeat in this data, so they may be other rows, and are kept")
@@ -137,7 +151,7 @@ def _uncalibrated(model: RuleModel, rows: Any, warnings: list[str]) -> Bools:
     if not calibration.seen.complete:
         warnings.append("it cannot tell whether these rows served to calibrate the model")
     if (served := calibration.own_rows(rows)) is None:
-        return _unused(calibration.seen, rows, "calibrate", warnings)
+        return _unused(model, calibration.seen, rows, "calibrate", warnings)
     warnings.append(f"left out: the {calibration.rows:,} rows that served to calibrate the model")
     return ~served
 

@@ -71,6 +71,7 @@ def evaluate(
     encoder_from: str | None,
 ) -> int:
     """Score the run in DIR on DATA: a labelled file, or its recipe's folder for the test set."""
+    from cmr_model.api.fresh import unused_rows
     from cmr_model.api.rows import Chunk, chosen_rows, is_training_data
     from cmr_model.data.files import groups_beside
     from cmr_model.data.layout import Layout
@@ -87,9 +88,18 @@ def evaluate(
         raise InputError(fact, "use another file")
     held_out = held_out or (is_own and is_gate)
     examples, left_out = chosen_rows(model, data, layout, held_out, labelled=True)
+    served: list[str] = []
+    if has_rules(model) and (held_out or not is_own):
+        unused = unused_rows(model, examples, served)
+        if is_gate and not unused.any():
+            raise InputError(f"no row is left: {served[0]}", "use other rows")
+        if is_gate and not unused.all():
+            examples = examples.take(np.flatnonzero(unused))
+        elif not unused.all():
+            served = [f"{(~unused).sum():,} of these rows served in training; a gate omits them"]
     overrides = overriding(examples, data, deciding)
     evaluation = model.evaluate(examples, **overrides).leaving_out(left_out)
-    warnings = evaluation.warnings()
+    warnings = [*evaluation.warnings(), *served]
     failed = evaluation.shortfalls(
         min_accuracy,
         min_recall,

@@ -109,8 +109,8 @@ class Csv(_TableWriter):
         self._file.write(self._last.removesuffix(b"0\n") + b"1\n" * self.started)
         if not self._path:
             self._file.seek(0)
-            while block := self._file.read(_IN_MEMORY):
-                click.echo(block, nl=False)
+            while lines := self._file.readlines(_IN_MEMORY):
+                click.echo(b"".join(lines).decode(), nl=False)
 
 
 def _cells(column: Any) -> Any:

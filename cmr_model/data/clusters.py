@@ -17,8 +17,12 @@ correlated columns together, such as those of a one-hot code. Since coincidences
 rows could hide copies of the others, the half with the rarest values is also tested alone.
 """
 
+import hashlib
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import reduce
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -26,7 +30,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from cmr_model.core.arrays import Bools, Floats, Indices
-from cmr_model.data.columns import Categorical, Column, Numeric, Valued
+from cmr_model.data.columns import Categorical, Column, Image, Numeric, Valued
 from cmr_model.data.table import Table
 
 EXCESS = 5  # times as many repeats as chance explains,
@@ -49,13 +53,27 @@ def copies(inputs: Any) -> Indices | None:
 
 
 def table_copies(table: Table, columns: Sequence[Column]) -> Indices | None:
-    """Cluster codes that join the rows of `table` that are copies, judged by these `columns`."""
+    """Cluster codes that join the rows of `table` that are copies, judged by these `columns`.
+
+    No picture is repeated by chance, so rows with the same one are always joined.
+    """
+    images = (column for column in columns if isinstance(column, Image))
+    pictures = [sources(_contents(each.paths(table))) for each in images]
     cells, possible = np.zeros((len(table), len(columns)), np.uint32), []
     for at, column in enumerate(columns):
         values, count = _values(table, column)
         cells[:, at] = pd.factorize(values, use_na_sentinel=False)[0]
         possible.append(count)
-    return _copies(cells, possible)
+    return reduce(joined, pictures, _copies(cells, possible))
+
+
+def _contents(paths: Sequence[Path]) -> list[str | None]:
+    """A digest of each file. One that cannot be read has none, and is refused when it is used."""
+    digests: dict[Path, str] = {}
+    for path in filter(Path.is_file, set(paths)):
+        with suppress(OSError), path.open("rb") as file:
+            digests[path] = hashlib.file_digest(file, "sha256").hexdigest()
+    return list(map(digests.get, paths))
 
 
 def sources(values: Any) -> Indices | None:

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property
+from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -411,7 +412,11 @@ class Image(Embedded):
             unnamed = np.array([not cell for cell in cells])
             hint = f"name one, or pass {flags.skip_row(table.rows[unnamed][0])} to omit the row"
             raise table.fault(self.name, unnamed, "no image is named", hint)
-        return [table.folder / cell.replace("\\", "/") for cell in cells]
+        return self.paths(table)
+
+    def paths(self, table: Table) -> list[Path]:
+        """What each row of the `table` names, whether or not there is such a file."""
+        return [table.folder / cell.replace("\\", "/") for cell in table.texts(self.name)]
 
     def read(self, table: Table) -> NDArray[np.float32]:
         """A row of the embedding for each row."""

@@ -46,6 +46,9 @@ class Descriptions:
                 raise InputError(f'{path}: "{name}" has something other than a sentence', _FORM)
             if not any(map(str.strip, sentences)):
                 raise InputError(f'{path}: "{name}" has no sentence', _FORM)
+            said = [each.strip() for each in sentences if each.strip()]
+            if len(set(said)) < len(said):
+                raise InputError(f'{path}: two values of "{name}" have the same sentence')
             if isinstance(entry, dict) and len(entry) < 2:
                 hint = 'add the other values, such as unknown = "" for where none applies'
                 raise InputError(f'{path}: "{name}" has only one value', hint)

@@ -5,6 +5,7 @@ python classify.py model.onnx photo.jpg ...
 """
 
 import json
+import re
 import sys
 
 import numpy as np
@@ -14,9 +15,10 @@ from PIL import Image, ImageOps
 
 def pixels(path: str, size: int) -> np.ndarray:
     """The picture as training saw it: upright, on white, and resized as a whole."""
-    colours = ImageOps.exif_transpose(Image.open(path)).convert("RGBA")
-    if Image.open(path).mode.startswith(("I", "F")):
+    stored = Image.open(path)
+    if stored.mode.startswith(("I", "F")) or re.search(";16[BLN]", str(stored.tile)):
         sys.exit(f"{path} has more than 8 bits a channel")
+    colours = ImageOps.exif_transpose(stored).convert("RGBA")
     image = Image.alpha_composite(Image.new("RGBA", colours.size, "white"), colours).convert("RGB")
     return np.asarray(image.resize((size, size), Image.Resampling.BICUBIC))
 

@@ -279,5 +279,5 @@ def test_each_target_has_its_own_chance_of_being_right(command, tmp_path):
     path.write_text("a,sure,open\n" + "1,x,p\n1,x,p\n1,x,q\n0,y,q\n0,y,q\n0,y,p\n" * 30)
     command("train", path, "--target", "sure", "--target", "open", "--out", run)
     said = command("predict", run, path, "--no-reasons").out
-    chances = dict(re.findall(r"chance that the decision on (\w+) is right: (\d+)%", said))
+    chances = dict(re.findall(r"agrees with the decision on (\w+): (\d+)%", said))
     assert int(chances["sure"]) > 90 and 55 < int(chances["open"]) < 80

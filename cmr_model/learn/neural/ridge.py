@@ -159,7 +159,9 @@ class _Regression:
         def objective() -> Tensor:
             optimiser.zero_grad()
             real = back @ weights
-            value: Tensor = self.loss(design @ real, at).sum() + (penalties * real.square()).sum() / 2
+            value: Tensor = (
+                self.loss(design @ real, at).sum() + (penalties * real.square()).sum() / 2
+            )
             value.backward()
             return value
 

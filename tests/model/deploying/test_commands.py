@@ -18,7 +18,10 @@ REPAIRED = {"kind=apple": {(f"colour={c}", "round", "!soft") for c in ("red", "g
 def test_apply_takes_a_repair(command, run, table, prop, tmp_path):
     path, new, out = prop(FIRM), tmp_path / "new.json", tmp_path / "out"
     repair(run / "rulebook.json", path).rulebook.save(new)
-    assert "has not learned when to pick" in command("apply", run, new, "--out", tmp_path / "quick").err
+    assert (
+        "has not learned when to pick"
+        in command("apply", run, new, "--out", tmp_path / "quick").err
+    )
     output = command("apply", run, new, "--data", table, "--epochs", 2, "--out", out)
     assert "rules changed        1" in output.out and "accuracy before      100.00%" in output.out
     assert rules_of(load(out, require=path, selector="exact")) == REPAIRED

@@ -1,5 +1,6 @@
 """Images as people keep them, and splits that data come with."""
 
+import json
 import shutil
 
 import numpy as np
@@ -120,3 +121,24 @@ def test_a_plain_table_takes_its_split_too(tmp_path):
     table.to_csv(tmp_path / "t.csv", index=False)
     model = cmr_model.train(tmp_path / "t.csv", "y", split="part")
     assert model.source["test_rows"] == "26 27 28 29 30 31" and model.vocabulary.concepts == ("a",)
+
+
+@pytest.mark.filterwarnings("ignore::cmr_model.core.errors.Note")
+def test_a_copy_of_a_picture_never_counts_as_a_new_one(tmp_path, tiny_timm, command, prop):
+    labels = write_fruits(folder := tmp_path / "fruits", each=8)
+    table = labels.assign(label=labels["file"].str.partition("/")[0])
+    for name in table["file"]:
+        shutil.copy(folder / name, folder / f"{name}.png")
+    table = pd.concat([table, table.assign(file=table["file"] + ".png")], ignore_index=True)
+    table.to_csv(data := folder / "all.csv", index=False)
+    options = {"image": "file", "concepts": "colour,round", "encoder": tiny_timm}
+    model = cmr_model.train(data, "label", **options, out=(run := tmp_path / "run"))
+    held = [int(row) - 2 for row in model.source["test_rows"].split()]
+    assert held and {(at + 24) % 48 for at in held} == set(held)
+
+    table[::-1].to_csv(other := folder / "other.csv", index=False)
+    found = cmr_model.assure(model, other, prop('"label=apple" | !"label=apple"'))
+    assert len(found.predictions) == len(held) // 2
+    gated = command("evaluate", run, other, "--min-accuracy", "0", "--format", "json").out
+    assert json.loads(gated)["examples"] == len(held)
+    assert "served in training" in command("evaluate", run, other).err
