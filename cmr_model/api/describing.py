@@ -20,7 +20,7 @@ from cmr_model.model.proofs import Attempt
 from cmr_model.model.reader import Data
 from cmr_model.model.rule_model import RuleModel
 from cmr_verify import InputError
-from cmr_verify.toolkit import PathLike, Specification
+from cmr_verify.toolkit import PathLike, Specification, column_of
 
 
 def part_of_training(model: RuleModel, data: Data) -> str | None:
@@ -41,12 +41,15 @@ def subject(
     schema, kind = model.reader.schema, str(model.settings.selector)
     if kind == "trees" and not model.learner.is_fitted_here:
         kind = "imported trees"
+    names = model.vocabulary
+    hidden = names.hidden_names(model.settings.hide)
     return Subject(
         name=None if isinstance(run, RuleModel) else name_of(run),
         kind=kind,
         perceives=model.parts.perceiver.predicts,
         columns=tuple(column.name for column in (schema.given if schema else ())),
         ignored=tuple(column.name for column in (schema.having("ignore") if schema else ())),
+        hidden=tuple(dict.fromkeys(column_of(c) or c for c in names.concepts if c in hidden)),
         commands=tuple(model.provenance.get("commands", ())),
         data=name_of(data),
         part=part,

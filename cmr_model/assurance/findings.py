@@ -42,6 +42,7 @@ class Subject:
     perceives: bool  # whether it predicts its concepts, rather than being given them
     columns: tuple[str, ...]  # that it was given
     ignored: tuple[str, ...]
+    hidden: tuple[str, ...]  # the given columns that it was kept from learning on
     commands: tuple[str, ...]  # that made the run
     data: str
     part: str | None  # "train", "test" or "recipe", if training was given this data as that

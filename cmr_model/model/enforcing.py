@@ -313,8 +313,8 @@ def _blanks_passed_over(
         what = "blank or a special code" if special_codes(str(column), names.concepts) else "blank"
         yield (
             f'"{column}" can be {what}, as in {count:,} of {len(rows):,} training rows, '
-            f"and a blank meets no comparison in {some_of(passing)}: say what it brings about, "
-            f"with missing({column})"
+            f"and that is not provided for in {some_of(passing)}: only != and ! are true of a "
+            f"blank. Say what it brings about, with missing({column})"
         )
 
 

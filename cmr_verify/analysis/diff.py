@@ -31,7 +31,7 @@ from cmr_verify.rulebook.model import ClassSet, Rulebook
 
 _WEIGHTS = ("weights_sha256", "selector_sha256", "trees_sha256")  # In a rulebook's metadata.
 _NOT_COMPARED = (
-    "which of the allowed decisions each model makes",
+    "which of the allowed decisions each model makes if its rules leave it a choice",
     "how each model predicts its concepts",
 )
 

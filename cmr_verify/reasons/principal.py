@@ -1,10 +1,12 @@
 """The main reasons for a decision, read off the rules and vetoes that are true of its input."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal
 
 from cmr_verify.language.rules import source_of, typed_id
 from cmr_verify.reasons.results import Principal
+from cmr_verify.rulebook.guards import true_veto
 from cmr_verify.rulebook.model import Decision, Rule, Rulebook
 from cmr_verify.rulebook.numbers import column_of
 
@@ -76,19 +78,27 @@ def unmet(
         name: The task.
         decision: What they decided.
         facts: Those that force its outcome.
-        given: The reasons so far, whose columns are not named again.
+        given: The reasons so far, whose facts are not given again.
     """
-    said = {subject_of(concept, rulebook) for each in given for concept in each.facts}
-    columns: dict[str, dict[str, bool]] = {}
-    for concept, value in facts.items():
-        if (subject := subject_of(concept, rulebook)) not in said:
-            columns.setdefault(subject, {})[concept] = value
-    weights, true = dict.fromkeys(columns, 0), decision.true
-    for rule in (r for y in rulebook.unit_of[name] if not decision.tasks[y.name] for r in y.rules):
-        failing = {*rule.positive} - true | true & {*rule.negative}
+    said = {fact for each in given for fact in each.facts.items()}
+    forcing: dict[str, dict[str, bool]] = {}
+    for concept, value in (fact for fact in facts.items() if fact not in said):
+        forcing.setdefault(subject_of(concept, rulebook), {})[concept] = value
+    subjects, true = {subject_of(concept, rulebook) for concept in facts}, decision.true
+    blocking: dict[str, dict[str, bool]] = {}
+    weights = Counter[str]()
+    rivals = (y for y in rulebook.unit_of[name] if not decision.tasks[y.name])
+    for rule in (r for y in rivals if not true_veto(y, true) for r in y.rules):
+        failing = [c for c, value in _literals([rule]).items() if (c in true) != value]
         uses = rule.metadata.get("uses")
-        for subject in weights.keys() & {subject_of(concept, rulebook) for concept in failing}:
+        for concept in (c for c in failing if (c, c in true) not in said):
+            if (subject := subject_of(concept, rulebook)) in subjects:
+                blocking.setdefault(subject, {})[concept] = concept in true
+        for subject in {subject_of(concept, rulebook) for concept in failing}:
             weights[subject] += 1 + (uses if type(uses) is int else 0)
+    # What the rules lack says more than the row's value, which some other rule may even reward.
+    named = {subject_of(concept, rulebook) for concept, _ in said}
+    columns = {subject: own for subject, own in forcing.items() if subject not in named} | blocking
     ranked = sorted(columns, key=lambda subject: -weights[subject])
     return [Principal("unmet", None, (), columns[subject]) for subject in ranked]
 

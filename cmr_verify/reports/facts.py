@@ -16,6 +16,7 @@ from cmr_verify.rulebook.numbers import (
     Day,
     Number,
     blank_of,
+    column_of,
     decimal_text,
     special_codes,
     value_name,
@@ -85,7 +86,15 @@ class Wording:
 
     def advice(self, values: Mapping[str, bool]) -> str:
         """The `values` that an input would need. None of them is met by leaving a number out."""
-        return some_of([condition for _, condition in self._conditions(values)], LONGEST_INPUT)
+        text = some_of([condition for _, condition in self._conditions(values)], LONGEST_INPUT)
+        derived = (
+            d for name, d in self.rulebook.definitions.items() if name in map(column_of, values)
+        )
+        read = {column_of(name) for task in self.rulebook.tasks for name in task.concepts}
+        if kept := [name for each in derived for name in each.columns if name in read]:
+            names = some_of(map(readable_name, dict.fromkeys(kept)))
+            text += f", while no other condition on {names} changes"
+        return text
 
     def is_blank(self, name: str, row: Row) -> bool:
         """Whether the `row` has no value for the column or the derived number of this `name`."""

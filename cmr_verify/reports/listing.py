@@ -231,5 +231,8 @@ class _Lister:
                 ids = tuple(sorted(rule.id for rule in run[:count]))
                 words = outcome_text(task.name), condition_text(bodies[:count])
                 unless = kind != "never" and self._can_be_ruled_out(task, run[:count])
-                yield Line(kind, *words, task.name, ids, source_of(run[0]) or None, unless)
+                # A last resort steps in after any veto, and not for one requirement.
+                is_resort = kind != "never" and run[0].priority < 0 and not words[1]
+                source = None if is_resort else source_of(run[0]) or None
+                yield Line(kind, *words, task.name, ids, source, unless)
                 del run[:count], bodies[:count]

@@ -82,6 +82,9 @@ def _about_blanks(rulebook: Rulebook) -> Iterator[str]:
         yield 'Of a missing value, only "is missing", "!=" and "not in" are true.'
         if derived:
             yield "A derived number is missing where one of its columns is."
+    flags = (c for c in rulebook.concepts if c in read and missing_name(c) in rulebook.position)
+    if flag := next(flags, None):
+        yield f'A missing yes or no counts as no, so "not {readable_name(flag)}" is true of it.'
     for name, number in rulebook.numbers.items():
         if name in columns and number.missing and (codes := special_codes(name, rulebook.concepts)):
             listed = ", ".join(map(decimal_text, codes))

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 from cmr_model import load, train
+from cmr_verify.reports.listing_text import listing_text
 from cmr_verify.toolkit import listings
 
 pytestmark = pytest.mark.filterwarnings("ignore::cmr_model.core.errors.Note")
@@ -76,3 +77,12 @@ def test_every_route_gives_the_same_reason_with_the_values_of_the_row(trained, c
     assert json.loads(printed("--format=json"))["decisions"][0]["reasons"] == [first.to_json()]
     cell = next(csv.DictReader(io.StringIO(printed("--format=csv"))))["reason"]
     assert cell.startswith(f"bad == yes because 1) {text}; ")
+
+
+def test_a_list_says_what_a_blank_flag_does_and_blames_no_requirement_for_a_last_resort(prop):
+    table = pd.DataFrame({"late": ["yes", "no", None] * 20, "y": list("abc") * 20})
+    policy = prop("property firm: !late -> y != b\nlate -> y != a")
+    shown = listing_text(train(table, "y", enforce=policy, test_fraction=0).rulebook)
+    assert '"not late" is true of it' in shown and "# for firm" in shown
+    resorts = [line for line in shown.splitlines() if "otherwise y ==" in line]
+    assert resorts[1:] and not any("# for" in line for line in resorts)

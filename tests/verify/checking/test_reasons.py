@@ -220,3 +220,18 @@ def test_a_fixed_concept_that_no_rule_reads_still_holds_its_group():
     book = parse_rulebook("group g: exactly_one [a, b, c]\ny <- c")
     decision = next(each for each in decisions(book) if each.tasks["y"])
     assert Reasons(book, ["a"]).of(decision, "y").changes is None
+
+
+def test_a_default_is_explained_by_what_the_other_rules_lack():
+    book = parse_rulebook("""
+        veto out == approve <- arrears >= 3
+        out == refer <- missing(score) (priority 3)
+        out == approve <- score >= 650 (priority 2)
+        out == refer <- arrears < 4 (priority 1)
+        out == decline <- true (priority -1)
+    """)
+    true = {"arrears>=3", "arrears>=4", "score>=650"}
+    decision = next(m for m in decisions(book) if m.concepts == true)
+    said = "\n".join(lines(decision, "out=decline", book=book))
+    assert "arrears >= 4" in said and "score is not missing" in said
+    assert "score >= 650" not in said
