@@ -350,7 +350,7 @@ def test_every_route_decides_as_was_proved_or_not_at_all(seed, command, tmp_path
     require_the_contract(command, model, policy, draw, NUMBERS + TEXTS, tmp_path)
 
 
-@pytest.mark.parametrize("seed", SEEDS[1:])
+@pytest.mark.parametrize("seed", [SEEDS[1], pytest.param(2, marks=pytest.mark.slow), *SEEDS[3:]])
 def test_every_route_computes_as_on_paper_or_gives_no_decision(seed, command, tmp_path):
     network = {"selector": "concepts", "epochs": 1, "width": 8}
     options = [network, {}, {"selector": "trees"}][seed % 3]

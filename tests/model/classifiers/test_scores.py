@@ -157,6 +157,7 @@ def test_nothing_about_two_inputs_is_proved_of_a_score(statement, scored, prop):
             train(scored, "ok", positive="yes", scores="p", enforce=file)
 
 
+@pytest.mark.slow
 def test_scores_beside_predicted_concepts(command, prop, tmp_path):
     random = np.random.default_rng(0)
     rude = random.random(900) < 0.3

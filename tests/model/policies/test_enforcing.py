@@ -49,7 +49,7 @@ def says_yes(model, **changes):
     return bool(model.predict(row).tasks.item())
 
 
-@pytest.mark.parametrize("selector", ["rules", "trees"])
+@pytest.mark.parametrize("selector", ["rules", pytest.param("trees", marks=pytest.mark.slow)])
 def test_what_is_learned_may_use_a_named_number(enforced, selector, tmp_path):
     text = "assume limit >= 0\nuse > 1.2 -> no\nincreasing(no, group(balance))"
     enforced(text, selector=selector, out=tmp_path / "run")

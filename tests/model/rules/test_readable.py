@@ -80,7 +80,7 @@ def test_every_route_gives_the_same_reason_with_the_values_of_the_row(trained, c
 
 
 def test_a_list_says_what_a_blank_flag_does_and_blames_no_requirement_for_a_last_resort(prop):
-    table = pd.DataFrame({"late": ["yes", "no", None] * 20, "y": list("abc") * 20})
+    table = pd.DataFrame({"late": ["yes", "no", None] * 20, "y": list("baa") * 20})
     policy = prop("property firm: !late -> y != b\nlate -> y != a")
     shown = listing_text(train(table, "y", enforce=policy, test_fraction=0).rulebook)
     assert '"not late" is true of it' in shown and "# for firm" in shown

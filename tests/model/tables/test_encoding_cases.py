@@ -121,9 +121,6 @@ def test_a_bad_description_is_refused(make, message):
 class Pretrained:
     """In place of a real encoder. It cannot read a file called bad.png."""
 
-    def __init__(self, kind, name):
-        pass
-
     def require(self, probe):
         raise InputError("another encoder")
 
@@ -136,8 +133,8 @@ class Pretrained:
 
 @pytest.fixture
 def _encoder(monkeypatch):
-    module = SimpleNamespace(Pretrained=Pretrained)
-    monkeypatch.setitem(sys.modules, "cmr_model.encoders.pretrained", module)
+    module = SimpleNamespace(encoder_of=lambda *_: Pretrained())
+    monkeypatch.setitem(sys.modules, "cmr_model.encoders.stored", module)
     monkeypatch.setattr(errors, "_NEEDED", ())
 
 
