@@ -26,13 +26,13 @@ REVIEWS = {"target": "verdict", "text": "review", "concepts": ASPECTS}
 SIGNS = {"target": "sign", "image": "file", "concepts": "shape,colour,content", "cluster": "track"}
 CELLS = {"target": "label", "image": "file", "concepts": "cell_*,nucle*,chrom*,cyto*,granul*"}
 SETTINGS = {
-    "signs": {**SIGNS, "image_size": 96},
+    "signs": SIGNS,
     "signs-tuned": {**SIGNS, "fine_tune": True, "image_size": 64, "epochs": 7},
     "cells": {
         **CELLS,
         "fine_tune": True,
         "image_size": 96,
-        "epochs": 8,
+        "epochs": 7,
         "augment": "flip,turn,shift",
     },
 }
