@@ -5,18 +5,22 @@ from pathlib import Path
 
 import click
 
-from cmr_model.cli import options
+from cmr_model.cli import options, sections
 from cmr_model.cli.options import PATH, Options
+from cmr_model.cli.own_code import build_own_encoder
 from cmr_model.cli.reporting import say
 from cmr_verify import InputError
+from cmr_verify.cli.toolkit import Sectioned
 
 
-@click.command()
+@click.command(cls=Sectioned, sections=sections.EXPORT)
 @click.argument("run", type=PATH, metavar="DIR")
 @click.option("--output", type=PATH, metavar="FILE", help="The file to write: .onnx or .sql.")
 @click.option("--check", type=PATH, metavar="FILE", help="Compare this file with the run.")
 @click.option(
-    "--mark-undecided", is_flag=True, help="Give a `decided` output, rather than stop on a bad row."
+    "--mark-undecided",
+    is_flag=True,
+    help="Mark a row that gets no decision in a `decided` output, rather than stop.",
 )
 @click.option(
     "--dialect", metavar="duckdb|postgres|sqlite|spark", help="The database that runs the query."
@@ -25,7 +29,7 @@ from cmr_verify import InputError
 @click.option("--id", "id_column", metavar="COLUMN", help="Carry this column to its result.")
 @options.requirement
 @click.option("--data", type=PATH, help="Compare decisions on this file, or recipe's folder.")
-@click.option("--held-out", is_flag=True, help="Only the training file's test rows.")
+@click.option("--held-out", is_flag=True, help="Only the rows that training held out.")
 @options.layout
 @options.own_encoder
 def export(
@@ -50,7 +54,7 @@ def export(
     given: Options = {
         "data": data,
         "held_out": held_out,
-        "encoder": options.build_own_encoder(encoder_from),
+        "encoder": build_own_encoder(encoder_from),
     }
     given |= {**requirement, **layout}
     kind: Options = {"dialect": dialect, "table": table, "id": id_column}
@@ -67,7 +71,7 @@ def export(
     return 0 if shipment.ok else 1
 
 
-@click.command()
+@click.command(cls=Sectioned, sections=sections.COMPARE)
 @click.argument("old", type=PATH)
 @click.argument("new", type=PATH)
 @click.argument("data", type=PATH)
@@ -89,7 +93,7 @@ def compare(
     """Show which decisions on DATA change from the run in OLD to that in NEW, and why."""
     from cmr_model.api import comparing, kinds
 
-    models = (kinds.rule_model(run, options.build_own_encoder(encoder_from)) for run in (old, new))
+    models = (kinds.rule_model(run, build_own_encoder(encoder_from)) for run in (old, new))
     found = comparing.compare(next(models), next(models), data, by=by, held_out=held_out, **layout)
     say(*found.lines() if output_format == "text" else [json.dumps(found.to_json(), indent=2)])
     return 0

@@ -10,11 +10,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property
+from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
+from cmr_model.core import flags
 from cmr_model.core.embedding import BadImage, Medium, Tuned
 from cmr_model.core.errors import require_train_extra
 from cmr_model.data.cells import Mask, Numbers
@@ -104,7 +106,8 @@ class Valued(Column):
                 bad,
                 '"{}" is neither true nor false',
                 lambda cell, _: (
-                    f'write 1, 0, yes or no, or pass --missing "{cell}" if it stands for no value'
+                    f"write 1, 0, yes or no, or pass {flags.missing(cell)} if it stands for no "
+                    "value"
                 ),
             )
         return np.equal(truths, 1)[:, None]
@@ -360,7 +363,8 @@ class Embedded(Column):
                 failed,
                 error.message,
                 lambda _, row: (
-                    advice or f"paths start at the table's folder; --skip-row {row} omits the row"
+                    advice
+                    or f"paths start at the table's folder; {flags.skip_row(row)} omits the row"
                 ),
             ) from None
 
@@ -405,10 +409,14 @@ class Image(Embedded):
     def items(self, table: Table) -> list[Any]:
         cells = table.texts(self.name)
         if not all(cells):
-            hint = "name one, or pass --skip-row {} to omit the row"
             unnamed = np.array([not cell for cell in cells])
-            raise table.fault(self.name, unnamed, "no image is named", lambda _, n: hint.format(n))
-        return [table.folder / cell.replace("\\", "/") for cell in cells]
+            hint = f"name one, or pass {flags.skip_row(table.rows[unnamed][0])} to omit the row"
+            raise table.fault(self.name, unnamed, "no image is named", hint)
+        return self.paths(table)
+
+    def paths(self, table: Table) -> list[Path]:
+        """What each row of the `table` names, whether or not there is such a file."""
+        return [table.folder / cell.replace("\\", "/") for cell in table.texts(self.name)]
 
     def read(self, table: Table) -> NDArray[np.float32]:
         """A row of the embedding for each row."""

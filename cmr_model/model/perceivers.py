@@ -18,7 +18,7 @@ from cmr_verify import Group, InputError
 CERTAIN = 40.0  # the logit of a concept that is given rather than predicted
 _MANY = 1000  # rows, from which NumPy is quicker at one sum after the other
 NOT_FINITE = (
-    "an input gives NaN or infinite logits, so nothing is decided",
+    "the encoder gives NaN or infinity for an input, so nothing is decided",
     "look for NaN or huge inputs; in training, lower the learning rate",
 )
 
@@ -150,7 +150,8 @@ class GivenConcepts(Perceiver):
         concepts: Any = values if is_compact else self._concepts(values, rows)
         if (known := self._known(set_concepts, rows)) is not None:
             concepts, _ = self.decode(np.where(concepts, CERTAIN, -CERTAIN), known)
-        chances: Any = concepts.view(np.uint8) if is_compact else concepts.astype(np.float32)
+        is_large = is_compact and len(rows) >= _MANY  # Then floats would take most of the time.
+        chances: Any = concepts.view(np.uint8) if is_large else concepts.astype(np.float32)
         return Perception(rows, concepts, chances)
 
     def _as_labelled(self, data: Any) -> Labelled:

@@ -84,7 +84,7 @@ def test_labels_that_nothing_explains_get_the_common_answer():
 def test_a_selector_that_passes_over_right_rules_is_pointed_out():
     model = trained()
     model.module.selector.bias.data[0, 0] = -100
-    assert "passes over right rules" in model.evaluate(fruit()).warnings()[0]
+    assert "passes over right ones" in model.evaluate(fruit()).warnings()[0]
 
 
 def test_a_catch_all_rule_does_not_displace_the_telling_ones():
@@ -107,7 +107,7 @@ def test_a_small_memory_leaves_the_rest_to_the_selector_and_says_so():
     evaluation = model.evaluate(fruit(seed=1))
     assert rules_of(model)["apple"] == {("round", "!yellow")}
     assert evaluation.accuracy == 1 and evaluation.rules_only_accuracy < 0.95
-    assert "the selector, not the rules" in evaluation.warnings()[0]
+    assert "does the classifying itself" in evaluation.warnings()[0]
     assert any(rule.never for rule in model.rulebook.task("apple").rules)
 
 

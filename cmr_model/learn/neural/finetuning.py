@@ -19,6 +19,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from cmr_model.core import flags
 from cmr_model.core.embedding import Tuned
 from cmr_model.core.progress import Epoch, Watch
 from cmr_model.core.samples import Batch, Samples
@@ -99,7 +100,6 @@ def fine_tune(
         rate_of_heads = max(5 * schedule.learning_rate, _LEAST_RATE_OF_HEADS)
         given = torch.tensor(list(digest + repr(sorted(changes)).encode()))
         facts = schedule, vocabulary, (), (rows, held_out), [given, *snapshot(model).values()]
-        _log.info("fine-tuning on %s rows for %d epochs", f"{len(rows):,}", schedule.epochs)
         with checkpoint_in(watch.checkpoint_dir, *facts, name=ENCODER_CHECKPOINT) as checkpoint:
             epochs = train(
                 model,
@@ -110,6 +110,7 @@ def fine_tune(
                 rates=dict.fromkeys(model.heads.parameters(), rate_of_heads),
                 checkpoint=checkpoint,
                 on_step=watch.on_step,
+                phase=f"fine-tuning on {len(rows):,} rows",
             )
     return Tuned.of(stored.dumps(backbone), backbone.network if model.is_own else None), epochs
 
@@ -216,6 +217,6 @@ def _loader(backbone: Backbone, items: Sequence[Any]) -> Iterator[tuple[Load, by
             shape = len(items), backbone.size, backbone.size, 3
             pixels = np.memmap(file, np.uint8, "r", shape=shape)
     except OSError as error:
-        hint = "set CMR_CACHE to a writable folder with room for them, or lower --image-size"
+        hint = f"set CMR_CACHE to a writable folder with room for them, or lower {flags.image_size}"
         raise InputError(f"cannot keep the decoded images in {folder}: {error}", hint) from error
     yield lambda at: {"pixels": torch.from_numpy(np.array(pixels[at.numpy()]))}, content.digest()

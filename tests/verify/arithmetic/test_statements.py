@@ -170,7 +170,7 @@ def test_a_trend_of_several_classes():
         ("region / pay > 1", "not a number", ""),
         ("forall i in 0..4 where i / 2 > 1: lease", "an integer is needed", "//"),
         ("number share = rent / pay\nlease", "defines share otherwise", ""),
-        ("number rent = bills / pay\nlease", "is taken", "--ignore"),
+        ("number rent = bills / pay\nlease", "is taken", "`ignore`"),
         ("number region = bills / pay\nlease", "is taken", ""),
         ("number n = 5\nlease", "names no number", ""),
         ("number n = rent\nlet n = lease\nlease", "is taken", ""),
@@ -179,7 +179,7 @@ def test_a_trend_of_several_classes():
         ("increasing(lease, rent - pay > 0)", "is derived", "group(rent)"),
         ("number n = rent / pay\nincreasing(lease, group(n))", "is derived", "group(rent)"),
         ("increasing(lease, rent < 5)", "not a concept", "age >= 62"),
-        ("missing(rent) -> lease", "no concept for a blank", "--enforce"),
+        ("missing(rent) -> lease", "no concept for a blank", "`enforce`"),
         ("missing(rnt) -> lease", "unknown column", 'did you mean "rent"'),
         ("region in [IR, SY]", "has no value SY", ""),
         ("values region = [SY]\nlease", "has no value SY", ""),
@@ -357,3 +357,9 @@ ok <- false
     )
     assert result("increasing(ok, savings >= 1000)", book).verdict == "holds"
     assert result("increasing(ok, group(savings))", book).verdict == "violated"
+
+
+def test_a_concept_has_the_values_yes_and_no():
+    book = parse_rulebook("y <- owns\nz <- missing(owns)")
+    text = "(owns == yes <-> owns) & (owns == no <-> !owns & !missing(owns))"
+    assert result(text, book).verdict == "holds"
