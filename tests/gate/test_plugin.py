@@ -38,7 +38,7 @@ def test_each_statement_is_a_test_even_outside_testpaths(run, write):
     status, outcomes, out = run(FRUIT + listed + "\nstrict = false")
     passed = [(name, "PASSED") for name in ("empty", "green", "line 1", "round", "test_it")]
     assert (status, outcomes) == (1, sorted([*passed, ("red", "FAILED")]))
-    assert "[2] apple <- green & round" in out and "Traceback" not in out
+    assert "[2] apple when green and round" in out and "Traceback" not in out
     assert "vacuous.prop:1: PropertyWarning: empty: vacuous" in out
 
 

@@ -130,8 +130,12 @@ def holds(statement, rulebook, decisions):
         return any(values) if statement.kind == "cover" else all(values)
     subject, items = operands(formula)
     task = subject.label
+    # A threshold compares every value below it with every value above.
+    numbers = (g for g in rulebook.groups if g.kind == "ordered" and set(items) & set(g.concepts))
+    varying = set(items).union(*(group.concepts for group in numbers))
     for one, other in combinations(decisions, 2):
-        if one.concepts ^ other.concepts <= set(items) and one.tasks[task] != other.tasks[task]:
+        differing = one.concepts ^ other.concepts
+        if differing <= varying and differing & set(items) and one.tasks[task] != other.tasks[task]:
             higher = max(one, other, key=lambda each: len(each.concepts))
             if formula.op != ("increasing" if higher.tasks[task] else "decreasing"):
                 return False
