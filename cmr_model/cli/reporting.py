@@ -51,11 +51,15 @@ def printing_notes() -> Iterator[None]:
 
 
 def rule_lines(rulebook: Rulebook, folder: Path) -> list[str]:
-    """The lines that decide, and an empty one. What a selector chooses among is left to `show`."""
+    """The lines that decide, and an empty one. A long choice of a network is left to `show`."""
     shown, hidden = [], 0
     for listing in listings(rulebook):
         lines = [line for line in listing.lines if line.kind != "may"]
         if any(line.kind != "choice" for line in lines):
+            if not rulebook.has_classifier and len(listing.lines) <= _MOST_LINES:
+                lines = list(listing.lines)
+            elif not rulebook.has_classifier:
+                hidden += len(listing.lines) - len(lines)
             shown.append(listing._replace(lines=tuple(lines[:_MOST_LINES])))
             hidden += len(lines[_MOST_LINES:])
     hidden += sum(len(listing.lines) for listing in shown[_MOST_LISTS:])
