@@ -22,9 +22,10 @@ from cmr_verify import InputError
 from cmr_verify.toolkit import PathLike, harmless, read_text
 
 # What every database passes over alike. They differ on nested comments, hints, and line ends.
-_TO_LINE_END = r"--(?:[^\r\n$\\]|\\(?![\r\n])|\$(?!\{))*+(?:\r?\n|\Z)"
-_BLOCK = r"/\*(?![+!])(?:[^*/$]|/(?!\*)|\*(?!/)|\$(?!\{))*+\*/"
-_IDLE = re.compile(rf"(?:[ \t\r\n]|{_TO_LINE_END}|{_BLOCK})*+")
+# No repeat is possessive: before 3.11.5, Python matches those wrongly around a lookahead.
+_TO_LINE_END = r"--(?:[^\r\n$\\]|\\(?![\r\n])|\$(?!\{))*(?:\r?\n|\Z)"
+_BLOCK = r"/\*(?![+!])(?:[^*/$]|/(?!\*)|\*(?!/)|\$(?!\{))*\*/"
+_IDLE = re.compile(rf"(?:[ \t\r\n]|{_TO_LINE_END}|{_BLOCK})*")
 _EXACT = {sqlglot.TokenType.STRING, sqlglot.TokenType.IDENTIFIER}
 
 
