@@ -237,7 +237,7 @@ if __name__ == "__main__":
     parser.add_argument(
         "--data-dir", type=Path, required=True, help="with uci/, tables/, tables-2/"
     )
-    parser.add_argument("--selectors", nargs="+", default=["rules", "concepts"])
+    parser.add_argument("--selectors", nargs="+", default=["rules", "trees"])
     parser.add_argument("--suites", nargs="+", choices=SUITES, default=list(SUITES))
     parser.add_argument("--no-peers", action="store_true", help="skip the tree and boosting")
     given = parser.parse_args()

@@ -199,9 +199,10 @@ def test_the_module_passes_torch_export():
 @pytest.mark.parametrize("medium", ["text", "image", "numbers"])
 def test_a_tables_encoders_are_included(tmp_path, tiny_bert, tiny_timm, medium):
     good = np.arange(60) % 2
-    cells = {"text": np.where(good, "good food", "bad"), "image": [f"{g}.png" for g in good]}
-    for shade in (0, 1):
-        Image.new("RGB", (40, 40), (255 * shade, 0, 90)).save(tmp_path / f"{shade}.png")
+    files = [f"{row}.png" for row in range(60)]
+    cells = {"text": np.where(good, "good food", "bad"), "image": files}
+    for row, file in enumerate(files):
+        Image.new("RGB", (40, 40), (255 * (row % 2), 4 * row, 90)).save(tmp_path / file)
     frame = applicants(60).assign(x=cells.get(medium, good), good=good, loan=good)
     frame.to_csv(path := tmp_path / "rows.csv", index=False)
     encoder = {"text": tiny_bert(), "image": tiny_timm}.get(medium)
