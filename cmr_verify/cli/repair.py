@@ -9,14 +9,18 @@ from cmr_verify.analysis.lint import lint
 from cmr_verify.cli import common
 from cmr_verify.deadline import NEVER
 from cmr_verify.errors import NoRepairError, harmless, some_of
+from cmr_verify.guarding.results import Guard
 from cmr_verify.repairing.guarded import repair_by_guards, require_no_edit_options
 from cmr_verify.repairing.results import Repair
 from cmr_verify.repairing.search import find_repair
+from cmr_verify.reports.clauses import clauses_of, condition_text, outcome_text
 from cmr_verify.reports.words import counted, rule_text
-from cmr_verify.rulebook.model import Rulebook
+from cmr_verify.rulebook.model import Rule, Rulebook
 from cmr_verify.rulebook.names import format_name
 from cmr_verify.traces import read_trace
 from cmr_verify.trees import SOURCE_KEY
+
+_OPENINGS = {"veto": "never", "must": "say", "last resort": "as a last resort, say"}
 
 
 @click.command("repair")
@@ -86,7 +90,14 @@ def _changes(old: Rulebook, repair: Repair) -> Iterator[str]:
         yield "    " + rule_text(task, new.task(task).rule_by_id[rule_id], new)
     for classes in new.classes[len(old.classes) :]:
         yield f"class set {format_name(classes.name)}: {some_of(map(format_name, classes.tasks))}"
-    yield from (f"{guard}  # {guard.metadata['property']}" for guard in repair.guards)
+    for guard in repair.guards:
+        yield f"{_in_words(guard, new)}  # for {guard.metadata['property']}"
+
+
+def _in_words(guard: Guard, rulebook: Rulebook) -> str:
+    body = clauses_of(Rule(1, guard.positive, guard.negative), rulebook)
+    when = f" when {condition_text([frozenset(body)])}" if body else ""
+    return f"{_OPENINGS[guard.kind]} {outcome_text(guard.task)}{when}"
 
 
 def _warnings(old: Rulebook, repair: Repair) -> Iterator[str]:

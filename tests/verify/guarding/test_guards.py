@@ -51,7 +51,7 @@ def test_a_rule_that_no_edit_can_split_gets_a_veto(cli, tmp_path):
     with pytest.raises(NoRepairError, match="guards=True"):
         repair(*SPLIT)
     ran = cli("repair", *SPLIT, "--guards", "--output", tmp_path / "new.json")
-    assert ran.status == 0 and "veto ok <- debt & !job  # ko" in ran.out
+    assert ran.status == 0 and "never ok when debt and not job  # for ko" in ran.out
     (task,) = Rulebook.load(tmp_path / "new.json").tasks
     assert task.vetoes == (Rule(1, ["debt"], ["job"], metadata={"property": "ko"}),)
     assert task.rules == (Rule(1, ["rich"]), Rule(2, never=True, priority=-1))
