@@ -1,6 +1,7 @@
 """Reading users' files within a limit, and writing files whole or not at all."""
 
 import hashlib
+import json
 import os
 import stat
 from collections.abc import Iterator
@@ -8,7 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from cmr_verify.errors import InputError
 
@@ -56,6 +57,19 @@ def decode(data: bytes, path: PathLike) -> str:
 def read_text(path: PathLike, megabytes: int = 256) -> str:
     """The text of a UTF-8 file of at most that size."""
     return decode(read_bytes(path, megabytes), path)
+
+
+def weights_header(data: bytes, name: str, newest: int) -> dict[str, Any]:
+    """The JSON that a safetensors file keeps under this `name`, up to the `newest` version.
+
+    The library reads such metadata from a path alone, but it is the bytes that were hashed.
+    """
+    length = int.from_bytes(data[:8], "little")
+    header: dict[str, Any] = json.loads(json.loads(data[8 : 8 + length])["__metadata__"][name])
+    if header["version"] not in range(1, newest + 1):
+        fact = f"this release cannot read version {header['version']!r} of {name}"
+        raise InputError(fact, "upgrade cmr-verify")
+    return header
 
 
 def write_atomically(path: PathLike, content: str | bytes, meant: PathLike | None = None) -> None:

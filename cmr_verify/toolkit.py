@@ -12,6 +12,7 @@ from cmr_verify.files import (
     read_text,
     replacing,
     sha256,
+    weights_header,
     write_atomically,
 )
 from cmr_verify.language.conjunctions import conjunctions

@@ -11,6 +11,7 @@ from cmr_model.encoders.pretrained import Pretrained
 from cmr_model.encoders.wrappers import Backbone
 from cmr_model.torch_state import pick_device, snapshot
 from cmr_verify import InputError
+from cmr_verify.toolkit import weights_header
 
 FORMAT, VERSION = "cmr-encoder", 1
 
@@ -31,11 +32,7 @@ def encoder_of(medium: Medium, name: str, tuned: Tuned | None, size: int) -> Pre
 def _opened(tuned: Tuned, medium: Medium, name: str) -> Pretrained:
     device = pick_device(DEVICE.get())
     if tuned.loaded is None:
-        length = int.from_bytes(tuned.content[:8], "little")
-        header = json.loads(json.loads(tuned.content[8 : 8 + length])["__metadata__"][FORMAT])
-        if header["version"] != VERSION:
-            fact = f"this release cannot read version {header['version']!r} of {FORMAT}"
-            raise InputError(fact, "upgrade cmr-verify")
+        header = weights_header(tuned.content, FORMAT, VERSION)
         backbone = rebuilt(header, deepcopy(tuned.own))  # The user may go on training theirs.
         try:
             backbone.network.load_state_dict(load(tuned.content))

@@ -149,9 +149,10 @@ class Learner(ABC):
     def take(self, state: RuleState) -> None:
         """Have these rules from now on."""
 
-    @abstractmethod
     def configure(self, settings: Settings) -> None:
         """Learn with these settings from now on."""
+        settings.mistake_costs(self.vocabulary)  # Raises if a cost names no task.
+        self.settings = settings
 
     @abstractmethod
     def fit(
@@ -176,9 +177,13 @@ class Learner(ABC):
     ) -> float:
         """What a model with the same perceiver would reach on `test`, if trained from `state`."""
 
-    @abstractmethod
     def saved(self) -> Callable[[], None]:
-        """A function to call once, which puts the learner back as it is now."""
+        """A function to call once, which puts the learner back as it is now.
+
+        A learner that changes an attribute in place, such as a network, must also copy that.
+        """
+        before = dict(vars(self))
+        return lambda: vars(self).update(before)
 
     @abstractmethod
     def stored(self) -> Stored:

@@ -31,6 +31,7 @@ from cmr_verify.toolkit import (
     read_bytes,
     read_text,
     sha256,
+    weights_header,
 )
 
 FORMAT, VERSION = "cmr-run", 3  # A run is written in the oldest version that can hold it.
@@ -168,12 +169,7 @@ def read_run(folder: Path) -> tuple[dict[str, Any], bytes]:
 
 def read_weights(data: bytes, name: str, version: int) -> tuple[dict[str, Any], dict[str, Any]]:
     """The arrays of a safetensors file, and the JSON of that `name` in its header."""
-    arrays, length = safetensors.numpy.load(data), int.from_bytes(data[:8], "little")
-    header = json.loads(json.loads(data[8 : 8 + length])["__metadata__"][name])
-    if header["version"] not in range(1, version + 1):
-        fact = f"this release cannot read version {header['version']!r} of {name}"
-        raise InputError(fact, "upgrade cmr-verify")
-    return arrays, header
+    return safetensors.numpy.load(data), weights_header(data, name, version)
 
 
 @contextmanager

@@ -22,7 +22,7 @@ from numpy.typing import NDArray
 
 from cmr_verify import flags
 from cmr_verify.errors import InputError
-from cmr_verify.files import Origin, read_bytes, sha256
+from cmr_verify.files import Origin, read_bytes, sha256, weights_header
 from cmr_verify.rulebook.model import Rulebook
 
 SELECTOR_FILE = "selector.safetensors"
@@ -158,12 +158,7 @@ def _declared_hash(rulebook: Rulebook) -> object:
 
 def _parse(data: bytes, name: str) -> tuple[dict[str, Any], list[Floats]]:
     try:
-        arrays = safetensors.numpy.load(data)
-        length = int.from_bytes(data[:8], "little")
-        header = json.loads(json.loads(data[8 : 8 + length])["__metadata__"][FORMAT])
-        if header["version"] != VERSION:
-            message = f"{name}: this release cannot read version {header['version']!r}"
-            raise InputError(message, "upgrade cmr-verify")
+        arrays, header = safetensors.numpy.load(data), weights_header(data, FORMAT, VERSION)
         rules = [(str(task), int(rule_id)) for task, rule_id in header["rules"]]
         if arrays.keys() != set(_TENSORS) or any(a.dtype != np.float32 for a in arrays.values()):
             raise InputError(f"{name} must hold just these, in float32: {', '.join(_TENSORS)}")

@@ -18,6 +18,7 @@ import safetensors.numpy
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from cmr_verify.errors import InputError
+from cmr_verify.files import weights_header
 from cmr_verify.rulebook.model import normal
 
 FORMAT = "cmr-trees"
@@ -167,12 +168,7 @@ class Ensemble:
     def from_bytes(data: bytes, name: str = "the file") -> Ensemble:
         """The trees in `data`, which is the content of the file called `name`."""
         try:
-            arrays = safetensors.numpy.load(data)
-            length = int.from_bytes(data[:8], "little")
-            header = json.loads(json.loads(data[8 : 8 + length])["__metadata__"][FORMAT])
-            if header["version"] != VERSION:
-                message = f"this release cannot read version {header['version']!r}"
-                raise InputError(message, "upgrade cmr-verify")
+            arrays, header = safetensors.numpy.load(data), weights_header(data, FORMAT, VERSION)
             inputs, outputs = tuple(header["inputs"]), tuple(map(Output._make, header["outputs"]))
             return Ensemble(inputs, outputs, header["link"], header["scale"], **arrays)
         except InputError as error:

@@ -45,14 +45,6 @@ class _ClassifierLearner(Learner):
     def take(self, state: RuleState) -> None:
         self._state, self._parts = state, None
 
-    def configure(self, settings: Settings) -> None:
-        settings.mistake_costs(self.vocabulary)
-        self.settings = settings
-
-    def saved(self) -> Callable[[], None]:
-        before = dict(vars(self))
-        return lambda: vars(self).update(before)
-
     def tune(
         self, rows: Labelled, validation: Labelled | None, history: Sequence[Epoch], watch: Watch
     ) -> list[Epoch]:

@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Self
 
@@ -48,14 +48,6 @@ class ListLearner(Learner):
 
     def take(self, state: RuleState) -> None:
         self._parts = Parts(self._perceiver, state, Priorities(state.rulebook, self._odds))
-
-    def configure(self, settings: Settings) -> None:
-        settings.mistake_costs(self.vocabulary)
-        self.settings = settings
-
-    def saved(self) -> Callable[[], None]:
-        before = dict(vars(self))
-        return lambda: vars(self).update(before)
 
     # Learning
 
