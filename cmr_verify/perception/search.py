@@ -12,7 +12,7 @@ from cmr_verify.checking.results import Hazard, Misperception, Witness
 from cmr_verify.deadline import Deadline
 from cmr_verify.encoding.theory import without_fires
 from cmr_verify.engines.base import Engine
-from cmr_verify.errors import InternalError
+from cmr_verify.errors import InternalError, UnknownError
 from cmr_verify.language.expansion import Instances
 from cmr_verify.logic.evaluate import conforms, evaluate
 from cmr_verify.logic.factors import Factor, factor_of
@@ -45,11 +45,25 @@ class HazardSearch:
         self._found: set[_Errors] = set()
 
     @cached_property
+    def _asked_and_seen(self) -> tuple[set[str], set[str]]:
+        """The concepts that the property and its assumptions name, and those that decide it."""
+        scope, tasks = Scope([self._broken], self._theory), self._theory.task_by_name
+        return set(scope.direct), {name for task in scope.outputs for name in tasks[task].concepts}
+
+    @cached_property
     def _factors(self) -> list[Factor]:
-        theory, scope = self._theory, Scope([self._broken], self._theory)
-        seen = {name for task in scope.outputs for name in theory.task_by_name[task].concepts}
-        factors = dict.fromkeys(factor_of(c, theory) for c in theory.in_order(scope.direct))
+        theory, (asked, seen) = self._theory, self._asked_and_seen
+        factors = dict.fromkeys(factor_of(c, theory) for c in theory.in_order(asked))
         return [factor for factor in factors if not seen.isdisjoint(factor.members)]
+
+    def _may_rest_on_arithmetic(self) -> bool:
+        """Whether it names one number and the decisions read another, which may move together."""
+        numbers = self._theory.arithmetic.values()
+        asked, seen = (
+            {number.name for number in numbers if not names.isdisjoint(number.members)}
+            for names in self._asked_and_seen
+        )
+        return any(one != other for one in asked for other in seen)
 
     def hazards(self, most_errors: int, deadline: Deadline) -> Iterator[Hazard]:
         """Each of them once, the smaller ones first. Raises where an answer is unknown."""
@@ -82,6 +96,8 @@ class HazardSearch:
                     yield hazard
                 if len(known) == before:
                     raise InternalError("a hazard does not replay on the rulebook")
+        if most_errors and self._may_rest_on_arithmetic():
+            raise UnknownError("a mistake in one number is not followed into those derived from it")
 
     def _around(self, true: frozenset[str], decision: Decision) -> Iterator[Hazard]:
         """New hazards with this decision: a known one's last error is swapped for every other.
