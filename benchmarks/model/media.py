@@ -27,7 +27,7 @@ SIGNS = {"target": "sign", "image": "file", "concepts": "shape,colour,content", 
 CELLS = {"target": "label", "image": "file", "concepts": "cell_*,nucle*,chrom*,cyto*,granul*"}
 SETTINGS = {
     "signs": SIGNS,
-    "signs-tuned": {**SIGNS, "fine_tune": True, "image_size": 64, "epochs": 7},
+    "signs-tuned": {**SIGNS, "fine_tune": True, "image_size": 64, "epochs": 12},
     "cells": {
         **CELLS,
         "fine_tune": True,
