@@ -80,7 +80,8 @@ PARTS = {
     "verifier": Part(
         [file for file in TRUSTED if file not in TREES],
         under("tests/verify", "language logic rulebook checking engines cli reports evidence")
-        + under("tests/verify", "selector test_api.py test_cases.py test_differential.py"),
+        + under("tests/verify", "arithmetic selector test_api.py test_cases.py")
+        + under("tests/verify", "test_differential.py"),
     ),
     "trees": Part(TREES, ["tests/verify/trees"]),
     "model": Part(

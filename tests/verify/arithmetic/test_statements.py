@@ -363,3 +363,10 @@ def test_a_concept_has_the_values_yes_and_no():
     book = parse_rulebook("y <- owns\nz <- missing(owns)")
     text = "(owns == yes <-> owns) & (owns == no <-> !owns & !missing(owns))"
     assert result(text, book).verdict == "holds"
+
+
+def test_a_sign_within_brackets_or_after_a_quantifiers_range_continues():
+    assert result("(rent > 5 -> rent + 1 > 5\n- 1)").verdict == "holds"
+    assert result("exists i in 0..1: forall j in 0..2\n- 1: lease | !lease").verdict == "holds"
+    with pytest.raises(InputError, match="may continue the line above"):
+        result("forall j in 0..2: rent > j\n- 1 < rent")
