@@ -12,6 +12,7 @@ from cmr_verify.errors import UnknownError
 from cmr_verify.language.rules import parse_rulebook
 from cmr_verify.logic.arithmetic import placed
 from tests.verify.helpers import result
+from tests.verify.selector.networks import bind, random_tensors
 
 USE = parse_rulebook("""
 group debt: ordered ["debt>0"] missing "debt=missing"
@@ -92,3 +93,19 @@ def test_a_wrong_rounding_is_noticed(monkeypatch):
     monkeypatch.setattr(arithmetic, "plainer", lambda *_: {"debt": None, "limit": None})
     with pytest.raises(InternalError, match="values of a witness"):
         result("limit > 0 -> decline", USE)
+
+
+def test_a_witness_keeps_a_task_that_another_one_reads():
+    book = parse_rulebook("number d = a - b\ny <- d > 0 (priority 1)\nz <- y & a > 1 (priority 1)")
+    values = result("!z", book).witness.values
+    assert values["a"] > max(1, values["b"])
+
+
+def test_a_cover_with_the_real_selector_has_real_values(write):
+    book = parse_rulebook("number d = a - b\ny <- d > 0\ny <- a > 1 & b > 1")
+    tensors = {name: 0 * each for name, each in random_tensors(0, 1, 2).items()}
+    tensors["output.bias"][0] = 1
+    book, data = bind(book, ["d>0"], tensors)
+    write("selector.safetensors", data)
+    found = result("cover: y & b > 1", write("rulebook.json", book.dumps()), selector="exact")
+    assert found.verdict == "holds" and found.witness.values["a"] > found.witness.values["b"] > 1

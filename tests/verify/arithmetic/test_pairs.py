@@ -56,7 +56,7 @@ def test_equal_values_are_no_rise():
 
 def test_one_whole_column_among_thresholds_moves_within_its_bands():
     rules = "y <- d > 0", "z <- c > 1"
-    text = "assume a > 0\nindependent(y, c > 1, group(a))"
+    text = "assume a > 0 & c > 1\nindependent(y, c > 1, group(a))"
     assert verdict(text, *rules) == "violated"
 
 

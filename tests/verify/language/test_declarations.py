@@ -2,9 +2,9 @@
 
 import pytest
 
-from cmr_verify import PropertyError, Theory, check, entails
+from cmr_verify import PropertyError, Theory, atom, check, entails
 from cmr_verify.language.parser import Parser
-from cmr_verify.language.properties import parse_formula, parse_properties
+from cmr_verify.language.properties import as_assumption, parse_formula, parse_properties
 from cmr_verify.language.rules import parse_rulebook
 from cmr_verify.language.source import Source
 from cmr_verify.language.tokens import tokenize
@@ -112,3 +112,17 @@ def test_a_formula_from_python_keeps_the_name_of_a_derived_number():
 def test_the_words_of_a_name():
     assert words_in("job=paid") == {"job=paid", "job", "paid"}
     assert words_in("owns") == {"owns"}
+
+
+def test_a_name_with_a_space_is_printed_in_quotes():
+    book = parse_rulebook("""
+        group "my score": ordered ["my score>=1"] missing "my score=missing"
+        other concepts: ["my score=-9"]
+        number "net worth" = a - b
+        y <- "net worth" > 0""")
+    for text in ('"my score" == -9', '"net worth" > 0'):
+        assert str(Theory(book).formula(text)) == text
+
+
+def test_an_assumption_from_python_keeps_its_whole_text():
+    assert as_assumption(atom("abc"), "first").text == "abc"
