@@ -90,7 +90,7 @@ PARTS = {
         + under("cmr_model/exports", "logic.py selectors.py columns.py outputs.py assumptions.py")
         + under("cmr_verify/specifying", "premises.py"),
         under("tests/model", "test_deciding_cases.py test_premises.py shipping/test_steps.py")
-        + under("tests/model", "tables"),
+        + under("tests/model", "tables policies"),
     ),
 }
 

@@ -49,7 +49,8 @@ RANKED = parse_rulebook("""
     q <- b (priority -2)
     q <- false (priority -1)
 """)  # No rule has priority 0.
-BOOKS = [LAYERED, ONE_SET, RANKED, PLAIN]
+REVERSED = parse_rulebook("concepts: [a, b]\np <- a\nq <- b\nclasses kind: [q, p]")
+BOOKS = [LAYERED, ONE_SET, REVERSED, RANKED, PLAIN]
 
 
 def every_input(book, times=1):
@@ -164,3 +165,19 @@ def test_what_the_guards_leave_open(concepts, allowed, forced, chances):
 def test_labels_that_a_guard_rules_out(concepts, labels, contradicted):
     found = guarding(GUARDED).contradicted(np.float32([concepts]), np.float32([labels]))
     assert found.tolist() == [contradicted]
+
+
+@pytest.mark.parametrize(
+    ("guard", "chance"), [("veto y <- a", 0), ("y <- a (priority 1)", 1), ("", 0.25)]
+)
+def test_one_guard_on_one_task_is_enough_to_move_a_probability(guard, chance):
+    book = parse_rulebook(f"y <- b\nz <- a\ny <- false\n{guard}")
+    concepts, tasks = np.ones((1, 2), bool), np.zeros((1, 2), bool)
+    found = guarding(book).probabilities(concepts, tasks, np.float32([[0.25, 0]]))
+    assert found.tolist() == [[chance, 0]]
+
+
+def test_classes_that_all_score_0_share_the_probability():
+    concepts, tasks = np.ones((1, 2), bool), np.zeros((1, 2), bool)
+    found = guarding(ONE_SET).probabilities(concepts, tasks, np.zeros((1, 2), np.float32))
+    assert found.tolist() == [[0.5, 0.5]]

@@ -110,3 +110,23 @@ def test_a_refused_row_is_never_given_out():
     with pytest.raises(NoDecisionError, match="row 11 gets no decision: why") as caught:
         attempt.whole()
     assert caught.value.causes == {11: "why"}
+
+
+RATIO = parse_rulebook("""
+    group a: ordered ["a>=1"] missing "a=missing"
+    group b: ordered ["b>=1"] missing "b=missing"
+    number use = a / b
+    y <- use > 1 & owns
+    z <- missing(owns)
+""")
+
+
+def test_a_derived_number_stands_for_the_cuts_of_its_columns(prop):
+    premises = Specification.read(prop("y -> use > 1")).premises(RATIO)
+    assert premises.named >= {"use>1", "a>=1", "b>=1"}
+
+
+def test_only_properties_of_one_input_pass_over_blanks(prop):
+    text = "property p: y -> owns\ncover c: a >= 1\nproperty i: independent(z, group(b))"
+    premises = Specification.read(prop(text)).premises(RATIO)
+    assert premises.passing_over_blanks() == {"owns=missing": ["p"]}

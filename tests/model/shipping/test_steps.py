@@ -23,6 +23,7 @@ from cmr_model.exports.logic import (
     EMBEDDING,
     LOGITS,
     PROBABILITIES,
+    SAFE,
     SELECTED,
     TASKS,
 )
@@ -237,6 +238,18 @@ def test_a_runtime_that_goes_on_past_a_refused_row_gives_no_rows():
             node.op_type = "Identity"
             del node.input[1]
     assert [each.shape for each in run(graph, feeds, *ends)] == [(0, 1)] * 3
+
+
+@pytest.mark.parametrize(
+    ("marks", "refusals", "safe"), [(True, [1, 0, 0], [0, 1, 0]), (False, [0, 0, 0], [1, 1, 0])]
+)
+def test_the_safe_flag_is_an_output_and_false_of_a_refused_row(marks, refusals, safe):
+    feeds = {CONCEPTS: np.ones((3, 1), bool), SELECTED: np.ones((3, 1), np.int64)}
+    feeds |= {TASKS: np.array(refusals, bool)[:, None], "flag": np.array([True, True, False])}
+    refuse(graph := fed(feeds), TASKS, "it says yes")
+    graph("Identity", "flag", name=SAFE)
+    (end,) = (each for each in add_outputs(graph, 1, 1, marks) if each.name == "safe")
+    assert run(graph, feeds, end)[0].tolist() == safe
 
 
 def test_a_marked_row_has_its_first_reason_and_no_decision():

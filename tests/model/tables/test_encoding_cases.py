@@ -10,7 +10,7 @@ import pytest
 from cmr_model import NoDecisionError, Vocabulary
 from cmr_model.core import errors
 from cmr_model.core.embedding import BadImage
-from cmr_model.data.columns import Boolean, Categorical, Image, Numeric, Score, Text
+from cmr_model.data.columns import OTHERS, Boolean, Categorical, Image, Numeric, Score, Text
 from cmr_model.data.encoding import encode, labelled, observed
 from cmr_model.data.layout import Layout
 from cmr_model.data.schema import Schema
@@ -47,6 +47,37 @@ def test_a_spare_column_is_read_where_it_can_be():
         "job=none": [0, 0, 1],
     }
     assert [samples.raw.unseen[name].tolist() for name in ("owns", "job")] == [[0] * 3, [1, 0, 0]]
+
+
+def test_the_cells_of_unseen_categories_are_kept_for_reasons():
+    raw = encoded(Schema((OWNS, JOB, TARGET)), {"owns": [1], "job": ["other"]}).samples.raw
+    assert {name: list(cells) for name, cells in raw.new_values.items()} == {"job": ["other"]}
+    assert not raw.undefined
+
+
+def test_a_rare_category_counts_as_the_others():
+    column = Categorical("job", "concept", values=("paid", OTHERS), rare=("pilot",))
+    assert [column.value_of(cell) for cell in ("Pilot", "paid", "cook")] == [OTHERS, "paid", None]
+
+
+@pytest.mark.parametrize(
+    ("kind", "role", "fields", "message"),
+    [
+        (Categorical, "concept", {"values": ("paid",), "rare": ("pilot",)}, '"rare" needs'),
+        (Categorical, "concept", {"values": ("paid", OTHERS), "rare": ("paid",)}, '"rare" needs'),
+        (Numeric, "input", {"unit": "miles"}, '"unit" must be'),
+        (Numeric, "input", {"date_order": "soon"}, '"date_order" must be'),
+        (Numeric, "input", {"special": (-9,)}, "special codes are for"),
+    ],
+)
+def test_a_column_that_makes_no_sense_is_refused(kind, role, fields, message):
+    with pytest.raises(CmrError, match=message):
+        kind("x", role, **fields)
+
+
+def test_special_codes_are_sorted_and_zero_has_no_sign():
+    column = Numeric("x", "concept", True, cuts=(5,), special=(-0.0, -9, -9.0))
+    assert list(map(str, column.special)) == ["-9.0", "0.0"]
 
 
 def test_a_row_that_a_later_column_refuses_leaves_the_earlier_ones_too():
@@ -161,3 +192,16 @@ def test_only_the_row_of_a_bad_image_is_refused(cell, cause):
 def test_no_rows_need_no_encoder():
     none = table(x=["some text"]).take(np.array([False]))
     assert observed(none, Text("x", "input", "some")).values.shape == (0, 0)
+
+
+@pytest.mark.usefixtures("_encoder")
+def test_the_encoder_gets_the_given_weights_and_the_size(monkeypatch):
+    monkeypatch.setattr(sys.modules["cmr_model.encoders.stored"], "encoder_of", lambda *all: all)
+    assert Text("x", "input", "some").load("weights") == ("text", "some", "weights", 0)
+    assert Image("x", "input", "some", size=64).load() == ("image", "some", None, 64)
+
+
+def test_a_bad_image_of_another_column_is_not_blamed_on_this_one(tmp_path):
+    (path := tmp_path / "good.png").touch()
+    with pytest.raises(BadImage), Image("x", "input", "some").naming_rows(table(x=[str(path)])):
+        raise BadImage(tmp_path / "bad.png", "it is no image")
