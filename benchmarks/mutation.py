@@ -80,7 +80,8 @@ PARTS = {
     "verifier": Part(
         [file for file in TRUSTED if file not in TREES],
         under("tests/verify", "language logic rulebook checking engines cli reports evidence")
-        + under("tests/verify", "selector test_api.py test_cases.py test_differential.py"),
+        + under("tests/verify", "arithmetic selector test_api.py test_cases.py")
+        + under("tests/verify", "test_differential.py"),
     ),
     "trees": Part(TREES, ["tests/verify/trees"]),
     "model": Part(
@@ -89,7 +90,7 @@ PARTS = {
         + under("cmr_model/exports", "logic.py selectors.py columns.py outputs.py assumptions.py")
         + under("cmr_verify/specifying", "premises.py"),
         under("tests/model", "test_deciding_cases.py test_premises.py shipping/test_steps.py")
-        + under("tests/model", "tables"),
+        + under("tests/model", "tables policies"),
     ),
 }
 
