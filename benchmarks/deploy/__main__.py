@@ -16,9 +16,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.deploy.noisy import write_noisy_mushrooms
-from cmr_model import Reasoner
+from cmr_model import load
 from cmr_model.api.rows import read_held_out
 from cmr_model.cli import cli
+from cmr_model.model.rule_model import RuleModel
 from cmr_verify import check
 from cmr_verify.cli.running import status_of
 
@@ -26,13 +27,13 @@ SEEDS = (1, 2, 3)
 HIGH_RISK = ("--target", "high_risk", "--positive", 1)
 
 
-def train(out: Path, *arguments: object) -> Reasoner:
+def train(out: Path, *arguments: object) -> RuleModel:
     """`cmr-model train`, quietly."""
     with redirect_stdout(log := io.StringIO()), redirect_stderr(log):
         status = status_of(cli, ["train", *map(str, arguments), "--out", str(out), "--overwrite"])
     if status:
         sys.exit(log.getvalue())
-    return Reasoner.load(out)
+    return load(out)
 
 
 def exact(data: Path, scratch: Path) -> None:
