@@ -125,4 +125,5 @@ def test_a_name_with_a_space_is_printed_in_quotes():
 
 
 def test_an_assumption_from_python_keeps_its_whole_text():
-    assert as_assumption(atom("abc"), "first").text == "abc"
+    statement = as_assumption(atom("abc"), "first")
+    assert statement.text == statement.source.text[statement.at :] == "abc"
