@@ -23,6 +23,7 @@ from cmr_verify import certify, validate
 
 EXAMPLES = ROOT / "examples"
 REVIEWS = {"target": "verdict", "text": "review", "concepts": ASPECTS}
+LARGER_LABELLER = "MoritzLaurer/deberta-v3-base-zeroshot-v2.0"
 SIGNS = {"target": "sign", "image": "file", "concepts": "shape,colour,content", "cluster": "track"}
 CELLS = {"target": "label", "image": "file", "concepts": "cell_*,nucle*,chrom*,cyto*,granul*"}
 SETTINGS = {
@@ -93,10 +94,16 @@ def main() -> None:
         table = pd.read_csv(args.data_dir / "reviews.csv")
         results.add("all labels", seed, measure(table, properties, **REVIEWS, seed=seed))
         described = {"descriptions": EXAMPLES / "reviews" / "aspects.toml"}
-        for rows, more in ((200, described), (50, described), (0, described), (50, {})):
-            few, title = with_few_labels(table, rows, seed), f"{rows} labelled rows"
+        for rows, title, more in (
+            (200, ", and descriptions", described),
+            (50, ", and descriptions", described),
+            (0, ", and descriptions", described),
+            (0, ", and the larger labeller", {**described, "labeller": LARGER_LABELLER}),
+            (50, "", {}),
+        ):
+            few = with_few_labels(table, rows, seed)
             figures = measure(few, properties, **REVIEWS, **more, seed=seed)
-            results.add(title + ", and descriptions" * bool(more), seed, figures)
+            results.add(f"{rows} labelled rows{title}", seed, figures)
     results.show()
 
 
