@@ -62,7 +62,7 @@ def read_text(path: PathLike, megabytes: int = 256) -> str:
 def weights_header(data: bytes, name: str, newest: int) -> dict[str, Any]:
     """The JSON that a safetensors file keeps under this `name`, up to the `newest` version.
 
-    The library reads such metadata from a path alone, but it is the bytes that were hashed.
+    It takes bytes, so that it reads what was hashed. The library can read metadata only by path.
     """
     length = int.from_bytes(data[:8], "little")
     header: dict[str, Any] = json.loads(json.loads(data[8 : 8 + length])["__metadata__"][name])

@@ -65,7 +65,7 @@ def test_the_day_before_is_a_counterexample():
         ("opened > 2024-02-30", "there is no date 2024-02-30"),
         ('opened > "2024-02-30"', "there is no date 2024-02-30"),
         ("opened > 2024-01-01 + 3000000", "beyond the calendar"),
-        ("opened > closed", "compares a date with what is none|unknown number"),
+        ("opened > closed", "compares a date with what is none"),
         ("score <= -8", "is a special code of score"),
     ],
 )

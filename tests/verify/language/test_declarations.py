@@ -51,7 +51,7 @@ def test_a_name_at_the_start_of_a_statement_is_kept(statement):
         ("number m a / b\ny", "expected '='", "number NAME = a / b"),
         ("values job [paid]\ny", "expected '='", "values NAME = [a, b]"),
         ("values job = paid\ny", "expected '['", "values NAME = [a, b]"),
-        ("job in [paid free]", "expected", ""),
+        ("job in [paid free]", "expected ']'", ""),
         ("job == self-1", "only numbers can be computed with", "double quotes"),
         ("job == paid == free", "job is not a number", ""),
         ("a + b > 1", 'a column that is called "a + b"', "rename it"),
