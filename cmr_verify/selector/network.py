@@ -161,8 +161,10 @@ def _parse(data: bytes, name: str) -> tuple[dict[str, Any], list[Floats]]:
         arrays, header = safetensors.numpy.load(data), weights_header(data, FORMAT, VERSION)
         rules = [(str(task), int(rule_id)) for task, rule_id in header["rules"]]
         if arrays.keys() != set(_TENSORS) or any(a.dtype != np.float32 for a in arrays.values()):
-            raise InputError(f"{name} must hold just these, in float32: {', '.join(_TENSORS)}")
+            raise InputError(f"it must hold just these, in float32: {', '.join(_TENSORS)}")
         tensors = [arrays[key].astype(np.float64) for key in _TENSORS]
         return {"inputs": header["inputs"], "rules": rules}, tensors
+    except InputError as error:
+        raise InputError(f"{name}: {error.message}", error.hint) from None
     except (safetensors.SafetensorError, LookupError, TypeError, ValueError):
         raise InputError(f"{name} is not a selector's file") from None
